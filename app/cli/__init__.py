@@ -1,0 +1,1 @@
+"""The league and league-house commands."""

@@ -1,0 +1,34 @@
+"""The only places where a number is rounded."""
+
+from decimal import ROUND_HALF_EVEN, Context, Decimal
+
+ZERO = Decimal(0)
+ONE = Decimal(1)
+
+_CASH_UNIT = Decimal("1e-8")
+# Wide enough that an absurd order reaches the risk limits and is refused there, instead of overflowing.
+_WIDE = Context(prec=80, rounding=ROUND_HALF_EVEN)
+
+
+def cash(amount: Decimal) -> Decimal:
+    """A fee, a funding payment or the profit of one exit: 8 places, half to even."""
+    return _WIDE.quantize(amount, _CASH_UNIT)
+
+
+def round_down(value: Decimal, step: Decimal) -> Decimal:
+    return _WIDE.multiply(_WIDE.divide_int(value, step), step)
+
+
+def round_up(value: Decimal, step: Decimal) -> Decimal:
+    below = round_down(value, step)
+    return below if below == value else below + step
+
+
+def plain(value: Decimal) -> str:
+    """The number as it is published: no exponent, no trailing zeros, no negative zero."""
+    if not value:
+        return "0"
+    text = str(value)
+    if "E" in text:
+        text = format(value, "f")
+    return text.rstrip("0").rstrip(".") if "." in text else text

@@ -1,0 +1,1 @@
+"""Price sources, each adapted to the engine's normal form."""

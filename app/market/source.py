@@ -1,0 +1,88 @@
+"""What the league needs from a source of prices. A venue's quirks stay behind this interface."""
+
+from collections.abc import Set
+from decimal import Decimal
+from typing import Protocol
+
+from msgspec import Struct
+
+from app.engine.prices import Bar, Instrument, Print, Quote, Settlement
+from app.engine.times import DAY_MS, HOUR_MS, MINUTE_MS
+
+INTERVALS_MS = {
+    "1m": MINUTE_MS,
+    "3m": 3 * MINUTE_MS,
+    "5m": 5 * MINUTE_MS,
+    "15m": 15 * MINUTE_MS,
+    "30m": 30 * MINUTE_MS,
+    "1h": HOUR_MS,
+    "2h": 2 * HOUR_MS,
+    "4h": 4 * HOUR_MS,
+    "12h": 12 * HOUR_MS,
+    "1d": DAY_MS,
+}
+
+
+class SourceError(Exception):
+    """A source could not answer. The message tells the operator why, and what to do if anything helps."""
+
+
+class Offering(Struct, frozen=True):
+    """An instrument that the venue trades now, with its turnover in dollars over 24 hours."""
+
+    instrument: Instrument
+    turnover: Decimal
+
+
+class FundingOutlook(Struct, frozen=True):
+    """The venue's estimate for the running interval. It is shown, never booked."""
+
+    rate: Decimal | None = None
+    next_ms: int | None = None
+
+
+class Sink(Protocol):
+    """Receives a source's stream, in the order of arrival. No method blocks or raises."""
+
+    def on_quote(self, quote: Quote) -> None: ...
+
+    def on_print(self, trade: Print) -> None: ...
+
+    def on_connected(self, venue: str) -> None: ...
+
+    def on_disconnected(self, venue: str, reason: str) -> None:
+        """Also called for each attempt to connect that fails."""
+
+
+class Source(Protocol):
+    """One venue. Every coroutine but `stream` raises `SourceError`, and nothing else, when it cannot answer."""
+
+    venue: str
+
+    async def offerings(self) -> list[Offering]:
+        """Everything that the venue trades, or an error: what is absent from the answer is taken as delisted."""
+
+    def watch(self, symbols: Set[str]) -> None:
+        """Sets the symbols to stream, before or during `stream`."""
+
+    async def stream(self, sink: Sink) -> None:
+        """Feeds the sink until cancelled, reconnecting by itself."""
+
+    def outlook(self, symbol: str) -> FundingOutlook: ...
+
+    async def bars(self, symbol: str, interval: str, start_ms: int, end_ms: int, *, urgent: bool = False) -> list[Bar]:
+        """The bars that hold any time from `start_ms` to `end_ms`, oldest first, the unfinished one included.
+
+        Recovery is `urgent`. Other callers leave part of the venue's rate limit free for it and for funding.
+        """
+
+    async def settlements(self, symbol: str, after_ms: int, until_ms: int, known: Set[int]) -> list[Settlement]:
+        """The published settlements with `after_ms < at_ms <= until_ms` whose times are not `known`, oldest first.
+
+        It is called every few seconds, so it asks the venue only when there may be something new.
+        """
+
+    async def clock_offset_ms(self) -> int | None:
+        """The venue's time less the machine's, or None where the venue has no time service."""
+
+    async def aclose(self) -> None: ...

@@ -1,0 +1,1 @@
+"""What an agent or a visitor can do, each written once for REST and MCP."""

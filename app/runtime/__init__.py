@@ -1,0 +1,1 @@
+"""What runs the engine: feeds in, commits out, and scheduled work."""

@@ -1,0 +1,1 @@
+"""The skill score and its companions, as pure functions."""

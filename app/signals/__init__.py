@@ -1,0 +1,1 @@
+"""Indicators and signals from closed bars, as pure functions."""

@@ -1,0 +1,1 @@
+"""The ledger and the tables read from it, on SQLite or PostgreSQL."""

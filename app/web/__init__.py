@@ -1,0 +1,1 @@
+"""HTTP: REST, MCP and the site."""
