@@ -1,0 +1,135 @@
+"""From trades to a score, in two steps.
+
+`tally` shrinks one agent's trades to a small `Record`. `score_agents` scores a stream of records, and shares the
+costly part between them:
+
+    records = (tally(trades_of(agent), as_of_ms=midnight_ms) for agent in agents)
+    for agent, score in zip(agents, score_agents(records, rules), strict=True): ...
+"""
+
+from collections.abc import Iterable, Iterator
+from enum import StrEnum
+from fractions import Fraction
+
+from msgspec import Struct
+
+from app.engine.rulebook import Scoring
+from app.scoring.bootstrap import Days, Range, ranges
+from app.scoring.evidence import evidence
+from app.scoring.flags import Flag, raised_flags
+from app.scoring.trades import MILLION, Trade
+
+# At most 128 MB of records wait at once. The larger the batch, the fewer count matrices are built twice.
+_BATCH_DAYS = 4_000_000
+_BATCH_AGENTS = 20_000
+
+
+class Level(StrEnum):
+    TRAINEE = "Trainee"
+    TRADER = "Trader"
+    CANDIDATE = "Candidate"
+
+
+class Record(Struct, frozen=True):
+    days: Days
+    # None when nothing is open.
+    days_with_open: Days | None
+    total_r_millionths: int
+    total_size_millionths: int
+    wins: int
+    evidence: float | None
+
+
+class Score(Struct, frozen=True):
+    """Named as in a leaderboard row. `skill` is None while the agent is still sampling."""
+
+    trades: int
+    trading_days: int
+    average_r: float | None
+    skill: float | None
+    range_high: float | None
+    skill_with_open: float | None
+    level: Level
+    flags: tuple[Flag, ...]
+    evidence: float | None
+    win_rate: float | None
+
+
+def tally(trades: Iterable[Trade], *, open_trades: Iterable[Trade] = (), as_of_ms: int | None = None) -> Record:
+    """One agent's trades, in any order. An open trade is given as if it closed at the quote at scoring time.
+
+    With `as_of_ms`, usually a midnight, a trade that closed at or after it counts as open, and one that opened at or
+    after it is left out. Evidence pays back every finished trade, as the next midnight would.
+    """
+    finished, unfinished = list(trades), list(open_trades)
+    if as_of_ms is not None:
+        unfinished += [trade for trade in finished if trade.closed_ms >= as_of_ms]
+        unfinished = [trade for trade in unfinished if trade.opened_ms is not None and trade.opened_ms < as_of_ms]
+        finished = [trade for trade in finished if trade.closed_ms < as_of_ms]
+    return Record(
+        days=Days.of(finished),
+        days_with_open=Days.of(finished + unfinished) if unfinished else None,
+        total_r_millionths=sum(trade.r_millionths for trade in finished),
+        total_size_millionths=sum(abs(trade.r_millionths) for trade in finished),
+        wins=sum(trade.won for trade in finished),
+        evidence=evidence(finished, (trade.opened_ms for trade in unfinished if trade.opened_ms is not None)),
+    )
+
+
+def score_agent(record: Record, rules: Scoring) -> Score:
+    """For one agent alone. In a loop over many it would build a count matrix for each."""
+    return next(score_agents([record], rules))
+
+
+def score_agents(records: Iterable[Record], rules: Scoring) -> Iterator[Score]:
+    """Scores in the order of the records, of which only a bounded batch is held at a time."""
+    batch: list[Record] = []
+    held_days = 0
+    for record in records:
+        batch.append(record)
+        held_days += len(record.days)
+        if held_days >= _BATCH_DAYS or len(batch) >= _BATCH_AGENTS:
+            yield from _score_batch(batch, rules)
+            batch, held_days = [], 0
+    yield from _score_batch(batch, rules)
+
+
+def _score_batch(batch: list[Record], rules: Scoring) -> Iterator[Score]:
+    with_open = [record.days_with_open for record in batch if record.days_with_open is not None]
+    found = ranges([record.days for record in batch] + with_open, rules)
+    open_ranges = iter(found[len(batch) :])
+    for record, own in zip(batch, found[: len(batch)], strict=True):
+        yield _score(record, own, own if record.days_with_open is None else next(open_ranges), rules)
+
+
+def _score(record: Record, own: Range | None, with_open: Range | None, rules: Scoring) -> Score:
+    trades = record.days.trade_count
+    flags: tuple[Flag, ...] = ()
+    if own and with_open:
+        flags = raised_flags(
+            rules,
+            trading_days=len(record.days),
+            skill=own.low,
+            skill_with_open=with_open.low,
+            mean_size_r=Fraction(record.total_size_millionths, trades * MILLION),
+        )
+    return Score(
+        trades=trades,
+        trading_days=len(record.days),
+        average_r=record.total_r_millionths / (trades * MILLION) if trades else None,
+        skill=float(own.low) if own else None,
+        range_high=float(own.high) if own else None,
+        skill_with_open=float(with_open.low) if with_open else None,
+        level=_level(record, own, flags, rules),
+        flags=flags,
+        evidence=record.evidence,
+        win_rate=record.wins / trades if trades else None,
+    )
+
+
+def _level(record: Record, own: Range | None, flags: tuple[Flag, ...], rules: Scoring) -> Level:
+    if own is None or record.total_r_millionths <= 0:
+        return Level.TRAINEE
+    if own.low > 0 and len(record.days) >= rules.candidate_days and not (rules.strict and flags):
+        return Level.CANDIDATE
+    return Level.TRADER

@@ -1,0 +1,30 @@
+"""A trade as scoring sees it. R is a whole number of millionths, so every sum of it is exact."""
+
+from decimal import Decimal
+from fractions import Fraction
+from typing import Self
+
+from msgspec import Struct
+
+MILLION = 1_000_000
+
+
+def millionths(r: Decimal | Fraction) -> int:
+    """Half to even, in one step: a quotient that was first rounded to 28 digits can land on a false half."""
+    return round(Fraction(r) * MILLION)
+
+
+class Trade(Struct, frozen=True, gc=False):
+    opened_ms: int | None
+    closed_ms: int
+    r_millionths: int
+    # A profit can be too small to show in millionths of R.
+    won: bool
+
+    @classmethod
+    def from_r(cls, opened_ms: int | None, closed_ms: int, r: Decimal) -> Self:
+        return cls(opened_ms, closed_ms, millionths(r), r > 0)
+
+    @classmethod
+    def from_pnl(cls, opened_ms: int | None, closed_ms: int, pnl: Decimal, risk: Decimal) -> Self:
+        return cls(opened_ms, closed_ms, millionths(Fraction(pnl) / Fraction(risk)), pnl > 0)
