@@ -1,0 +1,139 @@
+"""A source of prices that needs no network: it reveals a timeline as the clock passes."""
+
+import asyncio
+from collections.abc import Set
+from decimal import Decimal
+from functools import lru_cache
+
+import numpy as np
+from msgspec.structs import replace
+
+from app.engine.prices import Bar, Print, Quote, Settlement
+from app.engine.times import DAY_MS, MINUTE_MS, SECOND_MS, floor_ms
+from app.market.clock import Clock
+from app.market.history import Timeline, days
+from app.market.series import Series
+from app.market.source import INTERVALS_MS, FundingOutlook, Offering, Sink, SourceError
+from app.market.walk import STEP_MS, Walk, walk_through
+
+# After a longer pause the missed steps are left to the league's recovery from bars.
+_CATCH_UP_MS = 5 * SECOND_MS
+
+
+class OfflineSource:
+    """One venue of a timeline. Nothing that it says lies beyond the clock."""
+
+    def __init__(self, venue: str, timeline: Timeline, clock: Clock) -> None:
+        self.venue = venue
+        self._timeline = timeline
+        self._clock = clock
+        self._instruments = {each.symbol: each for each in timeline.instruments if each.venue == venue}
+        self._watched: list[str] = []
+        self._minute = lru_cache(maxsize=2)(lambda start_ms: timeline.between(start_ms, start_ms + MINUTE_MS))
+        self._walk = lru_cache(maxsize=2 * len(self._instruments))(self._draw_walk)
+
+    async def offerings(self) -> list[Offering]:
+        end_ms = floor_ms(self._clock.now_ms(), MINUTE_MS)
+        day = await asyncio.to_thread(self._timeline.between, end_ms - DAY_MS, end_ms)
+        columns = {instrument: day.columns(instrument.market) for instrument in self._instruments.values()}
+        return [Offering(each, Decimal(int(bars.close @ bars.volume))) for each, bars in columns.items()]
+
+    def watch(self, symbols: Set[str]) -> None:
+        self._watched = sorted(self._instruments.keys() & symbols)
+
+    async def stream(self, sink: Sink) -> None:
+        sink.on_connected(self.venue)
+        next_ms = floor_ms(self._clock.now_ms(), STEP_MS)
+        while True:
+            now_ms = self._clock.now_ms()
+            current_ms = floor_ms(now_ms, STEP_MS)
+            if abs(current_ms - next_ms) > _CATCH_UP_MS:
+                sink.on_disconnected(self.venue, "The clock jumped, or the process was paused.")
+                sink.on_connected(self.venue)
+                next_ms = current_ms
+            # Steps that a busy loop slept through are sent too: one of them may be the bar's high or low.
+            for step_ms in range(next_ms, current_ms + 1, STEP_MS):
+                self._send(sink, now_ms if step_ms == current_ms else step_ms)
+            next_ms = max(next_ms, current_ms + STEP_MS)
+            await asyncio.sleep((STEP_MS - now_ms % STEP_MS) / SECOND_MS)
+
+    def outlook(self, symbol: str) -> FundingOutlook:
+        """The estimate is the last settled rate: the coming one is not known yet."""
+        if symbol not in self._instruments:
+            return FundingOutlook()
+        now_ms = self._clock.now_ms()
+        around = self._series(symbol, now_ms - DAY_MS, now_ms + DAY_MS).settlements
+        return FundingOutlook(
+            rate=next((each.rate for each in reversed(around) if each.at_ms <= now_ms), None),
+            next_ms=next((each.at_ms for each in around if each.at_ms > now_ms), None),
+        )
+
+    async def bars(self, symbol: str, interval: str, start_ms: int, end_ms: int, *, urgent: bool = False) -> list[Bar]:
+        self._require(symbol)
+        if interval not in INTERVALS_MS:
+            raise SourceError(f"There are no {interval!r} bars. Choose one of {', '.join(INTERVALS_MS)}.")
+        now_ms = self._clock.now_ms()
+        if start_ms > min(end_ms, now_ms):
+            return []
+        return await asyncio.to_thread(self._bars, symbol, INTERVALS_MS[interval], start_ms, end_ms, now_ms)
+
+    async def settlements(self, symbol: str, after_ms: int, until_ms: int, known: Set[int]) -> list[Settlement]:
+        self._require(symbol)
+        spans = days(max(after_ms + 1, self._timeline.start_ms), min(until_ms, self._clock.now_ms()) + 1)
+        settled = (each for span in spans for each in self._series(symbol, *span).settlements)
+        return await asyncio.to_thread(lambda: [each for each in settled if each.at_ms not in known])
+
+    async def clock_offset_ms(self) -> int | None:
+        return None
+
+    async def aclose(self) -> None:
+        """There is nothing to release."""
+
+    def _require(self, symbol: str) -> None:
+        if symbol not in self._instruments:
+            raise SourceError(f"{self.venue} has no market {symbol!r} in {self._timeline.label}.")
+
+    def _series(self, symbol: str, start_ms: int, end_ms: int) -> Series:
+        return self._timeline.between(start_ms, end_ms).series[self._instruments[symbol].market]
+
+    def _draw_walk(self, symbol: str, minute_ms: int) -> Walk | None:
+        minute = self._minute(minute_ms).series[self._instruments[symbol].market]
+        return walk_through(minute) if len(minute) else None
+
+    def _send(self, sink: Sink, at_ms: int) -> None:
+        for symbol in self._watched:
+            if walk := self._walk(symbol, floor_ms(at_ms, MINUTE_MS)):
+                instrument = self._instruments[symbol]
+                price = int(walk.ticks[at_ms % MINUTE_MS // STEP_MS]) * instrument.tick
+                sink.on_print(Print(instrument.market, at_ms, price))
+                sink.on_quote(Quote(instrument.market, at_ms, price, price + instrument.tick_at(price)))
+
+    def _bars(self, symbol: str, interval_ms: int, start_ms: int, end_ms: int, now_ms: int) -> list[Bar]:
+        minute_ms = floor_ms(now_ms, MINUTE_MS)
+        first_ms = max(floor_ms(start_ms, interval_ms), self._timeline.start_ms)
+        stop_ms = min(floor_ms(end_ms, interval_ms) + interval_ms, minute_ms + MINUTE_MS)
+        bars: list[Bar] = []
+        for from_ms, to_ms in days(first_ms, stop_ms):
+            series = self._series(symbol, from_ms, min(to_ms, minute_ms))
+            if to_ms > minute_ms and (walk := self._walk(symbol, minute_ms)):
+                series = series.followed_by([_so_far(series, walk, now_ms)])
+            bars += series.resampled(interval_ms).bars()
+        if bars and bars[-1].last_ms > now_ms:
+            bars[-1] = replace(bars[-1], last_ms=now_ms)
+        return bars
+
+
+def _so_far(earlier: Series, walk: Walk, now_ms: int) -> Series:
+    step = now_ms % MINUTE_MS // STEP_MS
+    seen = walk.ticks[: step + 1]
+    return Series(
+        earlier.instrument,
+        np.array([floor_ms(now_ms, MINUTE_MS)]),
+        np.array([[seen[0], seen.max(), seen.min(), seen[-1]]]),
+        walk.volume[step : step + 1],
+    )
+
+
+def offline_sources(timeline: Timeline, clock: Clock) -> list[OfflineSource]:
+    venues = dict.fromkeys(instrument.venue for instrument in timeline.instruments)
+    return [OfflineSource(venue, timeline, clock) for venue in venues]

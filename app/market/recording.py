@@ -1,0 +1,176 @@
+"""Recordings: folders of one-minute bars and funding rates, in CSV."""
+
+import gzip
+import math
+import re
+from collections.abc import Iterable
+from decimal import Decimal
+from pathlib import Path
+
+import numpy as np
+
+from app.engine.money import ONE, plain
+from app.engine.prices import Bar, Instrument, Settlement
+from app.engine.times import MINUTE_MS, SECOND_MS, floor_ms, rfc3339
+from app.market.history import History
+from app.market.recording_table import RecordingError, Row, fault, read_rows
+from app.market.series import Series
+from app.signals.columns import Floats
+
+__all__ = ["RecordingError", "read_recording", "write_label", "write_market"]
+
+_BAR_COLUMNS = ("open", "high", "low", "close", "volume")
+_FILE_NAME = re.compile(r"(?P<symbol>[^.].*)_(?P<kind>1m|funding)\.csv(\.gz)?", re.IGNORECASE)
+_SYMBOL = re.compile(r"[^\W_][\w-]{0,31}")
+_LABEL_FILE = "label.txt"
+_LONGEST_LABEL = 120
+_EXCHANGES = ("Binance", "Bybit", "Hyperliquid", "Kraken")
+_LOWEST_PRICE, _HIGHEST_PRICE, _HIGHEST_VOLUME = 1e-12, 1e12, 1e24
+_LARGEST_RATE = 0.1
+_FUNDING_LATE_MS = 5 * SECOND_MS
+_PRICE_DIGITS = 12
+# A spread is one tick, so the tick is at most this share of the lowest price, however round the prices are.
+_COARSEST_TICK = 1e-4
+_DEAREST_STEP = 10
+_MIN_NOTIONAL = Decimal(5)
+
+
+def read_recording(folder: Path, venue: str = "bybit") -> History:
+    """The folder's markets, listed under `venue`, whose costs then apply. Raises `RecordingError`."""
+    files = _files(folder)
+    if not files["1m"]:
+        raise RecordingError(f"{folder} has no bars. It needs a file named like BTCUSDT_1m.csv or BTCUSDT_1m.csv.gz.")
+    for symbol, path in files["funding"].items():
+        if symbol not in files["1m"]:
+            raise RecordingError(f"{path} has no bars to go with it. Add {symbol}_1m.csv, or remove it.")
+    markets = []
+    for symbol, path in files["1m"].items():
+        series = _read_bars(path, venue, symbol)
+        funding = files["funding"].get(symbol)
+        markets.append(series.funded(_read_rates(funding)) if funding else series)
+    return History(_label(folder), markets)
+
+
+def write_market(folder: Path, symbol: str, bars: Iterable[Bar], settlements: Iterable[Settlement] = ()) -> None:
+    """Replaces one symbol's files, each in one step. An unfinished bar is left out."""
+    if not _SYMBOL.fullmatch(symbol):
+        raise RecordingError(f"{symbol!r} cannot be part of a file's name. A symbol is letters and digits.")
+    bar_lines = [",".join(["time", *_BAR_COLUMNS])]
+    for bar in bars:
+        if bar.last_ms - bar.start_ms >= MINUTE_MS:
+            raise RecordingError(f"The {symbol} bar at {rfc3339(bar.start_ms)} is longer than a minute.")
+        if bar.last_ms - bar.start_ms == MINUTE_MS - 1:
+            values = bar.open, bar.high, bar.low, bar.close, bar.volume
+            bar_lines.append(",".join([str(bar.start_ms), *map(plain, values)]))
+    if len(bar_lines) == 1:
+        raise RecordingError(f"There are no finished {symbol} bars to write.")
+    rate_lines = ["time,rate", *(f"{each.at_ms},{plain(each.rate)}" for each in settlements)]
+    for kind, lines in (("1m", bar_lines), ("funding", rate_lines)):
+        _replace(folder / f"{symbol}_{kind}.csv.gz", gzip.compress("\n".join([*lines, ""]).encode(), 6, mtime=0))
+
+
+def write_label(folder: Path, label: str) -> None:
+    """Records what the prices are to be called, such as "recorded Bybit prices"."""
+    _replace(folder / _LABEL_FILE, f"{label}\n".encode())
+
+
+def _replace(path: Path, content: bytes) -> None:
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial.write_bytes(content)
+        partial.replace(path)
+    except OSError as error:
+        raise RecordingError(f"{path} cannot be written: {error.strerror}.") from None
+
+
+def _files(folder: Path) -> dict[str, dict[str, Path]]:
+    try:
+        paths = sorted(folder.iterdir())
+    except OSError as error:
+        raise RecordingError(f"{folder} cannot be read as a folder: {error.strerror}.") from None
+    files: dict[str, dict[str, Path]] = {"1m": {}, "funding": {}}
+    for path in paths:
+        if match := _FILE_NAME.fullmatch(path.name):
+            # Hyperliquid writes kPEPE, so only a name that is all lower case is changed.
+            symbol = match["symbol"].upper() if match["symbol"].islower() else match["symbol"]
+            if not _SYMBOL.fullmatch(symbol):
+                raise RecordingError(f"{path}: {symbol!r} is not a symbol. Name the file like BTCUSDT_1m.csv.")
+            other = files[match["kind"].lower()].setdefault(symbol, path)
+            if other != path:
+                raise RecordingError(f"{other} and {path.name} are both for {symbol}. Remove one of them.")
+    return files
+
+
+def _label(folder: Path) -> str:
+    path = folder / _LABEL_FILE
+    try:
+        with path.open(encoding="utf-8-sig", errors="replace") as file:
+            stated = "".join(filter(str.isprintable, file.readline(_LONGEST_LABEL))).strip()
+    except FileNotFoundError:
+        stated = ""
+    except OSError as error:
+        raise RecordingError(f"{path} cannot be read: {error.strerror}.") from None
+    name = "".join(filter(str.isprintable, folder.resolve().name))
+    exchange = next((f"{each} " for each in _EXCHANGES if name.lower().startswith(each.lower())), "")
+    return stated or f"recorded {exchange}prices ({name})"
+
+
+def _read_bars(path: Path, venue: str, symbol: str) -> Series:
+    rows = read_rows(path, _BAR_COLUMNS)
+    if not rows:
+        raise RecordingError(f"{path} has a header and no bars.")
+    for row in rows:
+        if cause := _flaw(row):
+            raise fault(path, row.line, cause)
+    starts = np.array([row.at_ms for row in rows], dtype=np.int64)
+    if len(rows) > 2 and (apart := np.diff(starts).min() // MINUTE_MS) > 1:
+        raise fault(path, rows[1].line, f"the bars are {apart} minutes apart or more. They must be one-minute bars.")
+    values = np.array([row.values for row in rows])
+    prices = values[:, :4]
+    places = _decimal_places(prices)
+    ticks = np.rint(prices * 10.0**places).astype(np.int64)
+    if not ticks.all():
+        line = rows[int(ticks.min(axis=1).argmin())].line
+        raise fault(path, line, f"the price is too small beside the file's highest, {prices.max():g}.")
+    step = ONE.scaleb(math.floor(math.log10(_DEAREST_STEP / prices[0, 0])))
+    instrument = Instrument(venue, symbol, ONE.scaleb(-places), step, step, _MIN_NOTIONAL)
+    return Series(instrument, starts, ticks, values[:, 4].copy())
+
+
+def _flaw(row: Row) -> str | None:
+    open_, high, low, close, volume = row.values
+    if row.at_ms % MINUTE_MS:
+        return f"the time {rfc3339(row.at_ms)} is not the start of a minute. A bar's time is its open."
+    if not (low <= open_ <= high and low <= close <= high):
+        return f"the open {open_} and close {close} must lie between the low {low} and the high {high}."
+    if low < _LOWEST_PRICE or high > _HIGHEST_PRICE:
+        return (
+            f"prices from {low} to {high} are impossible. A price is between {_LOWEST_PRICE:g} and {_HIGHEST_PRICE:g}."
+        )
+    if not 0 <= volume <= _HIGHEST_VOLUME:
+        return f"the volume {volume} is impossible."
+    return None
+
+
+def _decimal_places(prices: Floats) -> int:
+    """The fewest that hold every price. Digits beyond the twelfth are the noise of binary floats."""
+    most = _PRICE_DIGITS - 1 - math.floor(math.log10(prices.max()))
+    for places in range(-math.floor(math.log10(prices.min() * _COARSEST_TICK)), most):
+        scaled = prices * 10.0**places
+        if np.allclose(scaled, np.rint(scaled), rtol=1e-13, atol=0):
+            return places
+    return most
+
+
+def _read_rates(path: Path) -> dict[int, Decimal]:
+    rates: dict[int, Decimal] = {}
+    for line, at_ms, (rate,) in read_rows(path, ["rate"]):
+        if at_ms % MINUTE_MS > _FUNDING_LATE_MS:
+            raise fault(path, line, f"the time {rfc3339(at_ms)} is not the start of a minute.")
+        if abs(rate) > _LARGEST_RATE:
+            raise fault(path, line, f"the rate {rate} is impossible. It is a fraction: 0.0001 means 0.01%.")
+        exact = Decimal(f"{rate:.12g}")
+        if rates.setdefault(floor_ms(at_ms, MINUTE_MS), exact) != exact:
+            raise fault(path, line, "an earlier row gives another rate for the same minute. Remove one of them.")
+    return rates
