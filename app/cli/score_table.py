@@ -32,9 +32,11 @@ _NAMES = {
 }
 _REMARK = re.compile(r"[(\[]([^()\[\]]*)[)\]]$|(?<=[ _])(utc|gmt)$", re.IGNORECASE)
 _SUMMARY = re.compile(r"(grand |sub)?totals?|sum(me)?|gesamt|average|mean", re.IGNORECASE)
-_PLAIN = str.maketrans(
-    dict.fromkeys("−‐‑‒–—", "-") | dict.fromkeys("‘’", "'") | dict.fromkeys("\ufeff\u200b\u200e\u200f")
-)
+_FULL_WIDTH = {chr(code + 0xFEE0): chr(code) for code in range(ord("!"), ord("~") + 1)}
+_INVISIBLE = dict.fromkeys("\ufeff\u200b\u200e\u200f")
+_PLAIN = str.maketrans(_FULL_WIDTH | _INVISIBLE | dict.fromkeys("−‐‑‒–—", "-") | dict.fromkeys("‘’", "'"))
+_CODE_FENCE = re.compile(r"\A\s*```[a-z]*(.*)```\s*\Z", re.DOTALL)
+_JSON_START = re.compile(r'(?:\s*(?://|#).*+)*+(?=\s*(?:\{\s*["}]|\[\s*[{\]]))')
 
 
 class ScoreFileError(ValueError):
@@ -66,9 +68,13 @@ class Table(Struct, frozen=True):
 
 def read_table(path: Path) -> Table:
     text = _decode(_read_bytes(path)).lstrip("\ufeff")
+    text = _CODE_FENCE.sub(r"\1", text)
     if not text.strip():
         raise ScoreFileError("the file is empty. It needs a header with closed_at and r, and a row for each trade.")
-    return _json_table(text) if re.match(r'\s*(\{\s*["}]|\[\s*[{\]])', text) else _csv_table(text)
+    if comments := _JSON_START.match(text):
+        # Blank lines take the comments' place, so that messages count lines as the file does.
+        return _json_table("\n" * comments[0].count("\n") + text[comments.end() :])
+    return _csv_table(text)
 
 
 def _read_bytes(path: Path) -> bytes:
@@ -101,7 +107,7 @@ def _decode(data: bytes) -> str:
 def _plain(text: str) -> str:
     """A cell without what spreadsheets add: odd spaces, dashes and digits, a leading apostrophe, ="..."."""
     if not text.isascii():
-        text = unicodedata.normalize("NFKC", text).translate(_PLAIN)
+        text = unicodedata.normalize("NFC", text).translate(_PLAIN)
     return " ".join(text.split()).removeprefix("=").strip("'\" ")
 
 
