@@ -39,7 +39,8 @@ def undisguised(text: str) -> str:
     if _has_piled_marks(text):
         # Normalising sorts each pile of marks in quadratic time, so a joiner breaks the piles up.
         text = _LONG_FOREIGN_RUN.sub("\\g<0>\u034f", text)
-    text = unicodedata.normalize("NFKC", text)
+    # Two Arabic ligatures stand for whole phrases, and would multiply the length of the text.
+    text = unicodedata.normalize("NFKC", text.replace("\ufdfa", " ").replace("\ufdfb", " "))
     if ACCENTS.search(text):
         text = ACCENTS.sub("", text)
     return _WORD.sub(_latinised, text) if _mixes_scripts(text) else text

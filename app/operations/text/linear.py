@@ -10,7 +10,10 @@ def detector(pattern: str) -> Callable[[str], bool]:
     options = re2.Options()
     options.never_capture = True
     options.log_errors = False
-    options.max_mem = 32 << 20
-    search = re2.compile(pattern.encode(), options).search
+    options.max_mem = 16 << 20
+    # A set only says whether it matched, at a fraction of the cost of a search for where.
+    patterns = re2.Set.SearchSet(options)
+    patterns.Add(pattern)
+    patterns.Compile()
     # JSON can carry a lone surrogate, which UTF-8 cannot.
-    return lambda text: search(text.encode(errors="replace")) is not None
+    return lambda text: bool(patterns.Match(text.encode(errors="replace")))
