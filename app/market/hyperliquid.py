@@ -1,0 +1,205 @@
+"""Hyperliquid's main perpetuals market, from its public API."""
+
+import asyncio
+from collections.abc import Set
+from contextlib import suppress
+from decimal import Decimal
+
+from msgspec import Struct
+
+from app.engine.money import ONE, ZERO
+from app.engine.prices import Bar, Instrument, Settlement, market_key
+from app.engine.times import HOUR_MS, floor_ms
+from app.market.clock import Clock
+from app.market.funding import FundingDesk, is_retry_due
+from app.market.hyperliquid_frames import FORBIDDEN, VENUE, HyperliquidFrames
+from app.market.rate_budget import CASUAL, REPEAT, URGENT, Priority, RateBudget
+from app.market.rest import Answer, Blocked, RestClient
+from app.market.socket_loop import SocketLoop, Timing
+from app.market.source import FundingOutlook, Offering, Sink, SourceError
+from app.market.wire import Number, interval_ms, read_bar, read_body, read_optional, read_positive
+
+_CALL_WEIGHT = 20
+_CANDLES_PER_WEIGHT = 60
+_RATES_PER_WEIGHT = 20
+# Also all that the venue keeps of each interval, so one call reaches every candle there is.
+_CANDLE_PAGE = 5000
+_FUNDING_PAGE = 500
+_MAX_PAGES = 20
+_PRICE_DECIMALS = 6
+_SIGNIFICANT_FIGURES = 5
+_LEAST_ORDER_VALUE = Decimal(10)
+
+
+class _Coin(Struct, rename="camel"):
+    name: str
+    sz_decimals: int
+    is_delisted: bool | None = None
+
+    def instrument(self) -> Instrument:
+        if abs(self.sz_decimals) > 18:
+            raise SourceError(f"Hyperliquid lists {self.name!r} with an impossible size step.")
+        step = ONE.scaleb(-self.sz_decimals)
+        tick = min(ONE, ONE.scaleb(self.sz_decimals - _PRICE_DECIMALS))
+        return Instrument(VENUE, self.name, tick, step, step, _LEAST_ORDER_VALUE, _SIGNIFICANT_FIGURES)
+
+
+class _Meta(Struct):
+    universe: list[_Coin]
+
+
+class _Context(Struct, rename="camel"):
+    day_ntl_vlm: Number = None
+
+
+class _MetaAndContexts(Struct, array_like=True):
+    meta: _Meta
+    contexts: list[_Context | None]
+
+
+class _Candle(Struct, rename={"start_ms": "t", "open": "o", "high": "h", "low": "l", "close": "c", "volume": "v"}):
+    start_ms: int
+    open: Number
+    high: Number
+    low: Number
+    close: Number
+    volume: Number = None
+
+
+class _Funding(Struct, rename="camel"):
+    time: int
+    funding_rate: Number = None
+    coin: str | None = None
+
+
+def _check(answer: Answer) -> None:
+    if answer.status == 403:
+        raise Blocked(FORBIDDEN)
+    if answer.body.strip() == b"null":
+        raise SourceError(f"Hyperliquid does not know that coin (HTTP {answer.status} with no content).")
+
+
+class HyperliquidSource:
+    venue = VENUE
+
+    def __init__(self, ws_url: str, rest_url: str, clock: Clock, *, timing: Timing | None = None) -> None:
+        self._clock = clock
+        self._frames = HyperliquidFrames(clock)
+        # Each budget is a little under the venue's limit, which counts by arrival and not by departure.
+        self._rest = RestClient("Hyperliquid", rest_url, clock, RateBudget("Hyperliquid", 1150, 60), _check)
+        connects, sends = RateBudget("Hyperliquid", 28, 60), RateBudget("Hyperliquid", 1900, 60)
+        self._socket = SocketLoop(ws_url, self._frames, timing or Timing(), connects, sends)
+        self._funding = FundingDesk(self, "oracle", clock)
+        # For each coin: when its funding history was last read, and the hours that were wanted.
+        self._asked: dict[str, tuple[int, Set[int]]] = {}
+
+    async def offerings(self) -> list[Offering]:
+        return await self._offerings(URGENT)
+
+    def watch(self, symbols: Set[str]) -> None:
+        self._frames.watch(symbols)
+
+    async def stream(self, sink: Sink) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._recheck_names())
+            await self._socket.run(sink)
+
+    def outlook(self, symbol: str) -> FundingOutlook:
+        return self._frames.outlook(symbol)
+
+    async def bars(self, symbol: str, interval: str, start_ms: int, end_ms: int, *, urgent: bool = False) -> list[Bar]:
+        return await self._bars(symbol, interval, start_ms, end_ms, URGENT if urgent else CASUAL)
+
+    async def settlements(self, symbol: str, after_ms: int, until_ms: int, known: Set[int]) -> list[Settlement]:
+        hours_ms = range(floor_ms(after_ms, HOUR_MS) + HOUR_MS, until_ms + 1, HOUR_MS)
+        missing_ms = {at_ms for at_ms in hours_ms if at_ms not in known and not self._funding.holds(symbol, at_ms)}
+        asked_ms, asked_hours_ms = self._asked.get(symbol, (None, frozenset()))
+        now_ms = self._clock.now_ms()
+        is_new = not missing_ms <= asked_hours_ms
+        failure = None
+        if is_new or (missing_ms and is_retry_due(max(missing_ms), asked_ms, now_ms)):
+            try:
+                # Asking again and again for a late rate must leave room for recovery.
+                await self._fetch_rates(symbol, min(missing_ms), max(missing_ms), URGENT if is_new else REPEAT)
+                self._asked[symbol] = (now_ms, missing_ms)
+            except SourceError as error:
+                failure = error
+        return await self._funding.settlements(symbol, after_ms, until_ms, known, failure)
+
+    async def clock_offset_ms(self) -> None:
+        return None
+
+    async def aclose(self) -> None:
+        await self._rest.aclose()
+
+    def streamed_price(self, symbol: str, at_ms: int) -> Decimal | None:
+        return self._frames.oracle(symbol).price_at(at_ms)
+
+    async def minute_open(self, symbol: str, minute_ms: int, priority: Priority) -> Decimal | None:
+        bars = await self._bars(symbol, "1m", minute_ms, minute_ms, priority)
+        return bars[0].open if bars else None
+
+    async def _info(self, request: dict[str, object], priority: Priority, extra_weight: int = 0) -> Answer:
+        return await self._rest.request("/info", priority, weight=_CALL_WEIGHT + extra_weight, json=request)
+
+    async def _offerings(self, priority: Priority) -> list[Offering]:
+        answer = await self._info({"type": "metaAndAssetCtxs"}, priority)
+        reply = read_body(answer.body, _MetaAndContexts, "Hyperliquid's list of coins")
+        if len(reply.contexts) < len(reply.meta.universe):
+            raise SourceError("Hyperliquid's list of coins is longer than its list of their figures.")
+        # Contexts carry no name, so they are paired by position before any coin is left out.
+        offerings = [
+            Offering(coin.instrument(), read_positive(context.day_ntl_vlm if context else None) or ZERO)
+            for coin, context in zip(reply.meta.universe, reply.contexts, strict=False)
+            if not coin.is_delisted
+        ]
+        if not offerings:
+            raise SourceError("Hyperliquid sent an empty list of coins, which cannot be right.")
+        self._frames.allow({offering.instrument.symbol for offering in offerings})
+        return offerings
+
+    async def _recheck_names(self) -> None:
+        while True:
+            await self._frames.names_in_doubt.wait()
+            self._frames.names_in_doubt.clear()
+            with suppress(SourceError):
+                await self._offerings(REPEAT)
+
+    async def _bars(self, symbol: str, interval: str, start_ms: int, end_ms: int, priority: Priority) -> list[Bar]:
+        span_ms = interval_ms(interval)
+        if start_ms > end_ms:
+            return []
+        first_ms, newest_ms = max(0, floor_ms(start_ms, span_ms)), floor_ms(end_ms, span_ms)
+        market = market_key(VENUE, symbol)
+        bars: dict[int, Bar] = {}
+        for _ in range(_MAX_PAGES):
+            expected = min(_CANDLE_PAGE, (newest_ms - first_ms) // span_ms + 1)
+            window = {"coin": symbol, "interval": interval, "startTime": first_ms, "endTime": newest_ms + span_ms - 1}
+            request: dict[str, object] = {"type": "candleSnapshot", "req": window}
+            answer = await self._info(request, priority, expected // _CANDLES_PER_WEIGHT + 1)
+            rows = read_body(answer.body, list[_Candle], "Hyperliquid's candles")
+            for row in rows:
+                if first_ms <= row.start_ms <= end_ms:
+                    prices = (row.open, row.high, row.low, row.close)
+                    bars[row.start_ms] = read_bar(market, row.start_ms, span_ms, answer.sent_ms, prices, row.volume)
+            reached_ms = max(bars, default=newest_ms)
+            if len(rows) < _CANDLE_PAGE or not first_ms <= reached_ms < newest_ms:
+                return [bars[at_ms] for at_ms in sorted(bars)]
+            first_ms = reached_ms + span_ms
+        raise SourceError(f"At most {_MAX_PAGES * _CANDLE_PAGE} of Hyperliquid's candles can be read at once.")
+
+    async def _fetch_rates(self, symbol: str, first_hour_ms: int, last_hour_ms: int, priority: Priority) -> None:
+        # A row is stamped some time after its hour, so the window runs to the end of that hour.
+        start_ms, end_ms = first_hour_ms, last_hour_ms + HOUR_MS - 1
+        for _ in range(_MAX_PAGES):
+            expected = min(_FUNDING_PAGE, (end_ms - start_ms) // HOUR_MS + 1)
+            request = {"type": "fundingHistory", "coin": symbol, "startTime": start_ms, "endTime": end_ms}
+            answer = await self._info(request, priority, expected // _RATES_PER_WEIGHT + 1)
+            rows = read_body(answer.body, list[_Funding], "Hyperliquid's funding history")
+            for row in rows:
+                if row.coin in (None, symbol) and (rate := read_optional(row.funding_rate)) is not None:
+                    self._funding.add(symbol, floor_ms(row.time, HOUR_MS), rate)
+            reached_ms = max((row.time for row in rows), default=end_ms)
+            if len(rows) < _FUNDING_PAGE or not start_ms <= reached_ms < end_ms:
+                return
+            start_ms = reached_ms + 1

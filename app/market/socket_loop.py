@@ -1,0 +1,167 @@
+"""A venue's socket, kept open for ever: subscriptions, pings, a watchdog and reconnects."""
+
+import asyncio
+import logging
+import random
+from contextlib import suppress
+from typing import Protocol
+
+import httpx
+from msgspec import Struct
+from websockets.asyncio.client import ClientConnection, connect
+from websockets.exceptions import ConnectionClosed, InvalidStatus
+
+from app.market.addresses import may_use_proxy
+from app.market.rate_budget import RateBudget
+from app.market.source import Sink
+
+log = logging.getLogger(__name__)
+
+_MAX_FRAME_BYTES = 4 * 2**20
+
+
+class Timing(Struct, frozen=True):
+    first_retry_s: float = 0.25
+    last_retry_s: float = 15.0
+    # A connection that lasted this long was a success, and the retries start again from the first.
+    steady_s: float = 1.0
+    open_s: float = 10.0
+    # The watchdog counts ticks, not time, so that a pause of our own process is not blamed on the venue.
+    tick_s: float = 1.0
+    ping_ticks: int = 20
+    quiet_ping_ticks: int = 5
+    dead_ticks: int = 15
+
+    def retry_s(self, failures: int) -> float:
+        return min(self.last_retry_s, self.first_retry_s * 2.0 ** min(failures, 30)) * random.uniform(0.75, 1.0)
+
+
+class Dialect(Protocol):
+    """What differs between venues on a socket."""
+
+    venue: str
+    ping: str
+    forbidden: str
+    # Set when `requests` may have something new.
+    changed: asyncio.Event
+
+    def feed(self, frame: bytes | str, sink: Sink) -> None: ...
+
+    def requests(self) -> list[str]:
+        """The frames that bring this connection's subscriptions up to date. They are taken as sent."""
+
+    def reset(self) -> None:
+        """Forgets all that belonged to the connection."""
+
+
+class _Silent(Exception):
+    pass
+
+
+class SocketLoop:
+    def __init__(self, url: str, dialect: Dialect, timing: Timing, connects: RateBudget, sends: RateBudget) -> None:
+        self._url = url
+        self._dialect = dialect
+        self._timing = timing
+        self._connects = connects
+        self._sends = sends
+        # Built once: reading the certificates blocks.
+        self._tls = httpx.create_ssl_context() if url.lower().startswith("wss:") else None
+        self._heard = False
+
+    async def run(self, sink: Sink) -> None:
+        now_s = asyncio.get_running_loop().time
+        failures = 0
+        while True:
+            await _spend(self._connects)
+            opened_s = float("inf")
+            try:
+                socket = await self._open()
+                opened_s = now_s()
+                await self._serve(socket, sink)
+            except Exception as error:
+                sink.on_disconnected(self._dialect.venue, self._explain(error))
+            if now_s() - opened_s >= self._timing.steady_s:
+                failures = 0
+            await asyncio.sleep(self._timing.retry_s(failures))
+            failures += 1
+
+    async def _open(self) -> ClientConnection:
+        return await connect(
+            self._url,
+            ssl=self._tls,
+            proxy=True if may_use_proxy(self._url) else None,
+            open_timeout=self._timing.open_s,
+            ping_interval=None,
+            compression=None,
+            max_size=_MAX_FRAME_BYTES,
+        )
+
+    async def _serve(self, socket: ClientConnection, sink: Sink) -> None:
+        """Ends only by raising."""
+        try:
+            sink.on_connected(self._dialect.venue)
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(self._read(socket, sink))
+                tasks.create_task(self._subscribe(socket))
+                tasks.create_task(self._keep_alive(socket))
+        except ExceptionGroup as errors:
+            raise errors.exceptions[0] from None
+        finally:
+            # A closing handshake with a dead peer would only delay the next connection.
+            socket.transport.abort()
+            self._dialect.reset()
+
+    async def _read(self, socket: ClientConnection, sink: Sink) -> None:
+        feed = self._dialect.feed
+        reported = False
+        while True:
+            frame = await socket.recv(decode=False)
+            self._heard = True
+            try:
+                feed(frame, sink)
+            except Exception:
+                if not reported:
+                    log.exception("A frame from %s could not be handled", self._dialect.venue)
+                reported = True
+
+    async def _subscribe(self, socket: ClientConnection) -> None:
+        changed = self._dialect.changed
+        while True:
+            changed.clear()
+            for request in self._dialect.requests():
+                await _spend(self._sends)
+                await socket.send(request)
+            await changed.wait()
+
+    async def _keep_alive(self, socket: ClientConnection) -> None:
+        timing = self._timing
+        quiet_ticks = unpinged_ticks = 0
+        while quiet_ticks < timing.dead_ticks:
+            self._heard = False
+            await asyncio.sleep(timing.tick_s)
+            quiet_ticks = 0 if self._heard else quiet_ticks + 1
+            unpinged_ticks += 1
+            if unpinged_ticks >= timing.ping_ticks or min(quiet_ticks, unpinged_ticks) >= timing.quiet_ping_ticks:
+                unpinged_ticks = 0
+                # Also the moment to try refused subscriptions again.
+                self._dialect.changed.set()
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(timing.tick_s):
+                        await socket.send(self._dialect.ping)
+        raise _Silent
+
+    def _explain(self, error: Exception) -> str:
+        if isinstance(error, _Silent):
+            silent_s = self._timing.dead_ticks * self._timing.tick_s
+            return f"The socket was silent for {silent_s:g} s and answered no ping."
+        if isinstance(error, ConnectionClosed):
+            return f"The socket was closed: {error}."
+        if isinstance(error, InvalidStatus) and error.response.status_code == 403:
+            return self._dialect.forbidden
+        return f"The socket could not be opened: {str(error) or type(error).__name__}."
+
+
+async def _spend(budget: RateBudget) -> None:
+    while wait_s := budget.try_spend(1):  # noqa: ASYNC110 - the budget says exactly how long to wait
+        await asyncio.sleep(wait_s)

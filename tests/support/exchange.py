@@ -1,0 +1,331 @@
+"""A loopback exchange that speaks Bybit's and Hyperliquid's wire protocols, with simulated prices.
+
+    with Exchange() as exchange:
+        start_server(env=exchange.env)
+        exchange.wait_subscribed("bybit", "BTCUSDT")
+        exchange.quote("bybit", "BTCUSDT", "98000", "98000.1")
+
+It runs on threads of its own. Each method may be called from any thread and returns once its frames are written.
+A venue is "bybit" or "hyperliquid"; prices are strings, numbers or Decimals.
+
+Markets, busiest first, with their first bids (the ask is one tick higher): BTC 100000, ETH 3000, SOL 100, XRP 2,
+DOGE 0.2, BNB 600, ADA 0.5, AVAX 25, LINK 15, HYPE 30, PEPE 0.01 and THIN 1, whose turnover is too small to be listed.
+Bybit calls them BTCUSDT ... 1000PEPEUSDT, Hyperliquid BTC ... kPEPE.
+
+Every `heartbeat_s` each book is sent again with a new stamp. Set it at any time; None stops it. Candles follow the
+mid and the trades whether or not anyone is connected, and are flat at the first mid before the exchange began.
+"""
+
+import asyncio
+import functools
+import json
+import logging
+import threading
+import time
+from dataclasses import dataclass
+from decimal import Decimal
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from websockets.asyncio.server import serve
+from websockets.exceptions import ConnectionClosed
+
+from tests.support.exchange_markets import HOUR_MS, MINUTE_MS, Market, text
+from tests.support.exchange_venues import Bybit, Hyperliquid
+
+_SOCKET_PATHS = {"/v5/public/linear": "bybit", "/ws": "hyperliquid"}
+_QUIET = logging.Logger("loopback exchange", logging.CRITICAL)
+
+
+def _on_loop(method):
+    @functools.wraps(method)
+    def call(self, *args, **kwargs):
+        async def run():
+            return method(self, *args, **kwargs)
+
+        return asyncio.run_coroutine_threadsafe(run(), self._loop).result(30)
+
+    return call
+
+
+@dataclass
+class _Failure:
+    status: int
+    body: object
+    only: str
+    times: float
+
+
+class Exchange:
+    def __init__(self, heartbeat_s=0.02, instruments_per_page=5):
+        self.heartbeat_s = heartbeat_s
+        self._shift_ms = 0
+        self._venues = {"bybit": Bybit("bybit", self.now_ms), "hyperliquid": Hyperliquid("hyperliquid", self.now_ms)}
+        self._venues["bybit"].page_size = instruments_per_page
+
+    def __enter__(self):
+        self._http = _RestServer(self)
+        self._ready = threading.Event()
+        self._threads = [
+            threading.Thread(target=lambda: asyncio.run(self._run()), daemon=True),
+            threading.Thread(target=self._http.serve_forever, args=(0.02,), daemon=True),
+        ]
+        for thread in self._threads:
+            thread.start()
+        assert self._ready.wait(30), "the exchange did not start"
+        return self
+
+    def __exit__(self, *_):
+        self._http.shutdown()
+        self._http.server_close()
+        self._loop.call_soon_threadsafe(self._stopping.set)
+        for thread in self._threads:
+            thread.join(30)
+
+    @property
+    def env(self):
+        """The settings that point a league at this exchange."""
+        env = {}
+        for venue in self._venues:
+            env[f"LEAGUE_{venue.upper()}_WS"], env[f"LEAGUE_{venue.upper()}_REST"] = self.urls(venue)
+        return env
+
+    def urls(self, venue):
+        """The socket's address and the REST base."""
+        path = next(path for path, name in _SOCKET_PATHS.items() if name == venue)
+        return f"ws://127.0.0.1:{self._socket_port}{path}", f"http://127.0.0.1:{self._http.server_port}"
+
+    def now_ms(self):
+        return time.time_ns() // 1_000_000 + self._shift_ms
+
+    def shift_clock(self, offset_ms):
+        """Puts the stamps of both venues and Bybit's time service this far ahead of the machine."""
+        self._shift_ms = offset_ms
+
+    # Prices
+
+    @_on_loop
+    def quote(self, venue, symbol, bid, ask, *, at_ms=None):
+        """Moves the book and returns the stamp. None is an empty side; a string goes out as it is."""
+        venue, market = self._find(venue, symbol)
+        at_ms = at_ms or self.now_ms()
+        market.set_quote(at_ms, bid, ask)
+        venue.send_quote(market, at_ms)
+        return at_ms
+
+    @_on_loop
+    def trade(self, venue, symbol, price, size="1", *, at_ms=None, block=False, rpi=False):
+        """Prints a trade and returns the stamp. Only Bybit has `block` and `rpi`."""
+        venue, market = self._find(venue, symbol)
+        at_ms = at_ms or self.now_ms()
+        if not block and not rpi:
+            market.candles.touch(at_ms, Decimal(text(price)), Decimal(text(size)))
+        venue.send_trade(market, at_ms, text(price), text(size), block, rpi)
+        return at_ms
+
+    @_on_loop
+    def mark(self, venue, symbol, price):
+        """Fixes Bybit's mark or Hyperliquid's oracle price. Until then, or after None, it is the mid."""
+        venue, market = self._find(venue, symbol)
+        market.fixed_mark = text(price)
+        market.mark_candles.touch(self.now_ms(), Decimal(market.mark))
+        venue.send_context(market, self.now_ms())
+
+    @_on_loop
+    def set_candle(self, venue, symbol, at_ms, open, high, low, close, volume="1"):
+        """Replaces the one-minute candle that holds `at_ms`. Longer candles are made of these."""
+        row = tuple(Decimal(text(value)) for value in (open, high, low, close, volume))
+        self._find(venue, symbol)[1].candles.minutes[at_ms - at_ms % MINUTE_MS] = row
+
+    # Funding
+
+    @_on_loop
+    def announce_funding(self, venue, symbol, at_ms=None, rate="0.0001"):
+        """Streams an estimate. Bybit announces any instant; Hyperliquid announces no time."""
+        venue, market = self._find(venue, symbol)
+        market.next_funding_ms, market.rate = at_ms, text(rate)
+        venue.send_context(market, self.now_ms())
+
+    @_on_loop
+    def settle_funding(self, venue, symbol, at_ms, rate):
+        """Publishes a settled rate. Hyperliquid stamps a whole hour's row a little late."""
+        late_ms = 37 if venue == "hyperliquid" and at_ms % HOUR_MS == 0 else 0
+        self._find(venue, symbol)[1].settled[at_ms + late_ms] = text(rate)
+
+    # Listings
+
+    @_on_loop
+    def add_market(self, venue, symbol, bid, ask, *, tick="0.01", step="0.01", turnover="100000000"):
+        market = Market(symbol, *map(text, (bid, ask, tick, step, turnover)))
+        self._venues[venue].markets[symbol] = market
+
+    @_on_loop
+    def set_turnover(self, venue, symbol, dollars):
+        self._find(venue, symbol)[1].turnover = text(dollars)
+
+    @_on_loop
+    def delist(self, venue, symbol, *, forget=False):
+        """Ends the market. With `forget` even its name becomes unknown."""
+        venue, market = self._find(venue, symbol)
+        market.delisted = True
+        if forget:
+            del venue.markets[symbol]
+
+    # Faults
+
+    @_on_loop
+    def silence(self, venue, symbol, silent=True):
+        """Sends nothing for this symbol on a healthy socket. Its prices and candles still move."""
+        self._find(venue, symbol)[1].silent = silent
+
+    @_on_loop
+    def drop(self, venue, *, clean=False):
+        """Cuts the venue's open sockets, or closes them with code 1000."""
+        for socket in list(self._venues[venue].clients):
+            self._venues[venue].clients[socket] = set()
+            if clean:
+                self._tasks.create_task(socket.close(1000, "Expired"))
+            else:
+                socket.transport.abort()
+
+    @_on_loop
+    def freeze(self, venue):
+        """The open sockets stay open but send nothing more, not even pongs. New ones work."""
+        self._venues[venue].frozen.update(self._venues[venue].clients)
+
+    def refuse(self, venue, status=503):
+        """Cuts the venue's sockets and answers new ones with this HTTP status, until `restore`."""
+        self._venues[venue].refusal = status
+        self.drop(venue)
+
+    def fail_rest(self, venue, status=403, body="<html>Request blocked.</html>", *, only="", times=float("inf")):
+        """Answers so, until `restore` or for `times` requests, those whose address or body contains `only`."""
+        self._venues[venue].failure = _Failure(status, body, only, times)
+
+    def restore(self, venue):
+        self._venues[venue].refusal = self._venues[venue].failure = None
+
+    @_on_loop
+    def send_raw(self, venue, *frames):
+        """Sends text, bytes or JSON values to the venue's sockets. `silence` a symbol to replay a recording of it."""
+        for frame in frames:
+            self._venues[venue].send(self._venues[venue].clients, frame)
+
+    # What clients did
+
+    @_on_loop
+    def requests(self, venue, containing=""):
+        """The REST requests so far, each as its address followed by its body."""
+        return [request for request in self._venues[venue].requests if containing in request]
+
+    @_on_loop
+    def received(self, venue):
+        """The frames that clients have sent, parsed."""
+        return list(self._venues[venue].received)
+
+    @_on_loop
+    def subscribed(self, venue):
+        """The symbols for which some socket has every channel."""
+        venue = self._venues[venue]
+        return {
+            symbol
+            for topics in venue.clients.values()
+            for _, symbol in topics
+            if all((channel, symbol) in topics for channel in venue.channels)
+        }
+
+    def wait_subscribed(self, venue, *symbols, timeout_s=30):
+        deadline_s = time.monotonic() + timeout_s
+        while missing := set(symbols) - self.subscribed(venue):
+            assert time.monotonic() < deadline_s, f"nobody subscribed to {missing} on {venue}"
+            time.sleep(0.01)
+
+    def _find(self, venue, symbol):
+        return self._venues[venue], self._venues[venue].markets[symbol]
+
+    async def _run(self):
+        self._loop, self._stopping = asyncio.get_running_loop(), asyncio.Event()
+        options = {"process_request": self._admit, "compression": None, "ping_interval": None, "close_timeout": 0.2}
+        async with serve(self._talk, "127.0.0.1", 0, logger=_QUIET, **options) as server, asyncio.TaskGroup() as tasks:
+            self._tasks, self._socket_port = tasks, server.sockets[0].getsockname()[1]
+            heartbeat = tasks.create_task(self._beat())
+            self._ready.set()
+            await self._stopping.wait()
+            heartbeat.cancel()
+
+    async def _beat(self):
+        context_second = 0
+        while True:
+            await asyncio.sleep(self.heartbeat_s or 0.02)
+            if self.heartbeat_s is None:
+                continue
+            second = int(time.monotonic())
+            for venue in self._venues.values():
+                for market in venue.live_markets() if venue.clients else ():
+                    venue.send_book(market, self.now_ms())
+                    if second != context_second:
+                        venue.send_context(market, self.now_ms())
+            context_second = second
+
+    def _admit(self, socket, request):
+        venue = self._venues.get(_SOCKET_PATHS.get(request.path))
+        status = venue.refusal if venue else 404
+        return socket.respond(status, "Refused.\n") if status else None
+
+    async def _talk(self, socket):
+        venue = self._venues[_SOCKET_PATHS[socket.request.path]]
+        if venue.refusal:
+            return
+        venue.clients[socket] = set()
+        try:
+            venue.on_open(socket)
+            async for frame in socket:
+                venue.received.append(json.loads(frame))
+                if not socket.transport.is_closing():
+                    venue.on_frame(socket, venue.received[-1])
+        except ConnectionClosed:
+            pass
+        finally:
+            del venue.clients[socket]
+
+    @_on_loop
+    def _answer(self, target, body):
+        path, _, query = target.partition("?")
+        venue = self._venues["hyperliquid" if path == "/info" else "bybit"]
+        request = f"{target} {body}".strip()
+        venue.requests.append(request)
+        failure = venue.failure
+        if failure and failure.times > 0 and failure.only in request:
+            failure.times -= 1
+            return failure.status, failure.body
+        return venue.answer(path, query, body)
+
+
+class _RestServer(ThreadingHTTPServer):
+    request_queue_size = 128
+
+    def __init__(self, exchange):
+        super().__init__(("127.0.0.1", 0), _RestHandler)
+        self.exchange = exchange
+
+
+class _RestHandler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self._reply("")
+
+    def do_POST(self):
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0))).decode()
+        self._reply(body if self.headers.get("Content-Type") == "application/json" else "")
+
+    def _reply(self, request_body):
+        status, body = self.server.exchange._answer(self.path, request_body)
+        content = (body if isinstance(body, str) else json.dumps(body)).encode()
+        try:
+            self.send_response(status)
+            self.send_header("Content-Length", str(len(content)))
+            self.end_headers()
+            self.wfile.write(content)
+        except ConnectionError:
+            pass
+
+    def log_message(self, *_):
+        pass
