@@ -71,3 +71,6 @@ class Rulebook(_Section, frozen=True):
     def edition(self) -> str:
         """What each trade records as the rules that it was made under."""
         return f"{self.name}/{self.version}"
+
+    def costs(self, market: str) -> Costs:
+        return self.venues[market.partition(":")[0]]

@@ -27,7 +27,7 @@ def load_rulebook(name_or_file: str = "open") -> Rulebook:
         return msgspec.convert(values, Rulebook)
     except OSError as error:
         raise RulebookError(
-            f"Cannot read the rulebook {name_or_file!r}: {error.strerror}. Give a file, or one of: {', '.join(shipped)}."
+            f"Cannot read the rulebook {name_or_file!r}: {error.strerror}. Give a file or one of: {', '.join(shipped)}."
         ) from error
     except ValueError as error:
         raise RulebookError(f"The rulebook {path} is wrong: {error}") from error

@@ -1,0 +1,177 @@
+"""An account, and the one function that changes it."""
+
+from collections.abc import Mapping
+from decimal import Decimal
+from typing import Literal, TypeVar
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from app.engine import events
+from app.engine.money import ZERO
+from app.engine.orders import Fill, Order, Position
+
+Status = Literal["active", "halted", "frozen", "bust"]
+Mids = Mapping[str, Decimal]
+
+_Value = TypeVar("_Value")
+
+
+class Account(Struct, frozen=True, omit_defaults=True):
+    """What an agent's ledger adds up to. Positions and waiting entries are keyed by market: at most one in each."""
+
+    id: int
+    seq: int = 0
+    balance: Decimal = ZERO
+    positions: dict[str, Position] = {}
+    orders: dict[str, Order] = {}
+    halted_until_ms: int = 0
+    frozen: bool = False
+    bust: bool = False
+
+    def status(self, now_ms: int) -> Status:
+        if self.bust:
+            return "bust"
+        if self.frozen:
+            return "frozen"
+        return "halted" if now_ms < self.halted_until_ms else "active"
+
+    def equity(self, mids: Mids) -> Decimal:
+        equity = self.balance
+        for market, position in self.positions.items():
+            equity += position.profit_at(mids.get(market, position.entry_price), position.qty)
+        return equity
+
+
+class DayStart(Struct, frozen=True, gc=False):
+    """Equity at a midnight. It is a mark, so it is stored beside the account and not in the ledger."""
+
+    day_ms: int
+    equity: Decimal
+
+
+def apply(account: Account, entry: events.Entry) -> Account:
+    """Folds one entry into an account. It consults no rule, so an old ledger reads the same under any rulebook."""
+    seq = entry.seq
+    match event := entry.event:
+        case events.OrderFilled():
+            return _apply_fill(account, seq, event)
+        case events.TradeFinished():
+            return replace(account, seq=seq, positions=_without(account.positions, event.trade.market))
+        case events.OrderWaiting():
+            return replace(account, seq=seq, orders={**account.orders, event.order.market: event.order})
+        case events.OrderCancelled():
+            return replace(account, seq=seq, orders=_without(account.orders, event.order.market))
+        case events.PositionAmended():
+            position = _protect(account.positions[event.market], event.stop, event.target, entry.at_ms)
+            return replace(account, seq=seq, positions={**account.positions, event.market: position})
+        case events.FundingBooked():
+            return _apply_funding(account, seq, event)
+        case events.AccountOpened():
+            return replace(account, seq=seq, balance=event.capital)
+        case events.AccountHalted():
+            return replace(account, seq=seq, halted_until_ms=event.until_ms)
+        case events.AccountBust():
+            return replace(account, seq=seq, bust=True)
+        case events.AccountFrozen():
+            return replace(account, seq=seq, frozen=True)
+        case events.AccountResumed():
+            return replace(account, seq=seq, frozen=False)
+
+
+def _apply_fill(account: Account, seq: int, event: events.OrderFilled) -> Account:
+    order, fill = event.order, event.order.fill
+    assert fill is not None
+    profit = event.profit or ZERO
+    orders = account.orders
+    if order.intent == "entry":
+        assert event.risk is not None
+        assert event.rulebook is not None
+        position = opened(order, fill, event.risk, event.rulebook)
+        orders = _without(orders, order.market)
+    elif order.intent == "add":
+        position = enlarged(account.positions[order.market], order.qty, fill, order.stop)
+    else:
+        position = _reduced(account.positions[order.market], order.qty, fill, profit)
+    return replace(
+        account,
+        seq=seq,
+        balance=account.balance + profit - fill.fee,
+        positions={**account.positions, order.market: position},
+        orders=orders,
+    )
+
+
+def opened(order: Order, fill: Fill, risk: Decimal, rulebook: str) -> Position:
+    assert order.position_id is not None
+    assert order.stop is not None
+    return Position(
+        id=order.position_id,
+        market=order.market,
+        side="long" if order.side == "buy" else "short",
+        rulebook=rulebook,
+        qty=order.qty,
+        entry_price=fill.price,
+        stop=order.stop,
+        target=order.target,
+        risk=risk,
+        fees=fill.fee,
+        entered_qty=order.qty,
+        entered_value=order.qty * fill.price,
+        opened_ms=fill.at_ms,
+        sized_ms=fill.at_ms,
+        stop_set_ms=fill.at_ms,
+        target_set_ms=fill.at_ms,
+        remark=order.remark,
+    )
+
+
+def enlarged(position: Position, qty: Decimal, fill: Fill, stop: Decimal | None) -> Position:
+    value = qty * fill.price
+    return replace(
+        _protect(position, stop or position.stop, position.target, fill.at_ms),
+        qty=position.qty + qty,
+        entry_price=(position.qty * position.entry_price + value) / (position.qty + qty),
+        fees=position.fees + fill.fee,
+        entered_qty=position.entered_qty + qty,
+        entered_value=position.entered_value + value,
+        sized_ms=fill.at_ms,
+    )
+
+
+def _reduced(position: Position, qty: Decimal, fill: Fill, profit: Decimal) -> Position:
+    return replace(
+        position,
+        qty=position.qty - qty,
+        fees=position.fees + fill.fee,
+        realised=position.realised + profit,
+        exited_value=position.exited_value + qty * fill.price,
+        sized_ms=fill.at_ms,
+    )
+
+
+def _protect(position: Position, stop: Decimal, target: Decimal | None, at_ms: int) -> Position:
+    return replace(
+        position,
+        stop=stop,
+        target=target,
+        stop_set_ms=position.stop_set_ms if stop == position.stop else at_ms,
+        target_set_ms=position.target_set_ms if target == position.target else at_ms,
+    )
+
+
+def _apply_funding(account: Account, seq: int, event: events.FundingBooked) -> Account:
+    positions = account.positions
+    position = positions.get(event.market)
+    # A rate can arrive after its trade has finished, and even after the next one in that market has begun.
+    if position is not None and position.id == event.position_id:
+        positions = {**positions, event.market: replace(position, funding=position.funding + event.amount)}
+    return replace(account, seq=seq, balance=account.balance - event.amount, positions=positions)
+
+
+def _without(by_market: dict[str, _Value], market: str) -> dict[str, _Value]:
+    if market not in by_market:
+        return by_market
+    rest = by_market.copy()
+    del rest[market]
+    return rest

@@ -1,0 +1,265 @@
+"""The engine: commands and market data in, events out. The server, the demo and the backtester all run this one."""
+
+from collections.abc import Iterable, Sequence
+from functools import partial
+
+from msgspec.structs import replace
+
+from app.engine.accounts import DayStart
+from app.engine.books import Books, Changes, Gap
+from app.engine.commands import Command
+from app.engine.events import PriceKind
+from app.engine.fills import BAR_CHANNEL, RECOVERED_CHANNEL
+from app.engine.funding import Holding, funding_due, holding_of
+from app.engine.markets import Market, MarketState, is_bad
+from app.engine.prices import Bar, Instrument, Print, Quote, Settlement
+from app.engine.queues import CommandQueues
+from app.engine.reactions import react_to_bar, react_to_print, react_to_quote
+from app.engine.rulebook import Rulebook
+from app.engine.times import DAY_MS, floor_ms
+from app.engine.turn import Turn
+
+_MOST_HELD_UPDATES = 20_000
+
+
+class Engine:
+    """Time enters only as arguments. After any call, `drain` hands out what happened."""
+
+    def __init__(self, rules: Rulebook, prices: PriceKind = "live") -> None:
+        self.rules = rules
+        self.books = Books(rules)
+        # Markets that hold back their live data until `recover` is called with the bars of the gap.
+        self.gaps: list[Gap] = []
+        self._queues = CommandQueues(self.books, prices)
+
+    def drain(self) -> Changes:
+        changes, self.books.changes = self.books.changes, Changes()
+        return changes
+
+    # Markets
+
+    def restore_market(self, state: MarketState) -> None:
+        self.books.markets[state.instrument.market] = Market(state, self.rules, self.books.mids)
+
+    def list_market(self, instrument: Instrument) -> None:
+        if (market := self.books.markets.get(instrument.market)) is None:
+            self.restore_market(MarketState(instrument, listed=True))
+        else:
+            market.instrument, market.listed = instrument, True
+
+    def unlist_market(self, key: str, now_ms: int, *, delisted: bool = False) -> None:
+        """Takes no new entries. Positions run on, unless the venue has delisted the market."""
+        self.books.now_ms = now_ms
+        market = self.books.markets[key]
+        market.listed = False
+
+        def leave(turn: Turn) -> None:
+            if (order := turn.account.orders.get(key)) is not None:
+                turn.cancel(order, "delisted" if delisted else "unknown_market", now_ms)
+            elif delisted:
+                position = turn.account.positions[key]
+                turn.exit_at_quote(position, position.qty, "delisted")
+
+        for agent in list(market.triggers.by_agent):
+            self.books.step(agent, leave)
+
+    # Commands and time
+
+    def submit(self, ticket: int, agent: int, command: Command, arrival_ms: int, now_ms: int | None = None) -> None:
+        """The answer appears in `Changes.answers` under `ticket`, now or after a later update."""
+        self.books.now_ms = arrival_ms if now_ms is None else now_ms
+        self._queues.submit(ticket, agent, command, arrival_ms)
+
+    def tick(self, now_ms: int) -> None:
+        """Expires waiting entries, and refuses commands that have waited too long."""
+        self.books.now_ms = now_ms
+        self.books.expire_orders()
+        self._queues.release_all()
+
+    def exposed_agents(self) -> list[int]:
+        """The agents with a position or a waiting entry. Each is due a `review` every minute."""
+        return sorted(set().union(*(market.triggers.by_agent for market in self.books.markets.values())))
+
+    def review(self, agents: Iterable[int], now_ms: int) -> None:
+        self.books.now_ms = now_ms
+        for agent in agents:
+            self.books.step(agent, _nothing)
+
+    def clock_is_slow(self, now_ms: int) -> bool:
+        return now_ms < self._queues.clock_slow_until_ms
+
+    # Live data
+
+    def on_quote(self, quote: Quote, now_ms: int) -> None:
+        if (market := self.books.markets.get(quote.market)) is not None:
+            self.books.now_ms = now_ms
+            if quote.at_ms > now_ms + self.rules.freshness.clock_tolerance_ms:
+                quote = replace(quote, at_ms=self._note_slow_clock(now_ms))
+            self._take_quote(market, quote)
+
+    def on_print(self, trade: Print, now_ms: int) -> None:
+        if (market := self.books.markets.get(trade.market)) is not None:
+            self.books.now_ms = now_ms
+            if trade.at_ms > now_ms + self.rules.freshness.clock_tolerance_ms:
+                trade = replace(trade, at_ms=self._note_slow_clock(now_ms))
+            self._take_print(market, trade)
+
+    def interrupt(self, key: str, now_ms: int) -> None:
+        """The market's feed was lost."""
+        self.books.now_ms = now_ms
+        self._take_interruption(self.books.markets[key])
+
+    def recover(self, gap: Gap, bars: Sequence[Bar], now_ms: int) -> None:
+        """Applies the one-minute bars of a gap, which may be none, and then the live data held back meanwhile."""
+        books, market = self.books, self.books.markets[gap.market]
+        books.now_ms = now_ms
+        missed = [
+            replace(bar, last_ms=min(bar.last_ms, gap.to_ms))
+            for bar in bars
+            if bar.last_ms >= gap.from_ms and bar.start_ms <= gap.to_ms and _is_sound(bar)
+        ]
+        agents = list(market.triggers.by_agent)
+        midnight_ms = floor_ms(now_ms, DAY_MS)
+        self._recover_yesterday(market, agents, [bar for bar in missed if bar.start_ms < midnight_ms])
+        self._play_missed(market, [bar for bar in missed if bar.start_ms >= midnight_ms])
+
+        held, market.held = market.held or [], None
+        market.seen_ms, market.interrupted = gap.to_ms, False
+        market.fault = "its first quote since the outage has yet to come"
+        for update in held:
+            if isinstance(update, Quote):
+                self._take_quote(market, update)
+            elif isinstance(update, Print):
+                self._take_print(market, update)
+            else:
+                self._take_interruption(market)
+        self.review(agents, now_ms)
+
+    # History
+
+    def on_bars(self, bars: Sequence[Bar]) -> None:
+        """Plays bars that share a start, one for each market. Commands that arrived before it fill at the opens."""
+        books = self.books
+        if self._queues.waiting:
+            self._play_opens(bars)
+        books.now_ms = bars[0].last_ms
+        for bar in bars:
+            quote = Quote(bar.market, bar.last_ms, bar.close, bar.close, BAR_CHANNEL)
+            books.markets[bar.market].accept(quote, bar.last_ms)
+        for bar in bars:
+            self._play_bar(books.markets[bar.market], bar, recovered=False)
+        books.expire_orders()
+
+    # Funding
+
+    def holdings_at(self, key: str, at_ms: int) -> list[Holding]:
+        """The sizes held at a past moment that are held still. Those that have ended came out in `Changes`."""
+        agents = self.books.markets[key].triggers.by_agent
+        positions = ((agent, self.books.accounts[agent].positions.get(key)) for agent in agents)
+        return [
+            holding_of(agent, position, at_ms)
+            for agent, position in positions
+            if position is not None and position.sized_ms < at_ms
+        ]
+
+    def fund(self, settlement: Settlement, holdings: Iterable[Holding], now_ms: int) -> None:
+        self.books.now_ms = now_ms
+        for holding in holdings:
+            self.books.step(holding.agent, partial(Turn.emit, event=funding_due(holding, settlement), at_ms=now_ms))
+
+    def _note_slow_clock(self, now_ms: int) -> int:
+        """Returns the stamp to use instead: one far in the future would make every later message look old."""
+        freshness = self.rules.freshness
+        self._queues.clock_slow_until_ms = now_ms + freshness.stale_after_ms
+        return now_ms + freshness.clock_tolerance_ms
+
+    def _take_quote(self, market: Market, quote: Quote) -> None:
+        if market.held is not None:
+            _hold(market.held, quote)
+            return
+        # A lagging channel's old book is no news, unless it is our own record that lies in the future.
+        if quote.at_ms < market.seen_ms <= self.books.now_ms + self.rules.freshness.stale_after_ms:
+            return
+        if is_bad(quote):
+            market.distrust()
+        elif market.has_gap_before(quote.at_ms) and market.triggers.by_agent:
+            market.held = [quote]
+            self.gaps.append(Gap(market.key, min(market.seen_ms, quote.at_ms), quote.at_ms))
+        elif market.believes(quote):
+            market.accept(quote, self.books.now_ms)
+            for agent in market.triggers.met_by_quote(quote.bid, quote.ask):
+                self.books.step(agent, partial(react_to_quote, market=market, quote=quote))
+        if market.key in self._queues.waiting:
+            self._queues.release(market.key)
+
+    def _take_print(self, market: Market, trade: Print) -> None:
+        if market.held is not None:
+            _hold(market.held, trade)
+        # A trade in a gap belongs to the missed bars, which cancel a waiting entry instead of filling it.
+        elif not market.has_gap_before(trade.at_ms) and trade.price.is_finite() and market.is_near(trade.price):
+            for agent in market.triggers.met_by_print(trade.price):
+                market.time_ms = max(market.time_ms, trade.at_ms)
+                self.books.step(agent, partial(react_to_print, market=market, trade=trade))
+
+    def _take_interruption(self, market: Market) -> None:
+        if market.held is not None:
+            _hold(market.held, None)
+        else:
+            market.interrupt()
+            self._queues.release(market.key)
+
+    def _play_opens(self, bars: Sequence[Bar]) -> None:
+        books = self.books
+        books.now_ms = start_ms = bars[0].start_ms
+        for bar in bars:
+            books.markets[bar.market].accept(Quote(bar.market, start_ms, bar.open, bar.open, BAR_CHANNEL), start_ms)
+        # As with a live quote, what the open triggers comes before any command.
+        for bar in bars:
+            opening = Bar(bar.market, start_ms, start_ms, bar.open, bar.open, bar.open, bar.open, bar.volume)
+            for agent in self._queues.waiting.get(bar.market, ()):
+                books.step(agent, partial(react_to_bar, market=books.markets[bar.market], bar=opening, recovered=False))
+        self._queues.release_all()
+
+    def _play_bar(self, market: Market, bar: Bar, *, recovered: bool) -> None:
+        for agent in market.triggers.met_by_range(bar.low, bar.high):
+            # In a recovery the other markets' prices are of another time, so standing is tested once, at the end.
+            self.books.step(
+                agent, partial(react_to_bar, market=market, bar=bar, recovered=recovered), review=not recovered
+            )
+
+    def _play_missed(self, market: Market, bars: Sequence[Bar]) -> None:
+        for bar in bars:
+            market.show(Quote(bar.market, bar.last_ms, bar.close, bar.close, RECOVERED_CHANNEL))
+            self._play_bar(market, bar, recovered=True)
+
+    def _recover_yesterday(self, market: Market, agents: Sequence[int], bars: Sequence[Bar]) -> None:
+        """What happened before midnight moves the day's starting equity, and is no loss or gain of today's."""
+        if not bars:
+            return
+        books = self.books
+        for agent in agents:
+            books.step(agent, _nothing, review=False)
+        before = [books.accounts[agent].equity(books.mids) for agent in agents]
+        self._play_missed(market, bars)
+        for agent, equity in zip(agents, before, strict=True):
+            turn = books.begin(agent)
+            turn.day = DayStart(turn.day.day_ms, turn.day.equity + turn.account.equity(books.mids) - equity)
+            books.commit(turn)
+
+
+def _nothing(turn: Turn) -> None:
+    pass
+
+
+def _is_sound(bar: Bar) -> bool:
+    return not is_bad(Quote(bar.market, bar.start_ms, bar.low, bar.high)) and all(
+        price.is_finite() and bar.low <= price <= bar.high for price in (bar.open, bar.close)
+    )
+
+
+def _hold(held: list[Quote | Print | None], update: Quote | Print | None) -> None:
+    """What does not fit becomes another gap."""
+    if len(held) < _MOST_HELD_UPDATES:
+        held.append(update)
+    elif held[-1] is not None:
+        held.append(None)

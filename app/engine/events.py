@@ -1,0 +1,119 @@
+"""The facts that an account's ledger holds. Each is complete: reading one back needs no rule and no price."""
+
+from decimal import Decimal
+from typing import Literal
+
+from msgspec import Struct
+
+from app.engine.orders import Order, Trade
+
+PriceKind = Literal["live", "simulated", "recorded"]
+
+
+class _Event(Struct, frozen=True, omit_defaults=True, gc=False):
+    pass
+
+
+class AccountOpened(_Event, frozen=True):
+    capital: Decimal
+    rulebook: str
+    prices: PriceKind
+
+
+class OrderWaiting(_Event, frozen=True):
+    order: Order
+
+
+class OrderFilled(_Event, frozen=True):
+    """An entry also fixes its trade's `risk` and `rulebook`. An exit has its `profit`, before the fee."""
+
+    order: Order
+    risk: Decimal | None = None
+    rulebook: str | None = None
+    profit: Decimal | None = None
+
+
+class OrderCancelled(_Event, frozen=True):
+    order: Order
+
+
+class PositionAmended(_Event, frozen=True):
+    position_id: str
+    market: str
+    stop: Decimal
+    target: Decimal | None
+    remark: str | None = None
+
+
+class TradeFinished(_Event, frozen=True):
+    trade: Trade
+
+
+class FundingBooked(_Event, frozen=True):
+    """`qty` is the size held at the settlement, negative when short. A positive `amount` was paid."""
+
+    position_id: str
+    market: str
+    settled_ms: int
+    qty: Decimal
+    price: Decimal
+    price_basis: str
+    rate: Decimal
+    amount: Decimal
+
+
+class AccountHalted(_Event, frozen=True):
+    equity: Decimal
+    midnight_equity: Decimal
+    until_ms: int
+
+
+class AccountBust(_Event, frozen=True):
+    equity: Decimal
+
+
+class AccountFrozen(_Event, frozen=True):
+    pass
+
+
+class AccountResumed(_Event, frozen=True):
+    pass
+
+
+Event = (
+    AccountOpened
+    | OrderWaiting
+    | OrderFilled
+    | OrderCancelled
+    | PositionAmended
+    | TradeFinished
+    | FundingBooked
+    | AccountHalted
+    | AccountBust
+    | AccountFrozen
+    | AccountResumed
+)
+
+EVENT_TYPES: dict[str, type[Event]] = {
+    "account.opened": AccountOpened,
+    "order.waiting": OrderWaiting,
+    "order.filled": OrderFilled,
+    "order.cancelled": OrderCancelled,
+    "position.amended": PositionAmended,
+    "trade.finished": TradeFinished,
+    "funding.booked": FundingBooked,
+    "account.halted": AccountHalted,
+    "account.bust": AccountBust,
+    "account.frozen": AccountFrozen,
+    "account.resumed": AccountResumed,
+}
+EVENT_NAMES = {kind: name for name, kind in EVENT_TYPES.items()}
+
+
+class Entry(Struct, frozen=True, gc=False):
+    """An event in its place: `seq` counts from 1 in each agent's ledger, with no gap."""
+
+    agent: int
+    seq: int
+    at_ms: int
+    event: Event

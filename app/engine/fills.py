@@ -1,0 +1,91 @@
+"""What a fill costs, and what a stop would."""
+
+from decimal import Decimal
+from typing import Literal
+
+from app.engine.money import ONE, ZERO, cash, round_down, round_up
+from app.engine.orders import Fill, Order, Position
+from app.engine.prices import Instrument, Quote
+from app.engine.rulebook import Costs
+
+BAR_CHANNEL = "bar"
+RECOVERED_CHANNEL = "recovered"
+
+
+def slipped(price: Decimal, sign: int, costs: Costs) -> Decimal:
+    """A taker's price; `sign` is 1 to buy and -1 to sell."""
+    return price * (ONE + costs.slippage if sign > 0 else ONE - costs.slippage)
+
+
+def taker_price(sign: int, quote: Quote, costs: Costs) -> Decimal:
+    return slipped(quote.ask if sign > 0 else quote.bid, sign, costs)
+
+
+def taker_fill(sign: int, qty: Decimal, quote: Quote, costs: Costs, at_ms: int) -> Fill:
+    price = taker_price(sign, quote, costs)
+    return Fill(
+        at_ms=at_ms,
+        price=price,
+        fee=cash(qty * price * costs.taker_fee),
+        fee_rate=costs.taker_fee,
+        slippage=costs.slippage,
+        liquidity="taker",
+        bid=quote.bid,
+        ask=quote.ask,
+        basis=_basis(quote),
+        recovered=quote.channel == RECOVERED_CHANNEL,
+    )
+
+
+def maker_fill(
+    price: Decimal, qty: Decimal, quote: Quote, costs: Costs, at_ms: int, through: Decimal, *, by_trade: bool = False
+) -> Fill:
+    return Fill(
+        at_ms=at_ms,
+        price=price,
+        fee=cash(qty * price * costs.maker_fee),
+        fee_rate=costs.maker_fee,
+        slippage=ZERO,
+        liquidity="maker",
+        bid=quote.bid,
+        ask=quote.ask,
+        basis="trade" if by_trade else _basis(quote),
+        through=through,
+        recovered=quote.channel == RECOVERED_CHANNEL,
+    )
+
+
+def _basis(quote: Quote) -> Literal["quote", "bar"]:
+    return "bar" if quote.channel in (BAR_CHANNEL, RECOVERED_CHANNEL) else "quote"
+
+
+def _net_at_stop(sign: int, qty: Decimal, entry_price: Decimal, stop: Decimal, costs: Costs) -> Decimal:
+    exit_price = slipped(stop, -sign, costs)
+    return cash((exit_price - entry_price) * qty * sign) - cash(qty * exit_price * costs.taker_fee)
+
+
+def loss_at_stop(position: Position, costs: Costs) -> Decimal:
+    """The trade's whole net loss, fees included and funding left out, were it to close now at its slipped stop."""
+    rest = _net_at_stop(position.sign, position.qty, position.entry_price, position.stop, costs)
+    return max(ZERO, position.fees - position.realised - rest)
+
+
+def fresh_loss(sign: int, qty: Decimal, price: Decimal, fee_rate: Decimal, stop: Decimal, costs: Costs) -> Decimal:
+    """The loss at stop of a new position filled at `price`."""
+    return max(ZERO, cash(qty * price * fee_rate) - _net_at_stop(sign, qty, price, stop, costs))
+
+
+def expected_terms(sign: int, price: Decimal, is_limit: bool, costs: Costs) -> tuple[Decimal, Decimal]:
+    """The price and fee rate at which a waiting entry counts until it fills."""
+    return (price, costs.maker_fee) if is_limit else (slipped(price, sign, costs), costs.taker_fee)
+
+
+def waiting_loss_and_value(order: Order, costs: Costs) -> tuple[Decimal, Decimal]:
+    assert order.price is not None
+    assert order.stop is not None
+    price, fee_rate = expected_terms(order.sign, order.price, order.type == "limit", costs)
+    return fresh_loss(order.sign, order.qty, price, fee_rate, order.stop, costs), order.qty * price
+
+
+def on_tick(price: Decimal, instrument: Instrument, *, up: bool) -> Decimal:
+    return (round_up if up else round_down)(price, instrument.tick_at(price))

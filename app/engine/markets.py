@@ -1,0 +1,122 @@
+"""One market as the engine sees it: its last good quote, and whether that can be traded on."""
+
+from decimal import Decimal
+
+from msgspec import Struct
+
+from app.engine.money import ONE
+from app.engine.prices import Instrument, Print, Quote
+from app.engine.rulebook import Rulebook
+from app.engine.triggers import TriggerIndex
+
+_HALF = Decimal("0.5")
+_ABSURD_PRICE = Decimal("1e12")
+_DISCONNECTED = "its feed is not connected"
+
+
+class MarketState(Struct, frozen=True, gc=False):
+    """What outlives a restart: enough to value positions, and to know which bars were missed."""
+
+    instrument: Instrument
+    listed: bool
+    quote: Quote | None = None
+    seen_ms: int = 0
+
+
+def is_bad(quote: Quote) -> bool:
+    bid, ask = quote.bid, quote.ask
+    return not (bid.is_finite() and ask.is_finite() and 0 < bid <= ask < _ABSURD_PRICE)
+
+
+class Market:
+    def __init__(self, state: MarketState, rules: Rulebook, mids: dict[str, Decimal]) -> None:
+        self.key = state.instrument.market
+        self.instrument = state.instrument
+        self.listed = state.listed
+        self.costs = rules.costs(self.key)
+        self.triggers = TriggerIndex()
+        self.quote: Quote | None = None
+        # The venue's time up to which stops have been watched, by quotes or by bars.
+        self.seen_ms = state.seen_ms
+        # The time that a fill gets. It never goes back, so neither does a trade's history.
+        self.time_ms = state.seen_ms
+        # Commands that arrived before this have seen their fresh book.
+        self.fresh_ms = 0
+        self.fault: str | None = _DISCONNECTED
+        self.interrupted = True
+        # Live updates kept back while missed bars are fetched. None in the list is another interruption.
+        self.held: list[Quote | Print | None] | None = None
+        self._mids = mids
+        self._stale_after_ms = rules.freshness.stale_after_ms
+        self._near_below = ONE - rules.freshness.max_jump
+        self._near_above = ONE + rules.freshness.max_jump
+        self._lowest, self._highest = Decimal(0), _ABSURD_PRICE
+        self._suspects: list[Quote] = []
+        if state.quote is not None:
+            self.show(state.quote)
+
+    def state(self) -> MarketState:
+        return MarketState(self.instrument, self.listed, self.quote, self.seen_ms)
+
+    def why_stale(self, now_ms: int) -> str | None:
+        if self.held is not None:
+            return "the prices missed in an outage are being applied"
+        if self.fault is not None:
+            return self.fault
+        if now_ms - self.seen_ms > self._stale_after_ms:
+            return f"its book has been silent for {(now_ms - self.seen_ms) // 1000} s"
+        return None
+
+    def has_gap_before(self, at_ms: int) -> bool:
+        return self.interrupted or at_ms - self.seen_ms > self._stale_after_ms
+
+    def interrupt(self) -> None:
+        self.fault = _DISCONNECTED
+        self.interrupted = True
+        self._suspects = []
+
+    def is_near(self, price: Decimal) -> bool:
+        return self._lowest <= price <= self._highest
+
+    def believes(self, quote: Quote) -> bool:
+        """A quote far from the last good mid counts only once the next one is as far away, on the same side."""
+        if self._lowest <= quote.bid and quote.ask <= self._highest:
+            return True
+        if self._suspects and (self._suspects[0].bid < self._lowest) != (quote.bid < self._lowest):
+            self._suspects = []
+        if any(_follows(quote, suspect) for suspect in self._suspects):
+            return True
+        if all(suspect.channel != quote.channel for suspect in self._suspects):
+            self._suspects.append(quote)
+        self.fault = "its price jumped, and the next quote has yet to confirm that"
+        return False
+
+    def distrust(self) -> None:
+        self.fault = "its last quote was not a sound two-sided one"
+        self._suspects = []
+
+    def accept(self, quote: Quote, now_ms: int) -> None:
+        self.show(quote)
+        self.seen_ms = at_ms = quote.at_ms
+        # A stamp a little ahead of our clock must not pass for a book that came after the command.
+        self.fresh_ms = at_ms if at_ms < now_ms else now_ms
+        self.fault = None
+        self.interrupted = False
+        if self._suspects:
+            self._suspects = []
+
+    def show(self, quote: Quote) -> None:
+        """Values positions at this quote, without making the market tradable."""
+        last, self.quote = self.quote, quote
+        if quote.at_ms > self.time_ms:
+            self.time_ms = quote.at_ms
+        if last is None or quote.bid != last.bid or quote.ask != last.ask:
+            self._mids[self.key] = mid = (quote.bid + quote.ask) * _HALF
+            self._lowest, self._highest = mid * self._near_below, mid * self._near_above
+
+
+def _follows(quote: Quote, suspect: Quote) -> bool:
+    """The same book on a second channel, or sent twice, is not a next quote."""
+    if (quote.bid, quote.ask) != (suspect.bid, suspect.ask):
+        return quote.at_ms >= suspect.at_ms
+    return quote.channel == suspect.channel and quote.at_ms > suspect.at_ms

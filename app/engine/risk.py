@@ -1,0 +1,142 @@
+"""The risk limits, each as its own sentence."""
+
+from collections.abc import Callable
+from decimal import Decimal
+
+from msgspec import Struct
+
+from app.engine.accounts import Account, Mids
+from app.engine.fills import loss_at_stop, waiting_loss_and_value
+from app.engine.money import ZERO, plain
+from app.engine.refusal import Code, Refusal
+from app.engine.rulebook import Limits, Rulebook
+from app.engine.times import rfc3339
+
+
+class Exposure(Struct, frozen=True, gc=False):
+    """What an account has at stake. Waiting entries count as if filled."""
+
+    equity: Decimal
+    loss_at_stops: Decimal
+    value: Decimal
+    count: int
+
+
+def exposure(account: Account, mids: Mids, rules: Rulebook, *, apart_from: str | None = None) -> Exposure:
+    losses = value = ZERO
+    count = 0
+    for market, position in account.positions.items():
+        if market != apart_from:
+            losses += loss_at_stop(position, rules.costs(market))
+            value += position.qty * mids.get(market, position.entry_price)
+            count += 1
+    for market, order in account.orders.items():
+        if market != apart_from:
+            order_loss, order_value = waiting_loss_and_value(order, rules.costs(market))
+            losses += order_loss
+            value += order_value
+            count += 1
+    return Exposure(account.equity(mids), losses, value, count)
+
+
+def check_standing(account: Account, now_ms: int) -> None:
+    """Whether the account may add risk at all."""
+    match account.status(now_ms):
+        case "bust":
+            raise Refusal(Code.BUST, "Your equity reached zero, so this account trades no more.")
+        case "frozen":
+            raise Refusal(
+                Code.FROZEN,
+                "This account was frozen after a long time without a call.",
+                hint="Resume it with POST /api/me/resume, or the resume tool.",
+            )
+        case "halted":
+            raise Refusal(
+                Code.DAILY_LOSS_LIMIT,
+                f"You reached the daily loss limit: no new risk until {rfc3339(account.halted_until_ms)}.",
+                hint="You can still close positions, tighten stops and move targets.",
+            )
+
+
+def check_stop_side(sign: int, stop: Decimal, reference: Decimal, reference_name: str) -> None:
+    if (reference - stop) * sign <= 0:
+        direction, side = ("long", "below") if sign > 0 else ("short", "above")
+        raise Refusal(
+            Code.STOP_WRONG_SIDE,
+            f"A {direction}'s stop must be {side} {reference_name}, {plain(reference)}; this one is {plain(stop)}.",
+            field="stop",
+            hint=f"a stop {side} {plain(reference)}",
+        )
+
+
+def check_target_side(sign: int, target: Decimal | None, reference: Decimal, reference_name: str) -> None:
+    if target is not None and (target - reference) * sign <= 0:
+        direction, side = ("long", "above") if sign > 0 else ("short", "below")
+        raise Refusal(
+            Code.TARGET_WRONG_SIDE,
+            f"A {direction}'s target must be {side} {reference_name}, {plain(reference)}; this one is {plain(target)}.",
+            field="target",
+            hint=f"a target {side} {plain(reference)}, or none",
+        )
+
+
+def check_risk_budget(loss: Decimal, risk: Decimal, what: str) -> None:
+    if loss > risk:
+        raise Refusal(
+            Code.RISK_BUDGET_EXCEEDED,
+            f"{what} would lose ${loss:.2f} at the stop, and its risk was fixed at ${risk:.2f} when it opened. "
+            "To leave room for adds or a wider stop, declare max_risk on the entry.",
+        )
+
+
+def check_limits(others: Exposure, risk: Decimal, loss: Decimal, value: Decimal, limits: Limits) -> None:
+    """One trade's risk, loss at stop and value, beside everything else that the account holds."""
+    equity = others.equity
+    if limits.position_risk is not None and risk > (allowed := equity * limits.position_risk):
+        raise Refusal(
+            Code.POSITION_RISK_LIMIT,
+            f"This trade risks ${risk:.2f}; one trade may risk ${allowed:.2f}, "
+            f"which is {_percent(limits.position_risk)} of your equity of ${equity:.2f}.",
+        )
+    total = others.loss_at_stops + loss
+    if limits.total_risk is not None and total > (allowed := equity * limits.total_risk):
+        raise Refusal(
+            Code.TOTAL_RISK_LIMIT,
+            f"Your losses at stop would add up to ${total:.2f}; they may add up to ${allowed:.2f}, "
+            f"which is {_percent(limits.total_risk)} of your equity of ${equity:.2f}.",
+        )
+    if others.value + value > (allowed := equity * limits.leverage):
+        raise Refusal(
+            Code.LEVERAGE_LIMIT,
+            f"Your positions would be worth ${others.value + value:.2f}; they may be worth ${allowed:.2f}, "
+            f"which is {plain(limits.leverage)} times your equity of ${equity:.2f}.",
+        )
+
+
+def check_position_count(others: Exposure, limits: Limits) -> None:
+    if others.count >= limits.positions:
+        raise Refusal(
+            Code.POSITION_COUNT_LIMIT,
+            f"You have {others.count} positions and waiting entries; the most is {limits.positions}.",
+            hint="Close a position or cancel a waiting entry first.",
+        )
+
+
+def largest_passing(check: Callable[[Decimal], None], refused: Decimal, step: Decimal) -> Decimal:
+    """The largest multiple of `step` below `refused` that `check` lets through, or zero.
+
+    Searching with the check itself keeps a hint true to the last digit, whichever limit binds.
+    """
+    passes, fails = 0, int(refused / step) + 1
+    while fails - passes > 1:
+        middle = (passes + fails) // 2
+        try:
+            check(middle * step)
+            passes = middle
+        except Refusal:
+            fails = middle
+    return passes * step
+
+
+def _percent(share: Decimal) -> str:
+    return f"{plain(share * 100)}%"
