@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from app.engine.money import ONE, plain
+from app.engine.money import plain
 from app.engine.prices import Bar, Instrument, Settlement
 from app.engine.times import MINUTE_MS, SECOND_MS, floor_ms, rfc3339
 from app.market.history import History
@@ -133,8 +133,8 @@ def _read_bars(path: Path, venue: str, symbol: str) -> Series:
     if not ticks.all():
         line = rows[int(ticks.min(axis=1).argmin())].line
         raise fault(path, line, f"the price is too small beside the file's highest, {prices.max():g}.")
-    step = ONE.scaleb(math.floor(math.log10(_DEAREST_STEP / prices[0, 0])))
-    instrument = Instrument(venue, symbol, ONE.scaleb(-places), step, step, _MIN_NOTIONAL)
+    step = Decimal(10) ** math.floor(math.log10(_DEAREST_STEP / prices[0, 0]))
+    instrument = Instrument(venue, symbol, Decimal(10) ** -places, step, step, _MIN_NOTIONAL)
     return Series(instrument, starts, ticks, values[:, 4].copy())
 
 

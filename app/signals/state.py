@@ -11,6 +11,8 @@ from app.signals.single import volatility
 State = Literal["NO_TRADE", "BEAR_VOLATILE", "BEAR_NORMAL", "BULL_VOLATILE", "BULL_CALM", "BULL_NORMAL"]
 
 TREND_BARS = 200
+# Every ATR that those bars give. A short mean rises with the panic, and would call March 2020 fit to trade.
+_ATR_MEAN_BARS = TREND_BARS - STANDARD.atr
 _NO_TRADE_ATR_RATIO = 2
 
 
@@ -19,7 +21,7 @@ class StateSeries:
 
     def __init__(self, spy: Columns) -> None:
         ranges = atr(spy, STANDARD.atr)
-        self.atr_ratio = ratio(ranges, mean(ranges, STANDARD.atr_mean))
+        self.atr_ratio = ratio(ranges, mean(ranges, _ATR_MEAN_BARS))
         self.mean = mean(spy.close, TREND_BARS)
         self._close = spy.close
 

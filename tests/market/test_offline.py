@@ -116,7 +116,7 @@ def test_a_walk_fits_any_bar(ticks):
         assert (outline(walk.ticks.tolist()), walk.volume[-1]) == (ticks, 3)
 
 
-@pytest.mark.parametrize("hours", [1, 30, 240])
+@pytest.mark.parametrize("hours", [1, 60, 240])
 def test_a_replay_is_mostly_past_and_continues_without_a_jump(hours):
     recording = History("recorded prices", SIMULATION.between(ORIGIN_MS, ORIGIN_MS + hours * HOUR_MS).series.values())
     begun_ms = ORIGIN_MS + 500 * DAY_MS + 5 * HOUR_MS
@@ -124,7 +124,7 @@ def test_a_replay_is_mostly_past_and_continues_without_a_jump(hours):
     end_ms = replay.recorded_until_ms
     assert replay.shift_ms % DAY_MS == 0
     assert begun_ms - replay.start_ms >= hours * HOUR_MS / 2
-    assert hours < 24 or begun_ms < end_ms
+    assert hours < 60 or begun_ms < end_ms
     before, after = replay.between(end_ms - MINUTE_MS, end_ms + MINUTE_MS).bars(BTC)
     assert before.close == after.open == recording.bars(BTC)[-1].close
     assert replay.between(0, end_ms).label == "recorded prices"

@@ -126,7 +126,7 @@ def test_a_bad_period_is_named(setting):
 def test_the_market_state_on_spy(shared):
     spy = recorded(shared / "market/spy_2020_2021/SPY_1h.csv.gz")
     ranges = talib.ATR(spy.high, spy.low, spy.close, 14)
-    ratio, average = ranges / talib.SMA(ranges, 50), talib.SMA(spy.close, 200)
+    ratio, average = ranges / talib.SMA(ranges, 186), talib.SMA(spy.close, 200)
     bear = spy.close < average
     expected = np.select(
         [np.isnan(average), ratio > 2, bear & (ratio > 1.3), bear, ratio > 1.3, ratio < 0.7],
@@ -136,6 +136,7 @@ def test_the_market_state_on_spy(shared):
     series = StateSeries(spy)
     states = pd.Series([series.at(index) for index in range(len(spy))], pd.to_datetime(spy.start_ms, unit="ms"))
     assert states.fillna("").tolist() == [state or "" for state in expected]
-    assert "NO_TRADE" in set(states["2020-02-24":"2020-02-28"])
-    assert set(states["2020-03-02":"2020-03-23"]) == {"BEAR_VOLATILE", "BEAR_NORMAL"}
+    for circuit_breaker_day in ("2020-03-09", "2020-03-12", "2020-03-16", "2020-03-18"):
+        assert "NO_TRADE" in set(states[circuit_breaker_day:circuit_breaker_day])
+    assert set(states["2020-03-02":"2020-03-23"]) == {"NO_TRADE", "BEAR_VOLATILE"}
     assert all(state.startswith("BULL") for state in states["2020-08-01":"2020-08-31"])
