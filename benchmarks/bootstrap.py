@@ -1,10 +1,14 @@
 """The league's bootstrap against one scipy.stats.bootstrap per agent. Run: python -m benchmarks.bootstrap"""
 
+import os
 import sys
 import time
 
+# One core for each side. numpy reads this as it loads, and its idle threads would count as processor time.
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
 import numpy as np
-from scipy import stats
+from scipy import stats  # type: ignore[import-untyped]
 
 from app.engine.rulebook import Scoring
 from app.rulebooks import load_rulebook
@@ -39,7 +43,7 @@ def main() -> int:
     random = np.random.default_rng(0)
     agents = [random_agent(random) for _ in range(AGENTS)]
 
-    # Processor time of all threads, so that neither a busy machine nor more cores sway the ratio.
+    # Processor time, so that a busy machine does not sway the ratio.
     started_s = time.process_time()
     found = ranges(agents, rules)
     league_s = time.process_time() - started_s

@@ -18,7 +18,7 @@ from app.scoring.trades import MILLION, Trade
 # Floats add and multiply whole numbers below 2**53 without error, in whatever order BLAS takes them.
 _EXACT_BITS = 53
 _CELLS_AT_ONCE = 1 << 19
-_AGENTS_AT_ONCE = 64
+_AGENTS_AT_ONCE = 128
 
 
 class Days(Struct, frozen=True):
