@@ -55,6 +55,7 @@ class _Frame(Struct, gc=False):
     type: str = ""
     ts: int = 0
     data: _Row | list[_Row] | None = None
+    op: str | None = None
     success: bool | None = None
     ret_msg: str | None = None
     req_id: str | int | None = None
@@ -73,6 +74,7 @@ class _Market:
         self.marks.interrupt()
         self.book_ms = 0
         self.book_bid = self.book_ask = self.ticker_bid = self.ticker_ask = ZERO
+        self.mark: Number = None
         self.rate: Number = None
         self.next_funding_ms: int | None = None
 
@@ -90,12 +92,10 @@ class _Market:
         at_ms = frame.ts
         if frame.type == "snapshot":
             self.ticker_bid = self.ticker_ask = ZERO
-            self.rate = self.next_funding_ms = None
-            self.marks.record(at_ms, None)
-        if row.markPrice is UNSET:
-            self.marks.hear(at_ms)
-        else:
-            self.marks.record(at_ms, row.markPrice)
+            self.mark = self.rate = self.next_funding_ms = None
+        if row.markPrice is not UNSET:
+            self.mark = row.markPrice
+        self.marks.record(at_ms, self.mark)
         if row.fundingRate is not UNSET:
             self.rate = row.fundingRate
         if row.nextFundingTime is not UNSET:
@@ -171,7 +171,7 @@ class BybitFrames:
             return
         handle = self._routes.get(message.topic)
         if handle is None:
-            if message.success is not None:
+            if message.op == "subscribe":
                 self._on_reply(message)
         elif message.ts > 0:
             if isinstance(message.data, _Row):
@@ -213,8 +213,9 @@ class BybitFrames:
         return _request("subscribe", topics, request_id)
 
     def _on_reply(self, reply: _Frame) -> None:
-        topics = self._unanswered.pop(str(reply.req_id), None)
-        if topics is None or reply.success:
+        # Replies come in order, so one that names no request answers the oldest.
+        topics = self._unanswered.pop(str(reply.req_id or next(iter(self._unanswered), "")), None)
+        if topics is None or reply.success is not False:
             return
         if len(topics) > 1:
             # One bad or repeated topic can sink the whole request, so each is now asked for alone.

@@ -75,7 +75,7 @@ class _Funding(Struct, rename="camel"):
 def _check(answer: Answer) -> None:
     if answer.status == 403:
         raise Blocked(FORBIDDEN)
-    if answer.body.strip() == b"null":
+    if answer.status in (200, 500) and answer.body.strip() == b"null":
         raise SourceError(f"Hyperliquid does not know that coin (HTTP {answer.status} with no content).")
 
 

@@ -49,8 +49,8 @@ class _Row(Struct, gc=False):
 
     coin: str = ""
     time: int = 0
-    bbo: tuple[_Level | None, _Level | None] | None = None
-    levels: tuple[list[_Level] | None, list[_Level] | None] | None = None
+    bbo: list[_Level | None] | None = None
+    levels: list[list[_Level | None] | None] | None = None
     ctx: _Context | None = None
     px: Number = None
     tid: Number = None
@@ -167,10 +167,10 @@ class HyperliquidFrames:
         return market.oracle if market else PriceTrail()
 
     def _on_update(self, channel: str, row: _Row, market: _Market, sink: Sink) -> None:
-        if channel == "bbo" and row.bbo:
-            bid, ask = row.bbo
-        elif channel == "l2Book" and row.levels:
-            bids, asks = row.levels
+        if channel == "bbo" and row.bbo is not None:
+            bid, ask, *_ = *row.bbo, None, None
+        elif channel == "l2Book" and row.levels is not None:
+            bids, asks, *_ = *row.levels, None, None
             bid, ask = bids[0] if bids else None, asks[0] if asks else None
             market.oracle.hear(self._clock.now_ms())
         else:

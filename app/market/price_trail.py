@@ -24,10 +24,10 @@ class PriceTrail:
         self._heard_ms = 0
 
     def hear(self, at_ms: int) -> None:
-        """The market's stream is alive, so its price still stands."""
+        """The market's stream is alive, so its price still stands, unless a long silence came first."""
         if at_ms - self._heard_ms > _SILENCE_MS and self._price is not None:
             self._append(self._heard_ms + _SILENCE_MS, None)
-            self._append(at_ms, self._price)
+            self._price = None
         self._heard_ms = at_ms
 
     def record(self, at_ms: int, price: Number) -> None:

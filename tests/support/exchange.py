@@ -18,11 +18,11 @@ mid and the trades whether or not anyone is connected, and are flat at the first
 
 import asyncio
 import functools
+import itertools
 import json
 import logging
 import threading
 import time
-from dataclasses import dataclass
 from decimal import Decimal
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -45,14 +45,6 @@ def _on_loop(method):
         return asyncio.run_coroutine_threadsafe(run(), self._loop).result(30)
 
     return call
-
-
-@dataclass
-class _Failure:
-    status: int
-    body: object
-    only: str
-    times: float
 
 
 class Exchange:
@@ -144,6 +136,8 @@ class Exchange:
         venue, market = self._find(venue, symbol)
         market.next_funding_ms, market.rate = at_ms, text(rate)
         venue.send_context(market, self.now_ms())
+        if at_ms:
+            self._loop.call_later((at_ms - self.now_ms()) / 1000, self._end_announcement, market, at_ms)
 
     @_on_loop
     def settle_funding(self, venue, symbol, at_ms, rate):
@@ -199,10 +193,15 @@ class Exchange:
 
     def fail_rest(self, venue, status=403, body="<html>Request blocked.</html>", *, only="", times=float("inf")):
         """Answers so, until `restore` or for `times` requests, those whose address or body contains `only`."""
-        self._venues[venue].failure = _Failure(status, body, only, times)
+        failed = itertools.count()
+        self.answer_with(venue, lambda request: (status, body) if only in request and next(failed) < times else None)
+
+    def answer_with(self, venue, answer):
+        """Until `restore`, `answer(request)` gives the status and body, or None for the usual ones."""
+        self._venues[venue].override = answer
 
     def restore(self, venue):
-        self._venues[venue].refusal = self._venues[venue].failure = None
+        self._venues[venue].refusal = self._venues[venue].override = None
 
     @_on_loop
     def send_raw(self, venue, *frames):
@@ -241,6 +240,10 @@ class Exchange:
 
     def _find(self, venue, symbol):
         return self._venues[venue], self._venues[venue].markets[symbol]
+
+    def _end_announcement(self, market, at_ms):
+        if market.next_funding_ms == at_ms:
+            market.next_funding_ms = None
 
     async def _run(self):
         self._loop, self._stopping = asyncio.get_running_loop(), asyncio.Event()
@@ -293,11 +296,8 @@ class Exchange:
         venue = self._venues["hyperliquid" if path == "/info" else "bybit"]
         request = f"{target} {body}".strip()
         venue.requests.append(request)
-        failure = venue.failure
-        if failure and failure.times > 0 and failure.only in request:
-            failure.times -= 1
-            return failure.status, failure.body
-        return venue.answer(path, query, body)
+        override = venue.override
+        return (override and override(request)) or venue.answer(path, query, body)
 
 
 class _RestServer(ThreadingHTTPServer):

@@ -17,7 +17,7 @@ class Venue:
         self.clients = {}  # socket: the (channel, symbol) pairs that it has subscribed to
         self.frozen = set()
         self.refusal = None
-        self.failure = None
+        self.override = None
         self.requests = []
         self.received = []
         self.ids = count(1)
@@ -117,8 +117,7 @@ class Bybit(Venue):
 
     def _ticker(self, market):
         now_ms = self.now_ms()
-        announced_ms = market.next_funding_ms or 0
-        next_ms = announced_ms if announced_ms > now_ms else (now_ms // (8 * HOUR_MS) + 1) * 8 * HOUR_MS
+        next_ms = market.next_funding_ms or (now_ms // (8 * HOUR_MS) + 1) * 8 * HOUR_MS
         return {
             "symbol": market.symbol,
             "bid1Price": market.bid or "",
