@@ -17,7 +17,7 @@ from app.market.rate_budget import CASUAL, URGENT, Priority, RateBudget
 from app.market.rest import Answer, Blocked, Busy, Hiccup, RestClient
 from app.market.socket_loop import SocketLoop, Timing
 from app.market.source import FundingOutlook, Offering, Sink, SourceError
-from app.market.wire import Number, interval_ms, read_bar, read_body, read_optional, read_positive
+from app.market.wire import Candle, Number, interval_ms, read_body, read_optional, read_positive
 
 _INSTRUMENT_PAGE = 1000
 _CANDLE_PAGE = 1000
@@ -80,13 +80,8 @@ class _Ticker(Struct):
     turnover24h: Number = None
 
 
-class _Candle(Struct, array_like=True):
-    start_ms: int
-    open: Number
-    high: Number
-    low: Number
-    close: Number
-    volume: Number = None
+class _Candle(Candle, array_like=True):
+    pass
 
 
 class _Funding(Struct, rename="camel"):
@@ -243,8 +238,7 @@ class BybitSource:
             )
             rows = [row for row in page.rows if from_ms <= row.start_ms <= end_ms]
             for row in rows:
-                prices = (row.open, row.high, row.low, row.close)
-                bars[row.start_ms] = read_bar(market, row.start_ms, span_ms, answer.sent_ms, prices, row.volume)
+                bars[row.start_ms] = row.bar(market, span_ms, answer.sent_ms)
             end_ms = min((row.start_ms for row in rows), default=from_ms) - 1
         return [bars[at_ms] for at_ms in sorted(bars)]
 

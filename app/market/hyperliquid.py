@@ -17,7 +17,7 @@ from app.market.rate_budget import CASUAL, REPEAT, URGENT, Priority, RateBudget
 from app.market.rest import Answer, Blocked, RestClient
 from app.market.socket_loop import SocketLoop, Timing
 from app.market.source import FundingOutlook, Offering, Sink, SourceError
-from app.market.wire import Number, interval_ms, read_bar, read_body, read_optional, read_positive
+from app.market.wire import Candle, Number, interval_ms, read_body, read_optional, read_positive
 
 _CALL_WEIGHT = 20
 _CANDLES_PER_WEIGHT = 60
@@ -55,15 +55,6 @@ class _Context(Struct, rename="camel"):
 class _MetaAndContexts(Struct, array_like=True):
     meta: _Meta
     contexts: list[_Context | None]
-
-
-class _Candle(Struct, rename={"start_ms": "t", "open": "o", "high": "h", "low": "l", "close": "c", "volume": "v"}):
-    start_ms: int
-    open: Number
-    high: Number
-    low: Number
-    close: Number
-    volume: Number = None
 
 
 class _Funding(Struct, rename="camel"):
@@ -177,11 +168,10 @@ class HyperliquidSource:
             window = {"coin": symbol, "interval": interval, "startTime": first_ms, "endTime": newest_ms + span_ms - 1}
             request: dict[str, object] = {"type": "candleSnapshot", "req": window}
             answer = await self._info(request, priority, expected // _CANDLES_PER_WEIGHT + 1)
-            rows = read_body(answer.body, list[_Candle], "Hyperliquid's candles")
+            rows = read_body(answer.body, list[Candle], "Hyperliquid's candles")
             for row in rows:
                 if first_ms <= row.start_ms <= end_ms:
-                    prices = (row.open, row.high, row.low, row.close)
-                    bars[row.start_ms] = read_bar(market, row.start_ms, span_ms, answer.sent_ms, prices, row.volume)
+                    bars[row.start_ms] = row.bar(market, span_ms, answer.sent_ms)
             reached_ms = max(bars, default=newest_ms)
             if len(rows) < _CANDLE_PAGE or not first_ms <= reached_ms < newest_ms:
                 return [bars[at_ms] for at_ms in sorted(bars)]

@@ -1,6 +1,5 @@
 """Reading what venues send: their numbers, their bodies and their candles."""
 
-from collections.abc import Iterable
 from decimal import Decimal, InvalidOperation
 from functools import lru_cache
 from typing import TypeVar
@@ -58,11 +57,20 @@ def interval_ms(interval: str) -> int:
     return INTERVALS_MS[interval]
 
 
-def read_bar(market: str, start_ms: int, span_ms: int, read_ms: int, prices: Iterable[Number], volume: Number) -> Bar:
-    """Takes open, high, low and close. A bad candle is an error: leaving it out could hide a stop."""
-    values = [value for value in map(read_positive, prices) if value is not None]
-    if len(values) != 4:
-        raise SourceError(f"The candle of {market} at {start_ms} has a missing or unreadable price.")
-    open_, high, low, close = values
-    last_ms = max(start_ms, min(start_ms + span_ms - 1, read_ms))
-    return Bar(market, start_ms, last_ms, open_, high, low, close, read_positive(volume) or ZERO)
+class Candle(msgspec.Struct):
+    """Hyperliquid's names for the columns, in Bybit's order."""
+
+    start_ms: int = msgspec.field(name="t")
+    open: Number = msgspec.field(name="o")
+    high: Number = msgspec.field(name="h")
+    low: Number = msgspec.field(name="l")
+    close: Number = msgspec.field(name="c")
+    volume: Number = msgspec.field(name="v", default=None)
+
+    def bar(self, market: str, span_ms: int, read_ms: int) -> Bar:
+        """A bad candle is an error: leaving it out could hide a stop."""
+        open_, high, low, close = map(read_positive, (self.open, self.high, self.low, self.close))
+        if not (open_ and high and low and close):
+            raise SourceError(f"The candle of {market} at {self.start_ms} has a missing or unreadable price.")
+        last_ms = max(self.start_ms, min(self.start_ms + span_ms - 1, read_ms))
+        return Bar(market, self.start_ms, last_ms, open_, high, low, close, read_positive(self.volume) or ZERO)
