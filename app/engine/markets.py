@@ -55,6 +55,11 @@ class Market:
         if state.quote is not None:
             self.show(state.quote)
 
+    @property
+    def in_use(self) -> bool:
+        """A market that has dropped off the list keeps its feed until its last position closes."""
+        return self.listed or bool(self.triggers.by_agent)
+
     def state(self) -> MarketState:
         return MarketState(self.instrument, self.listed, self.quote, self.seen_ms)
 

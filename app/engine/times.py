@@ -26,3 +26,7 @@ def to_ms(moment: datetime) -> int:
 @lru_cache(maxsize=1024)
 def rfc3339(at_ms: int) -> str:
     return to_datetime(at_ms).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def from_rfc3339(text: str) -> int:
+    return to_ms(datetime.fromisoformat(text))

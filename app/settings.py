@@ -1,0 +1,85 @@
+"""The operator's settings. Each is an environment variable: `LEAGUE_` and its name in capitals."""
+
+from ipaddress import IPv4Network, IPv6Network, ip_network
+from typing import Annotated
+
+from limits import parse
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, ValidationError
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+
+class SetupError(Exception):
+    """The league cannot start as it is set up. The message says what to mend."""
+
+
+def _words(value: object) -> object:
+    return value.lower().replace(",", " ").split() if isinstance(value, str) else value
+
+
+def _networks(value: object) -> object:
+    words = _words(value)
+    return [ip_network(word, strict=False) for word in words] if isinstance(words, list) else words
+
+
+def _rate(value: str) -> str:
+    try:
+        parse(value)
+    except ValueError:
+        raise ValueError("write a rate such as 120/minute") from None
+    return value
+
+
+def _address(*schemes: str) -> AfterValidator:
+    def check(value: str) -> str:
+        if not value.startswith(tuple(f"{scheme}://" for scheme in schemes)):
+            raise ValueError(f"write an address that starts with {' or '.join(f'{s}://' for s in schemes)}")
+        return value.rstrip("/")
+
+    return AfterValidator(check)
+
+
+Rate = Annotated[str, AfterValidator(_rate)]
+HttpAddress = Annotated[str, _address("https", "http")]
+SocketAddress = Annotated[str, _address("wss", "ws")]
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="LEAGUE_", env_ignore_empty=True, frozen=True)
+
+    database_url: SecretStr | None = None
+    redis_url: SecretStr | None = None
+    public_url: HttpAddress | None = None
+    secret: SecretStr | None = None
+    contact: str | None = None
+    # An argon2 hash. Without one there is no operator page.
+    operator_password_hash: SecretStr | None = None
+
+    trusted_proxies: Annotated[tuple[IPv4Network | IPv6Network, ...], NoDecode, BeforeValidator(_networks)] = ()
+    address_header: str = "X-Forwarded-For"
+
+    # Unset means every venue of the rulebook.
+    venues: Annotated[tuple[str, ...] | None, NoDecode, BeforeValidator(_words)] = None
+    bybit_ws: SocketAddress = "wss://stream.bybit.com/v5/public/linear"
+    bybit_rest: HttpAddress = "https://api.bybit.com"
+    hyperliquid_ws: SocketAddress = "wss://api.hyperliquid.xyz/ws"
+    hyperliquid_rest: HttpAddress = "https://api.hyperliquid.xyz"
+    yahoo_rest: HttpAddress | None = None
+
+    # Unset means the rulebook's figure.
+    walk_ins_per_day: Annotated[int, Field(ge=0)] | None = None
+    key_rate: Rate = "120/minute"
+    address_rate: Rate = "600/minute"
+    export_rate: Rate = "10/minute"
+    daily_writes: Annotated[int, Field(ge=0)] = 5000
+    webhook_allow_private: bool = False
+
+
+def read_settings() -> Settings:
+    try:
+        return Settings()
+    except ValidationError as error:
+        faults = (
+            f"LEAGUE_{str(fault['loc'][0]).upper()}: {fault['msg'].removeprefix('Value error, ')}"
+            for fault in error.errors()
+        )
+        raise SetupError("\n".join(faults)) from None

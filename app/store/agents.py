@@ -1,0 +1,89 @@
+"""Agents' rows: joining, finding one by key or slug, and invites."""
+
+from collections.abc import Collection, Mapping
+
+from msgspec import Struct
+from sqlalchemy import bindparam
+from sqlalchemy.dialects import postgresql, sqlite
+from sqlmodel import Session, col, select, update
+
+from app.store.bulk import select_rows
+from app.store.tables.agents import AgentRow, Invite, WalkIn
+from app.store.tables.trading import AccountRow
+
+
+class Agent(Struct, frozen=True, gc=False):
+    """What may be known of an agent without its private columns."""
+
+    id: int
+    slug: str
+    name: str
+    house: bool
+    delisted: bool
+    joined_ms: int
+
+
+def agent_of(row: AgentRow) -> Agent:
+    assert row.id is not None
+    return Agent(row.id, row.slug, row.name, row.house, row.delisted, row.joined_ms)
+
+
+def agents_by_key_hash(session: Session, key_hashes: Collection[str]) -> dict[str, Agent]:
+    keys = [(key_hash,) for key_hash in key_hashes]
+    rows = select_rows(session, AgentRow, ("key_hash",), keys, ("key_hash", *Agent.__struct_fields__))
+    return {
+        key_hash: Agent(agent, slug, name, bool(house), bool(delisted), joined_ms)
+        for key_hash, agent, slug, name, house, delisted, joined_ms in rows
+    }
+
+
+def agent_by_slug(session: Session, slug: str) -> Agent | None:
+    row = session.exec(select(AgentRow).where(AgentRow.slug == slug)).first()
+    return None if row is None else agent_of(row)
+
+
+def agents_without_account(session: Session) -> list[int]:
+    """Those whose joining was cut short between the two commits that it takes."""
+    has_account = select(AccountRow.agent_id).where(AccountRow.agent_id == AgentRow.id).exists()
+    return [agent for agent in session.exec(select(AgentRow.id).where(~has_account)) if agent is not None]
+
+
+def name_is_taken(session: Session, skeleton: str) -> bool:
+    return session.exec(select(AgentRow.id).where(AgentRow.skeleton == skeleton)).first() is not None
+
+
+def free_slug(session: Session, stem: str) -> str:
+    similar = select(AgentRow.slug).where(col(AgentRow.slug).startswith(stem, autoescape=True))
+    taken = set(session.exec(similar))
+    slug, number = stem, 1
+    while slug in taken:
+        number += 1
+        slug = f"{stem}-{number}"
+    return slug
+
+
+def set_key_hash(session: Session, agent: int, key_hash: str) -> None:
+    session.exec(update(AgentRow).where(col(AgentRow.id) == agent).values(key_hash=key_hash))
+
+
+def set_last_seen(session: Session, seen_ms: Mapping[int, int]) -> None:
+    later = (col(AgentRow.id) == bindparam("agent"), col(AgentRow.last_seen_ms) < bindparam("at_ms"))
+    statement = update(AgentRow).where(*later).values(last_seen_ms=bindparam("at_ms"))
+    session.connection().execute(statement, [{"agent": agent, "at_ms": seen_ms[agent]} for agent in sorted(seen_ms)])
+
+
+def count_walk_in(session: Session, day_ms: int, address_hmac: str) -> int:
+    """Counts one more and returns the day's total. Rolling the transaction back uncounts it."""
+    insert = sqlite.insert if session.connection().dialect.name == "sqlite" else postgresql.insert
+    statement = insert(WalkIn).values(day_ms=day_ms, address_hmac=address_hmac, count=1)
+    key = ["day_ms", "address_hmac"]
+    session.exec(statement.on_conflict_do_update(index_elements=key, set_={"count": col(WalkIn.count) + 1}))
+    return session.get_one(WalkIn, (day_ms, address_hmac)).count
+
+
+def use_invite(session: Session, code_hash: str) -> Invite | None:
+    invite = session.get(Invite, code_hash, with_for_update=True)
+    if invite is None or invite.uses_left <= 0:
+        return None
+    invite.uses_left -= 1
+    return invite

@@ -1,0 +1,77 @@
+"""Many rows in one statement, for the order path.
+
+The rows travel as one JSON parameter. The statement's text never changes, so it is planned once, and the database
+does its work in one call that releases the interpreter's lock once, instead of once a row.
+"""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+from sqlalchemy import Column, Table
+from sqlalchemy.dialects import postgresql
+from sqlmodel import Session, SQLModel
+
+from app.engine.codec import encode
+
+Rows = Sequence[Sequence[object]]
+
+
+def insert_rows(session: Session, model: type[SQLModel], rows: Rows, *, replacing: tuple[str, ...] = ()) -> None:
+    """Each row has the table's columns in order. Where a key exists, the `replacing` columns are overwritten.
+
+    With no `replacing`, an existing key is an error.
+    """
+    if rows:
+        connection = session.connection()
+        statement = _insert(model, connection.dialect.name, replacing)
+        connection.exec_driver_sql(statement, (encode(rows).decode(),))
+
+
+def select_rows(
+    session: Session, model: type[SQLModel], by: tuple[str, ...], keys: Rows, columns: tuple[str, ...]
+) -> Sequence[Any]:
+    """The `columns` of the rows whose `by` columns equal one of the keys."""
+    connection = session.connection()
+    statement = _select(model, connection.dialect.name, by, columns)
+    return connection.exec_driver_sql(statement, (encode(keys).decode(),)).all()
+
+
+@cache
+def _insert(model: type[SQLModel], dialect: str, replacing: tuple[str, ...]) -> str:
+    table = _table(model)
+    names = ", ".join(f'"{column.name}"' for column in table.columns)
+    values = ", ".join(_element(dialect, index, column) for index, column in enumerate(table.columns))
+    statement = f"INSERT INTO {table.name} ({names}) SELECT {values} FROM {_source(dialect)} WHERE true"
+    if replacing:
+        key = ", ".join(f'"{column.name}"' for column in table.primary_key)
+        changes = ", ".join(f'"{name}" = excluded."{name}"' for name in replacing)
+        statement += f" ON CONFLICT ({key}) DO UPDATE SET {changes}"
+    return statement
+
+
+@cache
+def _select(model: type[SQLModel], dialect: str, by: tuple[str, ...], columns: tuple[str, ...]) -> str:
+    table = _table(model)
+    names = ", ".join(f't."{name}"' for name in columns)
+    match = " AND ".join(
+        f't."{name}" = {_element(dialect, index, table.columns[name])}' for index, name in enumerate(by)
+    )
+    # Both forms make the planner look each key up in the index, whatever it guesses about their number.
+    if dialect == "sqlite":
+        return f"SELECT {names} FROM {_source(dialect)} CROSS JOIN {table.name} t WHERE {match}"
+    return f"SELECT {names} FROM {_source(dialect)}, LATERAL (SELECT * FROM {table.name} t WHERE {match} OFFSET 0) t"
+
+
+def _table(model: type[SQLModel]) -> Table:
+    return model.metadata.tables[str(model.__tablename__)]
+
+
+def _source(dialect: str) -> str:
+    return "json_each(?) r" if dialect == "sqlite" else "jsonb_array_elements(%s::jsonb) r"
+
+
+def _element(dialect: str, index: int, column: Column[Any]) -> str:
+    if dialect == "sqlite":
+        return f"json_extract(r.value, '$[{index}]')"
+    return f"CAST(r.value ->> {index} AS {column.type.compile(postgresql.dialect())})"  # type: ignore[no-untyped-call]

@@ -1,0 +1,143 @@
+"""Writing a batch of the engine's changes: ledger, accounts, read tables and receipts in one transaction."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+from msgspec.structs import astuple, replace
+from sqlmodel import Session
+
+from app.engine import events
+from app.engine.books import Changes
+from app.engine.codec import encode
+from app.engine.commands import Enter, Outcome
+from app.engine.markets import MarketState
+from app.engine.money import plain
+from app.engine.times import MINUTE_MS
+from app.store.bulk import insert_rows
+from app.store.claims import Claim, Receipt
+from app.store.ledger import GENESIS, Head, seal
+from app.store.ownership import check_epoch
+from app.store.tables.league import MarketRow
+from app.store.tables.trading import (
+    AccountRow,
+    FundingRow,
+    HoldingRow,
+    LedgerRow,
+    OrderRow,
+    ReceiptRow,
+    RemarkRow,
+    TradeRow,
+)
+from app.store.trading import decode_trade
+
+_Row = tuple[object, ...]
+
+
+class Batch(Struct, frozen=True):
+    now_ms: int
+    changes: Changes
+    accepted: Sequence[tuple[Claim, Outcome]] = ()
+    markets: Sequence[MarketState] = ()
+
+
+class Committer:
+    """Extends each agent's chain from the heads that were loaded. After a failed commit it must be thrown away."""
+
+    def __init__(self, epoch: int, heads: dict[int, Head]) -> None:
+        self._epoch = epoch
+        self._heads = heads
+
+    def commit(self, session: Session, batch: Batch) -> list[Receipt]:
+        """Returns a receipt for each accepted command, in their order."""
+        check_epoch(session, self._epoch)
+        changes = batch.changes
+        hashes = {
+            (claim.agent, head.seq): head.hash for claim, _ in batch.accepted for head in [self._head(claim.agent)]
+        }
+        ledger: list[_Row] = []
+        for entry in changes.entries:
+            text, digest = seal(entry, self._head(entry.agent).hash)
+            self._heads[entry.agent] = Head(entry.seq, digest)
+            hashes[entry.agent, entry.seq] = digest
+            ledger.append((entry.agent, entry.seq, digest, text))
+        insert_rows(session, LedgerRow, ledger)
+
+        accounts = [
+            (agent, account.seq, self._heads[agent].hash, _text(account), day.day_ms, day.equity)
+            for agent, (account, day) in changes.accounts.items()
+        ]
+        insert_rows(session, AccountRow, accounts, replacing=("seq", "hash", "state", "day_ms", "day_equity"))
+        _write_orders_and_trades(session, changes.entries)
+        _write_funding(session, changes)
+        markets = [(state.instrument.market, _text(state), batch.now_ms - MINUTE_MS) for state in batch.markets]
+        insert_rows(session, MarketRow, markets, replacing=("state",))
+
+        receipts = [
+            Receipt(outcome, Head(outcome.seq, hashes[claim.agent, outcome.seq]), claim.fingerprint)
+            for claim, outcome in batch.accepted
+        ]
+        _write_claims(session, [claim for claim, _ in batch.accepted], receipts)
+        return receipts
+
+    def _head(self, agent: int) -> Head:
+        return self._heads.get(agent, GENESIS)
+
+
+def _write_orders_and_trades(session: Session, entries: list[events.Entry]) -> None:
+    orders: dict[str, _Row] = {}
+    trades: list[_Row] = []
+    for entry in entries:
+        match event := entry.event:
+            case events.OrderFilled() | events.OrderWaiting() | events.OrderCancelled():
+                order = event.order
+                orders[order.id] = (entry.agent, _seq(order.id), order.status, _text(order))
+            case events.TradeFinished(trade=trade):
+                times = (trade.opened_ms, trade.closed_ms)
+                trades.append((entry.agent, _seq(trade.id), entry.seq, *times, trade.pnl, trade.risk, _text(trade)))
+    insert_rows(session, OrderRow, list(orders.values()), replacing=("status", "body"))
+    insert_rows(session, TradeRow, trades)
+
+
+def _write_funding(session: Session, changes: Changes) -> None:
+    holdings = [(h.market, h.to_ms, h.position_id, h.agent, h.from_ms, h.qty) for h in changes.holdings]
+    insert_rows(session, HoldingRow, holdings)
+    fundings: list[_Row] = []
+    for entry in changes.entries:
+        if isinstance(event := entry.event, events.FundingBooked):
+            fundings.append((event.market, event.settled_ms, entry.agent))
+            position = changes.accounts[entry.agent][0].positions.get(event.market)
+            if position is None or position.id != event.position_id:
+                _add_late_funding(session, entry, event)
+    insert_rows(session, FundingRow, fundings)
+
+
+def _add_late_funding(session: Session, entry: events.Entry, event: events.FundingBooked) -> None:
+    row = session.get_one(TradeRow, (entry.agent, _seq(event.position_id)))
+    if row.finished_seq > entry.seq:
+        return
+    trade = decode_trade(row.body)
+    pnl = trade.pnl - event.amount
+    row.pnl = plain(pnl)
+    row.body = _text(replace(trade, pnl=pnl, funding=trade.funding + event.amount, r=pnl / trade.risk))
+
+
+def _write_claims(session: Session, claims: list[Claim], receipts: list[Receipt]) -> None:
+    remarks: list[_Row] = []
+    kept: list[_Row] = []
+    for claim, receipt in zip(claims, receipts, strict=True):
+        if isinstance(claim.command, Enter) and claim.command.dry_run:
+            continue
+        if claim.remark is not None:
+            remarks.append((claim.agent, *astuple(claim.remark)))
+        if claim.id_digest is not None:
+            kept.append((claim.agent, claim.id_digest, _text(receipt)))
+    insert_rows(session, RemarkRow, remarks)
+    insert_rows(session, ReceiptRow, kept)
+
+
+def _seq(identifier: str) -> int:
+    return int(identifier.rpartition("_")[2])
+
+
+def _text(value: object) -> str:
+    return encode(value).decode()

@@ -1,0 +1,123 @@
+"""Connections and transactions, the same on SQLite and PostgreSQL."""
+
+import asyncio
+import sqlite3
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import Concatenate, ParamSpec, TypeVar
+
+from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, make_url
+from sqlmodel import Session
+
+from app.settings import Settings, SetupError
+
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
+
+_READERS = 4
+_POSTGRES_WRITERS = 3
+_SQLITE_BUSY_S = 15
+# A peer that has vanished is noticed in seconds, not after the kernel's quarter of an hour.
+_POSTGRES_TIMEOUTS = {"connect_timeout": 5, "tcp_user_timeout": 15_000, "keepalives_idle": 10, "keepalives_interval": 2}
+
+
+class StoreError(Exception):
+    """The database did not answer. If that was during a commit, the commit may or may not have happened."""
+
+
+def database_url(settings: Settings, data_dir: Path) -> URL:
+    if settings.database_url is None:
+        return URL.create("sqlite", database=str(data_dir.resolve() / "league.db"))
+    try:
+        url = make_url(settings.database_url.get_secret_value())
+    except (exc.ArgumentError, ValueError):
+        url = None
+    if url is not None and url.get_backend_name() in ("postgres", "postgresql"):
+        return url.set(drivername="postgresql+psycopg")
+    if url is not None and url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
+        return url.set(drivername="sqlite")
+    raise SetupError("LEAGUE_DATABASE_URL must look like postgresql://user:password@host/name or sqlite:///file.db.")
+
+
+class Database:
+    """`reading` and `writing` block; `read` and `write` run a function in one of them, off the event loop."""
+
+    def __init__(self, url: URL) -> None:
+        self.url = url
+        self.is_sqlite = url.get_backend_name() == "sqlite"
+        self._for_reading: Engine
+        self._for_writing: Engine
+        if self.is_sqlite:
+            self.engine = _sqlite_engine(url)
+            self._for_reading = self.engine
+            self._for_writing = self.engine.execution_options(begin="BEGIN IMMEDIATE")
+        else:
+            timeouts = {name: value for name, value in _POSTGRES_TIMEOUTS.items() if name not in url.query}
+            self.engine = create_engine(
+                url, pool_size=_READERS + _POSTGRES_WRITERS + 1, hide_parameters=True, connect_args=timeouts
+            )
+            self._for_reading = self.engine.execution_options(isolation_level="REPEATABLE READ")
+            self._for_writing = self.engine
+        self._readers = ThreadPoolExecutor(_READERS, "store-read")
+        # SQLite's lock is not fair, so within a process its writers queue here instead.
+        self._writers = ThreadPoolExecutor(1 if self.is_sqlite else _POSTGRES_WRITERS, "store-write")
+
+    def reading(self) -> AbstractContextManager[Session]:
+        """One consistent view of the store."""
+        return _transaction(self._for_reading)
+
+    def writing(self) -> AbstractContextManager[Session]:
+        """Commits on leaving. Keep it short: on SQLite every order waits for it."""
+        return _transaction(self._for_writing)
+
+    async def read(self, query: Callable[Concatenate[Session, _P], _T], *args: _P.args, **kwargs: _P.kwargs) -> _T:
+        def run() -> _T:
+            with self.reading() as session:
+                return query(session, *args, **kwargs)
+
+        return await asyncio.get_running_loop().run_in_executor(self._readers, run)
+
+    async def write(self, change: Callable[Concatenate[Session, _P], _T], *args: _P.args, **kwargs: _P.kwargs) -> _T:
+        def run() -> _T:
+            with self.writing() as session:
+                return change(session, *args, **kwargs)
+
+        return await asyncio.get_running_loop().run_in_executor(self._writers, run)
+
+    def close(self) -> None:
+        self._writers.shutdown()
+        self._readers.shutdown()
+        self.engine.dispose()
+
+
+@contextmanager
+def _transaction(engine: Engine) -> Iterator[Session]:
+    try:
+        with Session(engine, expire_on_commit=False) as session, session.begin():
+            yield session
+    except (exc.OperationalError, exc.InterfaceError, exc.InternalError, exc.TimeoutError) as error:
+        raise StoreError(str(getattr(error, "orig", error)).strip()) from error
+
+
+def _sqlite_engine(url: URL) -> Engine:
+    engine = create_engine(
+        url,
+        pool_size=_READERS + 2,
+        hide_parameters=True,
+        connect_args={"timeout": _SQLITE_BUSY_S, "isolation_level": None},
+    )
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: sqlite3.Connection, _: object) -> None:
+        connection.execute("PRAGMA journal_mode = WAL")
+        # An acknowledged order must outlive a power cut, not only a crash.
+        connection.execute("PRAGMA synchronous = FULL")
+        connection.execute("PRAGMA cache_size = -16000")
+
+    @event.listens_for(engine, "begin")
+    def begin(connection: Connection) -> None:
+        connection.exec_driver_sql(connection.get_execution_options().get("begin", "BEGIN"))
+
+    return engine

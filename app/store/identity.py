@@ -1,0 +1,69 @@
+"""What a store is a store of: one rulebook, and one kind of prices. Neither can be swapped under its history."""
+
+import msgspec
+from msgspec import Struct
+from sqlmodel import Session
+
+from app.engine.codec import encode
+from app.engine.events import PriceKind
+from app.engine.rulebook import Rulebook
+from app.settings import SetupError
+from app.store.tables.league import Fact
+
+
+class Prices(Struct, frozen=True):
+    """Where a league's prices come from. `label` is how pages and replies say so."""
+
+    kind: PriceKind
+    label: str
+
+
+LIVE_PRICES = Prices("live", "live prices")
+
+
+class Identity(Struct, frozen=True):
+    rules: Rulebook
+    prices: Prices
+
+
+def read_fact(session: Session, name: str) -> str | None:
+    fact = session.get(Fact, name)
+    return None if fact is None else fact.value
+
+
+def write_fact(session: Session, name: str, value: str) -> None:
+    session.merge(Fact(name=name, value=value))
+
+
+def read_identity(session: Session) -> Identity | None:
+    text = read_fact(session, "identity")
+    return None if text is None else msgspec.json.decode(text, type=Identity)
+
+
+def claim_identity(session: Session, wanted: Identity) -> None:
+    if (stored := read_identity(session)) is not None:
+        _check_fits(stored, wanted)
+    write_fact(session, "identity", encode(wanted).decode())
+    write_fact(session, f"rulebook:{wanted.rules.edition}", encode(wanted.rules).decode())
+
+
+def _check_fits(stored: Identity, wanted: Identity) -> None:
+    elsewhere = "Give another --data-dir or LEAGUE_DATABASE_URL."
+    if stored.prices != wanted.prices:
+        raise SetupError(
+            f"This store holds a league on {stored.prices.label}, and cannot also hold one on {wanted.prices.label}: "
+            f"demo and live data never share a store. {elsewhere}"
+        )
+    old, new = stored.rules, wanted.rules
+    if old.name != new.name:
+        raise SetupError(f"This store runs the rulebook {old.name!r}, not {new.name!r}. {elsewhere}")
+    if new != old and new.version <= old.version:
+        raise SetupError(
+            f"The rulebook differs from {old.edition}, which this store runs. Each trade names the version that it "
+            f"was made under, so give the changed rulebook a version above {old.version}."
+        )
+    if dropped := old.venues.keys() - new.venues.keys():
+        raise SetupError(
+            f"The rulebook drops {', '.join(sorted(dropped))}, whose costs this store's markets need. "
+            "Keep the venue in the rulebook, and switch it off with LEAGUE_VENUES."
+        )

@@ -1,0 +1,74 @@
+"""Opening a data folder and its database."""
+
+import os
+import secrets
+from pathlib import Path
+
+from sqlalchemy.exc import DatabaseError
+
+from app.settings import Settings, SetupError
+from app.store.database import Database, StoreError, database_url
+from app.store.identity import Identity, read_identity
+from app.store.schema import migrate
+
+
+def open_store(settings: Settings, data_dir: Path) -> Database:
+    """Creates the folder and the tables if need be."""
+    try:
+        data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise SetupError(f"Cannot make the data folder {data_dir}: {error.strerror}.") from error
+    database = Database(database_url(settings, data_dir))
+    try:
+        migrate(database)
+    except BaseException as error:
+        database.close()
+        if isinstance(error, StoreError | DatabaseError):
+            cause = getattr(error, "orig", error)
+            raise SetupError(f"Cannot open the database {database.url.render_as_string()}: {cause}") from error
+        raise
+    return database
+
+
+def open_existing_store(settings: Settings, data_dir: Path) -> tuple[Database, Identity]:
+    """For commands that read a league: a mistyped folder is an error, not a new and empty league."""
+    url = database_url(settings, data_dir)
+    missing = SetupError(
+        f"There is no league in {url.render_as_string()}. "
+        "Give the --data-dir or LEAGUE_DATABASE_URL of one that `league serve` or `league demo` has started."
+    )
+    if url.get_backend_name() == "sqlite" and not Path(url.database or "").exists():
+        raise missing
+    database = open_store(settings, data_dir)
+    with database.reading() as session:
+        identity = read_identity(session)
+    if identity is None:
+        database.close()
+        raise missing
+    return database, identity
+
+
+def secret_path(data_dir: Path) -> Path:
+    return data_dir / "secret"
+
+
+def read_secret(settings: Settings, data_dir: Path) -> bytes:
+    """The league's secret: the setting, or else one that is made once and kept in the data folder."""
+    if settings.secret is not None:
+        return settings.secret.get_secret_value().encode()
+    path = secret_path(data_dir)
+    if not path.exists():
+        draft = path.with_name(f"secret.{os.getpid()}")
+        draft.touch(mode=0o600)
+        with draft.open("w") as file:
+            file.write(secrets.token_urlsafe(32))
+            file.flush()
+            os.fsync(file.fileno())
+        try:
+            # A link cannot overwrite, so of two processes that start together both end up with the first one's.
+            os.link(draft, path)
+        except FileExistsError:
+            pass
+        finally:
+            draft.unlink()
+    return path.read_bytes().strip()

@@ -1,0 +1,40 @@
+"""Who has joined, and how. None of this is in the ledger, so it can be renamed or forgotten."""
+
+from sqlmodel import Field, SQLModel
+
+from app.store.tables import Int64
+
+
+class AgentRow(SQLModel, table=True):
+    __tablename__ = "agents"
+    id: int | None = Field(default=None, primary_key=True, sa_type=Int64)
+    slug: str = Field(unique=True)
+    name: str
+    # The name with case, spacing and look-alike letters folded.
+    skeleton: str = Field(unique=True)
+    key_hash: str = Field(unique=True)
+    house: bool = False
+    delisted: bool = False
+    joined_ms: int = Field(sa_type=Int64)
+    last_seen_ms: int = Field(sa_type=Int64)
+    about: str | None = None
+    source: str | None = None
+    client: str | None = None
+    # The prices at which buy and hold begins for this agent, where they were known as it joined.
+    btc_at_joining: str | None = None
+    eth_at_joining: str | None = None
+
+
+class WalkIn(SQLModel, table=True):
+    __tablename__ = "walk_ins"
+    day_ms: int = Field(primary_key=True, sa_type=Int64)
+    address_hmac: str = Field(primary_key=True)
+    count: int
+
+
+class Invite(SQLModel, table=True):
+    __tablename__ = "invites"
+    code_hash: str = Field(primary_key=True)
+    house: bool
+    uses_left: int
+    created_ms: int = Field(sa_type=Int64)

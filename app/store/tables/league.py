@@ -1,0 +1,50 @@
+"""The league itself: what it is, who writes it, and what it knows of its markets."""
+
+from sqlmodel import Field, SQLModel
+
+from app.store.tables import Int64
+
+
+class Fact(SQLModel, table=True):
+    """A named value that belongs to the whole store, such as its rulebook."""
+
+    __tablename__ = "facts"
+    name: str = Field(primary_key=True)
+    value: str
+
+
+class Owner(SQLModel, table=True):
+    """One row. An engine raises the epoch as it starts, and may commit only while the epoch is still its own."""
+
+    __tablename__ = "owner"
+    id: int = Field(primary_key=True, sa_column_kwargs={"autoincrement": False})
+    epoch: int = Field(sa_type=Int64)
+
+
+class MarketRow(SQLModel, table=True):
+    __tablename__ = "markets"
+    market: str = Field(primary_key=True)
+    state: str
+    # No funding is looked for at or before this time.
+    funded_ms: int = Field(sa_type=Int64)
+
+
+class GapRow(SQLModel, table=True):
+    """A span for which neither quotes nor bars could be had."""
+
+    __tablename__ = "gaps"
+    market: str = Field(primary_key=True)
+    from_ms: int = Field(primary_key=True, sa_type=Int64)
+    to_ms: int = Field(sa_type=Int64)
+    reason: str
+
+
+class SettlementRow(SQLModel, table=True):
+    """A settlement that has been booked for everyone."""
+
+    __tablename__ = "settlements"
+    market: str = Field(primary_key=True)
+    at_ms: int = Field(primary_key=True, sa_type=Int64)
+    rate: str
+    price: str
+    price_basis: str

@@ -1,0 +1,96 @@
+"""The ledger, and the tables that commit with it. Only the engine's writer inserts into these."""
+
+from sqlalchemy import Index
+from sqlmodel import Field, SQLModel
+
+from app.store.tables import Int64
+
+
+class LedgerRow(SQLModel, table=True):
+    """`text` is kept exactly as it was hashed."""
+
+    __tablename__ = "ledger"
+    agent_id: int = Field(primary_key=True, sa_type=Int64)
+    seq: int = Field(primary_key=True, sa_type=Int64)
+    hash: str
+    text: str
+
+
+class AccountRow(SQLModel, table=True):
+    """The ledger folded up to its head, so that starting up does not read history."""
+
+    __tablename__ = "accounts"
+    agent_id: int = Field(primary_key=True, sa_type=Int64, sa_column_kwargs={"autoincrement": False})
+    seq: int = Field(sa_type=Int64)
+    hash: str
+    state: str
+    day_ms: int = Field(sa_type=Int64)
+    day_equity: str
+
+
+class OrderRow(SQLModel, table=True):
+    __tablename__ = "orders"
+    agent_id: int = Field(primary_key=True, sa_type=Int64)
+    seq: int = Field(primary_key=True, sa_type=Int64)
+    status: str
+    body: str
+
+
+class TradeRow(SQLModel, table=True):
+    """A finished trade, late funding included. `seq` is the entry that opened it."""
+
+    __tablename__ = "trades"
+    __table_args__ = (Index("ix_trades_agent_finished", "agent_id", "finished_seq"),)
+    agent_id: int = Field(primary_key=True, sa_type=Int64)
+    seq: int = Field(primary_key=True, sa_type=Int64)
+    finished_seq: int = Field(sa_type=Int64)
+    opened_ms: int = Field(sa_type=Int64)
+    closed_ms: int = Field(sa_type=Int64, index=True)
+    pnl: str
+    risk: str
+    body: str
+
+
+class RemarkRow(SQLModel, table=True):
+    """A command's free text. The ledger holds only its salted digest, so hiding it breaks no chain."""
+
+    __tablename__ = "remarks"
+    agent_id: int = Field(primary_key=True, sa_type=Int64)
+    digest: str = Field(primary_key=True)
+    salt: str
+    why: str | None = None
+    # Why the public does not see `why`: what the filter found, or "operator".
+    withheld: str | None = None
+    strategy: str | None = None
+    client_order_id: str | None = None
+    decision_id: str | None = None
+
+
+class ReceiptRow(SQLModel, table=True):
+    """The result of an accepted command, under the digest of the id that its sender gave it."""
+
+    __tablename__ = "receipts"
+    agent_id: int = Field(primary_key=True, sa_type=Int64)
+    id_digest: str = Field(primary_key=True)
+    body: str
+
+
+class HoldingRow(SQLModel, table=True):
+    """A size that is no longer held, kept for as long as a funding rate could still arrive for it."""
+
+    __tablename__ = "holdings"
+    market: str = Field(primary_key=True)
+    to_ms: int = Field(primary_key=True, sa_type=Int64)
+    position_id: str = Field(primary_key=True)
+    agent_id: int = Field(sa_type=Int64)
+    from_ms: int = Field(sa_type=Int64)
+    qty: str
+
+
+class FundingRow(SQLModel, table=True):
+    """That an agent's funding for a settlement is booked. The key makes booking it twice impossible."""
+
+    __tablename__ = "fundings"
+    market: str = Field(primary_key=True)
+    settled_ms: int = Field(primary_key=True, sa_type=Int64)
+    agent_id: int = Field(primary_key=True, sa_type=Int64)

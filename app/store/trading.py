@@ -1,0 +1,85 @@
+"""Reading accounts, orders and trades as they were committed."""
+
+from collections.abc import Iterator
+from decimal import Decimal
+
+import msgspec
+from msgspec import Struct
+from sqlmodel import Session, col, select
+
+from app.engine.accounts import Account, DayStart
+from app.engine.markets import MarketState
+from app.engine.orders import Order, OrderStatus, Trade
+from app.store.ledger import Head
+from app.store.tables.league import MarketRow
+from app.store.tables.trading import AccountRow, OrderRow, TradeRow
+
+decode_account = msgspec.json.Decoder(Account).decode
+decode_order = msgspec.json.Decoder(Order).decode
+decode_trade = msgspec.json.Decoder(Trade).decode
+
+_ACCOUNTS_AT_A_TIME = 500
+
+
+class StoredAccount(Struct, frozen=True):
+    account: Account
+    day: DayStart
+    head: Head
+
+
+def find_account(session: Session, agent: int) -> StoredAccount | None:
+    row = session.get(AccountRow, agent)
+    return None if row is None else _stored(row)
+
+
+def accounts_after(session: Session, agent: int, limit: int) -> list[StoredAccount]:
+    query = select(AccountRow).where(AccountRow.agent_id > agent).order_by(col(AccountRow.agent_id)).limit(limit)
+    return [_stored(row) for row in session.exec(query)]
+
+
+def all_accounts(session: Session) -> Iterator[StoredAccount]:
+    last = 0
+    while page := accounts_after(session, last, _ACCOUNTS_AT_A_TIME):
+        yield from page
+        last = page[-1].account.id
+
+
+def all_markets(session: Session) -> list[MarketState]:
+    return [msgspec.json.decode(state, type=MarketState) for state in session.exec(select(MarketRow.state))]
+
+
+def find_order(session: Session, agent: int, seq: int) -> Order | None:
+    row = session.get(OrderRow, (agent, seq))
+    return None if row is None else decode_order(row.body)
+
+
+def find_trade(session: Session, agent: int, seq: int) -> Trade | None:
+    row = session.get(TradeRow, (agent, seq))
+    return None if row is None else decode_trade(row.body)
+
+
+def orders_before(
+    session: Session, agent: int, before: int | None, limit: int, status: OrderStatus | None = None
+) -> list[tuple[int, Order]]:
+    """Newest first, each with the cursor that continues after it."""
+    query = select(OrderRow.seq, OrderRow.body).where(OrderRow.agent_id == agent)
+    if before is not None:
+        query = query.where(OrderRow.seq < before)
+    if status is not None:
+        query = query.where(OrderRow.status == status)
+    rows = session.exec(query.order_by(col(OrderRow.seq).desc()).limit(limit))
+    return [(seq, decode_order(body)) for seq, body in rows]
+
+
+def trades_before(session: Session, agent: int, before: int | None, limit: int) -> list[tuple[int, Trade]]:
+    """The last to finish first, each with the cursor that continues after it."""
+    query = select(TradeRow.finished_seq, TradeRow.body).where(TradeRow.agent_id == agent)
+    if before is not None:
+        query = query.where(TradeRow.finished_seq < before)
+    rows = session.exec(query.order_by(col(TradeRow.finished_seq).desc()).limit(limit))
+    return [(seq, decode_trade(body)) for seq, body in rows]
+
+
+def _stored(row: AccountRow) -> StoredAccount:
+    day = DayStart(row.day_ms, Decimal(row.day_equity))
+    return StoredAccount(decode_account(row.state), day, Head(row.seq, row.hash))
