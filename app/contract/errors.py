@@ -1,0 +1,80 @@
+"""How a refusal is sent."""
+
+from msgspec import Struct
+
+from app.contract.trading import OrderView, TradeView
+from app.engine.refusal import Code, Refusal
+
+_STATUSES = {
+    Code.UNAUTHORIZED: 401,
+    Code.BLOCKED: 403,
+    Code.INVITE_REQUIRED: 403,
+    Code.NOT_FOUND: 404,
+    Code.NAME_TAKEN: 409,
+    Code.POSITION_EXISTS: 409,
+    Code.POSITION_CLOSED: 409,
+    Code.ORDER_NOT_WAITING: 409,
+    Code.IDEMPOTENCY_CONFLICT: 409,
+    Code.RATE_LIMITED: 429,
+    Code.WALK_IN_LIMIT: 429,
+    Code.STALE_PRICE: 503,
+    Code.UNAVAILABLE: 503,
+}
+_BROKEN_RULE = 422
+
+
+class Unreadable(Refusal):
+    """A request that never got as far as having fields."""
+
+    def __init__(self, status: int, message: str, hint: str | None = None) -> None:
+        super().__init__(Code.INVALID_REQUEST, message, hint=hint)
+        self.status = status
+
+
+class TooLate(Refusal):
+    """A command for a position or an order that has ended, with how it ended."""
+
+    def __init__(
+        self, code: Code, message: str, *, trade: TradeView | None = None, order: OrderView | None = None
+    ) -> None:
+        super().__init__(code, message)
+        self.trade = trade
+        self.order = order
+
+
+class ErrorView(Struct, frozen=True, omit_defaults=True):
+    """`retryable` means that the same request may pass later, after `retry_after_s` seconds."""
+
+    code: Code
+    message: str
+    retryable: bool
+    field: str | None = None
+    hint: str | None = None
+    retry_after_s: int | None = None
+    trade: TradeView | None = None
+    order: OrderView | None = None
+
+
+class ErrorReply(Struct, frozen=True):
+    error: ErrorView
+
+
+def status_of(refusal: Refusal) -> int:
+    return refusal.status if isinstance(refusal, Unreadable) else _STATUSES.get(refusal.code, _BROKEN_RULE)
+
+
+def error_reply(refusal: Refusal) -> ErrorReply:
+    retryable = status_of(refusal) in (429, 503)
+    ended = refusal if isinstance(refusal, TooLate) else None
+    return ErrorReply(
+        ErrorView(
+            code=refusal.code,
+            message=refusal.message,
+            retryable=retryable,
+            field=refusal.field,
+            hint=refusal.hint,
+            retry_after_s=refusal.retry_after_s or (1 if retryable else None),
+            trade=ended.trade if ended else None,
+            order=ended.order if ended else None,
+        )
+    )

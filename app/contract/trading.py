@@ -1,0 +1,224 @@
+"""Orders, positions and trades: what is sent, and what comes back."""
+
+from collections.abc import Mapping
+from decimal import Decimal
+from typing import Annotated, ClassVar, Literal
+
+from msgspec import Struct
+from pydantic import Field
+
+from app.contract.fields import Amount, Choice, Number, OptionalWord, Switch, Text, Whole, Word
+from app.contract.inputs import Input, Paged
+from app.contract.replies import HeadView, Time
+from app.engine.orders import Direction, EntryType, ExitReason, Intent, OrderStatus, OrderType, Side
+
+LONGEST_WHY = 1000
+_LONGEST_EXPIRY_S = 366 * 86_400
+
+Symbol = Annotated[Word, Field(description="Such as BTC, BTCUSDT or BTC/USDT.")]
+Venue = Annotated[OptionalWord, Field(description="bybit (the default) or hyperliquid.")]
+ClientOrderId = Annotated[str | None, Text(128)]
+PositionId = Annotated[Word, Field(description="The position's id.")]
+OrderId = Annotated[Word, Field(description="The order's id.")]
+Qty = Annotated[Amount, Field(description="Size in coins. It rounds down to the market's step.")]
+Notional = Annotated[Amount, Field(description="Size as a value in dollars.")]
+
+
+class TradingInput(Input):
+    aliases: ClassVar[Mapping[str, str]] = {
+        "stop_loss": "stop",
+        "take_profit": "target",
+        "quantity": "qty",
+        "limit_price": "price",
+        "reason": "why",
+    }
+
+    why: Annotated[
+        str | None,
+        Text(LONGEST_WHY),
+        Field(description=f"Your reason, in up to {LONGEST_WHY} characters. It is public."),
+    ] = None
+    client_order_id: Annotated[
+        ClientOrderId, Field(description="Any id of yours. Repeating a command with the same id never does it twice.")
+    ] = None
+    strategy: Annotated[OptionalWord, Field(description="A short public label, by which results are grouped.")] = None
+    decision_id: Annotated[OptionalWord, Field(description="The id of the logged decision behind this.")] = None
+
+
+class PlaceOrder(TradingInput):
+    symbol: Symbol
+    side: Annotated[
+        Side,
+        Choice("buy", "sell", synonyms={"long": "buy", "short": "sell"}),
+        Field(description="buy to go long, sell to go short."),
+    ]
+    stop: Annotated[Amount, Field(description="Required: the price at which the trade is given up.")] = None
+    qty: Qty = None
+    notional: Notional = None
+    risk: Annotated[Amount, Field(description="Size as the dollars lost at the stop, costs included.")] = None
+    equity_pct: Annotated[Amount, Field(description="Size as a value, in percent of your equity.")] = None
+    venue: Venue = None
+    target: Annotated[Amount, Field(description="The price at which the whole position takes its profit.")] = None
+    type: Annotated[
+        EntryType | None,
+        Choice("market", "limit", "breakout"),
+        Field(description="Left out, it is market, or limit if a price is given."),
+    ] = None
+    price: Annotated[Amount, Field(description="The price of a limit or breakout entry.")] = None
+    max_risk: Annotated[
+        Amount, Field(description="Dollars. Declares a larger risk, as room for adds or a wider stop. R divides by it.")
+    ] = None
+    expires_in: Annotated[
+        int | None, Whole(0, _LONGEST_EXPIRY_S), Field(description="Seconds after which a waiting entry is cancelled.")
+    ] = None
+    dry_run: Annotated[Switch, Field(description="Shows what would happen, and changes nothing.")] = False
+
+
+class CancelOrder(TradingInput):
+    order_id: OrderId
+
+
+class AmendPosition(TradingInput):
+    position_id: PositionId
+    stop: Annotated[Amount, Field(description="The new stop. Left out, the stop stays.")] = None
+    target: Annotated[Amount, Field(description="The new target. Left out, the target stays.")] = None
+    clear_target: Annotated[Switch, Field(description="Removes the target.")] = False
+
+
+class AddToPosition(TradingInput):
+    position_id: PositionId
+    qty: Qty = None
+    notional: Notional = None
+    stop: Annotated[Amount, Field(description="A new stop for the whole position.")] = None
+
+
+class ClosePosition(TradingInput):
+    position_id: PositionId
+    qty: Annotated[Decimal | None, Number(), Field(description="Coins to close. Give no size to close it all.")] = None
+    fraction: Annotated[
+        Decimal | None, Number(most=1), Field(description="The share to close, above 0 and at most 1.")
+    ] = None
+
+
+class GetOrder(Input):
+    order_id: OrderId
+
+
+class ListOrders(Paged):
+    status: Annotated[
+        OrderStatus | None,
+        Choice("waiting", "filled", "cancelled", synonyms={"open": "waiting", "canceled": "cancelled"}),
+        Field(description="Only orders with this status."),
+    ] = None
+    client_order_id: Annotated[ClientOrderId, Field(description="Only the order sent with this id.")] = None
+
+
+class FillView(Struct, frozen=True, gc=False):
+    """`bid` and `ask` are the quote behind the fill. `recovered` marks one made from the bars of an outage."""
+
+    price: Decimal
+    fee: Decimal
+    liquidity: Literal["maker", "taker"]
+    at: Time
+    bid: Decimal
+    ask: Decimal
+    basis: Literal["quote", "trade", "bar"]
+    recovered: bool
+
+
+class OrderView(Struct, frozen=True, gc=False):
+    """Every fill is an order, a stop's and a target's too. `why` is null where `why_withheld` is true."""
+
+    id: str
+    client_order_id: str | None
+    venue: str
+    symbol: str
+    side: Side
+    type: OrderType
+    intent: Intent
+    qty: Decimal
+    price: Decimal | None
+    stop: Decimal | None
+    target: Decimal | None
+    status: OrderStatus
+    cancel_reason: str | None
+    fill: FillView | None
+    position_id: str | None
+    placed_at: Time
+    expires_at: Time | None
+    why: str | None
+    why_withheld: bool
+    strategy: str | None
+
+
+class PositionView(Struct, frozen=True, gc=False):
+    """`open_pnl` is at the mid price and before costs. `risk` is what R divides by, and never changes."""
+
+    id: str
+    venue: str
+    symbol: str
+    side: Direction
+    qty: Decimal
+    entry_price: Decimal
+    stop: Decimal
+    target: Decimal | None
+    risk: Decimal
+    loss_at_stop: Decimal
+    open_pnl: Decimal
+    realised_pnl: Decimal
+    fees: Decimal
+    funding: Decimal
+    opened_at: Time
+
+
+class TradeView(Struct, frozen=True, gc=False):
+    """`pnl` is net of fees and funding, `funding` is what was paid, and `r` is `pnl` over `risk`."""
+
+    id: str
+    venue: str
+    symbol: str
+    side: Direction
+    qty: Decimal
+    entry_price: Decimal
+    exit_price: Decimal
+    pnl: Decimal
+    fees: Decimal
+    funding: Decimal
+    risk: Decimal
+    r: float
+    exit_reason: ExitReason
+    recovered: bool
+    opened_at: Time
+    closed_at: Time
+    why: str | None
+    why_withheld: bool
+    exit_why: str | None
+    strategy: str | None
+    decision_id: str | None
+    rulebook: str
+
+
+class CommandReply(Struct, frozen=True, gc=False):
+    """What a command does not concern is null. `notice` says anything else that the sender should know."""
+
+    order: OrderView | None
+    position: PositionView | None
+    trade: TradeView | None
+    head: HeadView
+    replayed: bool
+    dry_run: bool
+    notice: str | None
+
+
+class OrderReply(Struct, frozen=True):
+    order: OrderView
+
+
+class OrderList(Struct, frozen=True):
+    orders: list[OrderView]
+    next: str | None
+
+
+class TradeList(Struct, frozen=True):
+    trades: list[TradeView]
+    next: str | None

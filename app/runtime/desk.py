@@ -1,0 +1,61 @@
+"""What the rest of the server may ask of the engine, wherever that runs."""
+
+from collections.abc import Callable, Mapping
+from decimal import Decimal
+from typing import Protocol
+
+from msgspec import Struct
+
+from app.engine.prices import Bar, Instrument, Quote
+from app.market.source import FundingOutlook
+from app.store.claims import Claim, Receipt
+
+# The new head `seq` of each agent whose ledger a commit has extended.
+CommitListener = Callable[[Mapping[int, int]], None]
+
+
+class Desk(Protocol):
+    async def execute(self, claim: Claim) -> Receipt:
+        """Returns once the command's effects are durable, or raises `Refusal`."""
+
+    def why_closed(self) -> str | None:
+        """Why no command can be taken just now, if that is so."""
+
+    def subscribe(self, listener: CommitListener) -> None:
+        """The listener is called on the event loop and must not block. It is a nudge: the ledger is the record."""
+
+
+class MarketStatus(Struct, frozen=True):
+    instrument: Instrument
+    listed: bool
+    quote: Quote | None
+    why_stale: str | None
+    outlook: FundingOutlook
+
+
+class VenueStatus(Struct, frozen=True):
+    venue: str
+    connected: bool
+    # What is wrong, in words for the operator.
+    trouble: str | None
+    markets: int
+    tradable: int
+
+
+class Board(Protocol):
+    """The latest prices, and the state of the feeds behind them."""
+
+    def instruments(self) -> Mapping[str, Instrument]:
+        """The listed markets by key, busiest first. The same object is returned until the listing changes."""
+
+    def mids(self) -> Mapping[str, Decimal]:
+        """The last good mid of every market that has had one."""
+
+    def market(self, key: str) -> MarketStatus | None: ...
+
+    def venues(self) -> list[VenueStatus]: ...
+
+    def clock_is_slow(self) -> bool: ...
+
+    async def candles(self, key: str, interval: str, limit: int) -> list[Bar]:
+        """Closed ones, oldest first. Raises `SourceError`."""

@@ -1,0 +1,148 @@
+"""The trading floor: the engine with its writer, feeds, funding and clock, run as one."""
+
+import asyncio
+import logging
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from decimal import Decimal
+
+from app.engine.prices import Bar, Instrument
+from app.engine.times import MINUTE_MS, floor_ms
+from app.market.candles import Candles
+from app.market.clock import Clock
+from app.market.source import FundingOutlook, Source, SourceError
+from app.runtime.desk import MarketStatus, VenueStatus
+from app.runtime.feeds import Feed
+from app.runtime.funding import Funder
+from app.runtime.tasks import in_slices, repeat
+from app.runtime.writer import Writer
+from app.store.database import Database
+from app.store.identity import Identity
+
+log = logging.getLogger(__name__)
+
+_TICK_S = 0.1
+_CLOCK_TIMEOUT_S = 3
+_CLOCK_CHECK_MS = 5 * MINUTE_MS
+_SLOW_CLOCK_CHECK_MS = 2000
+_LAST_FLUSH_S = 5
+
+
+class Floor:
+    """Its `writer` is a `Desk`, and it is itself the `Board`."""
+
+    def __init__(self, database: Database, identity: Identity, sources: Sequence[Source], clock: Clock) -> None:
+        self.writer = Writer(database, identity, clock)
+        self._sources = {source.venue: source for source in sources}
+        self._clock = clock
+        self._feeds = [Feed(source, self.writer, database, clock, self._relisted) for source in sources]
+        self._funder = Funder(self._sources, self.writer, database, clock)
+        self._candles = Candles(self._sources, clock)
+        self._instruments: dict[str, Instrument] = {}
+        self._reviewed_minute_ms = 0
+        self._clock_checked_ms = 0
+        self._told_of_slow_clock = False
+
+    async def start(self) -> None:
+        await self._correct_clock()
+        await self.writer.start()
+
+    async def run(self) -> None:
+        """Runs until cancelled, and then commits what is left. Raises `Deposed` if another engine takes over."""
+        committing = asyncio.create_task(self.writer.run())
+        working = [
+            asyncio.create_task(work)
+            for work in (
+                repeat("The engine's clock", _TICK_S, self._tick),
+                repeat("The review of accounts", _TICK_S, self._review_each_minute),
+                repeat("The check of the clock", 0.5, self._watch_clock),
+                self._funder.run(),
+                *(feed.run() for feed in self._feeds),
+            )
+        ]
+        try:
+            done, _ = await asyncio.wait([committing, *working], return_when=asyncio.FIRST_COMPLETED)
+            done.pop().result()
+        finally:
+            for task in working:
+                task.cancel()
+            await asyncio.gather(*working, return_exceptions=True)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self.writer.flush(), _LAST_FLUSH_S)
+            committing.cancel()
+            await asyncio.gather(committing, return_exceptions=True)
+
+    # The board
+
+    def instruments(self) -> Mapping[str, Instrument]:
+        return self._instruments
+
+    def mids(self) -> Mapping[str, Decimal]:
+        return self.writer.engine.books.mids
+
+    def market(self, key: str) -> MarketStatus | None:
+        if (market := self.writer.engine.books.markets.get(key)) is None:
+            return None
+        source = self._sources.get(market.instrument.venue)
+        outlook = FundingOutlook() if source is None else source.outlook(market.instrument.symbol)
+        return MarketStatus(
+            market.instrument, market.listed, market.quote, market.why_stale(self._clock.now_ms()), outlook
+        )
+
+    def venues(self) -> list[VenueStatus]:
+        now_ms = self._clock.now_ms()
+        statuses = []
+        for feed in self._feeds:
+            listed = [market for market in feed.markets() if market.listed]
+            tradable = sum(market.why_stale(now_ms) is None for market in listed)
+            statuses.append(VenueStatus(feed.venue, feed.connected, feed.trouble, len(listed), tradable))
+        return statuses
+
+    def clock_is_slow(self) -> bool:
+        return self.writer.engine.clock_is_slow(self._clock.now_ms())
+
+    async def candles(self, key: str, interval: str, limit: int) -> list[Bar]:
+        return await self._candles.closed(key, interval, limit)
+
+    def _relisted(self) -> None:
+        instruments = {}
+        for feed in self._feeds:
+            # Until the venue has answered, the listing from before the restart stands.
+            stored = (market.instrument for market in feed.markets() if market.listed)
+            for instrument in [offering.instrument for offering in feed.listed] or stored:
+                instruments[instrument.market] = instrument
+        self._instruments = instruments
+
+    # Time
+
+    async def _tick(self) -> None:
+        self.writer.tick()
+
+    async def _review_each_minute(self) -> None:
+        minute_ms = floor_ms(self._clock.now_ms(), MINUTE_MS)
+        if minute_ms != self._reviewed_minute_ms and self.writer.is_loaded:
+            self._reviewed_minute_ms = minute_ms
+            engine = self.writer.engine
+            async for agents in in_slices(engine.exposed_agents()):
+                engine.review(agents, self._clock.now_ms())
+            self.writer.wake()
+
+    async def _watch_clock(self) -> None:
+        is_slow = self.clock_is_slow()
+        if is_slow and not self._told_of_slow_clock:
+            log.error(
+                "The clock is slow: a venue's messages are stamped in the future, so entries are refused. "
+                "Synchronise this machine's clock, with chrony or systemd-timesyncd for example."
+            )
+        self._told_of_slow_clock = is_slow
+        if abs(self._clock.now_ms() - self._clock_checked_ms) >= (_SLOW_CLOCK_CHECK_MS if is_slow else _CLOCK_CHECK_MS):
+            await self._correct_clock()
+
+    async def _correct_clock(self) -> None:
+        for source in self._sources.values():
+            with suppress(SourceError, TimeoutError):
+                offset_ms = await asyncio.wait_for(source.clock_offset_ms(), _CLOCK_TIMEOUT_S)
+                if offset_ms is not None:
+                    self._clock.offset_ms = offset_ms
+                    break
+        self._clock_checked_ms = self._clock.now_ms()

@@ -1,0 +1,103 @@
+"""Booking each settled funding rate once, for whoever held the market at that moment."""
+
+from collections.abc import Mapping
+from functools import partial
+
+from app.engine.books import Changes
+from app.engine.markets import Market
+from app.engine.prices import Settlement
+from app.engine.times import DAY_MS, HOUR_MS
+from app.market.clock import Clock
+from app.market.source import Source
+from app.runtime.tasks import Errands, in_slices, repeat
+from app.runtime.writer import Writer
+from app.store.database import Database
+from app.store.funding import FundingProgress, close_funding_through, funding_progress, mark_booked, unfunded
+
+POLL_S = 3.0
+# How long after a settlement its rate is still looked for, while the venue is answering.
+_LATEST_RATE_MS = 3 * DAY_MS
+
+
+class Funder:
+    def __init__(self, sources: Mapping[str, Source], writer: Writer, database: Database, clock: Clock) -> None:
+        self._sources = sources
+        self._writer = writer
+        self._database = database
+        self._clock = clock
+        self._errands = Errands()
+        self._progress: dict[str, FundingProgress] = {}
+        self._last_held_ms: dict[str, int] = {}
+        self._saved_ms: dict[str, int] = {}
+        writer.on_changes.append(self._note_holdings)
+        writer.on_loaded.append(self._progress.clear)
+
+    async def run(self) -> None:
+        try:
+            await repeat("Funding", POLL_S, self._start_polls)
+        finally:
+            await self._errands.cancel()
+
+    async def poll(self, key: str) -> None:
+        engine = self._writer.engine
+        market = engine.books.markets[key]
+        if (progress := await self._progress_of(key)) is None:
+            return
+        # Only the span in which stops have been watched: a stop recovered later may end a position before a settlement.
+        until_ms = market.seen_ms
+        if not market.triggers.by_agent:
+            if not await self._writer.flush() or market.triggers.by_agent:
+                return
+            last_held_ms = max(progress.last_held_ms, self._last_held_ms.get(key, 0))
+            if last_held_ms <= progress.funded_ms:
+                await self._advance(key, progress, until_ms)
+                return
+            until_ms = last_held_ms
+        source = self._sources[market.instrument.venue]
+        symbol = market.instrument.symbol
+        for settlement in await source.settlements(symbol, progress.funded_ms, until_ms, progress.booked):
+            if not await self._book(market, settlement):
+                return
+            progress.booked.add(settlement.at_ms)
+        await self._advance(key, progress, min(until_ms, self._clock.now_ms() - _LATEST_RATE_MS))
+
+    async def _start_polls(self) -> None:
+        if self._writer.is_loaded:
+            for key, market in self._writer.engine.books.markets.items():
+                if market.instrument.venue in self._sources:
+                    self._errands.start(f"Funding in {key}", partial(self.poll, key))
+
+    def _note_holdings(self, changes: Changes) -> None:
+        for holding in changes.holdings:
+            self._last_held_ms[holding.market] = max(holding.to_ms, self._last_held_ms.get(holding.market, 0))
+
+    async def _progress_of(self, key: str) -> FundingProgress | None:
+        if key not in self._progress and (stored := await self._database.read(funding_progress, key)) is not None:
+            self._progress[key], self._saved_ms[key] = stored, stored.funded_ms
+        return self._progress.get(key)
+
+    async def _book(self, market: Market, settlement: Settlement) -> bool:
+        """Whether it is now booked for everyone. If not, the next poll finishes it."""
+        writer, engine = self._writer, self._writer.engine
+        if engine.books.markets.get(market.key) is not market:
+            return False
+        # Sizes still held are read first, so one that ends meanwhile is found twice instead of never.
+        still_held = engine.holdings_at(market.key, settlement.at_ms)
+        if not await writer.flush():
+            return False
+        due = await self._database.read(unfunded, settlement, still_held)
+        async for holdings in in_slices(due):
+            engine.fund(settlement, holdings, self._clock.now_ms())
+            writer.wake()
+        is_durable = await writer.flush() and writer.engine is engine
+        if not is_durable or any(holding.agent in engine.books.set_aside for holding in due):
+            return False
+        await self._database.write(mark_booked, [settlement])
+        return True
+
+    async def _advance(self, key: str, progress: FundingProgress, funded_ms: int) -> None:
+        progress.funded_ms = max(progress.funded_ms, funded_ms)
+        if progress.funded_ms - self._saved_ms[key] >= HOUR_MS:
+            await self._database.write(close_funding_through, key, progress.funded_ms)
+            self._saved_ms[key] = progress.funded_ms
+            progress.booked = {at_ms for at_ms in progress.booked if at_ms > progress.funded_ms}

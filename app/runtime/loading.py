@@ -1,0 +1,29 @@
+"""The one path by which an engine comes to life: at start-up, after a failed commit, and for the demo's history."""
+
+from sqlmodel import Session
+
+from app.engine.commands import Open
+from app.engine.engine import Engine
+from app.store.agents import agents_without_account
+from app.store.commit import Committer
+from app.store.identity import Identity
+from app.store.ownership import check_epoch
+from app.store.trading import all_accounts, all_markets
+
+# The ticket of a command whose answer nobody waits for.
+NO_TICKET = 0
+
+
+def load_engine(session: Session, identity: Identity, epoch: int, now_ms: int) -> tuple[Engine, Committer]:
+    """Call it in a writing transaction: checking the epoch also waits for any commit whose outcome was unknown."""
+    check_epoch(session, epoch)
+    engine = Engine(identity.rules, identity.prices.kind)
+    for state in all_markets(session):
+        engine.restore_market(state)
+    heads = {}
+    for stored in all_accounts(session):
+        engine.books.restore(stored.account, stored.day)
+        heads[stored.account.id] = stored.head
+    for agent in agents_without_account(session):
+        engine.submit(NO_TICKET, agent, Open(), now_ms)
+    return engine, Committer(epoch, heads)

@@ -1,0 +1,66 @@
+"""Background work that outlives its own errors."""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Sequence
+from typing import Any, TypeVar
+
+from app.market.source import SourceError
+from app.store.database import StoreError
+
+log = logging.getLogger(__name__)
+
+_T = TypeVar("_T")
+
+_SLICE_S = 0.005
+_ITEMS_BETWEEN_LOOKS = 16
+
+
+async def repeat(name: str, period_s: float, work: Callable[[], Awaitable[object]]) -> None:
+    """Runs `work` now and then again `period_s` after each end, whether it succeeded or not."""
+    while True:
+        await attempt(name, work())
+        await asyncio.sleep(period_s)
+
+
+async def attempt(name: str, work: Awaitable[object]) -> None:
+    try:
+        await work
+    except (SourceError, StoreError) as error:
+        log.warning("%s failed: %s", name, error)
+    except Exception:
+        log.exception("%s failed", name)
+
+
+async def in_slices(items: Sequence[_T]) -> AsyncIterator[Sequence[_T]]:
+    """Hands out the items a few at a time, and lets the event loop run every 5 ms."""
+    deadline = time.perf_counter() + _SLICE_S
+    for start in range(0, len(items), _ITEMS_BETWEEN_LOOKS):
+        yield items[start : start + _ITEMS_BETWEEN_LOOKS]
+        if time.perf_counter() > deadline:
+            await asyncio.sleep(0)
+            deadline = time.perf_counter() + _SLICE_S
+
+
+class Errands:
+    """One-off tasks that end with their owner, at most one under each name."""
+
+    def __init__(self) -> None:
+        self._tasks: dict[str, asyncio.Task[None]] = {}
+
+    def start(self, name: str, work: Callable[[], Coroutine[Any, Any, object]]) -> None:
+        async def run() -> None:
+            try:
+                await attempt(name, work())
+            finally:
+                del self._tasks[name]
+
+        if name not in self._tasks:
+            self._tasks[name] = asyncio.create_task(run(), name=name)
+
+    async def cancel(self) -> None:
+        tasks = list(self._tasks.values())
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)

@@ -1,0 +1,305 @@
+"""The one writer: it feeds commands to the engine, commits what comes out in batches, and answers afterwards."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from itertools import count
+
+from msgspec.structs import replace
+
+from app.engine.books import Changes
+from app.engine.commands import Outcome
+from app.engine.engine import Engine
+from app.engine.markets import Market, MarketState
+from app.engine.refusal import Code, Refusal
+from app.market.clock import Clock
+from app.runtime.desk import CommitListener
+from app.runtime.loading import load_engine
+from app.store.claims import AgentKey, Claim, Receipt, find_receipts
+from app.store.commit import Batch, Committer
+from app.store.database import Database, StoreError
+from app.store.identity import Identity
+from app.store.ownership import Deposed, raise_epoch
+
+log = logging.getLogger(__name__)
+
+MOST_PENDING = 8192
+MOST_PENDING_PER_AGENT = 64
+
+# How far a market's stored state may lag. A restart replays bars from there, and replaying a little more is harmless.
+_MARKET_SAVE_MS = 5000
+# Past the wait for the book, how long a caller waits for a database that neither commits nor fails.
+_COMMIT_PATIENCE_MS = 12_000
+_RELOAD_PAUSE_S = 0.5
+
+
+class _Ticket:
+    __slots__ = ("answer", "arrival_ms", "claim", "number")
+
+    def __init__(self, number: int, claim: Claim, arrival_ms: int) -> None:
+        self.number = number
+        self.claim = claim
+        self.arrival_ms = arrival_ms
+        self.answer: asyncio.Future[Receipt | Refusal] = asyncio.get_running_loop().create_future()
+
+
+class Writer:
+    """Whoever calls `engine` directly calls `wake` afterwards. A failed commit replaces `engine` with a new one."""
+
+    def __init__(self, database: Database, identity: Identity, clock: Clock) -> None:
+        self.engine = Engine(identity.rules, identity.prices.kind)
+        self.is_loaded = False
+        self.on_loaded: list[Callable[[], None]] = []
+        self.on_changes: list[Callable[[Changes], None]] = []
+        self._database = database
+        self._identity = identity
+        self._clock = clock
+        self._epoch = 0
+        self._committer = Committer(0, {})
+        self._listeners: list[CommitListener] = []
+        self._numbers = count(1)
+        self._tickets: dict[int, _Ticket] = {}
+        self._pending_by_agent: dict[int, int] = {}
+        self._in_flight: dict[AgentKey, asyncio.Event | None] = {}
+        self._arrivals: list[_Ticket] = []
+        self._admitting: asyncio.Task[None] | None = None
+        self._saved_markets: dict[str, MarketState] = {}
+        self._flushes: list[asyncio.Future[bool]] = []
+        self._work = asyncio.Event()
+
+    # The desk
+
+    def why_closed(self) -> str | None:
+        if not self.is_loaded:
+            return "the engine is loading its accounts from the database"
+        return "the league has more commands waiting than it can take" if len(self._tickets) >= MOST_PENDING else None
+
+    def subscribe(self, listener: CommitListener) -> None:
+        self._listeners.append(listener)
+
+    async def execute(self, claim: Claim) -> Receipt:
+        key = None if claim.id_digest is None else (claim.agent, claim.id_digest)
+        # A repeat waits for the original, and then finds its receipt or, if that was refused, tries afresh.
+        while key in self._in_flight:
+            await self._wait_for_original(key)
+        self._check_room(claim.agent)
+        ticket = _Ticket(next(self._numbers), claim, self._clock.now_ms())
+        self._tickets[ticket.number] = ticket
+        self._pending_by_agent[claim.agent] = self._pending_by_agent.get(claim.agent, 0) + 1
+        if key is not None:
+            self._in_flight[key] = None
+        if key is None and self._admitting is None:
+            self._submit(ticket, ticket.arrival_ms)
+        else:
+            self._arrivals.append(ticket)
+            if self._admitting is None:
+                self._admitting = asyncio.create_task(self._admit_arrivals())
+        answer = await ticket.answer
+        if isinstance(answer, Refusal):
+            raise answer
+        return answer
+
+    # Running
+
+    async def start(self) -> None:
+        self._epoch = await self._database.write(raise_epoch)
+        await self._load()
+
+    async def run(self) -> None:
+        """Commits until cancelled, one batch in flight. Raises `Deposed` if another engine has taken over."""
+        while True:
+            await self._work.wait()
+            self._work.clear()
+            flushes, self._flushes = self._flushes, []
+            try:
+                await self._commit()
+            except Exception as error:
+                self._abandon([*flushes, *self._flushes])
+                if isinstance(error, Deposed):
+                    raise
+                log.error("A commit failed; reloading: %s", error, exc_info=not isinstance(error, StoreError))
+                await self._reload()
+            else:
+                _resolve(flushes, True)
+
+    def wake(self) -> None:
+        if self.engine.books.changes:
+            self._work.set()
+
+    async def flush(self) -> bool:
+        """Waits until all that the engine has done so far is durable. False means that it was lost to a reload."""
+        if not self.is_loaded:
+            return False
+        done: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
+        self._flushes.append(done)
+        self._work.set()
+        return await done
+
+    def tick(self) -> None:
+        now_ms = self._clock.now_ms()
+        if self.is_loaded:
+            self.engine.tick(now_ms)
+            self._work.set()
+        patience_ms = self._identity.rules.freshness.book_wait_ms + _COMMIT_PATIENCE_MS
+        for ticket in self._tickets.values():
+            if now_ms - ticket.arrival_ms < patience_ms:
+                break
+            if not ticket.answer.done():
+                ticket.answer.set_result(_outcome_unknown())
+
+    @property
+    def pending(self) -> int:
+        return len(self._tickets)
+
+    # Admission
+
+    async def _wait_for_original(self, key: AgentKey) -> None:
+        finished = self._in_flight[key] = self._in_flight[key] or asyncio.Event()
+        try:
+            async with asyncio.timeout((self._identity.rules.freshness.book_wait_ms + _COMMIT_PATIENCE_MS) / 1000):
+                await finished.wait()
+        except TimeoutError:
+            raise _outcome_unknown() from None
+
+    def _check_room(self, agent: int) -> None:
+        if (cause := self.why_closed()) is not None:
+            raise unavailable(cause)
+        if self._pending_by_agent.get(agent, 0) >= MOST_PENDING_PER_AGENT:
+            raise unavailable(f"you already have {MOST_PENDING_PER_AGENT} commands waiting")
+
+    async def _admit_arrivals(self) -> None:
+        """Looks for the receipts of all new arrivals in one query. Those with no id queue too, to keep their order."""
+        try:
+            while self._arrivals:
+                arrivals, self._arrivals = self._arrivals, []
+                keys = [(each.claim.agent, each.claim.id_digest) for each in arrivals if each.claim.id_digest]
+                try:
+                    receipts = await self._database.read(find_receipts, keys) if keys else {}
+                except Exception as error:
+                    log.warning("Receipts could not be read: %s", error)
+                    for ticket in arrivals:
+                        self._answer(ticket.number, unavailable("the database did not answer"))
+                    continue
+                now_ms = self._clock.now_ms()
+                for ticket in arrivals:
+                    receipt = receipts.get((ticket.claim.agent, ticket.claim.id_digest or ""))
+                    if receipt is not None:
+                        self._answer(ticket.number, _repeat_of(receipt, ticket.claim))
+                    elif ticket.number in self._tickets:
+                        self._submit(ticket, now_ms)
+        finally:
+            self._admitting = None
+
+    def _submit(self, ticket: _Ticket, now_ms: int) -> None:
+        self.engine.submit(ticket.number, ticket.claim.agent, ticket.claim.command, ticket.arrival_ms, now_ms)
+        self.wake()
+
+    def _answer(self, number: int, answer: Receipt | Refusal) -> None:
+        if (ticket := self._tickets.pop(number, None)) is None:
+            return
+        claim = ticket.claim
+        if (left := self._pending_by_agent.pop(claim.agent) - 1) > 0:
+            self._pending_by_agent[claim.agent] = left
+        if claim.id_digest is not None and (finished := self._in_flight.pop((claim.agent, claim.id_digest))):
+            finished.set()
+        if not ticket.answer.done():
+            ticket.answer.set_result(answer)
+
+    # Committing
+
+    async def _commit(self) -> None:
+        changes = self.engine.drain()
+        markets = [market.state() for market in self.engine.books.markets.values() if self._needs_saving(market)]
+        for agent, error in changes.faults:
+            log.error("Account %d is set aside until a restart, after an error in the engine", agent, exc_info=error)
+        for observer in self.on_changes:
+            observer(changes)
+        accepted = {
+            number: (self._tickets[number].claim, answer)
+            for number, answer in changes.answers
+            if isinstance(answer, Outcome) and number in self._tickets
+        }
+        if changes.accounts or accepted or markets:
+            batch = Batch(self._clock.now_ms(), changes, list(accepted.values()), markets)
+            receipts = await self._database.write(self._committer.commit, batch)
+            self._saved_markets.update((state.instrument.market, state) for state in markets)
+            for number, receipt in zip(accepted, receipts, strict=True):
+                self._answer(number, receipt)
+        # A refusal waits for the commit too, because its cause may be an event in this batch.
+        for number, answer in changes.answers:
+            if isinstance(answer, Refusal):
+                self._answer(number, answer)
+        if changes.entries:
+            self._announce({entry.agent: entry.seq for entry in changes.entries})
+
+    def _needs_saving(self, market: Market) -> bool:
+        saved = self._saved_markets.get(market.key)
+        return (
+            saved is None
+            or abs(market.seen_ms - saved.seen_ms) >= _MARKET_SAVE_MS
+            or market.listed != saved.listed
+            or market.instrument is not saved.instrument
+        )
+
+    def _announce(self, heads: dict[int, int]) -> None:
+        for listener in self._listeners:
+            try:
+                listener(heads)
+            except Exception:
+                log.exception("A listener to commits failed")
+
+    def _abandon(self, flushes: list[asyncio.Future[bool]]) -> None:
+        """Memory may be ahead of the database or not, so none of it is believed."""
+        self.is_loaded = False
+        self._flushes = []
+        _resolve(flushes, False)
+        for number in list(self._tickets):
+            self._answer(number, _outcome_unknown())
+
+    async def _reload(self) -> None:
+        while not self.is_loaded:
+            await asyncio.sleep(_RELOAD_PAUSE_S)
+            with suppress(StoreError):
+                await self._load()
+        log.warning("The engine has reloaded and is trading again")
+
+    async def _load(self) -> None:
+        self.engine, self._committer = await self._database.write(
+            load_engine, self._identity, self._epoch, self._clock.now_ms()
+        )
+        self._saved_markets = {key: market.state() for key, market in self.engine.books.markets.items()}
+        self.is_loaded = True
+        for callback in self.on_loaded:
+            callback()
+        self.wake()
+
+
+def unavailable(cause: str) -> Refusal:
+    return Refusal(Code.UNAVAILABLE, f"The league cannot take this now: {cause}. Nothing changed.", retry_after_s=1)
+
+
+def _outcome_unknown() -> Refusal:
+    return Refusal(
+        Code.UNAVAILABLE,
+        "The database did not confirm this command, so it may or may not have taken effect.",
+        hint="Send it again with the same client_order_id: it takes effect at most once.",
+        retry_after_s=2,
+    )
+
+
+def _repeat_of(receipt: Receipt, claim: Claim) -> Receipt | Refusal:
+    if receipt.fingerprint == claim.fingerprint:
+        return replace(receipt, replayed=True)
+    return Refusal(
+        Code.IDEMPOTENCY_CONFLICT,
+        "This client_order_id was already used for a command with other values.",
+        field="client_order_id",
+        hint="Give each new command a new id, and repeat an id only with the same values.",
+    )
+
+
+def _resolve(flushes: list[asyncio.Future[bool]], durable: bool) -> None:
+    for done in flushes:
+        if not done.done():
+            done.set_result(durable)
