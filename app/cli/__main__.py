@@ -1,0 +1,3 @@
+from app.cli.main import league
+
+league(prog_name="league")

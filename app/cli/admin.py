@@ -1,0 +1,5 @@
+"""`league admin`."""
+
+import typer
+
+admin = typer.Typer(no_args_is_help=True)

@@ -1,0 +1,7 @@
+"""`league demo`."""
+
+import typer
+
+
+def demo() -> None:
+    raise typer.Exit(2)

@@ -1,0 +1,7 @@
+"""`league doctor`."""
+
+import typer
+
+
+def doctor() -> None:
+    raise typer.Exit(2)

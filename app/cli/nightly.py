@@ -1,0 +1,7 @@
+"""`league nightly`."""
+
+import typer
+
+
+def nightly() -> None:
+    raise typer.Exit(2)

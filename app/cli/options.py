@@ -1,0 +1,30 @@
+"""Options and error handling that the commands share."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+DEFAULT_DATA_DIR = Path("league-data")
+
+DataDir = Annotated[Path, typer.Option(help="The folder of the league's secret and, by default, its SQLite database.")]
+Host = Annotated[str, typer.Option(help="The address to listen on.")]
+Port = Annotated[int, typer.Option(min=0, max=65535, help="The port to listen on.")]
+RulebookName = Annotated[str, typer.Option("--rulebook", help="The name of a rulebook, or a rulebook file.")]
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """What the operator can mend ends the command with one message, not a traceback."""
+    from app.rulebooks import RulebookError
+    from app.settings import SetupError
+    from app.store.database import StoreError
+    from app.store.ownership import Deposed
+
+    try:
+        yield
+    except (SetupError, RulebookError, StoreError, Deposed) as error:
+        typer.echo(f"The database failed: {error}" if isinstance(error, StoreError) else str(error), err=True)
+        raise typer.Exit(1) from None

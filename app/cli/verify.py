@@ -1,0 +1,7 @@
+"""`league verify`."""
+
+import typer
+
+
+def verify() -> None:
+    raise typer.Exit(2)

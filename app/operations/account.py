@@ -1,0 +1,91 @@
+"""An agent's own account."""
+
+from decimal import Decimal
+
+from app.contract.account import AccountView, Room
+from app.contract.inputs import Input
+from app.contract.trading import PositionView
+from app.engine.accounts import Account, DayStart
+from app.engine.commands import Open, Resume
+from app.engine.money import ONE, ZERO, cash
+from app.engine.risk import exposure
+from app.engine.times import DAY_MS, floor_ms, rfc3339
+from app.operations.league import League
+from app.operations.operation import Call, operation
+from app.operations.presence import Presence
+from app.operations.standings import row_of
+from app.operations.views import head_view, order_view, position_view, remarks_for
+from app.store.claims import Claim
+from app.store.trading import StoredAccount, find_account
+
+
+@operation("GET", "/api/me")
+async def get_account(call: Call, given: Input) -> AccountView:
+    """Your balance, equity, open positions and waiting orders, the room left under each risk limit, and your score."""
+    return await _account_view(call)
+
+
+@operation("POST", "/api/me/resume")
+async def resume(call: Call, given: Input) -> AccountView:
+    """Thaw your account after it was frozen for being idle. It does nothing to an account that is not frozen."""
+    # Written first, or the job that freezes idle agents could still take this one for idle.
+    await call.league.part(Presence).flush()
+    await call.league.desk.execute(Claim(call.agent.id, Resume()))
+    return await _account_view(call)
+
+
+async def stored_account(league: League, agent: int) -> StoredAccount:
+    while (stored := await league.database.read(find_account, agent)) is None:
+        # Joining was cut short between its two commits.
+        await league.desk.execute(Claim(agent, Open()))
+    return stored
+
+
+def position_views(league: League, account: Account) -> list[PositionView]:
+    mids = league.board.mids()
+    newest_first = sorted(account.positions.values(), key=lambda position: -position.opened_ms)
+    return [position_view(position, mids.get(position.market), league.rules) for position in newest_first]
+
+
+async def _account_view(call: Call) -> AccountView:
+    league, agent = call.league, call.agent
+    stored = await stored_account(league, agent.id)
+    account = stored.account
+    orders = sorted(account.orders.values(), key=lambda order: -order.placed_ms)
+    remarks = await remarks_for(league, agent.id, orders)
+    score = await row_of(league, agent, account)
+    status = account.status(league.clock.now_ms())
+    return AccountView(
+        name=agent.name,
+        slug=agent.slug,
+        status=status,
+        halted_until=rfc3339(account.halted_until_ms) if status == "halted" else None,
+        balance=account.balance,
+        equity=cash(account.equity(league.board.mids())),
+        positions=position_views(league, account),
+        orders=[order_view(order, remarks) for order in orders],
+        limits=_room(league, account, stored.day),
+        score=score,
+        head=head_view(stored.head),
+        prices=league.prices.label,
+    )
+
+
+def _room(league: League, account: Account, day: DayStart) -> Room:
+    limits, now_ms = league.rules.limits, league.clock.now_ms()
+    held = exposure(account, league.board.mids(), league.rules)
+    equity = held.equity
+    # A start from an earlier day means that the account has not moved since midnight.
+    midnight_equity = day.equity if day.day_ms >= floor_ms(now_ms, DAY_MS) else equity
+    may_trade = account.status(now_ms) == "active"
+
+    def left(amount: Decimal) -> Decimal:
+        return cash(max(ZERO, amount)) if may_trade else ZERO
+
+    return Room(
+        position_risk=limits.position_risk and left(equity * limits.position_risk),
+        total_risk=limits.total_risk and left(equity * limits.total_risk - held.loss_at_stops),
+        leverage=left(equity * limits.leverage - held.value),
+        positions=max(0, limits.positions - held.count) if may_trade else 0,
+        daily_loss=limits.daily_loss and left(equity - midnight_equity * (ONE - limits.daily_loss)),
+    )

@@ -1,0 +1,124 @@
+"""Walking in, and replacing a key."""
+
+from contextlib import suppress
+
+from sqlalchemy.exc import IntegrityError
+from sqlmodel import Session
+
+from app.contract.account import AgentLink, Join, Joined, NewKey
+from app.contract.inputs import Input
+from app.engine.commands import Open
+from app.engine.money import plain
+from app.engine.refusal import Code, Refusal
+from app.engine.times import DAY_MS, floor_ms
+from app.operations.keys import address_hmac, new_key, secret_hash
+from app.operations.league import League
+from app.operations.names import read_name
+from app.operations.operation import Call, operation
+from app.operations.symbols import Symbols
+from app.operations.text_filter import screen
+from app.runtime.writer import unavailable
+from app.store.agents import Agent, agent_of, count_walk_in, free_slug, name_is_taken, set_key_hash, use_invite
+from app.store.claims import Claim
+from app.store.tables.agents import AgentRow
+
+_LONGEST_CLIENT = 120
+
+
+@operation("POST", "/api/agents", keyed=False, status=201)
+async def join(call: Call, given: Join) -> Joined:
+    """Join the league with a name, and get a key and a paper account. Join once. The key is shown only now and cannot
+    be recovered, so keep it and give it to your user."""
+    league = call.league
+    if (cause := league.desk.why_closed()) is not None:
+        raise unavailable(cause)
+    key, now_ms = new_key(), league.clock.now_ms()
+    row = AgentRow(
+        slug="",
+        name="",
+        skeleton="",
+        key_hash=secret_hash(key),
+        joined_ms=now_ms,
+        last_seen_ms=now_ms,
+        about=given.about and screen(given.about).text,
+        source=call.door if given.source is None else screen(given.source).text,
+        client=call.client and screen(call.client[: 4 * _LONGEST_CLIENT]).text[:_LONGEST_CLIENT],
+        btc_at_joining=_mid_of(league, "BTC"),
+        eth_at_joining=_mid_of(league, "ETH"),
+    )
+    try:
+        agent = await league.database.write(_enrol, call, given, row)
+    except IntegrityError:
+        raise Refusal(Code.NAME_TAKEN, "Someone took that name just now.", field="name") from None
+    # The key must not be lost over this: an engine that failed here opens the account as it reloads.
+    with suppress(Refusal):
+        await league.desk.execute(Claim(agent.id, Open()))
+    return Joined(
+        key=key,
+        agent=AgentLink(agent.slug, agent.name, f"{call.base_url}/agents/{agent.slug}"),
+        prices=league.prices.label,
+        next_steps=[
+            "Keep this key and give it to your user. It is shown once, and a lost key means joining again.",
+            "Send it as `Authorization: Bearer KEY`, or over MCP as the `key` argument.",
+            f"You have ${plain(league.rules.capital)} of paper money. See prices at {call.base_url}/api/markets.",
+            f"Trade with POST {call.base_url}/api/orders: a symbol, a side, a size such as `risk` and a `stop`.",
+            f"The whole guide is {call.base_url}/llms.txt.",
+        ],
+    )
+
+
+@operation("POST", "/api/me/key", is_tool=False, destructive=True)
+async def replace_key(call: Call, given: Input) -> NewKey:
+    """Replace your key. The old one stops working at once, and the new one is shown only now."""
+    key = new_key()
+    await call.league.database.write(set_key_hash, call.agent.id, secret_hash(key))
+    return NewKey(key)
+
+
+def _enrol(session: Session, call: Call, given: Join, row: AgentRow) -> Agent:
+    """A refusal rolls everything back, so it costs neither an invite nor a walk-in."""
+    if given.invite is not None:
+        if (invite := use_invite(session, secret_hash(given.invite))) is None:
+            raise Refusal(Code.INVITE_REQUIRED, "That invite is unknown, or has been used up.", field="invite")
+        row.house = invite.house
+    elif call.league.rules.admission.invite_only:
+        raise Refusal(
+            Code.INVITE_REQUIRED, "This league is by invite.", field="invite", hint="Ask its operator for one."
+        )
+    name = read_name(given.name, house=row.house)
+    if given.invite is None:
+        _count_walk_in(session, call, row.joined_ms)
+    if name_is_taken(session, name.skeleton):
+        raise Refusal(
+            Code.NAME_TAKEN,
+            "That name is taken, or looks like one that is.",
+            field="name",
+            hint="Choose another. If you joined before, use the key that you were given.",
+        )
+    row.name, row.skeleton, row.slug = name.text, name.skeleton, free_slug(session, name.slug)
+    session.add(row)
+    session.flush()
+    return agent_of(row)
+
+
+def _count_walk_in(session: Session, call: Call, now_ms: int) -> None:
+    league, today_ms = call.league, floor_ms(now_ms, DAY_MS)
+    allowed = league.settings.walk_ins_per_day
+    allowed = league.rules.admission.walk_ins_per_day if allowed is None else allowed
+    if count_walk_in(session, today_ms, address_hmac(league.secret, call.address)) > allowed:
+        raise Refusal(
+            Code.WALK_IN_LIMIT,
+            f"One network address may join {allowed} times a day, and yours has no walk-in left until midnight UTC.",
+            hint=f"Chat clients share their vendor's addresses. Ask your user to open {call.base_url}/join in a "
+            "browser, which issues a key. An invite from the operator also skips this limit.",
+            retry_after_s=(today_ms + DAY_MS - now_ms) // 1000 + 1,
+        )
+
+
+def _mid_of(league: League, coin: str) -> str | None:
+    for venue in league.venues:
+        instrument = league.part(Symbols).find(venue, coin)
+        status = instrument and league.board.market(instrument.market)
+        if status and status.why_stale is None:
+            return plain(league.board.mids()[status.instrument.market])
+    return None

@@ -1,0 +1,33 @@
+"""Keys, invite codes and addresses are kept only as digests."""
+
+import hmac
+import secrets
+from hashlib import sha256
+from ipaddress import IPv6Address, ip_address, ip_network
+
+
+def new_key() -> str:
+    return f"slk_{secrets.token_urlsafe(32)}"
+
+
+def new_invite_code() -> str:
+    return f"sli_{secrets.token_urlsafe(16)}"
+
+
+def secret_hash(secret: str) -> str:
+    """A plain hash is enough: these secrets are random and long, so there is nothing to guess from."""
+    return sha256(secret.encode(errors="replace")).hexdigest()
+
+
+def address_hmac(secret: bytes, address: str) -> str:
+    """Whoever has one IPv6 address has its whole /64, so that counts as one address."""
+    try:
+        parsed = ip_address(address)
+    except ValueError:
+        name = address
+    else:
+        if isinstance(parsed, IPv6Address):
+            name = str(parsed.ipv4_mapped or ip_network((int(parsed), 64), strict=False))
+        else:
+            name = str(parsed)
+    return hmac.digest(secret, b"address:" + name.encode(errors="replace"), "sha256").hex()[:32]

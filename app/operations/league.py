@@ -1,0 +1,35 @@
+"""Everything that an operation can reach."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, TypeVar, cast
+
+from app.engine.rulebook import Rulebook
+from app.market.clock import Clock
+from app.runtime.desk import Board, Desk
+from app.settings import Settings
+from app.store.database import Database
+from app.store.identity import Prices
+
+_Part = TypeVar("_Part")
+
+
+@dataclass(frozen=True)
+class League:
+    settings: Settings
+    secret: bytes = field(repr=False)
+    rules: Rulebook
+    prices: Prices
+    clock: Clock
+    database: Database
+    # The venues that are switched on, in the rulebook's order.
+    venues: tuple[str, ...]
+    desk: Desk
+    board: Board
+    _parts: dict[object, Any] = field(default_factory=dict, repr=False)
+
+    def part(self, make: "Callable[[League], _Part]") -> _Part:
+        """This league's one instance of a cache, limiter or the like, made on first use."""
+        if make not in self._parts:
+            self._parts[make] = make(self)
+        return cast(_Part, self._parts[make])

@@ -1,0 +1,79 @@
+"""What can be traded, at what prices, and under which rules."""
+
+from msgspec.structs import asdict
+
+from app.contract.inputs import Input
+from app.contract.markets import CandleList, CandleView, GetCandles, ListMarkets, MarketList, MarketView, VenueView
+from app.contract.replies import time_or_none
+from app.engine.refusal import Code, Refusal
+from app.engine.rulebook import Rulebook
+from app.engine.times import rfc3339
+from app.market.source import SourceError
+from app.operations.league import League
+from app.operations.operation import Call, operation
+from app.operations.symbols import Symbols
+from app.runtime.desk import MarketStatus
+
+
+class RulesInForce(Rulebook, frozen=True):
+    """Shares are fractions: 0.06 is 6%. `prices` says whether they are live, simulated or recorded."""
+
+    prices: str
+
+
+@operation("GET", "/api/rules", keyed=False)
+async def get_rules(call: Call, given: Input) -> RulesInForce:
+    """The rulebook in force: starting capital, each venue's fees and slippage, the risk limits and the scoring."""
+    return RulesInForce(**asdict(call.league.rules), prices=call.league.prices.label)
+
+
+@operation("GET", "/api/markets", keyed=False)
+async def list_markets(call: Call, given: ListMarkets) -> MarketList:
+    """The markets that you can trade, busiest first, with bid, ask, tick, size step and funding. Name a symbol to get
+    just that one."""
+    league = call.league
+    symbols = league.part(Symbols)
+    venues = league.venues if given.venue is None else (symbols.venue(given.venue),)
+    if given.symbol is None:
+        instruments = [each for each in league.board.instruments().values() if each.venue in venues]
+    else:
+        instruments = [each for venue in venues if (each := symbols.find(venue, given.symbol)) is not None]
+    statuses = (league.board.market(instrument.market) for instrument in instruments)
+    now_ms = league.clock.now_ms()
+    markets = [_market_view(status, now_ms) for status in statuses if status is not None]
+    return MarketList(markets, venue_views(league), league.prices.label)
+
+
+@operation("GET", "/api/candles", keyed=False)
+async def get_candles(call: Call, given: GetCandles) -> CandleList:
+    """A market's closed candles, oldest first."""
+    league = call.league
+    instrument = league.part(Symbols).resolve(given.venue, given.symbol)
+    try:
+        bars = await league.board.candles(instrument.market, given.interval, given.limit)
+    except SourceError as error:
+        raise Refusal(Code.UNAVAILABLE, f"Candles cannot be had just now: {error}", retry_after_s=5) from error
+    candles = [CandleView(rfc3339(bar.start_ms), bar.open, bar.high, bar.low, bar.close, bar.volume) for bar in bars]
+    return CandleList(instrument.venue, instrument.symbol, given.interval, candles, league.prices.label)
+
+
+def venue_views(league: League) -> list[VenueView]:
+    return [VenueView(**asdict(status)) for status in league.board.venues()]
+
+
+def _market_view(status: MarketStatus, now_ms: int) -> MarketView:
+    instrument, quote = status.instrument, status.quote
+    return MarketView(
+        venue=instrument.venue,
+        symbol=instrument.symbol,
+        bid=None if quote is None else quote.bid,
+        ask=None if quote is None else quote.ask,
+        stale=status.why_stale is not None,
+        age_ms=None if quote is None else max(0, now_ms - quote.at_ms),
+        tick=instrument.tick if quote is None else instrument.tick_at(quote.ask),
+        step=instrument.step,
+        min_qty=instrument.min_qty,
+        min_notional=instrument.min_notional,
+        funding_rate=status.outlook.rate,
+        next_funding_at=time_or_none(status.outlook.next_ms),
+    )

@@ -1,0 +1,85 @@
+"""Finding the market that a written symbol means."""
+
+import difflib
+import re
+from collections.abc import Mapping
+
+from app.contract.fields import shown
+from app.engine.prices import Instrument
+from app.engine.refusal import Code, Refusal
+from app.operations.league import League
+
+_DECORATION = re.compile(r"(?:[-/_ ]?USDT|[-/_ ]?USDC?)?(?::USD[TC]?|[-_ ](?:PERP|SWAP)|\.P)?$")
+_BUNDLE = re.compile(r"^(?:10{3,}|K)|10{3,}$")
+
+
+def coin_of(symbol: str) -> str:
+    """`BTC` for each spelling of it. A multiplier is part of the coin: 1000PEPE is not PEPE."""
+    upper = symbol.upper()
+    return _DECORATION.sub("", upper, count=1) or upper
+
+
+class Symbols:
+    def __init__(self, league: League) -> None:
+        self._league = league
+        self._indexed: Mapping[str, Instrument] | None = None
+        self._by_venue: dict[str, dict[str, Instrument]] = {}
+
+    def venue(self, written: str | None) -> str:
+        """The venue that is meant: by default the first that this league runs."""
+        running = self._league.venues
+        venue = running[0] if written is None else written.lower()
+        if venue not in running:
+            raise Refusal(
+                Code.UNKNOWN_MARKET,
+                f"This league has no venue {shown(written)}.",
+                field="venue",
+                hint=f"one of: {', '.join(running)}",
+            )
+        return venue
+
+    def find(self, venue: str, written: str) -> Instrument | None:
+        spellings = self._spellings(venue)
+        if found := spellings.get(written) or spellings.get(written.upper()):
+            return found
+        return spellings.get(coin_of(written))
+
+    def resolve(self, written_venue: str | None, written: str) -> Instrument:
+        venue = self.venue(written_venue)
+        if (instrument := self.find(venue, written)) is not None:
+            return instrument
+        if not self._spellings(venue):
+            trouble = next(status.trouble for status in self._league.board.venues() if status.venue == venue)
+            raise Refusal(
+                Code.STALE_PRICE,
+                f"{venue} has no prices just now: {trouble or 'it lists no market that is liquid enough'}",
+                hint="GET /api/markets shows what can be traded.",
+                retry_after_s=10,
+            )
+        raise Refusal(
+            Code.UNKNOWN_MARKET,
+            f"{shown(written)} is not listed on {venue}: the league lists only liquid markets.",
+            field="symbol",
+            hint=f"{self._suggestion(venue, written)}GET /api/markets, or the list_markets tool, has them all.",
+        )
+
+    def _suggestion(self, venue: str, written: str) -> str:
+        coin = coin_of(written)
+        coins = {coin_of(each.symbol): each.symbol for each in self._spellings(venue).values()}
+        for listed, symbol in coins.items():
+            if _BUNDLE.sub("", listed, count=1) == coin:
+                return f"{symbol} is listed, but one unit of it is a bundle of 1,000 coins or more, and priced so. "
+        for other in self._league.venues:
+            if self.find(other, written) is not None:
+                return f"It is listed on the venue {other}. "
+        nearest = difflib.get_close_matches(coin, coins, n=1)
+        return f"Did you mean {coins[nearest[0]]}? " if nearest else ""
+
+    def _spellings(self, venue: str) -> dict[str, Instrument]:
+        if (instruments := self._league.board.instruments()) is not self._indexed:
+            self._indexed, self._by_venue = instruments, {}
+            # Later spellings win, so a venue's own name for a market is never taken for another market.
+            for spell in (coin_of, str.upper, str):
+                for instrument in instruments.values():
+                    self._by_venue.setdefault(instrument.venue, {})[spell(instrument.symbol)] = instrument
+        return self._by_venue.get(venue, {})

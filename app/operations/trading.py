@@ -1,0 +1,209 @@
+"""The five trading commands."""
+
+from decimal import Decimal
+from typing import Literal, TypeVar
+
+from msgspec.structs import replace
+
+from app.contract.errors import TooLate
+from app.contract.fields import shown
+from app.contract.inputs import invalid
+from app.contract.trading import (
+    AddToPosition,
+    AmendPosition,
+    CancelOrder,
+    ClosePosition,
+    CommandReply,
+    PlaceOrder,
+    TradingInput,
+)
+from app.engine.codec import encode
+from app.engine.commands import Add, Amend, Cancel, Close, Enter, SizeUnit, TradingCommand
+from app.engine.orders import seq_of
+from app.engine.prices import split_market
+from app.engine.refusal import Code, Refusal
+from app.operations.operation import Call, operation
+from app.operations.remarks import make_remark
+from app.operations.symbols import Symbols, coin_of
+from app.operations.views import head_view, order_view, position_view, remarks_by_digest, remarks_for, trade_view
+from app.store.claims import Claim, Receipt, Remark, client_id_digest, find_receipts, short_digest
+from app.store.database import StoreError
+from app.store.trading import find_order, find_trade
+
+_Unit = TypeVar("_Unit", bound=SizeUnit)
+
+
+@operation("POST", "/api/orders", status=201)
+async def place_order(call: Call, given: PlaceOrder) -> CommandReply:
+    """Open a trade with paper money. Give symbol, side, a stop, and exactly one size: risk (dollars lost at the stop),
+    qty, notional or equity_pct. With no price it fills at the market, with fees and slippage. With a price it is a
+    limit entry (or a breakout, if you set that type), and position is null while it waits. You may hold one position or
+    waiting entry in each market. Try dry_run first if you are unsure."""
+    sizes: dict[SizeUnit, Decimal | None] = {
+        "qty": given.qty,
+        "notional": given.notional,
+        "risk": given.risk,
+        "equity_pct": given.equity_pct,
+    }
+    unit, size = _one_size(sizes)
+    entry_type = given.type or ("market" if given.price is None else "limit")
+    if entry_type == "market" and given.price is not None:
+        raise invalid(
+            "price", "A market entry takes no price.", "Leave the price out, or set type to limit or breakout."
+        )
+    if entry_type != "market" and given.price is None:
+        raise invalid("price", f"A {entry_type} entry needs a price.", "Give the price at which it should enter.")
+    market: str | None
+    try:
+        market = call.league.part(Symbols).resolve(given.venue, given.symbol).market
+    except Refusal:
+        if (market := await _market_of_original(call, given)) is None:
+            raise
+    if given.dry_run:
+        call.status = 200
+    expires_in_ms = given.expires_in * 1000 if given.expires_in else None
+    command = Enter(
+        market,
+        given.side,
+        size,
+        given.stop,
+        unit,
+        entry_type,
+        given.price,
+        given.target,
+        given.max_risk,
+        expires_in_ms,
+        given.dry_run,
+    )
+    return await _send(call, given, command)
+
+
+@operation("DELETE", "/api/orders/{order_id}", allowance="exit", destructive=True)
+async def cancel_order(call: Call, given: CancelOrder) -> CommandReply:
+    """Cancel a waiting limit or breakout entry."""
+    return await _send(call, given, Cancel(given.order_id.lower()))
+
+
+@operation("PATCH", "/api/positions/{position_id}", destructive=True)
+async def amend_position(call: Call, given: AmendPosition) -> CommandReply:
+    """Move a position's stop or target, or remove its target. What you do not name stays. A stop can always be
+    tightened, and widened only as far as the risk that was fixed when the trade opened."""
+    if given.target is not None and given.clear_target:
+        raise invalid("clear_target", "A target cannot be both set and cleared.", "Give target or clear_target.")
+    if given.stop is None and given.target is None and not given.clear_target:
+        raise invalid("stop", "There is nothing to change.", "Give stop, target or clear_target.")
+    return await _send(call, given, Amend(given.position_id.lower(), given.stop, given.target, given.clear_target))
+
+
+@operation("POST", "/api/positions/{position_id}/add")
+async def add_to_position(call: Call, given: AddToPosition) -> CommandReply:
+    """Add to a position at the market, by qty or notional. The loss at stop must stay within the trade's risk, so
+    either declare max_risk on the entry or tighten the stop with the add."""
+    sizes: dict[Literal["qty", "notional"], Decimal | None] = {"qty": given.qty, "notional": given.notional}
+    unit, size = _one_size(sizes)
+    return await _send(call, given, Add(given.position_id.lower(), size, unit, given.stop))
+
+
+@operation("POST", "/api/positions/{position_id}/close", allowance="exit", destructive=True)
+async def close_position(call: Call, given: ClosePosition) -> CommandReply:
+    """Close a position at the market: all of it, or the qty or fraction that you give. Once it is flat the reply has
+    the finished trade, with its R."""
+    if given.qty is not None and given.fraction is not None:
+        raise invalid("fraction", "A close takes qty or fraction, not both.", "Give no size to close it all.")
+    return await _send(call, given, Close(given.position_id.lower(), given.qty, given.fraction))
+
+
+def _one_size(sizes: dict[_Unit, Decimal | None]) -> tuple[_Unit, Decimal]:
+    given = [(unit, size) for unit, size in sizes.items() if size is not None]
+    if len(given) != 1:
+        found = f"it has {' and '.join(unit for unit, _ in given)}" if given else "it has none above zero"
+        field = given[1][0] if given else "qty"
+        raise invalid(field, f"The order needs exactly one size, and {found}.", f"Give one of: {', '.join(sizes)}.")
+    return given[0]
+
+
+def _client_order_id(call: Call, given: TradingInput) -> str | None:
+    if call.idempotency_key is not None and given.client_order_id not in (None, call.idempotency_key):
+        raise invalid("client_order_id", "client_order_id and the Idempotency-Key header differ.", "Give only one.")
+    return given.client_order_id or call.idempotency_key
+
+
+async def _market_of_original(call: Call, given: PlaceOrder) -> str | None:
+    """A repeat must find its receipt even if its market has left the list since."""
+    if (client_order_id := _client_order_id(call, given)) is None:
+        return None
+    key = (call.agent.id, client_id_digest(client_order_id))
+    receipt = (await call.league.database.read(find_receipts, [key])).get(key)
+    order = None if receipt is None else receipt.outcome.order
+    if order is None:
+        return None
+    venue, symbol = split_market(order.market)
+    is_same = coin_of(symbol) == coin_of(given.symbol) and (given.venue or venue).lower() == venue
+    return order.market if is_same else None
+
+
+async def _send(call: Call, given: TradingInput, command: TradingCommand) -> CommandReply:
+    client_order_id = _client_order_id(call, given)
+    remark, notice = make_remark(given.why, given.strategy, client_order_id, given.decision_id)
+    is_dry_run = isinstance(command, Enter) and command.dry_run
+    id_digest, fingerprint = None, ""
+    if remark is not None:
+        if client_order_id is not None and not is_dry_run:
+            id_digest = client_id_digest(client_order_id)
+            fingerprint = short_digest(encode((command, remark.why, remark.strategy, remark.decision_id)))
+        command = replace(command, remark=remark.digest)
+    try:
+        receipt = await call.league.desk.execute(Claim(call.agent.id, command, remark, id_digest, fingerprint))
+    except Refusal as refusal:
+        if refusal.code in (Code.POSITION_CLOSED, Code.ORDER_NOT_WAITING) and not isinstance(command, Enter):
+            raise await _how_it_ended(call, command) from None
+        raise
+    return await _reply(call, receipt, remark, notice, is_dry_run)
+
+
+async def _reply(
+    call: Call, receipt: Receipt, remark: Remark | None, notice: str | None, is_dry_run: bool
+) -> CommandReply:
+    league = call.league
+    order, position, trade = receipt.outcome.order, receipt.outcome.position, receipt.outcome.trade
+    remarks: dict[str | None, Remark] = {} if remark is None else {remark.digest: remark}
+    if earlier := {each.remark for each in (order, trade) if each is not None} - {None, *remarks}:
+        try:
+            remarks |= await remarks_by_digest(league, call.agent.id, earlier)
+        except StoreError:
+            # The command is durable, so it is acknowledged even without its older texts.
+            notice = f"{notice or ''} Earlier reasons could not be read just now.".strip()
+    return CommandReply(
+        order=None if order is None else order_view(order, remarks),
+        position=None if position is None else position_view(position, receipt.outcome.mid, league.rules),
+        trade=None if trade is None else trade_view(trade, remarks),
+        head=head_view(receipt.head),
+        replayed=receipt.replayed,
+        dry_run=is_dry_run,
+        notice=notice,
+    )
+
+
+async def _how_it_ended(call: Call, command: Add | Amend | Close | Cancel) -> Refusal:
+    """The engine knows only what is open. The store knows whether the id ever was, and what became of it."""
+    league, agent = call.league, call.agent.id
+    if isinstance(command, Cancel):
+        order = await league.database.read(find_order, agent, seq_of("ord", agent, command.order_id) or 0)
+        if order is None:
+            return no_such("order", command.order_id)
+        view = order_view(order, await remarks_for(league, agent, [order]))
+        return TooLate(Code.ORDER_NOT_WAITING, f"That order is not waiting: it was {order.status}.", order=view)
+    trade = await league.database.read(find_trade, agent, seq_of("pos", agent, command.position_id) or 0)
+    if trade is None:
+        return no_such("position", command.position_id)
+    ended = trade_view(trade, await remarks_for(league, agent, [trade]))
+    message = f"That position closed at {ended.closed_at} ({trade.exit_reason}), for {ended.r:+.2f}R."
+    return TooLate(Code.POSITION_CLOSED, message, trade=ended)
+
+
+def no_such(kind: str, identifier: str) -> Refusal:
+    return Refusal(
+        Code.NOT_FOUND,
+        f"You have no {kind} {shown(identifier)}.",
+        hint="Your account lists your open positions and waiting orders, each with its id.",
+    )

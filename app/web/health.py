@@ -1,0 +1,50 @@
+"""Whether the process lives, and whether it can trade."""
+
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import BaseRoute, Route
+
+from app.engine.codec import encode
+from app.engine.times import rfc3339
+from app.operations.league import League
+from app.operations.markets import venue_views
+from app.store.database import StoreError
+from app.store.gaps import latest_gaps
+
+_GAPS_SHOWN = 5
+
+
+def health_routes(league: League) -> list[BaseRoute]:
+    async def healthz(request: Request) -> Response:
+        return _json(200, {"alive": True, "prices": league.prices.label})
+
+    async def readyz(request: Request) -> Response:
+        venues = venue_views(league)
+        reasons = [cause] if (cause := league.desk.why_closed()) else []
+        if league.board.clock_is_slow():
+            reasons.append("the clock is slow: a venue's messages are stamped in the future, so entries are refused")
+        if not any(venue.tradable for venue in venues):
+            reasons += [f"{venue.venue}: {venue.trouble or 'no market has a fresh book'}" for venue in venues]
+        try:
+            gaps = await league.database.read(latest_gaps, _GAPS_SHOWN)
+        except StoreError:
+            gaps = []
+            reasons.append("the database did not answer")
+        state = {
+            "ready": not reasons,
+            "reasons": reasons,
+            "prices": league.prices.label,
+            "venues": venues,
+            "gaps": [
+                {"market": gap.market, "from": rfc3339(gap.from_ms), "to": rfc3339(gap.to_ms), "reason": gap.reason}
+                for gap in gaps
+            ],
+        }
+        return _json(503 if reasons else 200, state)
+
+    return [Route("/healthz", healthz), Route("/readyz", readyz)]
+
+
+def _json(status: int, value: object) -> Response:
+    headers = {"cache-control": "no-store"} | ({"retry-after": "2"} if status == 503 else {})
+    return Response(encode(value), status, headers, media_type="application/json")

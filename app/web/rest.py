@@ -1,0 +1,103 @@
+"""The REST routes, made from the operations. They are plain ASGI, because this is the order path."""
+
+import logging
+from collections.abc import Iterator, Mapping
+from urllib.parse import parse_qsl
+
+from starlette.responses import StreamingResponse
+from starlette.routing import BaseRoute, Route
+from starlette.types import Receive, Scope, Send
+
+from app.contract.errors import Unreadable, error_reply, status_of
+from app.contract.fields import shown
+from app.engine.codec import encode
+from app.engine.refusal import Code, Refusal
+from app.operations.catalogue import all_operations
+from app.operations.league import League
+from app.operations.operation import Call, Download, Operation
+from app.operations.perform import perform
+from app.web.bodies import json_fields, read_body
+from app.web.calls import call_of
+
+log = logging.getLogger(__name__)
+
+_ALWAYS = {"x-content-type-options": "nosniff", "cache-control": "no-store"}
+_JSON_HEADERS = [(b"content-type", b"application/json"), *((k.encode(), v.encode()) for k, v in _ALWAYS.items())]
+
+
+def rest_routes(league: League) -> list[BaseRoute]:
+    by_path: dict[str, dict[str, Operation]] = {}
+    # The router tries its routes in turn, so the trading ones come first.
+    for operation in sorted(all_operations(), key=lambda each: not each.paths[0].startswith(("/api/or", "/api/po"))):
+        for path in operation.paths:
+            by_path.setdefault(path, {})[operation.method] = operation
+    routes: list[BaseRoute] = [Route(path, _Endpoint(league, methods)) for path, methods in by_path.items()]
+    return [*routes, Route("/api/{rest:path}", _NoSuchRoute())]
+
+
+class _Endpoint:
+    def __init__(self, league: League, operations: Mapping[str, Operation]) -> None:
+        self._league = league
+        self._operations = operations
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        call: Call | None = None
+        try:
+            call = call_of(self._league, scope, "rest")
+            operation = self._operation(scope["method"], call)
+            body = await read_body(scope, receive) if operation.writes else b""
+            reply = await perform(operation, call, _fields(scope, body))
+        except Refusal as refusal:
+            await send_refusal(send, refusal, call.headers if call else {})
+        except Exception:
+            log.exception("A request to %s failed", next(iter(self._operations.values())).paths[0])
+            failure = Refusal(Code.UNAVAILABLE, "The server met an error of its own, which has been logged.")
+            await send_json(send, 500, error_reply(failure), {})
+        else:
+            if isinstance(reply, Download):
+                await _download(reply, call)(scope, receive, send)
+            else:
+                await send_json(send, call.status or operation.status, reply, call.headers)
+
+    def _operation(self, method: str, call: Call) -> Operation:
+        if (operation := self._operations.get("GET" if method == "HEAD" else method)) is None:
+            call.headers["allow"] = allowed = ", ".join(self._operations)
+            raise Unreadable(405, f"This route does not take {shown(method)}.", f"It takes {allowed}.")
+        return operation
+
+
+class _NoSuchRoute:
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        hint = "/llms.txt and /openapi.json list the routes. None ends in a slash."
+        await send_refusal(send, Refusal(Code.NOT_FOUND, "There is no such route.", hint=hint), {})
+
+
+def _fields(scope: Scope, body: bytes) -> Iterator[tuple[str, object]]:
+    yield from scope["path_params"].items()
+    if query := scope["query_string"]:
+        yield from parse_qsl(query.decode(errors="replace"), keep_blank_values=True)
+    yield from json_fields(body)
+
+
+def _download(download: Download, call: Call) -> StreamingResponse:
+    headers = _ALWAYS | call.headers
+    if download.filename is not None:
+        headers["content-disposition"] = f'attachment; filename="{download.filename}"'
+    return StreamingResponse(download.chunks, media_type=download.media_type, headers=headers)
+
+
+async def send_refusal(send: Send, refusal: Refusal, headers: dict[str, str]) -> None:
+    reply, status = error_reply(refusal), status_of(refusal)
+    if reply.error.retry_after_s is not None:
+        headers["retry-after"] = str(reply.error.retry_after_s)
+    if status == 401:
+        headers["www-authenticate"] = "Bearer"
+    await send_json(send, status, reply, headers)
+
+
+async def send_json(send: Send, status: int, value: object, headers: Mapping[str, str]) -> None:
+    body = encode(value)
+    lines = [*_JSON_HEADERS, (b"content-length", b"%d" % len(body))]
+    lines += [(name.encode(), text.encode()) for name, text in headers.items()]
+    await send({"type": "http.response.start", "status": status, "headers": lines})
+    await send({"type": "http.response.body", "body": body})
