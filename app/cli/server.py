@@ -92,7 +92,17 @@ def run_server(opened: OpenedLeague, sources: Sequence[Source], clock: Clock, ex
         timeout_graceful_shutdown=_GRACE_S,
     )
     with asyncio.Runner(loop_factory=config.get_loop_factory()) as runner:
-        runner.run(_serve(opened, league, floor, uvicorn.Server(config), extra_work))
+        runner.run(_serve(opened, league, floor, _Server(config, league), extra_work))
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config, league: League) -> None:
+        super().__init__(config)
+        self._league = league
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        self._league.closing.set()
+        await super().shutdown(sockets)
 
 
 async def _serve(

@@ -1,5 +1,6 @@
 """Everything that an operation can reach."""
 
+import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar, cast
@@ -26,6 +27,8 @@ class League:
     venues: tuple[str, ...]
     desk: Desk
     board: Board
+    # Set as shutdown begins, so that long polls and sockets end instead of holding it up.
+    closing: asyncio.Event = field(default_factory=asyncio.Event)
     _parts: dict[object, Any] = field(default_factory=dict, repr=False)
 
     def part(self, make: "Callable[[League], _Part]") -> _Part:

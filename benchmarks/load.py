@@ -1,0 +1,123 @@
+"""A closed-loop HTTP load generator, light enough that the server is what it measures.
+
+A script is a generator that yields raw requests and is sent each reply's body. Each runs on a connection of its own.
+"""
+
+import asyncio
+import json
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+import uvloop
+
+from tests.support.server import ROOT, wait_for
+from tests.support.services import free_port
+
+Script = Generator[bytes, bytes, None]
+
+_WARM_UP_S = 1.0
+
+
+@dataclass
+class Result:
+    seconds: float
+    latencies_s: list[float] = field(default_factory=list)
+    failures: list[bytes] = field(default_factory=list)
+
+    @property
+    def rate(self) -> float:
+        return len(self.latencies_s) / self.seconds
+
+    def latency_ms(self, share: float = 0.5) -> float:
+        return sorted(self.latencies_s)[int(share * (len(self.latencies_s) - 1))] * 1000
+
+
+def request(method: str, path: str, body: bytes = b"", key: str | None = None, headers: str = "") -> bytes:
+    headers += f"Authorization: Bearer {key}\r\n" if key else ""
+    headers += f"Content-Type: application/json\r\nContent-Length: {len(body)}\r\n" if body else ""
+    return f"{method} {path} HTTP/1.1\r\nHost: 127.0.0.1\r\n{headers}\r\n".encode() + body
+
+
+def repeating(raw: bytes) -> Script:
+    while True:
+        yield raw
+
+
+class _Connection(asyncio.Protocol):
+    def __init__(self, script: Script, result: Result, window: tuple[float, float], done: asyncio.Future[None]) -> None:
+        self._script, self._result, self._window, self._done = script, result, window, done
+        self._buffer = b""
+
+    def connection_made(self, transport: asyncio.Transport) -> None:
+        self._transport = transport
+        self._send(next(self._script))
+
+    def connection_lost(self, error: Exception | None) -> None:
+        self._done.set_result(None)
+
+    def data_received(self, data: bytes) -> None:
+        self._buffer += data
+        head, separator, body = self._buffer.partition(b"\r\n\r\n")
+        if not separator or len(body) < int(head.partition(b"content-length: ")[2].partition(b"\r")[0]):
+            return
+        self._buffer, now = b"", time.perf_counter()
+        if head[9:10] != b"2":
+            self._result.failures.append(head[9:13] + body)
+        elif self._window[0] <= now <= self._window[1]:
+            self._result.latencies_s.append(now - self._sent)
+        if now > self._window[1] or head[9:10] != b"2":
+            self._transport.close()
+        else:
+            self._send(self._script.send(body))
+
+    def _send(self, raw: bytes) -> None:
+        self._sent = time.perf_counter()
+        self._transport.write(raw)
+
+
+def run_load(port: int, scripts: Iterable[Script], seconds: float) -> Result:
+    """Counts the replies that come within `seconds` after a warm-up. Any reply that is not a success is an error."""
+
+    async def run() -> Result:
+        loop, result, ends = asyncio.get_running_loop(), Result(seconds), []
+        begin = time.perf_counter() + _WARM_UP_S
+        for script in scripts:
+            ends.append(loop.create_future())
+            connection = _Connection(script, result, (begin, begin + seconds), ends[-1])
+            await loop.create_connection(lambda connection=connection: connection, "127.0.0.1", port)
+        await asyncio.wait_for(asyncio.gather(*ends), seconds + 60)
+        return result
+
+    result = uvloop.run(run())
+    if result.failures:
+        raise RuntimeError(f"{len(result.failures)} requests failed, the first with {result.failures[0]!r}")
+    return result
+
+
+@contextmanager
+def bare_server() -> Iterator[int]:
+    port = free_port()
+    with subprocess.Popen([sys.executable, "-m", "benchmarks.bare", str(port)], cwd=ROOT) as process:
+        try:
+            wait_for(lambda: _is_listening(port), "the bare server")
+            yield port
+        finally:
+            process.kill()
+
+
+def bare_rate(method: str, seconds: float, connections: int = 64) -> float:
+    """Requests a second to a bare Starlette route, which for POST reads and echoes an order's JSON."""
+    order = {"symbol": "BTC", "side": "buy", "qty": "0.001", "stop": "98000"}
+    raw = request(method, "/", json.dumps(order).encode() if method == "POST" else b"")
+    with bare_server() as port:
+        return run_load(port, [repeating(raw) for _ in range(connections)], seconds).rate
+
+
+def _is_listening(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
