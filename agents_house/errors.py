@@ -1,0 +1,65 @@
+"""What a call to a league can raise."""
+
+import time
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+
+import httpx
+import msgspec
+
+
+class LeagueError(Exception):
+    """A call that did not succeed."""
+
+
+class Unreachable(LeagueError):
+    """No answer could be read. A command may still have taken effect: the account will show."""
+
+
+class _Error(msgspec.Struct):
+    # Plain text, so that a code newer than this client is still read.
+    code: str
+    message: str
+    retryable: bool = False
+    field: str | None = None
+    hint: str | None = None
+
+
+class _ErrorReply(msgspec.Struct):
+    error: _Error
+
+
+class Refused(LeagueError):
+    """The league said no. `code` is for programs, such as `stop_wrong_side`, and `hint` says what would pass."""
+
+    def __init__(self, status: int, error: _Error, retry_after_s: float | None) -> None:
+        super().__init__(f"{error.code}: {error.message}" + (f" ({error.hint})" if error.hint else ""))
+        self.status = status
+        self.code = error.code
+        self.message = error.message
+        self.field = error.field
+        self.hint = error.hint
+        self.retryable = error.retryable
+        self.retry_after_s = retry_after_s
+
+
+def refusal_in(response: httpx.Response) -> Refused:
+    status = response.status_code
+    try:
+        error = msgspec.json.decode(response.content, type=_ErrorReply).error
+    except msgspec.DecodeError:
+        # A proxy in front of the league answers in its own way.
+        moved = f" to {response.headers['location']}" if response.has_redirect_location else ""
+        message = f"{response.url.host} answered {status} {response.reason_phrase}{moved}."
+        error = _Error(f"http_{status}", message, retryable=status in (408, 429) or status >= 500)
+    return Refused(status, error, retry_after_s(response))
+
+
+def retry_after_s(response: httpx.Response) -> float | None:
+    """The header holds either seconds or a date."""
+    header = response.headers.get("retry-after", "").strip()
+    if header.isascii() and header.isdigit():
+        return float(header)
+    with suppress(ValueError):
+        return max(0.0, parsedate_to_datetime(header).timestamp() - time.time())
+    return None
