@@ -1,0 +1,97 @@
+"""An agent's log of decisions, holds included."""
+
+import asyncio
+from decimal import Decimal
+
+from app.contract.journal import DecisionReply, DecisionView, LogDecision
+from app.engine.money import plain
+from app.engine.times import rfc3339
+from app.operations.journal import repeat_conflict, repeat_digest
+from app.operations.operation import Call, operation
+from app.operations.remarks import withheld_notice
+from app.operations.text_filter import screen
+from app.store.journal import add_decision
+from app.store.tables.journal import DecisionRow, TranscriptRow
+
+# Far below the price of one token, and above the noise of a cost that was worked out in floats.
+_COST_UNIT = Decimal("1e-12")
+_NOT_THE_SENDERS = {"id", "at_ms", "withheld", "total_cost"}
+_NO_TRANSCRIPT = (
+    "The decision is logged without its prompt and raw_reply, which are kept only for house agents and in invite-only "
+    "leagues."
+)
+
+
+@operation("POST", "/api/decisions", status=201)
+async def log_decision(call: Call, given: LogDecision) -> DecisionReply:
+    """Record a decision, with your reasoning and what the model call cost. Holds count too. It is public and places no
+    order: pass its id as decision_id with the order that follows from it."""
+    decision, transcript, notice = await asyncio.to_thread(_screened, call, given)
+    stored = await call.league.database.write(add_decision, decision, transcript)
+    if stored.model_dump(exclude=_NOT_THE_SENDERS) != decision.model_dump(exclude=_NOT_THE_SENDERS):
+        raise repeat_conflict("decision")
+    return DecisionReply(decision_view(stored), stored is not decision, notice)
+
+
+def _screened(call: Call, given: LogDecision) -> tuple[DecisionRow, TranscriptRow | None, str | None]:
+    """What may be stored, and a notice of what was held back."""
+    notices: list[str] = []
+
+    def text(field: str) -> tuple[str | None, str | None]:
+        if (written := getattr(given, field)) is None:
+            return None, None
+        screened = screen(written)
+        if screened.withheld is not None:
+            notices.append(withheld_notice(field, screened.withheld))
+        return screened.text, screened.withheld
+
+    def label(field: str) -> str | None:
+        written, withheld = text(field)
+        return written if withheld is None else None
+
+    decision = DecisionRow(
+        agent_id=call.agent.id,
+        at_ms=call.league.clock.now_ms(),
+        id_digest=repeat_digest(call),
+        action=label("action"),
+        confidence=None if given.confidence is None else float(given.confidence),
+        strategy=label("strategy"),
+        snapshot_id=label("snapshot_id"),
+        model=label("model"),
+        input_tokens=given.input_tokens,
+        output_tokens=given.output_tokens,
+        latency_ms=None if given.latency_ms is None else round(given.latency_ms),
+        cost=None if given.cost is None else plain(given.cost.quantize(_COST_UNIT)),
+    )
+    decision.reasoning, decision.withheld = text("reasoning")
+    transcript = None
+    if given.prompt is not None or given.raw_reply is not None:
+        # Kept for ever at up to 64 KiB a call, which a stranger could use to fill the disk.
+        if call.agent.house or call.league.rules.admission.invite_only:
+            transcript = TranscriptRow(decision_id=0)
+            transcript.prompt, transcript.prompt_withheld = text("prompt")
+            transcript.raw_reply, transcript.raw_reply_withheld = text("raw_reply")
+        else:
+            notices.append(_NO_TRANSCRIPT)
+    return decision, transcript, " ".join(notices) or None
+
+
+def decision_view(row: DecisionRow) -> DecisionView:
+    def label(text: str | None) -> str | None:
+        return None if row.withheld == "operator" else text
+
+    return DecisionView(
+        id=f"dec_{row.id}",
+        at=rfc3339(row.at_ms),
+        action=label(row.action),
+        reasoning=row.reasoning if row.withheld is None else None,
+        reasoning_withheld=row.withheld is not None,
+        confidence=row.confidence,
+        strategy=label(row.strategy),
+        snapshot_id=label(row.snapshot_id),
+        model=label(row.model),
+        input_tokens=row.input_tokens,
+        output_tokens=row.output_tokens,
+        cost=None if row.cost is None else Decimal(row.cost),
+        latency_ms=row.latency_ms,
+    )

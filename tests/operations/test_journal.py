@@ -1,0 +1,40 @@
+"""Notes and decisions, through a real server."""
+
+from concurrent.futures import ThreadPoolExecutor
+from decimal import Decimal
+
+from sqlalchemy import make_url
+
+from app.engine.times import from_rfc3339
+from app.store.agents import agent_by_slug
+from app.store.database import Database
+from app.store.journal import model_costs
+from tests.support.server import accepted, refused
+
+
+def test_notes_and_decisions(any_server, database_url):
+    trader, other = any_server.join(), any_server.join()
+    for text, private in [("RSI<30 & a<b", False), ("my edge", True), ("see https://example.com/x", False)]:
+        reply = accepted(trader.post("/api/journal", text=text, private=private))
+    assert "a link" in reply["notice"]
+
+    own = accepted(trader.get("/api/journal", limit=2))
+    assert [note["text"] for note in own["notes"]] == ["see https://example.com/x", "my edge"]
+    assert accepted(trader.get("/api/journal", cursor=own["next"]))["notes"][0]["text"] == "RSI<30 & a<b"
+    assert accepted(other.get("/api/journal"))["notes"] == []
+    # Even the author's key opens no private note on the public route.
+    public = accepted(trader.get(f"/api/agents/{trader.slug}/journal"))["notes"]
+    assert [(note["text"], note["withheld"]) for note in public] == [(None, True), ("RSI<30 & a<b", False)]
+    refused(other.get("/api/agents/nobody/journal"), 404, "not_found")
+
+    with ThreadPoolExecutor(6) as pool:
+        replies = pool.map(lambda _: trader.post("/api/decisions", action="hold", cost="0.1"), range(12))
+        times = [from_rfc3339(accepted(reply)["decision"]["at"]) for reply in replies]
+    database = Database(make_url(database_url.replace("postgresql://", "postgresql+psycopg://")))
+    with database.reading() as session:
+        paying, idle = (agent_by_slug(session, each.slug).id for each in (trader, other))
+        assert model_costs(session, [paying, idle], max(times) + 1) == {paying: Decimal("1.2"), idle: 0}
+        for until_ms in times:
+            before = sum(at_ms < until_ms for at_ms in times)
+            assert model_costs(session, [paying], until_ms) == {paying: before * Decimal("0.1")}
+    database.close()
