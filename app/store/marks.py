@@ -1,0 +1,143 @@
+"""Equity marks. An agent has one at each mark time after it joined, and a row only where its equity changed."""
+
+from collections.abc import Collection, Mapping
+from decimal import Decimal
+from typing import Any, Self
+
+from msgspec import Struct
+from sqlalchemy import ScalarSelect
+from sqlmodel import Session, col, func, select
+
+from app.engine.accounts import Account, Mids
+from app.engine.money import cash
+from app.engine.rulebook import Rulebook
+from app.engine.times import DAY_MS, floor_ms
+from app.scoring.figures import buy_and_hold
+from app.store.agents import Agent
+from app.store.bulk import insert_rows
+from app.store.tables.agents import AgentRow
+from app.store.tables.scores import MarkRow, MarkTimeRow
+
+
+class Basket(Struct, frozen=True, gc=False):
+    """The prices of what buy and hold buys, where they are known."""
+
+    btc: Decimal | None = None
+    eth: Decimal | None = None
+
+    @classmethod
+    def of(cls, btc: str | None, eth: str | None) -> Self:
+        return cls(None if btc is None else Decimal(btc), None if eth is None else Decimal(eth))
+
+    def gain_pct(self, now: "Basket") -> float | None:
+        return buy_and_hold([(self.btc, now.btc), (self.eth, now.eth)])
+
+
+class Mark(Struct, frozen=True, gc=False):
+    at_ms: int
+    equity: Decimal
+    buy_and_hold_pct: float | None
+
+
+def mark_time(now_ms: int, rules: Rulebook) -> int:
+    """The latest time for a mark. Intervals count from midnight, so midnight is always one."""
+    midnight_ms = floor_ms(now_ms, DAY_MS)
+    return midnight_ms + floor_ms(now_ms - midnight_ms, rules.scoring.mark_interval_ms)
+
+
+# Writing
+
+
+def write_marks(
+    session: Session, rules: Rulebook, at_ms: int, accounts: Collection[Account], mids: Mids, basket: Basket
+) -> None:
+    """A whole mark in one transaction, for a small league's past. Marks are written oldest first."""
+    write_equities(session, at_ms, changed_equities(session, rules, at_ms, accounts, mids))
+    finish_mark(session, at_ms, basket)
+
+
+def changed_equities(
+    session: Session, rules: Rulebook, at_ms: int, accounts: Collection[Account], mids: Mids
+) -> dict[int, Decimal]:
+    equities = {account.id: cash(account.equity(mids)) for account in accounts}
+    query = select(AgentRow.id, _equity_at(AgentRow.id, at_ms))
+    query = query.where(col(AgentRow.id).in_(equities), AgentRow.joined_ms < at_ms)
+    return {
+        agent: equities[agent]
+        for agent, last in session.exec(query)
+        if agent is not None and equities[agent] != Decimal(last or rules.capital)
+    }
+
+
+def write_equities(session: Session, at_ms: int, equities: Mapping[int, Decimal]) -> None:
+    insert_rows(session, MarkRow, [(agent, at_ms, equity) for agent, equity in equities.items()], replacing=("equity",))
+
+
+def finish_mark(session: Session, at_ms: int, basket: Basket) -> None:
+    """Readers see a mark only from here on, so its equities can be written a few at a time."""
+    insert_rows(session, MarkTimeRow, [(at_ms, basket.btc, basket.eth)], replacing=("btc", "eth"))
+
+
+# Reading
+
+
+def last_mark_ms(session: Session) -> int:
+    return session.exec(select(func.max(MarkTimeRow.at_ms))).one() or 0
+
+
+def mark_times(session: Session, until_ms: int) -> list[int]:
+    query = select(MarkTimeRow.at_ms).where(MarkTimeRow.at_ms <= until_ms)
+    return list(session.exec(query.order_by(col(MarkTimeRow.at_ms))))
+
+
+def basket_at(session: Session, at_ms: int) -> Basket:
+    row = session.get(MarkTimeRow, at_ms)
+    return Basket() if row is None else Basket.of(row.btc, row.eth)
+
+
+def equity_changes(session: Session, agent: int, until_ms: int) -> list[tuple[int, str]]:
+    query = select(MarkRow.at_ms, MarkRow.equity).where(MarkRow.agent_id == agent, MarkRow.at_ms <= until_ms)
+    return list(session.exec(query.order_by(col(MarkRow.at_ms))))
+
+
+def baskets_at_joining(session: Session, agents: Collection[int]) -> dict[int, Basket]:
+    """A price that was not known at joining is the first that was marked afterwards."""
+
+    def first(at_joining: Any, marked: Any) -> Any:
+        later = select(marked).where(MarkTimeRow.at_ms >= AgentRow.joined_ms, marked.is_not(None))
+        return func.coalesce(at_joining, later.order_by(col(MarkTimeRow.at_ms)).limit(1).scalar_subquery())
+
+    btc, eth = first(AgentRow.btc_at_joining, MarkTimeRow.btc), first(AgentRow.eth_at_joining, MarkTimeRow.eth)
+    rows = session.exec(select(col(AgentRow.id), btc, eth).where(col(AgentRow.id).in_(agents)))
+    return {agent: Basket.of(*prices) for agent, *prices in rows}
+
+
+def marks_after(session: Session, rules: Rulebook, agent: Agent, after_ms: int, limit: int) -> list[Mark]:
+    """Oldest first. Continue after the last one's `at_ms`."""
+    return _marks(session, rules, agent, limit, MarkTimeRow.at_ms > after_ms)
+
+
+def thinned_marks(session: Session, rules: Rulebook, agent: Agent, most: int) -> list[Mark]:
+    """At most `most` marks, evenly spread and ending with the latest. The cost does not depend on the agent's trades."""
+    times = select(MarkTimeRow.at_ms, func.row_number().over(order_by=col(MarkTimeRow.at_ms).desc()).label("age"))
+    mine = times.where(MarkTimeRow.at_ms > agent.joined_ms).subquery()
+    count = session.exec(select(func.count()).where(MarkTimeRow.at_ms > agent.joined_ms)).one()
+    step = max(1, -(-count // most))
+    chosen = select(mine.c.at_ms).where((mine.c.age - 1) % step == 0)
+    return _marks(session, rules, agent, most, col(MarkTimeRow.at_ms).in_(chosen))
+
+
+def _marks(session: Session, rules: Rulebook, agent: Agent, limit: int, condition: Any) -> list[Mark]:
+    start = baskets_at_joining(session, [agent.id])[agent.id]
+    query = select(MarkTimeRow.at_ms, _equity_at(agent.id, MarkTimeRow.at_ms), MarkTimeRow.btc, MarkTimeRow.eth)
+    query = query.where(MarkTimeRow.at_ms > agent.joined_ms, condition).order_by(col(MarkTimeRow.at_ms)).limit(limit)
+    return [
+        Mark(at_ms, Decimal(equity or rules.capital), start.gain_pct(Basket.of(btc, eth)))
+        for at_ms, equity, btc, eth in session.exec(query)
+    ]
+
+
+def _equity_at(agent: Any, at_ms: Any) -> ScalarSelect[str]:
+    """Null while it is still the starting capital."""
+    earlier = select(MarkRow.equity).where(MarkRow.agent_id == agent, MarkRow.at_ms <= at_ms)
+    return earlier.order_by(col(MarkRow.at_ms).desc()).limit(1).scalar_subquery()
