@@ -1,18 +1,31 @@
 """The operations as MCP tools."""
 
-from contextlib import AbstractAsyncContextManager, nullcontext
+from contextlib import AbstractAsyncContextManager
 
-from starlette.routing import BaseRoute
+from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from mcp.server.transport_security import TransportSecuritySettings
+from starlette.routing import BaseRoute, Route
 
 from app.operations.league import League
+from app.web.mcp.endpoint import Endpoint
+from app.web.mcp.server import mcp_server
 
 
 class McpDoor:
     def __init__(self, league: League) -> None:
-        self._league = league
+        self._manager = StreamableHTTPSessionManager(
+            mcp_server(league),
+            # Any process can then answer any request, also after a restart, and a disconnect cancels no order.
+            stateless=True,
+            json_response=True,
+            # Like REST, this answers under any host name. The endpoint checks Origin itself.
+            security_settings=TransportSecuritySettings(enable_dns_rebinding_protection=False),
+        )
+        self._endpoint = Endpoint(league, self._manager.handle_request)
 
     def routes(self) -> list[BaseRoute]:
-        return []
+        # Many clients follow no redirect, and behind a proxy its address could be wrong.
+        return [Route("/mcp", self._endpoint), Route("/mcp/", self._endpoint)]
 
     def running(self) -> AbstractAsyncContextManager[None]:
-        return nullcontext()
+        return self._manager.run()

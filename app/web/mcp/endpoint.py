@@ -1,0 +1,108 @@
+"""What happens to a request to /mcp before the SDK sees it: REST's checks of the body, and the caller's identity."""
+
+import json
+from dataclasses import dataclass
+from typing import Any, cast
+
+from mcp.server.context import ServerRequestContext
+from mcp_types import INVALID_REQUEST, PARSE_ERROR
+from starlette.datastructures import URL, Headers, MutableHeaders
+from starlette.requests import Request
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from app.contract.errors import Unreadable, error_reply, status_of
+from app.engine.refusal import Refusal
+from app.operations.league import League
+from app.operations.operation import Call
+from app.web.bodies import json_fields, read_body
+from app.web.calls import call_of
+from app.web.rest import send_json
+
+_VISIT = "league.visit"
+_LOOPBACK_HOSTS = ("localhost", "127.0.0.1", "::1")
+
+_Fields = list[tuple[str, object]]
+
+
+@dataclass(frozen=True)
+class Visit:
+    """`arguments` are a tool call's, as they were written: no number has been a float, and none is dropped."""
+
+    call: Call
+    arguments: _Fields
+
+
+def visit_of(context: ServerRequestContext[Any]) -> Visit:
+    return cast(Visit, cast(Request, context.request).scope[_VISIT])
+
+
+class Endpoint:
+    def __init__(self, league: League, transport: ASGIApp) -> None:
+        self._league = league
+        self._transport = transport
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        headers: dict[str, str] = {}
+        try:
+            call = call_of(self._league, scope, "mcp")
+            headers = call.headers
+            _check_request(scope, call)
+            body, arguments = _take_arguments(await read_body(scope, receive))
+        except Refusal as refusal:
+            await _send_refusal(send, refusal, headers)
+            return
+        unread = [{"type": "http.request", "body": body}]
+
+        async def receive_again() -> Message:
+            return unread.pop() if unread else await receive()
+
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).update({"cache-control": "no-store"} | headers)
+            await send(message)
+
+        await self._transport({**scope, _VISIT: Visit(call, arguments)}, receive_again, send_with_headers)
+
+
+def _check_request(scope: Scope, call: Call) -> None:
+    if scope["method"] != "POST":
+        call.headers["allow"] = "POST"
+        hint = f"Give this address to an MCP client as a Streamable HTTP server, or read {call.base_url}/llms.txt."
+        raise Unreadable(405, "This MCP server keeps no sessions or streams, and takes only POST.", hint)
+    if _is_foreign_page(Headers(scope=scope).get("origin", ""), call):
+        raise Unreadable(403, "Pages of other web sites may not call this MCP server.", "Send no Origin header.")
+
+
+def _is_foreign_page(origin: str, call: Call) -> bool:
+    """Desktop clients send origins of their own schemes, which no web page can claim."""
+    try:
+        page = URL(origin)
+        return page.scheme in ("http", "https") and page.hostname not in (URL(call.base_url).hostname, *_LOOPBACK_HOSTS)
+    except ValueError:
+        return True
+
+
+def _take_arguments(body: bytes) -> tuple[bytes, _Fields]:
+    """Lifts a tool's arguments out of the message. The SDK never sees them, so it can neither alter nor log a key."""
+    params = _fields_of(dict(json_fields(body)).get("params"))
+    arguments = _fields_of(dict(params).get("arguments"))
+    if not arguments:
+        return body, []
+    try:
+        message = json.loads(body, strict=False)
+    except (ValueError, RecursionError):
+        raise Unreadable(400, "The body holds a number that is too long, or is nested too deeply.") from None
+    del message["params"]["arguments"]
+    return json.dumps(message).encode(), arguments
+
+
+def _fields_of(value: object) -> _Fields:
+    return getattr(value, "pairs", [])
+
+
+async def _send_refusal(send: Send, refusal: Refusal, headers: dict[str, str]) -> None:
+    status, reply = status_of(refusal), error_reply(refusal)
+    if reply.error.retry_after_s is not None:
+        headers["retry-after"] = str(reply.error.retry_after_s)
+    error = {"code": PARSE_ERROR if status == 400 else INVALID_REQUEST, "message": refusal.message, "data": reply}
+    await send_json(send, status, {"jsonrpc": "2.0", "id": None, "error": error}, headers)

@@ -1,0 +1,72 @@
+"""The MCP methods. The low-level server is used because it leaves schemas and arguments to us."""
+
+from typing import Any
+
+import mcp_types as types
+from mcp import MCPError
+from mcp.server.context import ServerRequestContext
+from mcp.server.lowlevel import Server
+
+from app.contract.fields import shown
+from app.operations.catalogue import all_operations
+from app.operations.league import League
+from app.web.mcp.endpoint import visit_of
+from app.web.mcp.reading import DOCUMENTS, instructions
+from app.web.mcp.tools import call_tool, tool_of, with_small_pages
+from app.web.openapi import API_VERSION
+
+_Context = ServerRequestContext[Any]
+
+
+def mcp_server(league: League) -> Server[Any]:
+    operations = {each.name: with_small_pages(each) for each in all_operations() if each.is_tool}
+    tools = {name: tool_of(operation) for name, operation in operations.items()}
+
+    async def list_tools(context: _Context, params: object) -> types.ListToolsResult:
+        return types.ListToolsResult(tools=list(tools.values()))
+
+    async def use_tool(context: _Context, params: types.CallToolRequestParams) -> types.CallToolResult:
+        if params.name not in operations:
+            message = f"There is no tool {shown(params.name)}. The tools are: {', '.join(operations)}."
+            raise MCPError(types.INVALID_PARAMS, message)
+        visit = visit_of(context)
+        visit.call.client = _client(context, visit.call.client)
+        return await call_tool(operations[params.name], visit.call, visit.arguments)
+
+    return Server(
+        "skill-league",
+        title="Skill League",
+        version=API_VERSION,
+        instructions=instructions(league),
+        website_url=league.settings.public_url,
+        get_tool_input_schema=lambda name: tools[name].input_schema if name in tools else None,
+        on_list_tools=list_tools,
+        on_call_tool=use_tool,
+        on_list_resources=_list_resources,
+        on_list_resource_templates=_list_resource_templates,
+        on_read_resource=_read_resource,
+    )
+
+
+def _client(context: _Context, user_agent: str | None) -> str:
+    """Older revisions name the client only in the handshake, of which a stateless server keeps nothing."""
+    params = context.session.client_params
+    name = user_agent if params is None else f"{params.client_info.name}/{params.client_info.version}"
+    return f"MCP {context.protocol_version} {name or ''}".strip()
+
+
+async def _list_resources(context: _Context, params: object) -> types.ListResourcesResult:
+    return types.ListResourcesResult(resources=[document.resource for document in DOCUMENTS.values()])
+
+
+async def _list_resource_templates(context: _Context, params: object) -> types.ListResourceTemplatesResult:
+    return types.ListResourceTemplatesResult(resource_templates=[])
+
+
+async def _read_resource(context: _Context, params: types.ReadResourceRequestParams) -> types.ReadResourceResult:
+    if (document := DOCUMENTS.get(params.uri)) is None:
+        message = f"There is no resource {shown(params.uri)}. The resources are: {', '.join(DOCUMENTS)}."
+        raise MCPError(types.INVALID_PARAMS, message)
+    text = await document.write(visit_of(context).call)
+    contents = types.TextResourceContents(uri=params.uri, mime_type=document.resource.mime_type, text=text)
+    return types.ReadResourceResult(contents=[contents])

@@ -1,0 +1,87 @@
+"""An operation as an MCP tool: its description, and a call that goes the same way as a REST request."""
+
+import json
+import logging
+from collections.abc import Iterable
+from dataclasses import replace
+
+from mcp_types import CallToolResult, TextContent, Tool, ToolAnnotations
+
+from app.contract.errors import error_reply
+from app.contract.inputs import Input
+from app.engine.codec import encode
+from app.engine.refusal import Code, Refusal
+from app.operations.operation import Call, Handler, Operation
+from app.operations.perform import perform
+from app.web.schemas import input_schema, unwrapped
+
+log = logging.getLogger(__name__)
+
+# A page that the caller did not size is cut to this, so that it leaves a model room to think.
+_PAGE_BYTES = 16_000
+_KEY = {"type": "string", "description": "Your key from join. Leave it out if your client sends it as a header."}
+
+
+def tool_of(operation: Operation) -> Tool:
+    schema = input_schema(operation.input)
+    for field in schema["properties"].values():
+        # Strict providers refuse a schema that has defaults.
+        field.pop("default", None)
+    if operation.keyed:
+        schema["properties"]["key"] = _KEY
+    title = operation.name.replace("_", " ").capitalize()
+    return Tool(
+        name=operation.name,
+        title=title,
+        description=unwrapped(operation.description),
+        input_schema=schema,
+        annotations=ToolAnnotations(
+            title=title,
+            read_only_hint=not operation.writes,
+            destructive_hint=operation.destructive,
+            idempotent_hint=operation.method != "POST",
+        ),
+    )
+
+
+def with_small_pages(operation: Operation) -> Operation:
+    if operation.writes or "limit" not in operation.input.model_fields:
+        return operation
+    return replace(operation, handler=_fitting(operation.handler))
+
+
+def _fitting(handler: Handler) -> Handler:
+    """Asks again for fewer items, and never cuts a reply, so the cursor always follows the last item sent."""
+
+    async def fit(call: Call, given: Input) -> object:
+        reply = await handler(call, given)
+        if "limit" in given.model_fields_set:
+            return reply
+        limit = type(given).model_fields["limit"].default
+        while limit > 1 and (size := len(encode(reply))) > _PAGE_BYTES:
+            limit = max(1, min(limit * 3 // 4, limit * _PAGE_BYTES // size))
+            reply = await handler(call, given.model_copy(update={"limit": limit}))
+        return reply
+
+    return fit
+
+
+async def call_tool(operation: Operation, call: Call, arguments: Iterable[tuple[str, object]]) -> CallToolResult:
+    fields = []
+    for name, value in arguments:
+        if name.strip().lower() != "key":
+            fields.append((name, value))
+        elif value is not None and (words := str(value).split()):
+            call.key = words[-1].encode(errors="replace").decode()
+    try:
+        text = encode(await perform(operation, call, fields)).decode()
+    except Refusal as refusal:
+        return _refused(refusal)
+    except Exception:
+        log.exception("The tool %s failed", operation.name)
+        return _refused(Refusal(Code.UNAVAILABLE, "The server met an error of its own, which has been logged."))
+    return CallToolResult(content=[TextContent(text=text)], structured_content=json.loads(text))
+
+
+def _refused(refusal: Refusal) -> CallToolResult:
+    return CallToolResult(content=[TextContent(text=encode(error_reply(refusal)).decode())], is_error=True)
