@@ -6,15 +6,27 @@ from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 from typing import TypeVar
 
-import msgspec
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
-from app.contract.snapshot import CrossMarket, Detail, MarketState, Scorecard, Snapshot, SnapshotBar, Strength
+from app.contract.snapshot import (
+    HOURLY_BARS,
+    MINUTE_BARS,
+    CrossMarket,
+    Detail,
+    Incomplete,
+    MarketState,
+    Scorecard,
+    Snapshot,
+    SnapshotBar,
+    Strength,
+)
+from app.engine.codec import encode
 from app.engine.money import plain
 from app.engine.prices import Bar, split_market
 from app.engine.times import DAY_MS, rfc3339
 from app.market.new_york import EARLY_CLOSE_HOUR, hour_on_day_ms
+from app.market.packed_bars import pack_bars, unpack_bars
 from app.market.source import INTERVALS_MS
 from app.signals.columns import Columns
 from app.signals.cross import PairSeries, PairSignals, strongest_first
@@ -25,13 +37,67 @@ from app.signals.state import TREND_BARS, StateSeries
 
 # Averages remember their start, so signals read a fixed number of bars, however many the caller holds.
 SIGNAL_BARS = 500
-MINUTE_BARS = 500
-HOURLY_BARS = 100
 
+_NO_SPY = "There is no source of SPY prices."
 # Longer than a weekend with a holiday at each end.
 _SPY_STALE_MS = 5 * DAY_MS
 _PAIR_SYMBOL = re.compile(r"(BTC|ETH)(/?USD[TC]?)?")
 _Figures = TypeVar("_Figures", bound=Struct)
+
+
+class SnapshotBuilder:
+    """Takes one market at a time, so that its caller can let other work run in between.
+
+    Bars that had not closed by `at_ms` are ignored.
+    """
+
+    def __init__(self, at_ms: int, interval: str = "1h", periods: Periods = STANDARD) -> None:
+        if interval not in INTERVALS_MS:
+            raise ValueError(f"There are no {interval!r} bars. Choose one of {', '.join(INTERVALS_MS)}.")
+        self._at_ms, self._interval, self._periods = at_ms, interval, periods
+        self._columns: dict[str, Columns] = {}
+        self._scorecards: dict[str, Scorecard] = {}
+        self._digests: dict[str, str] = {}
+        self._gaps: dict[str, list[str]] = {}
+
+    def add(self, market: str, bars: Mapping[str, Sequence[Bar]], trouble: str | None = None) -> bytes:
+        """`bars` is by interval: `1m`, `1h`, and the signals' if it is another. Returns them packed, for keeping.
+
+        `trouble` says why the latest bars could not be had.
+        """
+        closed = {name: _closed(bars.get(name, ()), name, self._at_ms) for name in {"1m", "1h", self._interval}}
+        signal_bars = closed[self._interval][-SIGNAL_BARS:]
+        self._columns[market] = Columns.of(signal_bars)
+        latest = max(closed["1m"][-1:] + signal_bars[-1:], key=lambda bar: bar.last_ms, default=None)
+        self._scorecards[market] = Scorecard(
+            *split_market(market),
+            price=_exact(latest.close) if latest else None,
+            price_at=_end(latest) if latest else None,
+            signals_at=_end(signal_bars[-1]) if signal_bars else None,
+            signals=_rounded(SignalSeries(self._columns[market], self._periods).at(-1)),
+        )
+        if trouble is not None:
+            self._gaps.setdefault(trouble, []).append(market)
+        packed = pack_bars({"1m": closed["1m"][-MINUTE_BARS:], "1h": closed["1h"][-SIGNAL_BARS:]})
+        self._digests[market] = hashlib.sha256(packed).hexdigest()
+        return packed
+
+    def finish(self, prices: str, spy: Sequence[Bar] = (), no_spy_reason: str = _NO_SPY) -> Snapshot:
+        """The snapshot without its details, which its id covers all the same. `spy` holds finished hourly bars."""
+        scorecards = dict(sorted(self._scorecards.items()))
+        content = Snapshot(
+            id="",
+            at=rfc3339(self._at_ms),
+            prices=prices,
+            interval=self._interval,
+            periods=self._periods,
+            market_state=_rounded(_market_state(_ended(spy, self._at_ms)[-SIGNAL_BARS:], self._at_ms, no_spy_reason)),
+            cross_market=_cross_market(self._columns, scorecards, self._periods),
+            scorecards=tuple(scorecards.values()),
+            details=(),
+            incomplete=tuple(Incomplete(why, tuple(sorted(markets))) for why, markets in sorted(self._gaps.items())),
+        )
+        return replace(content, id=hashlib.sha256(encode((content, sorted(self._digests.items())))).hexdigest()[:24])
 
 
 def build_snapshot(
@@ -40,44 +106,19 @@ def build_snapshot(
     *,
     prices: str,
     spy: Sequence[Bar] = (),
-    no_spy_reason: str = "There is no source of SPY prices.",
+    no_spy_reason: str = _NO_SPY,
     interval: str = "1h",
     periods: Periods = STANDARD,
 ) -> Snapshot:
-    """`markets` holds each market's bars by interval: `1m`, `1h`, and `interval` if it is another.
+    """The whole snapshot in one go, from each market's bars by interval."""
+    builder = SnapshotBuilder(at_ms, interval, periods)
+    details = [detail_of(market, builder.add(market, markets[market])) for market in sorted(markets)]
+    return replace(builder.finish(prices, spy, no_spy_reason), details=tuple(details))
 
-    Bars that had not closed by `at_ms` are ignored. `spy` holds finished hourly bars.
-    """
-    if interval not in INTERVALS_MS:
-        raise ValueError(f"There are no {interval!r} bars. Choose one of {', '.join(INTERVALS_MS)}.")
-    columns, scorecards, details = {}, {}, []
-    for market in sorted(markets):
-        closed = {name: _closed(markets[market].get(name, ()), name, at_ms) for name in {"1m", "1h", interval}}
-        bars = closed[interval][-SIGNAL_BARS:]
-        columns[market] = Columns.of(bars)
-        latest = max(closed["1m"][-1:] + bars[-1:], key=lambda bar: bar.last_ms, default=None)
-        venue, symbol = split_market(market)
-        scorecards[market] = Scorecard(
-            venue,
-            symbol,
-            price=_exact(latest.close) if latest else None,
-            price_at=_end(latest) if latest else None,
-            signals_at=_end(bars[-1]) if bars else None,
-            signals=_rounded(SignalSeries(columns[market], periods).at(-1)),
-        )
-        details.append(Detail(venue, symbol, _shown(closed["1m"][-MINUTE_BARS:]), _shown(closed["1h"][-HOURLY_BARS:])))
-    content = Snapshot(
-        id="",
-        at=rfc3339(at_ms),
-        prices=prices,
-        interval=interval,
-        periods=periods,
-        market_state=_rounded(_market_state(_ended(spy, at_ms)[-SIGNAL_BARS:], at_ms, no_spy_reason)),
-        cross_market=_cross_market(columns, scorecards, periods),
-        scorecards=tuple(scorecards.values()),
-        details=tuple(details),
-    )
-    return replace(content, id=hashlib.sha256(msgspec.json.encode(content)).hexdigest()[:24])
+
+def detail_of(market: str, packed: bytes) -> Detail:
+    bars = unpack_bars(market, packed)
+    return Detail(*split_market(market), _shown(bars["1m"][-MINUTE_BARS:]), _shown(bars["1h"][-HOURLY_BARS:]))
 
 
 def _ended(bars: Iterable[Bar], at_ms: int) -> list[Bar]:
@@ -149,10 +190,7 @@ def _exact(value: Decimal) -> Decimal:
 
 
 def _shown(bars: Iterable[Bar]) -> tuple[SnapshotBar, ...]:
-    return tuple(
-        SnapshotBar(rfc3339(bar.start_ms), *map(_exact, (bar.open, bar.high, bar.low, bar.close, bar.volume)))
-        for bar in bars
-    )
+    return tuple(SnapshotBar(rfc3339(bar.start_ms), bar.open, bar.high, bar.low, bar.close, bar.volume) for bar in bars)
 
 
 def _rounded(figures: _Figures) -> _Figures:

@@ -1,0 +1,99 @@
+"""Keeps the bars that snapshots need, asking each venue no faster than leaves room for other readers."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Set
+from dataclasses import dataclass, field
+
+from app.engine.prices import Bar, split_market
+from app.engine.times import HOUR_MS, MINUTE_MS, floor_ms
+from app.market.rate_budget import Priority, RateBudget
+from app.market.snapshot import SIGNAL_BARS
+from app.market.source import INTERVALS_MS, SourceError
+
+Fetch = Callable[[str, str, int], Awaitable[list[Bar]]]
+
+# Weight a minute. Hyperliquid's readers have 575 in all.
+_PACES = {"hyperliquid": 360}
+_FIRST_FETCH_WEIGHT, _LATER_FETCH_WEIGHT = 29, 21
+_PATIENCE = Priority(share=1.0, patience_s=0.5)
+_AT_ONCE = 4
+_RETRY_MS = 10_000
+_WAITING = "The latest bars are still to be fetched, within the venue's rate limit."
+
+
+@dataclass
+class _Series:
+    market: str
+    interval: str
+    bars: list[Bar] = field(default_factory=list)
+    answered_ms: int = 0
+    failed_ms: int = 0
+    failure: str | None = None
+
+    def lacks_latest(self, at_ms: int) -> bool:
+        return not self.bars or self.bars[-1].last_ms + 1 < floor_ms(at_ms, INTERVALS_MS[self.interval])
+
+    def is_pressing(self, at_ms: int) -> bool:
+        """Signals need each new hourly bar most. After one try it waits its turn like the rest."""
+        return self.interval == "1h" and max(self.answered_ms, self.failed_ms) < floor_ms(at_ms, HOUR_MS)
+
+    def is_due(self, at_ms: int) -> bool:
+        """A quiet market may have no bar for a minute, so an answer without it stands for that minute."""
+        asked = self.answered_ms >= floor_ms(at_ms, MINUTE_MS) or at_ms < self.failed_ms + _RETRY_MS
+        return self.lacks_latest(at_ms) and not asked
+
+
+class Gatherer:
+    def __init__(self, fetch: Fetch, paced: Set[str], now_s: Callable[[], float]) -> None:
+        """`paced` names the venues that are real, and so have limits."""
+        self._fetch = fetch
+        self._budgets = {venue: RateBudget(venue, _PACES[venue], 60, now_s) for venue in paced & _PACES.keys()}
+        self._held: dict[str, dict[str, _Series]] = {}
+
+    def follow(self, markets: Iterable[str]) -> None:
+        self._held = {
+            market: self._held.get(market) or {interval: _Series(market, interval) for interval in ("1h", "1m")}
+            for market in markets
+        }
+
+    async def top_up(self, at_ms: int, *, ahead: bool = False) -> None:
+        """Fetches what has closed by `at_ms` as far as the paces allow; `ahead`, only from the venues with a pace."""
+        due = [series for held in self._held.values() for series in held.values() if series.is_due(at_ms)]
+        due.sort(key=lambda series: (not series.is_pressing(at_ms), max(series.answered_ms, series.failed_ms)))
+        queues: dict[str, list[_Series]] = {}
+        for series in due:
+            queues.setdefault(split_market(series.market)[0], []).append(series)
+        async with asyncio.TaskGroup() as tasks:
+            for venue in queues.keys() & self._budgets.keys() if ahead else queues:
+                queue = iter(queues[venue])
+                for _ in range(1 if ahead else _AT_ONCE):
+                    tasks.create_task(self._work(queue, self._budgets.get(venue), at_ms))
+
+    def bars(self, market: str) -> dict[str, list[Bar]]:
+        return {interval: series.bars for interval, series in self._held[market].items()}
+
+    def trouble(self, market: str, at_ms: int) -> str | None:
+        """Why the market lacks its latest bars, unless the venue has none either."""
+        for series in self._held[market].values():
+            if series.lacks_latest(at_ms):
+                if series.failure is not None:
+                    return series.failure
+                if series.answered_ms < floor_ms(at_ms, INTERVALS_MS[series.interval]):
+                    return _WAITING
+                if not series.bars:
+                    return f"The venue has no {series.interval} bars."
+        return None
+
+    async def _work(self, queue: Iterator[_Series], budget: RateBudget | None, at_ms: int) -> None:
+        for series in queue:
+            if budget is not None:
+                try:
+                    await budget.spend(_LATER_FETCH_WEIGHT if series.bars else _FIRST_FETCH_WEIGHT, _PATIENCE)
+                except SourceError:
+                    return
+            try:
+                series.bars = await self._fetch(series.market, series.interval, SIGNAL_BARS)
+            except SourceError as error:
+                series.failure, series.failed_ms = str(error)[:160], at_ms
+            else:
+                series.failure, series.failed_ms, series.answered_ms = None, 0, at_ms

@@ -1,0 +1,58 @@
+"""Keeping snapshots, so that every process serves the same one. `cycle_ms` is when a snapshot's cycle began."""
+
+import zlib
+from collections.abc import Mapping
+
+import msgspec
+from msgspec import Struct
+from sqlmodel import Session, col, delete, select
+
+from app.contract.snapshot import Snapshot
+from app.engine.codec import encode
+from app.store.tables.snapshots import SnapshotBarsRow, SnapshotRow
+
+
+class StoredSnapshot(Struct, frozen=True):
+    cycle_ms: int
+    snapshot: Snapshot
+
+
+def snapshot_rows(stored: StoredSnapshot, packed: Mapping[str, bytes]) -> list[SnapshotRow | SnapshotBarsRow]:
+    """Compressing takes a while, so it is done before the transaction."""
+    head = SnapshotRow(cycle_ms=stored.cycle_ms, id=stored.snapshot.id, body=zlib.compress(encode(stored.snapshot)))
+    bars = (
+        SnapshotBarsRow(cycle_ms=stored.cycle_ms, market=market, body=zlib.compress(body, 3))
+        for market, body in packed.items()
+    )
+    return [head, *bars]
+
+
+def save_snapshot(session: Session, rows: list[SnapshotRow | SnapshotBarsRow], keep: int | None) -> None:
+    """A cycle's first snapshot stands. With `keep`, only so many of the latest remain."""
+    if session.get(SnapshotRow, rows[0].cycle_ms) is not None:
+        return
+    session.add_all(rows)
+    if keep is not None:
+        newest_first = select(SnapshotRow.cycle_ms).order_by(col(SnapshotRow.cycle_ms).desc())
+        if (spare_ms := session.exec(newest_first.offset(keep).limit(1)).first()) is not None:
+            session.exec(delete(SnapshotBarsRow).where(col(SnapshotBarsRow.cycle_ms) <= spare_ms))
+            session.exec(delete(SnapshotRow).where(col(SnapshotRow.cycle_ms) <= spare_ms))
+
+
+def snapshot_of_cycle(session: Session, cycle_ms: int) -> StoredSnapshot | None:
+    return _stored(session.get(SnapshotRow, cycle_ms))
+
+
+def snapshot_by_id(session: Session, snapshot_id: str) -> StoredSnapshot | None:
+    return _stored(session.exec(select(SnapshotRow).where(SnapshotRow.id == snapshot_id)).first())
+
+
+def packed_bars(session: Session, cycle_ms: int, market: str) -> bytes | None:
+    row = session.get(SnapshotBarsRow, (cycle_ms, market))
+    return None if row is None else zlib.decompress(row.body)
+
+
+def _stored(row: SnapshotRow | None) -> StoredSnapshot | None:
+    if row is None:
+        return None
+    return StoredSnapshot(row.cycle_ms, msgspec.json.decode(zlib.decompress(row.body), type=Snapshot))
