@@ -1,0 +1,111 @@
+"""Strategies trading past bars through the engine. The backtester and the demo's first month are both this."""
+
+from collections.abc import Callable, Iterator, Mapping
+
+from msgspec.structs import astuple
+
+from agents_house.actions import Action, Held, Portfolio
+from agents_house.strategy import Situation, Strategy, decide_all
+from agents_house.vetting import Rejection
+from app.engine.commands import Add, Close, Enter, TradingCommand
+from app.engine.engine import Engine
+from app.engine.money import cash
+from app.engine.orders import Side
+from app.engine.risk import exposure
+from app.engine.times import HOUR_MS
+from app.market.history import History
+from app.market.source import INTERVALS_MS
+from app.signals.columns import Columns
+
+# Hands an agent's command, with the action behind it, to the engine, as arriving at the given time.
+Submit = Callable[[int, TradingCommand, Action, int], None]
+
+
+class Playback:
+    """`strategies` is by agent, and their accounts are open. `rejected` gathers what did not pass vetting."""
+
+    def __init__(self, engine: Engine, history: History, strategies: Mapping[int, Strategy], submit: Submit) -> None:
+        self.rejected: list[Rejection] = []
+        self._engine = engine
+        self._history = history
+        self._strategies = strategies
+        self._submit = submit
+        self._closed: dict[int, dict[str, Columns]] = {
+            interval_ms: {market: history.columns(market, interval_ms) for market in history.series}
+            for interval_ms in {INTERVALS_MS[strategy.interval] for strategy in strategies.values()}
+        }
+        for instrument in history.instruments:
+            engine.list_market(instrument)
+
+    def play(self, from_ms: int, period_ms: int = HOUR_MS) -> Iterator[int]:
+        """Pauses at each multiple of `period_ms` after `from_ms`, when the engine has seen all that came before it.
+
+        Bars before `from_ms` are only shown to the strategies.
+        """
+        engine, history = self._engine, self._history
+        pauses = iter(range(from_ms - from_ms % period_ms + period_ms, history.end_ms + 1, period_ms))
+        pause_ms = next(pauses, None)
+        for start_ms, bars, settlements in history.between(from_ms, history.end_ms).minutes():
+            while pause_ms is not None and pause_ms <= start_ms:
+                yield pause_ms
+                pause_ms = next(pauses, None)
+            for interval_ms in self._closed:
+                if start_ms % interval_ms == 0 and start_ms > from_ms:
+                    self._decide(interval_ms, start_ms)
+            engine.review(engine.exposed_agents(), start_ms)
+            for settlement in settlements:
+                engine.fund(settlement, engine.holdings_at(settlement.market, start_ms), start_ms)
+            if bars:
+                engine.on_bars(bars)
+        if pause_ms is not None:
+            yield pause_ms
+            yield from pauses
+
+    def _decide(self, interval_ms: int, now_ms: int) -> None:
+        mids = self._engine.books.mids
+        known = {}
+        for market, bars in self._closed[interval_ms].items():
+            count = int(bars.start_ms.searchsorted(now_ms - interval_ms, "right"))
+            if count and bars.start_ms[count - 1] == now_ms - interval_ms and market in mids:
+                known[market] = bars, count
+        for agent, strategy in self._strategies.items():
+            if INTERVALS_MS[strategy.interval] != interval_ms:
+                continue
+            portfolio, lookback = self._portfolio(agent), strategy.lookback
+            situations = [
+                Situation(market, _window(bars, count, lookback), mids[market], portfolio.held.get(market))
+                for market, (bars, count) in known.items()
+            ]
+            vetted = decide_all(strategy, situations, portfolio)
+            self.rejected += vetted.rejected
+            for action in vetted.accepted:
+                if action.kind != "hold":
+                    self._submit(agent, _command(action, portfolio), action, now_ms - 1)
+
+    def _portfolio(self, agent: int) -> Portfolio:
+        books, limits = self._engine.books, self._engine.rules.limits
+        account = books.accounts[agent]
+        stake = exposure(account, books.mids, books.rules)
+        held = {
+            market: Held(each.id, each.side, each.qty, each.entry_price, each.stop, each.opened_ms)
+            for market, each in account.positions.items()
+        }
+        return Portfolio(
+            stake.equity, held, stake.equity * limits.leverage - stake.value, limits.positions - stake.count
+        )
+
+
+def _window(bars: Columns, count: int, lookback: int) -> Columns:
+    """Copies: a strategy that wrote to a view would change the history, and could reach later bars through it."""
+    rows = slice(max(0, count - lookback), count)
+    return Columns(*(column[rows].copy() for column in astuple(bars)))
+
+
+def _command(action: Action, portfolio: Portfolio) -> TradingCommand:
+    if action.kind == "close":
+        return Close(portfolio.held[action.market].id)
+    assert action.size is not None
+    if action.kind == "add":
+        return Add(portfolio.held[action.market].id, cash(action.size * portfolio.equity), "notional", action.stop)
+    side: Side = "buy" if action.kind == "open_long" else "sell"
+    return Enter(action.market, side, action.size * 100, action.stop, "equity_pct", target=action.target)
