@@ -3,37 +3,73 @@
 import logging
 from collections.abc import Iterable
 
-from app.contract.inputs import read_input
+from app.contract.inputs import Input, read_input
+from app.contract.trading import CommandReply
 from app.engine.refusal import Code, Refusal
+from app.operations.daily_writes import DailyWrites
+from app.operations.gate import Gate
 from app.operations.keys import secret_hash
 from app.operations.league import League
-from app.operations.operation import Call, Operation
-from app.operations.presence import Presence
+from app.operations.operation import Allowance, Call, Operation
 from app.store.agents import Agent, agents_by_key_hash
 from app.store.coalesce import Lookup
 from app.store.database import StoreError
 
 log = logging.getLogger(__name__)
 
+# A leaked key must be replaceable, even if whoever found it has spent the day's writes.
+_FREE_WRITES = frozenset({"replace_key"})
+
 
 async def perform(operation: Operation, call: Call, fields: Iterable[tuple[str, object]]) -> object:
     """Returns the operation's reply or raises `Refusal`. `fields` is read only once the caller has been let in."""
     try:
-        await admit(call, keyed=operation.keyed)
-        return await operation.handler(call, read_input(operation.input, fields))
+        await admit(call, keyed=operation.keyed, allowance=operation.allowance)
+        given = read_input(operation.input, fields)
+        if _is_a_daily_write(operation):
+            return await _write(operation, call, given)
+        return await operation.handler(call, given)
     except StoreError as error:
         log.warning("%s failed: %s", operation.name, error)
         raise Refusal(Code.UNAVAILABLE, "The league's database did not answer.", retry_after_s=2) from error
 
 
-async def admit(call: Call, *, keyed: bool) -> None:
-    """Finds whose key the call carries. A public operation takes a good key too, as a sign of life."""
+async def admit(call: Call, *, keyed: bool, allowance: Allowance = "ordinary") -> None:
+    """Finds whose key the call carries, and applies blocks and limits. A public operation takes a good key too."""
+    gate = call.league.part(Gate)
     if call.key is not None:
         call.caller = await call.league.part(_agents_by_key).get(secret_hash(call.key))
-    if call.caller is not None:
-        call.league.part(Presence).note(call.caller.id)
-    elif keyed:
+    await gate.check(call, allowance)
+    if keyed and call.caller is None:
+        if call.key is not None:
+            await gate.note_bad_key(call)
         raise _unauthorized(call)
+
+
+async def confirm(call: Call) -> None:
+    """For a socket or a long poll that was admitted: refuses it if its key has gone or a block has come. It is free."""
+    agent = None if call.key is None else await call.league.part(_agents_by_key).get(secret_hash(call.key))
+    if agent is None:
+        raise _unauthorized(call)
+    call.league.part(Gate).check_blocks(call, "ordinary")
+
+
+def _is_a_daily_write(operation: Operation) -> bool:
+    return operation.writes and operation.keyed and operation.allowance != "exit" and operation.name not in _FREE_WRITES
+
+
+async def _write(operation: Operation, call: Call, given: Input) -> object:
+    """One of the day's writes is taken first, so that a burst cannot pass the limit, and given back if unused."""
+    league, now_ms = call.league, call.league.clock.now_ms()
+    await league.part(Gate).take_write(call, now_ms)
+    try:
+        reply = await operation.handler(call, given)
+    except (Refusal, StoreError):
+        await league.part(DailyWrites).give_back(call.agent.id, now_ms)
+        raise
+    if isinstance(reply, CommandReply) and (reply.dry_run or reply.replayed):
+        await league.part(DailyWrites).give_back(call.agent.id, now_ms)
+    return reply
 
 
 def _agents_by_key(league: League) -> Lookup[str, Agent]:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from msgspec import Struct
 from sqlalchemy import bindparam
 from sqlalchemy.dialects import postgresql, sqlite
-from sqlmodel import Session, col, select, update
+from sqlmodel import Session, col, delete, or_, select, update
 
 from app.store.bulk import select_rows
 from app.store.tables.agents import AgentRow, Invite, WalkIn
@@ -70,6 +70,25 @@ def set_last_seen(session: Session, seen_ms: Mapping[int, int]) -> None:
     later = (col(AgentRow.id) == bindparam("agent"), col(AgentRow.last_seen_ms) < bindparam("at_ms"))
     statement = update(AgentRow).where(*later).values(last_seen_ms=bindparam("at_ms"))
     session.connection().execute(statement, [{"agent": agent, "at_ms": seen_ms[agent]} for agent in sorted(seen_ms)])
+
+
+def idle_agents(session: Session, seen_by_ms: int, after: int, limit: int) -> list[int]:
+    """Those last seen by that time that are neither frozen nor bust, in the order of their ids."""
+    # Most accounts of an old league are frozen, so they are passed over without being decoded.
+    is_out = or_(*(col(AccountRow.state).contains(f'"{standing}":true') for standing in ("frozen", "bust")))
+    query = select(AccountRow.agent_id).join(AgentRow, col(AgentRow.id) == AccountRow.agent_id)
+    query = query.where(AgentRow.last_seen_ms <= seen_by_ms, AccountRow.agent_id > after, ~is_out)
+    return list(session.exec(query.order_by(col(AccountRow.agent_id)).limit(limit)))
+
+
+def forget_how_agents_joined(session: Session, joined_by_ms: int) -> None:
+    is_known = or_(col(AgentRow.source).is_not(None), col(AgentRow.client).is_not(None))
+    statement = update(AgentRow).where(col(AgentRow.joined_ms) <= joined_by_ms, is_known)
+    session.exec(statement.values(source=None, client=None))
+
+
+def delete_walk_ins_before(session: Session, day_ms: int) -> None:
+    session.exec(delete(WalkIn).where(col(WalkIn.day_ms) < day_ms))
 
 
 def count_walk_in(session: Session, day_ms: int, address_hmac: str) -> int:

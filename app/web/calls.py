@@ -1,7 +1,8 @@
 """Who is calling: the key, address and client of an HTTP request or a socket."""
 
 import re
-from ipaddress import ip_address
+from functools import lru_cache
+from ipaddress import IPv4Network, IPv6Network, ip_address
 from typing import Literal
 
 from starlette.types import Scope
@@ -14,6 +15,8 @@ from app.settings import Settings
 _HOST = re.compile(r"(?:[A-Za-z0-9._-]{1,253}|\[[0-9A-Fa-f:.]{2,45}\])(?::[0-9]{1,5})?")
 _IDEMPOTENCY_KEY = re.compile(r"[ -~]{1,128}")
 _BRACKETS_OR_PORT = re.compile(r"^\[(.*)\](?::\d+)?$|^([\d.]+):\d+$")
+_LONGEST_HOP = 64
+_ADDRESSES_REMEMBERED = 4096
 
 
 def call_of(league: League, scope: Scope, door: Literal["rest", "mcp", "site"]) -> Call:
@@ -22,7 +25,7 @@ def call_of(league: League, scope: Scope, door: Literal["rest", "mcp", "site"]) 
     return Call(
         league=league,
         address=client_address(scope, league.settings),
-        base_url=league.settings.public_url or _base_url(scope, headers.get(b"host", b"").decode("latin-1")),
+        base_url=base_url(league.settings, scope),
         door=door,
         key=_key(headers.get(b"authorization")),
         client=None if client is None else client.decode("latin-1"),
@@ -38,20 +41,31 @@ def client_address(scope: Scope, settings: Settings) -> str:
     name = settings.address_header.lower().encode()
     hops = b",".join(value for header, value in scope["headers"] if header == name).decode("latin-1").split(",")
     try:
-        while hops and _is_trusted(address, settings):
-            address = str(ip_address(_BRACKETS_OR_PORT.sub(r"\1\2", hops.pop().strip())))
+        while hops and _is_trusted(address, settings.trusted_proxies):
+            address = _address_in(hops.pop().strip()[:_LONGEST_HOP])
     except ValueError:
         pass
     return address
 
 
-def _is_trusted(address: str, settings: Settings) -> bool:
+@lru_cache(_ADDRESSES_REMEMBERED)
+def _address_in(hop: str) -> str:
+    """Without an IPv6 zone, which can be any text at all."""
+    return str(ip_address(_BRACKETS_OR_PORT.sub(r"\1\2", hop).partition("%")[0]))
+
+
+@lru_cache(_ADDRESSES_REMEMBERED)
+def _is_trusted(address: str, proxies: tuple[IPv4Network | IPv6Network, ...]) -> bool:
     parsed = ip_address(address)
     parsed = getattr(parsed, "ipv4_mapped", None) or parsed
-    return any(parsed in network for network in settings.trusted_proxies)
+    return any(parsed in network for network in proxies)
 
 
-def _base_url(scope: Scope, host: str) -> str:
+def base_url(settings: Settings, scope: Scope) -> str:
+    """The league's address as this caller should write it."""
+    if settings.public_url is not None:
+        return settings.public_url
+    host: str = next((value for header, value in scope["headers"] if header == b"host"), b"").decode("latin-1")
     if not _HOST.fullmatch(host):
         name, port = scope["server"]
         host = f"[{name}]:{port}" if ":" in name else f"{name}:{port}"

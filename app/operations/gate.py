@@ -1,0 +1,106 @@
+"""Which blocks and limits a call must pass.
+
+A close or a cancel meets only the operator's blocks and an allowance of its own, so nobody is locked into a position.
+"""
+
+import time
+from functools import lru_cache
+from math import ceil
+from typing import NoReturn
+
+from app.engine.refusal import Code, Refusal
+from app.operations.blocks import Blocks
+from app.operations.counters import Rate, Usage, shared_counts
+from app.operations.daily_writes import DailyWrites
+from app.operations.keys import address_hmac
+from app.operations.league import League
+from app.operations.operation import Allowance, Call
+from app.operations.presence import Presence
+from app.store.blocks import address_subject, agent_subject
+
+_ADDRESSES_REMEMBERED = 4096
+_EXITS_ARE_APART = "Closes and cancels have an allowance of their own."
+_LESS_POLLING = f"Wait for events at /api/events instead of polling. {_EXITS_ARE_APART}"
+
+
+class Gate:
+    def __init__(self, league: League) -> None:
+        settings, shared = league.settings, league.part(shared_counts)
+        self._blocks = league.part(Blocks)
+        self._presence = league.part(Presence)
+        self._writes = league.part(DailyWrites)
+        self._by_key = Rate("key", settings.key_rate, shared)
+        self._exits = Rate("exit", settings.key_rate, shared)
+        self._by_address = Rate("address", settings.address_rate, shared)
+        self._exports = Rate("export", settings.export_rate, shared)
+        self._subject_of = lru_cache(_ADDRESSES_REMEMBERED)(
+            lambda address: address_subject(address_hmac(league.secret, address))
+        )
+
+    async def check(self, call: Call, allowance: Allowance) -> None:
+        """Raises `Refusal`, or sets the reply's headers from the limit with the least left."""
+        if not self._blocks.is_loaded:
+            await self._blocks.refresh()
+        self.check_blocks(call, allowance)
+        caller, shares = call.caller, []
+        # The key comes first: an agent that is over its own limit spends nothing that its neighbours share.
+        if caller is not None:
+            shares.append((self._exits if allowance == "exit" else self._by_key, agent_subject(caller.id)))
+        if caller is None or not (caller.house or allowance == "exit"):
+            shares.append((self._by_address, self._subject_of(call.address)))
+        if allowance == "export":
+            shares.append((self._exports, shares[-1][1]))
+        tightest = None
+        for rate, subject in shares:
+            usage = await rate.hit(subject)
+            if usage.remaining < 0:
+                await self._refuse(call, subject, usage, *self._explain(rate))
+            if tightest is None or usage.remaining < tightest.remaining:
+                tightest = usage
+        assert tightest is not None
+        _set_headers(call, tightest)
+
+    def check_blocks(self, call: Call, allowance: Allowance) -> None:
+        """Also notes the agent as seen, unless the operator has blocked it: then it will freeze in time."""
+        blocks, address = self._blocks, self._subject_of(call.address)
+        if (caller := call.caller) is None:
+            blocks.check(address, automatic=True)
+            return
+        agent, is_exit = agent_subject(caller.id), allowance == "exit"
+        blocks.check(agent, automatic=False)
+        self._presence.note(caller.id)
+        blocks.check(agent, automatic=not is_exit)
+        blocks.check(address, automatic=not (is_exit or caller.house))
+
+    async def take_write(self, call: Call, now_ms: int) -> None:
+        usage = await self._writes.take(call.agent.id, now_ms)
+        if usage.remaining < 0:
+            rule = f"An agent may make {usage.limit} writes a day, counted from midnight UTC"
+            await self._refuse(call, agent_subject(call.agent.id), usage, rule, "Reads, closes and cancels still work.")
+
+    async def note_bad_key(self, call: Call) -> None:
+        await self._blocks.strike(self._subject_of(call.address), "keys that belong to no agent")
+
+    def _explain(self, rate: Rate) -> tuple[str, str | None]:
+        rule, hint = {
+            self._by_key: ("An agent may make {} calls", _LESS_POLLING),
+            self._exits: ("An agent may send {} closes and cancels", "Stops and targets still work."),
+            self._by_address: ("One network address may make {} calls", _EXITS_ARE_APART),
+            self._exports: ("You may start {} exports", None),
+        }[rate]
+        return f"{rule.format(rate.limit)} in {rate.length_s} s", hint
+
+    async def _refuse(self, call: Call, subject: str, usage: Usage, rule: str, hint: str | None) -> NoReturn:
+        _set_headers(call, usage)
+        await self._blocks.strike(subject, "calls over a limit")
+        wait_s = max(1, ceil(usage.reset_s))
+        raise Refusal(Code.RATE_LIMITED, f"{rule}. Try again in {wait_s} s.", hint=hint, retry_after_s=wait_s)
+
+
+def _set_headers(call: Call, usage: Usage) -> None:
+    headers = call.headers
+    headers["ratelimit-limit"] = headers["x-ratelimit-limit"] = str(usage.limit)
+    headers["ratelimit-remaining"] = headers["x-ratelimit-remaining"] = str(max(0, usage.remaining))
+    # Clients read the first as seconds from now, and the second as a Unix time.
+    headers["ratelimit-reset"] = str(ceil(usage.reset_s))
+    headers["x-ratelimit-reset"] = str(ceil(time.time() + usage.reset_s))

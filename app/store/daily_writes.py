@@ -1,0 +1,30 @@
+"""How many writes each agent has made in a day."""
+
+from collections.abc import Collection, Mapping
+
+from sqlalchemy.dialects import postgresql, sqlite
+from sqlmodel import Session, col, delete
+
+from app.store.bulk import select_rows
+from app.store.tables.moderation import DailyWritesRow
+
+# An agent's id, and a midnight.
+AgentDay = tuple[int, int]
+_KEY = ("agent_id", "day_ms")
+
+
+def find_daily_writes(session: Session, keys: Collection[AgentDay]) -> dict[AgentDay, int]:
+    rows = select_rows(session, DailyWritesRow, _KEY, list(keys), (*_KEY, "count"))
+    return {(agent, day_ms): count for agent, day_ms, count in rows}
+
+
+def add_daily_writes(session: Session, counts: Mapping[AgentDay, int]) -> None:
+    connection = session.connection()
+    insert = (sqlite.insert if connection.dialect.name == "sqlite" else postgresql.insert)(DailyWritesRow)
+    total = col(DailyWritesRow.count) + insert.excluded["count"]
+    rows = [{"agent_id": agent, "day_ms": day_ms, "count": counts[agent, day_ms]} for agent, day_ms in sorted(counts)]
+    connection.execute(insert.on_conflict_do_update(index_elements=_KEY, set_={"count": total}), rows)
+
+
+def delete_daily_writes_before(session: Session, day_ms: int) -> None:
+    session.exec(delete(DailyWritesRow).where(col(DailyWritesRow.day_ms) < day_ms))
