@@ -1,0 +1,123 @@
+"""An agent's events as it reads them: the same by long poll, socket and webhook."""
+
+from decimal import Decimal
+from typing import Annotated
+
+from msgspec import Struct
+from pydantic import Field
+
+from app.contract.fields import Number, Whole
+from app.contract.inputs import LARGEST_PAGE, Input, Paged
+from app.contract.replies import Time
+from app.contract.trading import OrderView, TradeView
+
+LONGEST_WAIT_S = 25
+LARGEST_SEQ = 10**15 - 1
+
+After = Annotated[
+    int,
+    Whole(0, LARGEST_SEQ),
+    Field(description="The seq of the last event that you have. Left out, events start at the first."),
+]
+
+
+class GetEvents(Paged):
+    after: After = 0
+    wait: Annotated[
+        Decimal,
+        Number(),
+        Field(description=f"Seconds to wait if there is no event yet. More than {LONGEST_WAIT_S} means that many."),
+    ] = Decimal(0)
+    limit: Annotated[
+        int, Whole(1, LARGEST_PAGE, clamp=True), Field(description=f"The most events to return, up to {LARGEST_PAGE}.")
+    ] = 100
+
+
+class OpenStream(Input):
+    after: After = 0
+
+
+class OpenedData(Struct, frozen=True, gc=False):
+    capital: Decimal
+    rulebook: str
+    prices: str
+
+
+class OrderData(Struct, frozen=True, gc=False):
+    """The order as it stood at the event."""
+
+    order: OrderView
+
+
+class FilledData(Struct, frozen=True, gc=False):
+    """An entry has the `risk` that its R will divide by. An exit has its `profit`, before the fee."""
+
+    order: OrderView
+    risk: Decimal | None
+    profit: Decimal | None
+
+
+class AmendedData(Struct, frozen=True, gc=False):
+    """The position's stop and target from now on."""
+
+    position_id: str
+    venue: str
+    symbol: str
+    stop: Decimal
+    target: Decimal | None
+    client_order_id: str | None
+    why: str | None
+    why_withheld: bool
+
+
+class TradeData(Struct, frozen=True, gc=False):
+    """The trade as it finished. Funding that is published later comes as an event of its own."""
+
+    trade: TradeView
+
+
+class FundingData(Struct, frozen=True, gc=False):
+    """`qty` is the size held at the settlement, negative when short. A positive `amount` was paid."""
+
+    position_id: str
+    venue: str
+    symbol: str
+    settled_at: Time
+    qty: Decimal
+    price: Decimal
+    rate: Decimal
+    amount: Decimal
+
+
+class HaltedData(Struct, frozen=True, gc=False):
+    equity: Decimal
+    midnight_equity: Decimal
+    halted_until: Time
+
+
+class BustData(Struct, frozen=True, gc=False):
+    equity: Decimal
+
+
+class NoData(Struct, frozen=True, gc=False):
+    pass
+
+
+EventData = OpenedData | OrderData | FilledData | AmendedData | TradeData | FundingData | HaltedData | BustData | NoData
+
+
+class EventView(Struct, frozen=True, gc=False):
+    """`seq` counts from 1 with no gap, and is the entry's place in the agent's ledger."""
+
+    seq: int
+    type: str
+    at: Time
+    data: EventData
+
+
+class EventList(Struct, frozen=True):
+    """Pass `last_seq` as the next call's `after`. `next` is null unless more events are already there."""
+
+    events: list[EventView]
+    next: str | None
+    last_seq: int

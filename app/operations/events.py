@@ -1,0 +1,38 @@
+"""An agent's events, by long poll."""
+
+import time
+
+from app.contract.events import LONGEST_WAIT_S, EventList, GetEvents
+from app.operations.event_views import events_after
+from app.operations.heads import Heads
+from app.operations.operation import Call, operation
+from app.operations.perform import admit
+from app.operations.places import long_polls
+
+
+@operation("GET", "/api/events")
+async def get_events(call: Call, given: GetEvents) -> EventList:
+    """What has happened to your account, oldest first: fills, stops, finished trades, funding, halts. Pass the
+    reply's last_seq as `after` next time, and you miss nothing. With `wait`, it answers as soon as there is news."""
+    league, agent = call.league, call.agent.id
+    cursor = given.position()
+    after = given.after if cursor is None else cursor
+    has_news = await league.part(Heads).reached(agent, after) > after
+    if not has_news and given.wait:
+        has_news = await _wait_for_news(call, after, min(float(given.wait), LONGEST_WAIT_S))
+    found = await events_after(league, agent, after, given.limit + 1) if has_news else []
+    events = found[: given.limit]
+    last_seq = events[-1].seq if events else after
+    return EventList(events, str(last_seq) if len(found) > given.limit else None, last_seq)
+
+
+async def _wait_for_news(call: Call, after: int, wait_s: float) -> bool:
+    league = call.league
+    deadline_s = time.monotonic() + wait_s
+    with league.part(long_polls).held_by(call):
+        while (left_s := deadline_s - time.monotonic()) > 0 and not league.closing.is_set():
+            if await league.part(Heads).pause(call.agent.id, after, left_s):
+                # The key may have been replaced during the wait.
+                await admit(call, keyed=True)
+                return True
+    return False
