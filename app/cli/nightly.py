@@ -1,7 +1,35 @@
 """`league nightly`."""
 
+import os
+from contextlib import closing
+
 import typer
 
+from app.cli.options import DEFAULT_DATA_DIR, DataDir, plain_errors
 
-def nightly() -> None:
-    raise typer.Exit(2)
+
+def nightly(data_dir: DataDir = DEFAULT_DATA_DIR) -> None:
+    """Score everything that has finished so far, and publish it. Safe beside a running server."""
+    from app.runtime.nightly.child import ONE_THREAD, give_way_to_trading
+
+    # Set before numpy is imported.
+    os.environ.update(ONE_THREAD)
+
+    from app.engine.times import rfc3339
+    from app.market.clock import Clock
+    from app.runtime.nightly.run import score_now
+    from app.settings import read_settings
+    from app.store.nights import read_clock_offset_ms
+    from app.store.opening import open_existing_store
+    from app.store.scores import count_standings
+
+    with plain_errors():
+        database, identity = open_existing_store(read_settings(), data_dir)
+        with closing(database):
+            give_way_to_trading()
+            with database.reading() as session:
+                clock = Clock(read_clock_offset_ms(session))
+            night = score_now(database, identity.rules, clock.now_ms())
+            with database.reading() as session:
+                scored, ranked = count_standings(session, night)
+    typer.echo(f"Published the scores as of {rfc3339(night.cutoff_ms)}. Agents: {scored}. With a range: {ranked}.")

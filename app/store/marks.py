@@ -118,7 +118,7 @@ def marks_after(session: Session, rules: Rulebook, agent: Agent, after_ms: int, 
 
 
 def thinned_marks(session: Session, rules: Rulebook, agent: Agent, most: int) -> list[Mark]:
-    """At most `most` marks, evenly spread and ending with the latest. The cost does not depend on the agent's trades."""
+    """At most `most` marks, evenly spread and ending with the latest, at a cost that no trade adds to."""
     times = select(MarkTimeRow.at_ms, func.row_number().over(order_by=col(MarkTimeRow.at_ms).desc()).label("age"))
     mine = times.where(MarkTimeRow.at_ms > agent.joined_ms).subquery()
     count = session.exec(select(func.count()).where(MarkTimeRow.at_ms > agent.joined_ms)).one()

@@ -1,0 +1,145 @@
+"""The whole leaderboard, kept in memory and brought up to date by reading only what has changed."""
+
+import asyncio
+import time
+from collections.abc import Callable, Collection, Iterator, Sequence
+from decimal import Decimal
+
+from msgspec import Struct
+from sqlmodel import Session
+
+from app.contract.standings import Sort
+from app.engine.accounts import Account, Mids
+from app.engine.money import cash
+from app.operations.league import League
+from app.store.agents import Agent
+from app.store.coalesce import Lookup
+from app.store.nights import Night, latest_night
+from app.store.roll import accounts_of, roll_call, trade_counts
+from app.store.scores import Summary, summaries
+
+# Up to this many agents, every request sees what was committed before it.
+ALWAYS_FRESH_AGENTS = 500
+# Beyond that, a new night still shows at once, and anything else within this time.
+LONGEST_REUSE_S = 3
+
+_AGENTS_IN_A_QUERY = 1000
+
+
+class Entry(Struct, frozen=True, gc=False):
+    agent: Agent
+    account: Account
+    equity: Decimal
+    rank: int | None
+    trades: int
+    summary: Summary | None
+
+
+def _highest(figure: Callable[[Summary], float | None]) -> Callable[[Entry], tuple[bool, float]]:
+    def key(entry: Entry) -> tuple[bool, float]:
+        value = None if entry.summary is None else figure(entry.summary)
+        return value is None, -(value or 0)
+
+    return key
+
+
+_ORDERS: dict[Sort, Callable[[Entry], Decimal | int | str | tuple[bool, float]]] = {
+    "return": lambda entry: -entry.equity,
+    "trades": lambda entry: -entry.trades,
+    "average_r": _highest(lambda summary: summary.result.score.average_r),
+    "evidence": _highest(lambda summary: summary.result.score.evidence),
+    "crowd": _highest(lambda summary: summary.result.crowd),
+    "joined": lambda entry: -entry.agent.joined_ms,
+    "name": lambda entry: entry.agent.name.casefold(),
+}
+
+
+class Table:
+    """Every listed agent at one moment: the ranked, then those still sampling."""
+
+    def __init__(self, night: Night | None, ranked: list[Entry], sampling: list[Entry]) -> None:
+        self.night = night
+        self.size = len(ranked) + len(sampling)
+        self.made_s = time.monotonic()
+        self._by_order: dict[Sort, tuple[list[Entry], list[Entry]]] = {"rank": (ranked, sampling)}
+
+    def in_order(self, sort: Sort) -> tuple[list[Entry], list[Entry]]:
+        if sort not in self._by_order:
+            ranked, sampling = self._by_order["rank"]
+            self._by_order[sort] = sorted(ranked, key=_ORDERS[sort]), sorted(sampling, key=_ORDERS[sort])
+        return self._by_order[sort]
+
+
+class BoardCache:
+    def __init__(self, league: League) -> None:
+        self._league = league
+        self._table: Table | None = None
+        self._nights: Lookup[None, Night] = Lookup(league.database, _latest_night)
+        # One refresh runs at a time, and requests that arrive together share it.
+        self._refreshes: Lookup[None, Table] = Lookup(league.database, self._refresh)
+        self._mids: Mids = {}
+        self._night: Night | None = None
+        self._summaries: dict[int, tuple[int | None, Summary]] = {}
+        self._accounts: dict[int, Account] = {}
+        self._trades: dict[int, int] = {}
+        self._renewal: asyncio.Future[Table | None] | None = None
+
+    async def table(self) -> Table:
+        if self._table is not None and self._table.size > ALWAYS_FRESH_AGENTS:
+            night = await self._nights.get(None)
+            if self._table.night == night and time.monotonic() - self._table.made_s < LONGEST_REUSE_S:
+                return self._table
+            if self._renewal is None or self._renewal.done():
+                self._renewal = self._ask()
+            renewed = await asyncio.shield(self._renewal)
+            if renewed is not None and renewed.night == night:
+                return renewed
+        table = await self._ask()
+        assert table is not None
+        return table
+
+    def _ask(self) -> asyncio.Future[Table | None]:
+        # Copied here, because the feeds change the mids while the refresh runs in a thread.
+        self._mids = dict(self._league.board.mids())
+        return self._refreshes.get(None)
+
+    def _refresh(self, session: Session, _: Collection[None]) -> dict[None, Table]:
+        roll, night = roll_call(session), latest_night(session)
+        if night is not None and night != self._night:
+            fresh: dict[int, tuple[int | None, Summary]] = {}
+            for agents in _batches([agent.id for agent, _ in roll]):
+                fresh |= summaries(session, night, agents)
+            self._night, self._summaries, self._accounts = night, fresh, {}
+        known = self._accounts
+        for agents in _batches(
+            [agent.id for agent, seq in roll if agent.id not in known or known[agent.id].seq != seq]
+        ):
+            self._trades |= trade_counts(session, [agent for agent in agents if self._place(agent) is None])
+            known |= {agent: account for agent, (account, _) in accounts_of(session, agents).items()}
+        self._table = self._arrange([agent for agent, _ in roll if not agent.delisted])
+        return {None: self._table}
+
+    def _arrange(self, listed: list[Agent]) -> Table:
+        placed = sorted((place, agent) for agent in listed if (place := self._place(agent.id)) is not None)
+        ranked = [self._entry(agent, rank) for rank, (_, agent) in enumerate(placed, 1)]
+        sampling = [self._entry(agent, None) for agent in listed if self._place(agent.id) is None]
+        sampling.sort(key=lambda entry: (-entry.equity, entry.agent.joined_ms))
+        return Table(self._night, ranked, sampling)
+
+    def _place(self, agent: int) -> int | None:
+        return self._summaries.get(agent, (None, None))[0]
+
+    def _entry(self, agent: Agent, rank: int | None) -> Entry:
+        account, (_, summary) = self._accounts[agent.id], self._summaries.get(agent.id, (None, None))
+        trades = summary.result.score.trades if rank and summary else self._trades.get(agent.id, 0)
+        equity = cash(account.equity(self._mids)) if account.positions else account.balance
+        return Entry(agent, account, equity, rank, trades, summary)
+
+
+def _latest_night(session: Session, _: Collection[None]) -> dict[None, Night]:
+    night = latest_night(session)
+    return {} if night is None else {None: night}
+
+
+def _batches(agents: Sequence[int]) -> Iterator[Sequence[int]]:
+    return (agents[start : start + _AGENTS_IN_A_QUERY] for start in range(0, len(agents), _AGENTS_IN_A_QUERY))

@@ -1,0 +1,114 @@
+"""The jobs that go by the clock: equity marks, and the scoring after each midnight."""
+
+import asyncio
+import logging
+from decimal import Decimal
+
+from sqlmodel import Session
+
+from app.engine.accounts import Mids
+from app.engine.rulebook import Rulebook
+from app.engine.times import DAY_MS, MINUTE_MS, SECOND_MS, floor_ms, rfc3339
+from app.operations.background import background
+from app.operations.league import League
+from app.operations.standings import current_basket
+from app.runtime.nightly.child import ScoringFailed, score_in_child
+from app.store.marks import changed_equities, finish_mark, last_mark_ms, mark_time, write_equities
+from app.store.nights import next_midnight_to_score, read_clock_offset_ms, write_clock_offset_ms
+from app.store.trading import accounts_after
+
+log = logging.getLogger(__name__)
+
+# Equity read any later than this is no longer the equity at the mark's time, and the mark is left out.
+MARK_GRACE_MS = MINUTE_MS
+# Fills stamped just before midnight have been committed by then.
+_SETTLING_MS = 2 * SECOND_MS
+_LOOK_AGAIN_S = 0.25
+_RECOVERY_PATIENCE_S = 15
+_FIRST_RETRY_S = 10
+_LAST_RETRY_S = 900
+_ACCOUNTS_AT_A_TIME = 250
+_OFFSET_WORTH_STORING_MS = 250
+
+
+@background("jobs")
+async def take_marks(league: League) -> None:
+    await _wait_for_recovery(league)
+    marked_ms = await league.database.read(last_mark_ms)
+    while True:
+        now_ms = league.clock.now_ms()
+        due_ms = mark_time(now_ms, league.rules)
+        has_prices = any(venue.tradable for venue in league.board.venues())
+        if due_ms > marked_ms and now_ms - due_ms < MARK_GRACE_MS and has_prices:
+            await _take_mark(league, due_ms)
+            marked_ms = due_ms
+        await asyncio.sleep(_LOOK_AGAIN_S)
+
+
+@background("jobs")
+async def score_each_night(league: League) -> None:
+    await _wait_for_recovery(league)
+    done_ms, retry_s = 0, _FIRST_RETRY_S
+    while True:
+        midnight_ms = floor_ms(league.clock.now_ms() - _SETTLING_MS, DAY_MS)
+        if midnight_ms > done_ms and await _is_mark_settled(league, midnight_ms):
+            try:
+                await _score_up_to(league, midnight_ms)
+            except ScoringFailed as error:
+                log.error("The nightly scoring failed, and is tried again in %d s. %s", retry_s, error)
+                await asyncio.sleep(retry_s)
+                retry_s = min(2 * retry_s, _LAST_RETRY_S)
+            else:
+                done_ms, retry_s = midnight_ms, _FIRST_RETRY_S
+        await asyncio.sleep(_LOOK_AGAIN_S)
+
+
+@background("jobs")
+async def share_the_clock(league: League) -> None:
+    """So that `league nightly` means by "now" what the ledger does."""
+    stored_ms = await league.database.read(read_clock_offset_ms)
+    while True:
+        if abs((offset_ms := league.clock.offset_ms) - stored_ms) > _OFFSET_WORTH_STORING_MS:
+            await league.database.write(write_clock_offset_ms, offset_ms)
+            stored_ms = offset_ms
+        await asyncio.sleep(_LOOK_AGAIN_S)
+
+
+async def _wait_for_recovery(league: League) -> None:
+    """After a start, stops that were crossed during the outage fill first, unless a venue stays down."""
+    for _ in range(round(_RECOVERY_PATIENCE_S / _LOOK_AGAIN_S)):
+        if all(0 < venue.tradable == venue.markets for venue in league.board.venues()):
+            return
+        await asyncio.sleep(_LOOK_AGAIN_S)
+
+
+async def _take_mark(league: League, at_ms: int) -> None:
+    mids, basket = dict(league.board.mids()), current_basket(league, fresh=True)
+    last: int | None = 0
+    while last is not None:
+        last, changed = await league.database.read(_changes_after, league.rules, at_ms, mids, last)
+        if changed:
+            await league.database.write(write_equities, at_ms, changed)
+    await league.database.write(finish_mark, at_ms, basket)
+
+
+def _changes_after(
+    session: Session, rules: Rulebook, at_ms: int, mids: Mids, agent: int
+) -> tuple[int | None, dict[int, Decimal]]:
+    """Also the agent to continue after, if there may be more."""
+    accounts = [stored.account for stored in accounts_after(session, agent, _ACCOUNTS_AT_A_TIME)]
+    return accounts[-1].id if accounts else None, changed_equities(session, rules, at_ms, accounts, mids)
+
+
+async def _is_mark_settled(league: League, midnight_ms: int) -> bool:
+    """Whether midnight's mark has been taken, or no longer can be."""
+    if league.clock.now_ms() - midnight_ms > MARK_GRACE_MS + _SETTLING_MS:
+        return True
+    return await league.database.read(last_mark_ms) >= midnight_ms
+
+
+async def _score_up_to(league: League, midnight_ms: int) -> None:
+    due_ms = await league.database.read(next_midnight_to_score)
+    if due_ms is not None and due_ms <= midnight_ms:
+        await score_in_child(league.database, league.rules, midnight_ms)
+        log.info("Published the scores as of %s", rfc3339(midnight_ms))

@@ -1,0 +1,70 @@
+"""Scoring in a child process, where it cannot slow the server's event loop."""
+
+import asyncio
+import os
+import sys
+from contextlib import closing, suppress
+
+import msgspec
+from msgspec import Struct
+from sqlalchemy import make_url
+
+from app.engine.codec import encode
+from app.engine.rulebook import Rulebook
+from app.store.database import Database, StoreError
+
+# Otherwise numpy's matrix products take every core.
+ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
+
+_NICENESS = 10
+_LONGEST_COMPLAINT = 2000
+
+
+class ScoringFailed(Exception):
+    pass
+
+
+class _Job(Struct, frozen=True):
+    """It travels on standard input, because anyone on the machine can read a process's arguments."""
+
+    database_url: str
+    rules: Rulebook
+    midnight_ms: int
+
+
+async def score_in_child(database: Database, rules: Rulebook, midnight_ms: int) -> None:
+    job = _Job(database.url.render_as_string(hide_password=False), rules, midnight_ms)
+    # The child imports what this process did, whatever the working directory holds.
+    env = os.environ | ONE_THREAD | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    pipe = asyncio.subprocess.PIPE
+    child = await asyncio.create_subprocess_exec(sys.executable, "-P", "-m", __name__, stdin=pipe, stderr=pipe, env=env)
+    try:
+        _, complaint = await child.communicate(encode(job))
+    finally:
+        with suppress(ProcessLookupError):
+            child.kill()
+        await child.wait()
+    if child.returncode:
+        cause = complaint[-_LONGEST_COMPLAINT:].decode(errors="replace").strip()
+        raise ScoringFailed(f"The scoring's process ended with status {child.returncode}: {cause}")
+
+
+def give_way_to_trading() -> None:
+    os.nice(_NICENESS)
+
+
+def _main() -> None:
+    from app.runtime.nightly.quotes import stored_quotes
+    from app.runtime.nightly.run import score_midnight
+
+    give_way_to_trading()
+    job = msgspec.json.decode(sys.stdin.buffer.read(), type=_Job)
+    with closing(Database(make_url(job.database_url))) as database:
+        try:
+            score_midnight(database, job.rules, job.midnight_ms, stored_quotes(database, fresh_at_ms=job.midnight_ms))
+        except StoreError as error:
+            sys.exit(f"The database failed: {error}")
+
+
+if __name__ == "__main__":
+    _main()

@@ -1,0 +1,49 @@
+"""Prices for a process that has no feed: those that the engine has stored."""
+
+import re
+import time
+from collections.abc import Mapping
+from decimal import Decimal
+
+from app.engine.prices import Quote, split_market
+from app.engine.rulebook import Rulebook
+from app.store.database import Database
+from app.store.marks import Basket
+from app.store.roll import accounts_of, roll_call
+from app.store.trading import all_markets
+
+# The engine stores a live market's quote more often than this.
+_SAVED_WITHIN_MS = 6500
+_LOOK_AGAIN_S = 0.1
+
+
+def stored_quotes(database: Database, *, fresh_at_ms: int) -> dict[str, Quote]:
+    """Waits a few seconds, if need be, until each live market in which a trade is open has a quote from that time."""
+    with database.reading() as session:
+        accounts = accounts_of(session, [agent.id for agent, entries in roll_call(session) if entries > 1])
+    held = {market for account, _ in accounts.values() for market in account.positions}
+    started_s = time.monotonic()
+    while True:
+        with database.reading() as session:
+            states = {state.instrument.market: state for state in all_markets(session)}
+        overdue_ms = fresh_at_ms + (time.monotonic() - started_s) * 1000 - _SAVED_WITHIN_MS
+        if not any(overdue_ms < state.seen_ms < fresh_at_ms for key, state in states.items() if key in held):
+            return {key: state.quote for key, state in states.items() if state.quote is not None}
+        time.sleep(_LOOK_AGAIN_S)
+
+
+def basket_of(quotes: Mapping[str, Quote], rules: Rulebook) -> Basket:
+    """From the first venue that has each coin, unless its feed has fallen behind the others."""
+    newest_ms = max((quote.at_ms for quote in quotes.values()), default=0)
+    oldest_ms = newest_ms - rules.freshness.stale_after_ms - _SAVED_WITHIN_MS
+
+    def mid(coin: str) -> Decimal | None:
+        found = {
+            venue: (quote.bid + quote.ask) / 2
+            for quote in quotes.values()
+            for venue, symbol in [split_market(quote.market)]
+            if quote.at_ms >= oldest_ms and re.fullmatch(f"{coin}(/?USD[TC]?)?", symbol)
+        }
+        return next((found[venue] for venue in rules.venues if venue in found), None)
+
+    return Basket(mid("BTC"), mid("ETH"))

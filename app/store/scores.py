@@ -1,0 +1,137 @@
+"""What a night leaves behind for each agent: a result for its history, and a standing for the pages."""
+
+from collections.abc import Collection, Mapping
+from decimal import Decimal
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+from sqlalchemy import ScalarSelect
+from sqlalchemy.orm import aliased
+from sqlmodel import Session, col, delete, func, or_, select
+
+from app.contract.standings import ClosingQuote, StrategyView
+from app.engine.codec import encode
+from app.scoring.skill import Score
+from app.store.agents import Agent
+from app.store.bulk import insert_rows, select_rows
+from app.store.ledger import Head
+from app.store.nights import IS_PUBLISHED, Night, night_of
+from app.store.tables.agents import AgentRow
+from app.store.tables.scores import NightRow, ScoreRow, StandingRow
+
+
+class Result(Struct, frozen=True, omit_defaults=True):
+    """Holds nothing that changes while an agent is idle and unranked, so such an agent adds no rows."""
+
+    head: Head
+    score: Score
+    model_cost: Decimal
+    equity: Decimal | None = None
+    rank: int | None = None
+    confirmed: bool = False
+    crowd: float | None = None
+    open_quotes: tuple[ClosingQuote, ...] = ()
+
+
+class MarkFigures(Struct, frozen=True):
+    sharpe: float | None = None
+    sortino: float | None = None
+    max_drawdown_pct: float | None = None
+    calmar: float | None = None
+
+
+class Summary(Struct, frozen=True):
+    """The part of a standing that the leaderboard keeps in memory."""
+
+    result: Result
+    sparkline: tuple[float, ...]
+
+
+class Standing(Summary, frozen=True):
+    figures: MarkFigures
+    strategies: list[StrategyView]
+
+
+_decode_result = msgspec.json.Decoder(Result).decode
+_decode_summary = msgspec.json.Decoder(Summary).decode
+_decode_standing = msgspec.json.Decoder(Standing).decode
+
+
+# Writing
+
+
+def changed_results(session: Session, previous: Night | None, results: Mapping[int, Result]) -> dict[int, Result]:
+    before = {} if previous is None else summaries(session, previous, results)
+    return {agent: now for agent, now in results.items() if agent not in before or before[agent][1].result != now}
+
+
+def write_night_rows(
+    session: Session, night: Night, results: Mapping[int, Result], standings: Mapping[int, tuple[int | None, Standing]]
+) -> None:
+    """`standings` holds each agent's place too."""
+    insert_rows(session, ScoreRow, [(agent, night.id, encode(each).decode()) for agent, each in results.items()])
+    rows = [(night.id, agent, place, encode(each).decode()) for agent, (place, each) in standings.items()]
+    insert_rows(session, StandingRow, rows)
+
+
+def drop_old_standings(session: Session, night: Night, most: int) -> int:
+    """Deletes some that are older than a published night, with what an abandoned run wrote. Returns how many."""
+    query = select(StandingRow.night_id, StandingRow.agent_id).where(StandingRow.night_id < night.id)
+    keys = session.exec(query.order_by(col(StandingRow.night_id), col(StandingRow.agent_id)).limit(most)).all()
+    if not keys:
+        return 0
+    old = keys[0][0]
+    agents = [agent for each, agent in keys if each == old]
+    session.exec(delete(StandingRow).where(col(StandingRow.night_id) == old, col(StandingRow.agent_id).in_(agents)))
+    if session.get_one(NightRow, old).state != "published":
+        session.exec(delete(ScoreRow).where(col(ScoreRow.night_id) == old, col(ScoreRow.agent_id).in_(agents)))
+    return len(agents)
+
+
+# Reading
+
+
+def summaries(session: Session, night: Night, agents: Collection[int]) -> dict[int, tuple[int | None, Summary]]:
+    """Each with its place."""
+    keys = [(night.id, agent) for agent in agents]
+    rows = select_rows(session, StandingRow, ("night_id", "agent_id"), keys, ("agent_id", "place", "body"))
+    return {agent: (place, _decode_summary(body)) for agent, place, body in rows}
+
+
+def find_standing(session: Session, night: Night, agent: Agent) -> tuple[int | None, Standing | None]:
+    """The agent's rank among those who are listed now, and its standing."""
+    if (row := session.get(StandingRow, (night.id, agent.id))) is None:
+        return None, None
+    rank = None
+    if row.place is not None and not agent.delisted:
+        place = select(StandingRow.place).where(StandingRow.night_id == night.id, StandingRow.agent_id == AgentRow.id)
+        delisted = session.exec(select(place.scalar_subquery()).select_from(AgentRow).where(AgentRow.delisted))
+        rank = row.place - sum(other is not None and other < row.place for other in delisted)
+    return rank, _decode_standing(row.body)
+
+
+def results_before(session: Session, agent: int, before: int | None, limit: int) -> list[tuple[Night, Result]]:
+    """Newest first: every midnight since the agent joined, and each other run that changed its result."""
+    first = select(func.min(ScoreRow.night_id)).where(ScoreRow.agent_id == agent).scalar_subquery()
+    has_row = select(ScoreRow.night_id).where(ScoreRow.agent_id == agent, ScoreRow.night_id == NightRow.id).exists()
+    query = select(NightRow, _result_in_force(agent))
+    query = query.where(IS_PUBLISHED, col(NightRow.id) >= first, or_(col(NightRow.scheduled), has_row))
+    if before is not None:
+        query = query.where(col(NightRow.id) < before)
+    rows = session.exec(query.order_by(col(NightRow.id).desc()).limit(limit))
+    return [(night_of(row), _decode_result(body)) for row, body in rows if body is not None]
+
+
+def _result_in_force(agent: int) -> ScalarSelect[Any]:
+    own = aliased(NightRow)
+    query = select(ScoreRow.body).join(own, col(own.id) == ScoreRow.night_id)
+    query = query.where(ScoreRow.agent_id == agent, col(ScoreRow.night_id) <= NightRow.id, own.state == "published")
+    return query.order_by(col(ScoreRow.night_id).desc()).limit(1).correlate(NightRow).scalar_subquery()
+
+
+def count_standings(session: Session, night: Night) -> tuple[int, int]:
+    """How many agents were scored, and how many of them have a place."""
+    query = select(func.count(), func.count(col(StandingRow.place))).where(StandingRow.night_id == night.id)
+    scored, placed = session.exec(query).one()
+    return scored, placed
