@@ -1,0 +1,65 @@
+"""What the agents of one cycle share. Whatever they ask of the league here is fetched once."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Coroutine, Hashable
+from decimal import Decimal
+from typing import Any, TypeVar, cast
+
+import msgspec
+
+from agents_house.client import Client
+from agents_house.errors import Unreachable
+from app.contract.markets import MOST_CANDLES, CandleList, MarketView
+from app.contract.snapshot import Detail, SnapshotView
+from app.engine.prices import market_key, split_market
+from app.engine.rulebook import Rulebook
+from app.engine.times import from_rfc3339
+
+_T = TypeVar("_T")
+
+
+class Cycle:
+    def __init__(self, league: Client, snapshot: SnapshotView) -> None:
+        self.snapshot = snapshot
+        self.at_ms = from_rfc3339(snapshot.at)
+        self._league = league
+        self._shared: dict[Hashable, asyncio.Task[Any]] = {}
+
+    def once(self, key: Hashable, work: Callable[[], Coroutine[Any, Any, _T]]) -> Awaitable[_T]:
+        """The first to ask starts the work, and all get its result. One that gives up does not cancel it."""
+        if key not in self._shared:
+            self._shared[key] = asyncio.create_task(work())
+        return cast("Awaitable[_T]", asyncio.shield(self._shared[key]))
+
+    async def close(self) -> None:
+        for task in self._shared.values():
+            task.cancel()
+        await asyncio.gather(*self._shared.values(), return_exceptions=True)
+
+    async def rules(self) -> Rulebook:
+        given = await self.once("rules", self._league.rules)
+        try:
+            return msgspec.convert({name: given[name] for name in given.keys() & Rulebook.__struct_fields__}, Rulebook)
+        except msgspec.ValidationError as error:
+            raise Unreachable(f"The league's rulebook is of another version than this program: {error}") from None
+
+    async def markets(self) -> dict[str, MarketView]:
+        """By key, each venue's busiest first, with the quotes of the moment that the first agent asked."""
+        listed = await self.once("markets", self._league.markets)
+        return {market_key(each.venue, each.symbol): each for each in listed.markets}
+
+    async def prices(self) -> dict[str, Decimal]:
+        """The mid of each market that can be traded."""
+        markets = await self.markets()
+        return {
+            key: (each.bid + each.ask) / 2 for key, each in markets.items() if each.bid and each.ask and not each.stale
+        }
+
+    async def candles(self, market: str, interval: str) -> CandleList:
+        venue, symbol = split_market(market)
+        return await self.once((market, interval), lambda: self._league.candles(symbol, interval, MOST_CANDLES, venue))
+
+    async def detail(self, market: str) -> Detail | None:
+        fields = {"id": self.snapshot.id, "symbols": market}
+        view = await self.once(market, lambda: self._league.call("GET", "/api/snapshot", SnapshotView, fields))
+        return view.details[0] if view.details else None
