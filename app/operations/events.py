@@ -6,7 +6,7 @@ from app.contract.events import LONGEST_WAIT_S, EventList, GetEvents
 from app.operations.event_views import events_after
 from app.operations.heads import Heads
 from app.operations.operation import Call, operation
-from app.operations.perform import admit
+from app.operations.perform import confirm
 from app.operations.places import long_polls
 
 
@@ -33,6 +33,6 @@ async def _wait_for_news(call: Call, after: int, wait_s: float) -> bool:
         while (left_s := deadline_s - time.monotonic()) > 0 and not league.closing.is_set():
             if await league.part(Heads).pause(call.agent.id, after, left_s):
                 # The key may have been replaced during the wait.
-                await admit(call, keyed=True)
+                await confirm(call)
                 return True
     return False

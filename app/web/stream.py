@@ -17,7 +17,7 @@ from app.operations.event_views import events_after
 from app.operations.heads import Heads
 from app.operations.league import League
 from app.operations.operation import Call
-from app.operations.perform import admit
+from app.operations.perform import admit, confirm
 from app.operations.places import sockets
 from app.store.database import StoreError
 from app.web.calls import call_of
@@ -107,7 +107,7 @@ async def _tell(call: Call, after: int, send: Send) -> tuple[int, str]:
             has_news = await league.part(Heads).pause(agent, after)
             events = await events_after(league, agent, after, _EVENTS_AT_A_TIME) if has_news else []
             # After the read, so that a replaced key never gets an event from after its time.
-            await admit(call, keyed=True)
+            await confirm(call)
             async with asyncio.timeout(LONGEST_STALL_S):
                 for event in events:
                     await send({"type": "websocket.send", "text": encode(event).decode()})

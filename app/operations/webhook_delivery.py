@@ -1,0 +1,142 @@
+"""Sending events to webhooks: from the ledger, in order, each at least once."""
+
+import asyncio
+import logging
+import time
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import partial
+
+import httpx
+import standardwebhooks
+from msgspec.structs import replace
+
+from app.contract.events import EventView
+from app.engine.codec import encode
+from app.engine.times import HOUR_MS, SECOND_MS
+from app.operations.background import background
+from app.operations.event_views import events_after
+from app.operations.league import League
+from app.operations.webhooks import host_names, signing_secret
+from app.runtime.tasks import Errands
+from app.runtime.webhooks.sending import Sender
+from app.store.coalesce import Lookup
+from app.store.database import StoreError
+from app.store.webhooks import Webhook, agents_due, find_webhooks, save_progress
+
+log = logging.getLogger(__name__)
+
+_LONGEST_REST_S = 1
+_SHORTEST_REST_S = 0.05
+# However many webhooks there are, looking for work takes about a tenth of the time at most.
+_REST_PER_SEARCH = 10
+_REQUESTS_PER_LANE = 200
+_SLOW_S = 2
+_SAVE_AGAIN_S = 2
+
+
+def pause_ms(failures: int) -> int:
+    """A second, doubling up to an hour."""
+    return min(SECOND_MS << min(failures - 1, 20), HOUR_MS)
+
+
+@background("jobs")
+async def deliver_webhooks(league: League) -> None:
+    tls = await asyncio.to_thread(httpx.create_ssl_context)
+    sender = Sender(league.part(host_names), tls, allow_private=league.settings.webhook_allow_private)
+    await Courier(league, sender).run()
+
+
+def _commits(league: League) -> asyncio.Event:
+    committed = asyncio.Event()
+    league.desk.subscribe(lambda _: committed.set())
+    return committed
+
+
+class Courier:
+    """Each agent with something to send has a task of its own, with one request under way."""
+
+    def __init__(self, league: League, sender: Sender) -> None:
+        self._league = league
+        self._sender = sender
+        self._webhooks = Lookup(league.database, find_webhooks)
+        # Receivers that failed or were slow last time queue only behind each other.
+        self._prompt_lane = asyncio.Semaphore(_REQUESTS_PER_LANE)
+        self._slow_lane = asyncio.Semaphore(_REQUESTS_PER_LANE)
+        self._slow: set[int] = set()
+        self._unsaved: list[Webhook] = []
+        self._saving = asyncio.Lock()
+
+    async def run(self) -> None:
+        league, errands = self._league, Errands()
+        committed = league.part(_commits)
+        try:
+            while True:
+                committed.clear()
+                began_s = time.monotonic()
+                for agent in await league.database.read(agents_due, league.clock.now_ms()):
+                    errands.start(f"Sending to the webhook of agent {agent}", partial(self._catch_up, agent))
+                rest_s = (time.monotonic() - began_s) * _REST_PER_SEARCH
+                await asyncio.sleep(min(max(rest_s, _SHORTEST_REST_S), _LONGEST_REST_S))
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(committed.wait(), _LONGEST_REST_S)
+        finally:
+            await errands.cancel()
+
+    async def _catch_up(self, agent: int) -> None:
+        league = self._league
+        while not league.closing.is_set():
+            async with self._slow_lane if agent in self._slow else self._prompt_lane:
+                # Read for every event, since the agent may change or remove it at any time.
+                webhook = await self._webhooks.get(agent)
+                if webhook is None or not webhook.active or webhook.retry_ms > league.clock.now_ms():
+                    return
+                if not (events := await events_after(league, agent, webhook.delivered_seq, 1)):
+                    return
+                began_s = time.monotonic()
+                error = await self._send(webhook, events[0])
+            is_slow = error is not None or time.monotonic() - began_s > _SLOW_S
+            (self._slow.add if is_slow else self._slow.discard)(agent)
+            await self._save(self._after_attempt(webhook, error))
+
+    async def _send(self, webhook: Webhook, event: EventView) -> str | None:
+        # The machine's time, not the league's: the receiver compares it with its own.
+        body, event_id, now = encode(event), f"evt_{webhook.agent_id}_{event.seq}", datetime.now(UTC)
+        signer = standardwebhooks.Webhook(signing_secret(self._league, webhook))
+        headers = {
+            "content-type": "application/json",
+            "user-agent": "SkillLeague-Webhooks",
+            "webhook-id": event_id,
+            "webhook-timestamp": str(int(now.timestamp())),
+            "webhook-signature": signer.sign(event_id, now, body),
+        }
+        try:
+            return await self._sender.post(webhook.agent_id, webhook.url, headers, body)
+        except Exception as error:
+            # Only its kind is logged: its text might quote the URL.
+            log.error("Sending to the webhook of agent %d raised %s", webhook.agent_id, type(error).__name__)
+            return "The request could not be made."
+
+    def _after_attempt(self, webhook: Webhook, error: str | None) -> Webhook:
+        if error is None:
+            return replace(webhook, delivered_seq=webhook.delivered_seq + 1, failures=0, retry_ms=0, last_error=None)
+        failures = webhook.failures + 1
+        active = failures < self._league.rules.webhook_failures
+        if not active:
+            log.info("The webhook of agent %d is switched off after %d failures", webhook.agent_id, failures)
+        retry_ms = self._league.clock.now_ms() + pause_ms(failures)
+        return replace(webhook, active=active, failures=failures, retry_ms=retry_ms, last_error=error)
+
+    async def _save(self, webhook: Webhook) -> None:
+        """Results that arrive together share a commit. It waits for the store, or the same event would go out again."""
+        self._unsaved.append(webhook)
+        async with self._saving:
+            while webhook in self._unsaved:
+                batch = list(self._unsaved)
+                try:
+                    await self._league.database.write(save_progress, batch)
+                except StoreError as error:
+                    log.warning("Recording webhooks' progress failed: %s", error)
+                    await asyncio.sleep(_SAVE_AGAIN_S)
+                else:
+                    del self._unsaved[: len(batch)]

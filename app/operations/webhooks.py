@@ -1,0 +1,76 @@
+"""Setting, reading and removing an agent's webhook."""
+
+import hmac
+from base64 import b64encode
+
+from app.contract.inputs import Input, invalid
+from app.contract.webhooks import SetWebhook, WebhookView
+from app.engine.times import rfc3339
+from app.operations.heads import Heads
+from app.operations.league import League
+from app.operations.operation import Call, operation
+from app.runtime.webhooks.names import Names, NoAnswer
+from app.runtime.webhooks.targets import BadTarget, read_target
+from app.store.webhooks import Webhook, find_webhooks, put_webhook, remove_webhook
+
+
+@operation("PUT", "/api/webhook")
+async def set_webhook(call: Call, given: SetWebhook) -> WebhookView:
+    """Have each of your events POSTed to a public https address, in order, signed as Standard Webhooks with the
+    secret in the reply. Failures are retried for hours, and then it is switched off. Set it again to switch it on:
+    it goes on where it stopped."""
+    league, agent = call.league, call.agent.id
+    head = await league.part(Heads).reached(agent, given.after or 0)
+    warning = ""
+    try:
+        url = read_target(given.url, allow_private=league.settings.webhook_allow_private)
+        await league.part(host_names).addresses(agent, url)
+    except BadTarget as fault:
+        hint = "Give a public https address. If you have none, long-poll /api/events instead."
+        raise invalid("url", f"The address {fault}.", hint) from None
+    except NoAnswer:
+        warning = " The host's name could not be looked up just now: check its spelling."
+    webhook = await league.database.write(put_webhook, agent, given.url, given.after, head)
+    return _view(league, webhook, f"Sending goes on from event {webhook.delivered_seq + 1}.{warning}")
+
+
+@operation("GET", "/api/webhook", is_tool=False)
+async def get_webhook(call: Call, given: Input) -> WebhookView:
+    """Your webhook, how far it has come, and why the last request failed if it did."""
+    webhook = (await call.league.database.read(find_webhooks, [call.agent.id])).get(call.agent.id)
+    if webhook is None:
+        return WebhookView()
+    switched_off = (
+        f"It was switched off after {webhook.failures} failures in a row. "
+        f"Set it again, and sending goes on from event {webhook.delivered_seq + 1}."
+    )
+    return _view(call.league, webhook, None if webhook.active else switched_off)
+
+
+@operation("DELETE", "/api/webhook", is_tool=False, destructive=True)
+async def delete_webhook(call: Call, given: Input) -> WebhookView:
+    """Stop sending, and forget the address and its secret."""
+    await call.league.database.write(remove_webhook, call.agent.id)
+    return WebhookView()
+
+
+def host_names(league: League) -> Names:
+    return Names(allow_private=league.settings.webhook_allow_private)
+
+
+def signing_secret(league: League, webhook: Webhook) -> str:
+    key = hmac.digest(league.secret, f"webhook:{webhook.agent_id}:{webhook.nonce}".encode(), "sha256")
+    return f"whsec_{b64encode(key).decode()}"
+
+
+def _view(league: League, webhook: Webhook, notice: str | None) -> WebhookView:
+    return WebhookView(
+        url=webhook.url,
+        secret=signing_secret(league, webhook),
+        active=webhook.active,
+        delivered_seq=webhook.delivered_seq,
+        failures=webhook.failures,
+        last_error=webhook.last_error,
+        next_attempt_at=rfc3339(webhook.retry_ms) if webhook.active and webhook.failures else None,
+        notice=notice,
+    )

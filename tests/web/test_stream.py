@@ -1,0 +1,108 @@
+import json
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+
+import pytest
+from websockets.exceptions import ConnectionClosed, InvalidStatus
+
+from tests.support.events import events_of, open_stream, read_events, take_turns
+from tests.support.exchange import Exchange
+from tests.support.server import Server, accepted, refused, wait_for
+
+
+@pytest.fixture(scope="module")
+def league(tmp_path_factory):
+    with Exchange() as exchange, Server(tmp_path_factory.mktemp("stream"), exchange.env) as server:
+        yield server
+        assert "Traceback" not in server.log
+
+
+def denial(server, headers, query=""):
+    """The refused handshake's status, code and headers, or None if the socket opened."""
+    try:
+        with open_stream(server, headers, query):
+            return None
+    except InvalidStatus as error:
+        return error.response.status_code, json.loads(error.response.body)["error"]["code"], error.response.headers
+
+
+def closing_code(socket):
+    with pytest.raises(ConnectionClosed) as closed:
+        socket.recv(40)
+    return closed.value.rcvd.code
+
+
+def test_reconnects_and_a_kill_leave_no_gap_and_no_duplicate(any_server):
+    trader, seen = any_server.join(), []
+
+    def follow(count):
+        with open_stream(any_server, trader.headers, f"after={len(seen)}") as socket:
+            seen.extend(read_events(socket, count))
+
+    with ThreadPoolExecutor(1) as pool:
+        trading = pool.submit(take_turns, trader, 10)
+        for _ in range(7):
+            follow(4)
+        trading.result()
+    with open_stream(any_server, trader.headers, "after=28") as socket:
+        seen.extend(read_events(socket, 1))
+        any_server.restart()
+    take_turns(trader, 1)
+    follow(5)
+
+    assert [event["seq"] for event in seen] == list(range(1, 35))
+    assert seen == events_of(trader)
+
+
+def test_a_socket_carries_only_its_own_agents_events(league):
+    trader, stranger = league.join(), league.join()
+    with open_stream(league, trader.headers) as socket:
+        take_turns(stranger, 1)
+        socket.send("ping")
+        assert socket.ping().wait(40)
+        take_turns(trader, 1)
+        assert read_events(socket, 4) == events_of(trader)
+
+
+def test_refusals_come_before_the_upgrade(league):
+    trader = league.join()
+    assert denial(league, {})[:2] == (401, "unauthorized")
+    assert denial(league, {"Authorization": "Bearer wrong"})[:2] == (401, "unauthorized")
+    for query in ("after=2", "after=x", "aftr=1"):
+        assert denial(league, trader.headers, query)[:2] == (422, "invalid_request")
+    refused(trader.get("/api/stream"), 426, "invalid_request")
+
+
+def test_an_agents_sockets_are_bounded(league):
+    trader = league.join()
+    with ExitStack() as stack:
+        for _ in range(8):
+            stack.enter_context(open_stream(league, trader.headers))
+        status, code, headers = denial(league, trader.headers)
+        assert (status, code, headers["retry-after"]) == (429, "rate_limited", "5")
+        assert denial(league, league.join().headers) is None
+    wait_for(lambda: denial(league, trader.headers) is None, "a free place")
+
+
+@pytest.mark.parametrize("trades_on", [True, False])
+def test_replacing_the_key_ends_the_socket(league, trades_on):
+    trader = league.join()
+    with open_stream(league, trader.headers, "after=1") as socket:
+        trader.key = accepted(trader.post("/api/me/key"))["key"]
+        if trades_on:
+            trader.enter()
+        assert closing_code(socket) == 4401
+
+
+def test_a_client_that_keeps_talking_is_closed(league):
+    with open_stream(league, league.join().headers, "after=1") as socket:
+        for _ in range(121):
+            socket.send("hello")
+        assert closing_code(socket) == 1008
+
+
+def test_a_socket_does_not_hold_up_a_stop(server):
+    with open_stream(server, server.join().headers, "after=1") as socket:
+        assert server.stop() == 0
+        assert closing_code(socket) == 1012
+    assert "graceful shutdown exceeded" not in server.log

@@ -1,0 +1,171 @@
+from contextlib import closing
+
+import pytest
+from sqlalchemy import text
+from standardwebhooks import Webhook, WebhookVerificationError
+
+from app.operations.webhook_delivery import pause_ms
+from app.settings import Settings
+from app.store.database import Database, database_url
+from tests.support.events import events_of, take_turns
+from tests.support.exchange import Exchange
+from tests.support.receiver import Receiver
+from tests.support.server import Server, accepted, refused, wait_for
+
+PRIVATE = {"LEAGUE_WEBHOOK_ALLOW_PRIVATE": "true"}
+
+
+@pytest.fixture(scope="module")
+def league(tmp_path_factory):
+    with Exchange() as exchange, Server(tmp_path_factory.mktemp("hooks"), exchange.env | PRIVATE) as server:
+        yield server
+
+
+@pytest.fixture
+def any_league(tmp_path, exchange, database_url):
+    with Server(tmp_path, exchange.env | PRIVATE | {"LEAGUE_DATABASE_URL": database_url}) as server:
+        yield server
+
+
+@pytest.fixture
+def receiver():
+    with Receiver() as receiver:
+        yield receiver
+
+
+def set_hook(trader, url, **fields):
+    return accepted(trader.put("/api/webhook", url=url, **fields))
+
+
+def hook_once(trader, **wanted):
+    def look():
+        hook = accepted(trader.get("/api/webhook"))
+        return wanted.items() <= hook.items() and hook
+
+    return wait_for(look, f"a webhook with {wanted}")
+
+
+def test_a_kill_loses_no_event_and_repeats_only_the_one_under_way(any_league, receiver):
+    trader, stranger = any_league.join(), any_league.join()
+    secret = set_hook(trader, receiver.url)["secret"]
+    take_turns(trader, 1)
+    hook_once(trader, delivered_seq=4)
+    receiver.answering.clear()
+    take_turns(stranger, 1)
+    take_turns(trader, 1)
+    receiver.wait_for_requests(4)
+
+    any_league.kill()
+    receiver.answering.set()
+    any_league.start("alive")
+    assert hook_once(trader, delivered_seq=7)["secret"] == secret
+
+    events = events_of(trader)
+    verified = [Webhook(secret).verify(request.body, request.headers) for request in receiver.requests]
+    assert verified == [events[seq - 1] for seq in (2, 3, 4, 5, 5, 6, 7)]
+    ids = [request.headers["webhook-id"] for request in receiver.requests]
+    assert (ids[3], len(set(ids))) == (ids[4], 6)
+    assert accepted(stranger.get("/api/webhook"))["url"] is None
+    with pytest.raises(WebhookVerificationError):
+        Webhook(set_hook(stranger, receiver.url)["secret"]).verify(
+            receiver.requests[0].body, receiver.requests[0].headers
+        )
+
+
+def test_it_is_switched_off_after_twenty_failures_and_resumes_when_set_again(any_league, receiver):
+    trader, bystander = any_league.join(), any_league.join()
+    receiver.status = 500
+    secret = set_hook(trader, receiver.url, after=0)["secret"]
+    url = database_url(Settings(database_url=any_league.env["LEAGUE_DATABASE_URL"]), any_league.data_dir)
+
+    def skip_the_pause():
+        with database.writing() as session:
+            session.connection().execute(text("UPDATE webhooks SET retry_ms = 0"))
+        # Any commit makes the server look for work.
+        take_turns(bystander, 1)
+        return not accepted(trader.get("/api/webhook"))["active"]
+
+    with closing(Database(url)) as database:
+        wait_for(skip_the_pause, "the switch-off")
+        take_turns(trader, 1)
+        skip_the_pause()
+    hook = hook_once(trader, active=False, failures=20, last_error="The receiver answered 500.")
+    assert "from event 1" in hook["notice"]
+    assert receiver.seqs == [1] * 20
+
+    receiver.status = 200
+    again = set_hook(trader, receiver.url)
+    assert (again["active"], again["secret"], again["delivered_seq"], again["failures"]) == (True, secret, 0, 0)
+    hook_once(trader, delivered_seq=4)
+    assert receiver.seqs[20:] == [1, 2, 3, 4]
+    assert "switched off" in any_league.log
+    assert "hush-hush" not in any_league.log
+
+
+def test_a_failure_is_retried_by_itself_and_a_success_clears_the_count(league, receiver):
+    trader = league.join()
+    receiver.status = 503
+    set_hook(trader, receiver.url)
+    take_turns(trader, 1)
+    assert hook_once(trader, last_error="The receiver answered 503.")["next_attempt_at"]
+    receiver.status = 200
+    hook_once(trader, delivered_seq=4, failures=0, last_error=None, next_attempt_at=None)
+    assert (set(receiver.seqs[:-2]), receiver.seqs[-2:]) == ({2}, [3, 4])
+
+
+def test_the_pauses_start_at_a_second_and_span_eight_hours():
+    pauses_s = [pause_ms(failures) // 1000 for failures in range(1, 20)]
+    assert pauses_s[:4] == [1, 2, 4, 8]
+    assert sum(pauses_s) == 4095 + 7 * 3600
+
+
+def test_slow_receivers_delay_nobody(league, receiver):
+    with Receiver() as slow:
+        slow.answering.clear()
+        stuck = [league.join() for _ in range(12)]
+        for each in stuck:
+            set_hook(each, slow.url, after=0)
+        slow.wait_for_requests(12)
+        trader = league.join()
+        set_hook(trader, receiver.url)
+        take_turns(trader, 1)
+        hook_once(trader, delivered_seq=4)
+        assert receiver.seqs == [2, 3, 4]
+        for each in stuck:
+            assert accepted(each.get("/api/webhook"))["delivered_seq"] == 0
+            accepted(each.delete("/api/webhook"))
+
+
+def test_a_request_under_way_does_not_undo_a_change_of_address(league, receiver):
+    trader = league.join()
+    with Receiver() as old:
+        old.answering.clear()
+        first = set_hook(trader, old.url, after=0)
+        old.wait_for_requests(1)
+        second = set_hook(trader, receiver.url)
+    hook_once(trader, delivered_seq=1, url=receiver.url)
+    assert receiver.seqs == [1]
+    assert first["secret"] != second["secret"]
+
+
+def test_deleting_forgets_the_address_the_secret_and_the_place(league, receiver):
+    trader = league.join()
+    first = set_hook(trader, receiver.url)
+    gone = accepted(trader.delete("/api/webhook"))
+    assert (gone["url"], gone["secret"], gone["active"]) == (None, None, False)
+    assert accepted(trader.get("/api/webhook")) == accepted(trader.delete("/api/webhook")) == gone
+    take_turns(trader, 1)
+    assert refused(trader.put("/api/webhook", url=receiver.url, after=5), 422, "invalid_request")["field"] == "after"
+    assert set_hook(trader, receiver.url)["secret"] != first["secret"]
+    trader.enter()
+    hook_once(trader, delivered_seq=5)
+    assert receiver.seqs == [5]
+
+
+def test_by_default_a_receiver_on_loopback_is_refused(server, receiver):
+    trader = server.join()
+    for url in (receiver.url, receiver.url.replace("http:", "https:")):
+        error = refused(trader.put("/api/webhook", url=url), 422, "invalid_request")
+        assert error["field"] == "url"
+        assert "hush-hush" not in str(error)
+    assert accepted(trader.get("/api/webhook"))["url"] is None
