@@ -18,7 +18,7 @@ from app.operations.league import League
 from app.resources import resource
 from app.rulebooks import load_rulebook
 from app.web.bodies import LARGEST_BODY
-from app.web.calls import call_of
+from app.web.calls import base_url
 from app.web.openapi import openapi_document
 
 # The address in a guide may come from the Host header, so no shared cache may keep it.
@@ -29,7 +29,7 @@ _EXAMPLE_RISK = Decimal("0.01")
 def guide_routes(league: League) -> list[BaseRoute]:
     def route(path: str, media_type: str, write: Callable[[str], str | bytes]) -> Route:
         async def serve(request: Request) -> Response:
-            return Response(write(_own_address(league, request)), headers=_HEADERS, media_type=media_type)
+            return Response(write(base_url(league.settings, request.scope)), headers=_HEADERS, media_type=media_type)
 
         return Route(path, serve)
 
@@ -38,11 +38,6 @@ def guide_routes(league: League) -> list[BaseRoute]:
         route("/scoring.md", "text/markdown", lambda _: league.part(scoring_text)),
         route("/openapi.json", "application/json", lambda url: encode(openapi_document(league, url))),
     ]
-
-
-def _own_address(league: League, request: Request) -> str:
-    host = [(name, value) for name, value in request.scope["headers"] if name == b"host"]
-    return call_of(league, {**request.scope, "headers": host}, "site").base_url
 
 
 def llms_text(league: League, url: str) -> str:

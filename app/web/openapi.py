@@ -4,15 +4,13 @@ import re
 from functools import cache
 from http import HTTPStatus
 
-from msgspec.json import schema_components
-
 from app.contract.errors import ErrorReply
 from app.contract.trading import TradingInput
 from app.operations.catalogue import all_operations
 from app.operations.league import League
 from app.operations.operation import Download, Operation
 from app.web.bodies import LARGEST_BODY
-from app.web.schemas import Schema, input_schema, unwrapped
+from app.web.schemas import ReplySchemas, Schema, input_schema, unwrapped
 
 # The contract's version, not the package's. Fields and routes are only ever added.
 API_VERSION = "1"
@@ -58,20 +56,15 @@ def openapi_document(league: League, base_url: str) -> Schema:
 
 @cache
 def _paths_and_components() -> tuple[Schema, Schema]:
-    outputs = [ErrorReply, *(each.output for each in all_operations() if each.output is not Download)]
-    references, schemas = schema_components(outputs, ref_template="#/components/schemas/{name}")
-    replies = dict(zip(outputs, references, strict=True))
-    for schema in schemas.values():
-        if "description" in schema:
-            schema["description"] = unwrapped(schema["description"])
+    replies = ReplySchemas("#/components/schemas/")
     paths: dict[str, Schema] = {}
     for operation in all_operations():
         for path in operation.paths:
-            entry = _entry(operation, path) | {"responses": _responses(operation, replies.get(operation.output))}
+            entry = _entry(operation, path) | {"responses": _responses(operation, replies)}
             paths.setdefault(path, {})[operation.method.lower()] = entry
     return paths, {
-        "schemas": schemas,
-        "responses": {_refusal_name(status): _refusal(status, replies[ErrorReply]) for status in _REFUSALS},
+        "schemas": replies.components,
+        "responses": {_refusal_name(status): _refusal(status, replies.of(ErrorReply)) for status in _REFUSALS},
         "securitySchemes": {"key": {"type": "http", "scheme": "bearer", "description": "The key from joining."}},
     }
 
@@ -114,8 +107,8 @@ def _parameter(name: str, schema: Schema, place: str, is_required: bool) -> Sche
     }
 
 
-def _responses(operation: Operation, reply: Schema | None) -> Schema:
-    content = _downloads(operation) if reply is None else _json(reply)
+def _responses(operation: Operation, replies: ReplySchemas) -> Schema:
+    content = _downloads(operation) if operation.output is Download else _json(replies.of(operation.output))
     responses: Schema = {
         str(operation.status): {"description": HTTPStatus(operation.status).phrase, "content": content}
     }
