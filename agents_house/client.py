@@ -3,30 +3,46 @@
 import asyncio
 import random
 import secrets
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping
 from decimal import Decimal
-from typing import Literal, Self, TypeAlias, TypeVar
+from typing import Any, Literal, Self, TypeAlias, TypeVar
 from urllib.parse import quote
 
 import httpx
 import msgspec
 
-from agents_house.errors import Refused, Unreachable, refusal_in
+from agents_house.errors import LeagueError, Refused, Unreachable, refusal_in
 from app.contract.account import AccountView, Joined
+from app.contract.journal import DecisionReply, NoteReply
 from app.contract.markets import CandleList, MarketList
-from app.contract.snapshot import Snapshot
+from app.contract.snapshot import SnapshotView
 from app.contract.trading import CommandReply, OrderList, TradeList
 from app.engine.codec import encode
+from app.market.addresses import may_use_proxy
 
 Amount: TypeAlias = Decimal | float | str
 Reply = TypeVar("Reply")
 
 # Longer than a command's wait for its book, and than the longest wait for events.
 _TIMEOUT_S = 35
+_EVENT_WAIT_S = 25
 _FIRST_PAUSE_S = 0.25
 _LONGEST_PAUSE_S = 8
 _NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
 _TOO_MANY_REQUESTS = 429
+
+
+class Event(msgspec.Struct, frozen=True):
+    """`data` is plain JSON, since its shape depends on `type` and there may be types that this client does not know."""
+
+    seq: int
+    type: str
+    at: str
+    data: dict[str, Any]
+
+
+class _Events(msgspec.Struct):
+    events: list[Event]
 
 
 class Client:
@@ -37,11 +53,14 @@ class Client:
     `decision_id` and `client_order_id`.
     """
 
-    def __init__(self, url: str, key: str | None = None, *, patience_s: float = 30, use_proxy: bool = True) -> None:
+    def __init__(self, url: str, key: str | None = None, *, patience_s: float = 30) -> None:
         self.key = key
         self._patience_s = patience_s
         self._http = httpx.AsyncClient(
-            base_url=url, timeout=_TIMEOUT_S, headers={"User-Agent": "skill-league-client"}, trust_env=use_proxy
+            base_url=url,
+            timeout=_TIMEOUT_S,
+            headers={"User-Agent": "skill-league-client"},
+            trust_env=may_use_proxy(url),
         )
 
     async def __aenter__(self) -> Self:
@@ -77,8 +96,9 @@ class Client:
         fields = {"symbol": symbol, "interval": interval, "limit": limit, "venue": venue}
         return await self.call("GET", "/api/candles", CandleList, fields)
 
-    async def snapshot(self, *symbols: str, venue: str | None = None) -> Snapshot:
-        return await self.call("GET", "/api/snapshot", Snapshot, {"symbols": ",".join(symbols) or None, "venue": venue})
+    async def snapshot(self, *symbols: str, **fields: object) -> SnapshotView:
+        """Every market's scorecard, or detail for the named ones."""
+        return await self.call("GET", "/api/snapshot", SnapshotView, {"symbols": ",".join(symbols) or None, **fields})
 
     async def orders(self, status: str | None = None, limit: int | None = None, cursor: str | None = None) -> OrderList:
         return await self.call("GET", "/api/orders", OrderList, {"status": status, "limit": limit, "cursor": cursor})
@@ -107,6 +127,32 @@ class Client:
         """Closes all of it, unless `qty` or `fraction` is given."""
         return await self._command("POST", f"{_position_path(position_id)}/close", fields)
 
+    async def write_note(self, text: str, *, private: bool = False, idempotency_key: str | None = None) -> NoteReply:
+        fields = {"text": text, "private": private}
+        return await self.call("POST", "/api/journal", NoteReply, fields, idempotency_key=idempotency_key or _new_id())
+
+    async def log_decision(self, action: str, *, idempotency_key: str | None = None, **fields: object) -> DecisionReply:
+        """Takes `reasoning`, `confidence`, `cost` and the other fields of POST /api/decisions."""
+        key = idempotency_key or _new_id()
+        return await self.call(
+            "POST", "/api/decisions", DecisionReply, {"action": action, **fields}, idempotency_key=key
+        )
+
+    async def events(self, after: int = 0) -> AsyncIterator[Event]:
+        """Each event later than the `seq` given, once and in order, for ever. It outlasts any outage."""
+        while True:
+            try:
+                page = await self.call("GET", "/api/events", _Events, {"after": after, "wait": _EVENT_WAIT_S})
+            except LeagueError as error:
+                if isinstance(error, Refused) and not error.retryable:
+                    raise
+                asked_s = error.retry_after_s if isinstance(error, Refused) else None
+                await asyncio.sleep(asked_s or min(self._patience_s + _FIRST_PAUSE_S, _LONGEST_PAUSE_S))
+            else:
+                for event in page.events:
+                    after = event.seq
+                    yield event
+
     async def call(
         self,
         method: str,
@@ -114,11 +160,14 @@ class Client:
         reply: type[Reply],
         fields: Mapping[str, object] | None = None,
         *,
+        idempotency_key: str | None = None,
         repeatable: bool = False,
     ) -> Reply:
-        """Any route. Unless it is a GET or `repeatable`, it is tried again only if it surely had no effect."""
+        """Any route. Unless it is a GET, has a key or is `repeatable`, it is sent again only if it had no effect."""
         request = self._request(method, path, fields or {})
-        repeatable = repeatable or method == "GET"
+        if idempotency_key is not None:
+            request.headers["Idempotency-Key"] = idempotency_key
+        repeatable = repeatable or method == "GET" or idempotency_key is not None
         clock = asyncio.get_running_loop()
         deadline, backoff_s = clock.time() + self._patience_s, _FIRST_PAUSE_S
         while True:
@@ -140,7 +189,7 @@ class Client:
             backoff_s = min(2 * backoff_s, _LONGEST_PAUSE_S)
 
     async def _command(self, method: str, path: str, fields: Mapping[str, object]) -> CommandReply:
-        keyed = {**fields, "client_order_id": fields.get("client_order_id") or secrets.token_hex(12)}
+        keyed = {**fields, "client_order_id": fields.get("client_order_id") or _new_id()}
         return await self.call(method, path, CommandReply, keyed, repeatable=True)
 
     def _request(self, method: str, path: str, fields: Mapping[str, object]) -> httpx.Request:
@@ -152,6 +201,10 @@ class Client:
             return self._http.build_request(method, path, params=query, headers=headers)
         headers["Content-Type"] = "application/json"
         return self._http.build_request(method, path, content=encode(given), headers=headers)
+
+
+def _new_id() -> str:
+    return secrets.token_hex(12)
 
 
 def _position_path(position_id: str) -> str:
