@@ -1,5 +1,6 @@
 """Strategies trading past bars through the engine. The backtester and the demo's first month are both this."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 
 from msgspec.structs import astuple
@@ -37,7 +38,7 @@ class Playback:
         for instrument in history.instruments:
             engine.list_market(instrument)
 
-    def play(self, from_ms: int, period_ms: int = HOUR_MS) -> Iterator[int]:
+    def play(self, from_ms: int, period_ms: int = HOUR_MS, *, decide_before_ms: float = math.inf) -> Iterator[int]:
         """Pauses at each multiple of `period_ms` after `from_ms`, when the engine has seen all that came before it.
 
         Bars before `from_ms` are only shown to the strategies.
@@ -50,7 +51,7 @@ class Playback:
                 yield pause_ms
                 pause_ms = next(pauses, None)
             for interval_ms in self._closed:
-                if start_ms % interval_ms == 0 and start_ms > from_ms:
+                if start_ms % interval_ms == 0 and start_ms < decide_before_ms:
                     self._decide(interval_ms, start_ms)
             engine.review(engine.exposed_agents(), start_ms)
             for settlement in settlements:

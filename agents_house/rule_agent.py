@@ -24,16 +24,13 @@ _DEFAULT_MARKETS = 4
 class RuleAgent:
     """It trades `markets`, such as `bybit:BTCUSDT`, or else the four busiest of the league's first venue.
 
-    Each bar that closes after `after_ms` is acted on once, so `run_cycle` may be called as often as one likes.
+    Each closed bar is acted on once, so `run_cycle` may be called as often as one likes.
     """
 
-    def __init__(
-        self, strategy: Strategy, client: Client, markets: Sequence[str] | None = None, *, after_ms: int = 0
-    ) -> None:
+    def __init__(self, strategy: Strategy, client: Client, markets: Sequence[str] | None = None) -> None:
         self.strategy = strategy
         self._client = client
         self._markets = markets
-        self._after_ms = after_ms
         self._decided_ms: dict[str, int] = {}
 
     async def run_cycle(self) -> list[Attempt]:
@@ -46,7 +43,7 @@ class RuleAgent:
         for market in dict.fromkeys([*(self._markets or await self._busiest()), *portfolio.held]):
             if candles := await self._candles(market):
                 closed_ms = from_rfc3339(candles[-1].time) + INTERVALS_MS[self.strategy.interval]
-                if closed_ms > self._decided_ms.get(market, self._after_ms):
+                if closed_ms > self._decided_ms.get(market, 0):
                     situation = Situation(market, _columns(candles), candles[-1].close, portfolio.held.get(market))
                     fresh.setdefault(closed_ms, []).append(situation)
         # A market whose candles lag behind the others' is left until they have caught up.

@@ -1,0 +1,62 @@
+"""The demo's house agents: who they are, and how they trade once the server is up."""
+
+import asyncio
+import hmac
+import logging
+from base64 import urlsafe_b64encode
+from collections.abc import Sequence
+
+from agents_house.client import Client
+from agents_house.errors import LeagueError
+from agents_house.rule_agent import RuleAgent
+from agents_house.strategies import STRATEGIES, parameters_of
+from agents_house.strategy import Reversed, Strategy
+from app.engine.times import MINUTE_MS, SECOND_MS
+from app.operations.background import Work
+from app.operations.league import League
+
+log = logging.getLogger(__name__)
+
+HOUSE: Sequence[Strategy] = (*STRATEGIES.values(), Reversed(STRATEGIES["momentum"]))
+
+
+def name_of(strategy: Strategy) -> str:
+    return f"House {strategy.name.replace('-', ' ').title()}"
+
+
+def key_of(strategy: Strategy, secret: bytes) -> str:
+    """Made from the league's secret, so there is nothing more to keep."""
+    digest = hmac.digest(secret, f"demo key:{strategy.name}".encode(), "sha256")
+    return f"slk_{urlsafe_b64encode(digest).decode().rstrip('=')}"
+
+
+def house_work(url: str, markets: Sequence[str]) -> Work:
+    async def house_agents(league: League) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            for strategy in HOUSE:
+                tasks.create_task(_trade(strategy, url, markets, league))
+
+    return house_agents
+
+
+async def _trade(strategy: Strategy, url: str, markets: Sequence[str], league: League) -> None:
+    # Off the event loop, since loading the certificates takes a while.
+    async with await asyncio.to_thread(Client, url, key_of(strategy, league.secret)) as client:
+        agent, has_introduced = RuleAgent(strategy, client, markets), False
+        while True:
+            try:
+                await agent.run_cycle()
+                if not has_introduced:
+                    has_introduced = True
+                    await client.write_note(_introduction(strategy), idempotency_key="introduction")
+            except LeagueError as error:
+                log.warning("%s missed a cycle: %s", name_of(strategy), error)
+            await asyncio.sleep((MINUTE_MS - league.clock.now_ms() % MINUTE_MS) / SECOND_MS + 1)
+
+
+def _introduction(strategy: Strategy) -> str:
+    if isinstance(strategy, Reversed):
+        return f"I take the other side of each entry that {strategy.original.name} would make. We both pay the costs."
+    reference = STRATEGIES[strategy.name]
+    settings = ", ".join(f"{name} {value:g}" for name, value in parameters_of(reference).items())
+    return f"A fixed rule on hourly bars, with no model behind it. {reference.summary.replace('`', '')} ({settings})"

@@ -1,0 +1,119 @@
+"""The demo's prices, and the claim on its store that keeps them the same at every start."""
+
+from contextlib import closing, suppress
+from hashlib import sha256
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+from sqlalchemy import inspect
+from sqlalchemy.exc import DatabaseError
+
+from app.engine.codec import encode
+from app.engine.rulebook import Listing, Rulebook
+from app.engine.times import DAY_MS, floor_ms
+from app.market.clock import Clock
+from app.market.history import History, Timeline
+from app.market.offline import OfflineSource
+from app.market.replay import Replay
+from app.market.simulated import COINS, Coin, Simulation
+from app.market.source import Offering
+from app.settings import Settings, SetupError
+from app.store.database import Database, StoreError, database_url
+from app.store.identity import Identity, Prices, claim_identity, read_fact, read_identity, write_fact
+from app.store.opening import open_store
+from app.store.tables.league import Fact
+
+PAST_MS = 30 * DAY_MS
+# Bars from before the house agents' first day, for their indicators.
+WARM_UP_MS = 2 * DAY_MS
+
+_SEED = 1
+_ORIGIN_FACT = "demo:origin"
+_ELSEWHERE = "Give another --data-dir, and unset LEAGUE_DATABASE_URL if it is set."
+
+
+class _Origin(Struct, frozen=True):
+    """All that decides a demo's prices. `recording` is a digest, and None for the simulated market."""
+
+    begun_ms: int
+    seed: int
+    recording: str | None
+
+
+def claim_market(
+    settings: Settings, data_dir: Path, rules: Rulebook, recording: History | None, now_ms: int
+) -> tuple[Timeline, Identity]:
+    """The market that this store began with, or for an empty store a new one."""
+    _refuse_live_store(settings, data_dir)
+    origin = _Origin(now_ms, _SEED, None if recording is None else _digest(recording))
+    with closing(open_store(settings, data_dir)) as database, database.writing() as session:
+        stored = read_identity(session)
+        if stored is not None:
+            text = read_fact(session, _ORIGIN_FACT)
+            first = None if text is None else msgspec.json.decode(text, type=_Origin)
+            if first is None or first.recording != origin.recording:
+                raise SetupError(
+                    f"This store holds a league on {stored.prices.label}, which are not the prices asked for now. "
+                    f"Start it with the --recording, or none, that it began with. Or: {_ELSEWHERE}"
+                )
+            # The label is the stored one, so a recording's folder may be moved or renamed.
+            timeline = _timeline(first, rules, recording)
+            return timeline, Identity(rules, stored.prices)
+        timeline = _timeline(origin, rules, recording)
+        identity = Identity(rules, Prices("simulated" if recording is None else "recorded", timeline.label))
+        # Together, because the label of a recording depends on the day on which its demo began.
+        claim_identity(session, identity)
+        write_fact(session, _ORIGIN_FACT, encode(origin).decode())
+        return timeline, identity
+
+
+class DemoSource(OfflineSource):
+    """The turnover floor keeps thin live markets out. A recording's markets were chosen, so they all clear it."""
+
+    def __init__(self, venue: str, timeline: Timeline, clock: Clock, listing: Listing) -> None:
+        super().__init__(venue, timeline, clock)
+        self._floor = listing.min_turnover
+
+    async def offerings(self) -> list[Offering]:
+        return [replace(each, turnover=each.turnover + self._floor) for each in await super().offerings()]
+
+
+def _refuse_live_store(settings: Settings, data_dir: Path) -> None:
+    """Only reads. Opening the store in the usual way would first bring its tables up to this version."""
+    url = database_url(settings, data_dir)
+    if url.get_backend_name() == "sqlite" and not Path(url.database or "").exists():
+        return
+    stored = None
+    # A store that cannot be read gets its proper message when it is opened.
+    with suppress(StoreError, DatabaseError), closing(Database(url)) as database, database.reading() as session:
+        if inspect(session.connection()).has_table(str(Fact.__tablename__)):
+            stored = read_identity(session)
+    if stored is not None and stored.prices.kind == "live":
+        raise SetupError(f"This store holds a live league: demo and live data never share a store. {_ELSEWHERE}")
+
+
+def _timeline(origin: _Origin, rules: Rulebook, recording: History | None) -> Timeline:
+    if recording is not None:
+        return Replay(recording, origin.begun_ms, origin.seed)
+    return Simulation(origin.seed, floor_ms(origin.begun_ms, DAY_MS) - PAST_MS - WARM_UP_MS, _coins(rules))
+
+
+def _coins(rules: Rulebook) -> list[Coin]:
+    """Each coin trades where the rulebook has a venue for it, and failing that on the rulebook's first."""
+    coins = []
+    for coin in COINS:
+        known = tuple(each for each in coin.instruments if each.venue in rules.venues)
+        moved = replace(coin.instruments[0], venue=next(iter(rules.venues)))
+        coins.append(replace(coin, instruments=known or (moved,)))
+    return coins
+
+
+def _digest(recording: History) -> str:
+    digest = sha256()
+    for market, series in sorted(recording.series.items()):
+        digest.update(encode((market, series.instrument.tick, series.settlements)))
+        for column in (series.start_ms, series.ticks):
+            digest.update(column.astype("<i8").tobytes())
+    return digest.hexdigest()

@@ -1,0 +1,175 @@
+"""The month behind the demo: the house agents trade it through the engine, into the store."""
+
+from collections.abc import Iterable, Mapping
+from decimal import Decimal
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+from sqlmodel import Session
+
+from agents_house.actions import Action
+from agents_house.playback import Playback
+from agents_house.strategy import Strategy
+from app.cli.demo_house import HOUSE, key_of, name_of
+from app.cli.demo_market import PAST_MS, WARM_UP_MS
+from app.engine.accounts import Account
+from app.engine.codec import encode
+from app.engine.commands import Outcome, TradingCommand
+from app.engine.money import plain
+from app.engine.prices import split_market
+from app.engine.times import DAY_MS, HOUR_MS, MINUTE_MS, floor_ms
+from app.market.history import History, Timeline
+from app.market.series import OPEN
+from app.operations.keys import secret_hash
+from app.operations.names import read_name
+from app.operations.remarks import make_remark
+from app.operations.symbols import coin_of
+from app.runtime.loading import load_engine
+from app.runtime.nightly.run import score_midnight
+from app.store.agents import agent_of, free_slug, set_key_hash
+from app.store.claims import Claim
+from app.store.commit import Batch
+from app.store.database import Database
+from app.store.funding import close_funding_through, mark_booked
+from app.store.identity import Identity, read_fact, write_fact
+from app.store.marks import Basket, mark_time, write_marks
+from app.store.ownership import raise_epoch
+from app.store.tables.agents import AgentRow
+
+_HOUSE_FACT = "demo:house"
+# More would slow the first start.
+_MOST_MARKETS = 4
+_BASKET = ("BTC", "ETH")
+
+
+class House(Struct, frozen=True):
+    """The markets that the house trades, each strategy's agent, and how far their past has been played."""
+
+    markets: list[str]
+    agents: dict[str, int]
+    played_ms: int
+    is_played: bool = False
+
+
+def find_house(session: Session, secret: bytes) -> House | None:
+    """Also brings the agents' keys into line with the secret, which the operator may have changed."""
+    if (text := read_fact(session, _HOUSE_FACT)) is None:
+        return None
+    house = msgspec.json.decode(text, type=House)
+    for agent, strategy in _strategies(house).items():
+        set_key_hash(session, agent, secret_hash(key_of(strategy, secret)))
+    return house
+
+
+def enrol_house(session: Session, secret: bytes, timeline: Timeline, now_ms: int) -> House:
+    from_ms = max(timeline.start_ms, floor_ms(now_ms, DAY_MS) - PAST_MS)
+    history = timeline.between(from_ms, now_ms)
+    markets = _house_markets(history)
+    first = _only(markets, history.between(from_ms, from_ms + HOUR_MS)).series.items()
+    basket = _basket({market: int(each.ticks[0, OPEN]) * each.instrument.tick for market, each in first if len(each)})
+    agents = {strategy.name: _enrol(session, strategy, secret, basket, from_ms, now_ms) for strategy in HOUSE}
+    house = House(markets, agents, from_ms)
+    write_fact(session, _HOUSE_FACT, encode(house).decode())
+    return house
+
+
+class Past:
+    """Each day is one transaction, so a start that was cut short goes on from its last midnight."""
+
+    def __init__(self, database: Database, identity: Identity, house: House) -> None:
+        self._database = database
+        self._house = house
+        with database.writing() as session:
+            self._engine, self._committer = load_engine(session, identity, raise_epoch(session), house.played_ms)
+        for market in self._engine.books.markets.values():
+            # No bar has been missed since the stored quote, so unlike after a live restart it can be traded on.
+            if market.quote is not None:
+                market.accept(market.quote, house.played_ms)
+        # By ticket. The first ticket is that of opening the accounts.
+        self._claims: list[Claim | None] = [None]
+        self._marks: list[tuple[int, list[Account], dict[str, Decimal]]] = []
+
+    def play(self, timeline: Timeline, now_ms: int) -> None:
+        books, from_ms = self._engine.books, self._house.played_ms
+        end_ms = max(from_ms, floor_ms(now_ms, MINUTE_MS))
+        history = _only(self._house.markets, timeline.between(from_ms - WARM_UP_MS, end_ms))
+        playback = Playback(self._engine, history, _strategies(self._house), self._submit)
+        self._score(from_ms)
+        # The latest bar is left to the agents to act on through the API, as soon as the server is up.
+        for at_ms in playback.play(from_ms, decide_before_ms=floor_ms(end_ms, HOUR_MS)):
+            if at_ms == mark_time(at_ms, books.rules):
+                self._marks.append((at_ms, list(books.accounts.values()), dict(books.mids)))
+            if at_ms % DAY_MS == 0:
+                self._commit(history, at_ms, is_last=False)
+                self._score(at_ms)
+        self._commit(history, end_ms, is_last=True)
+
+    def _submit(self, agent: int, command: TradingCommand, action: Action, arrival_ms: int) -> None:
+        remark, _ = make_remark(action.reasoning, action.strategy)
+        command = replace(command, remark=None if remark is None else remark.digest)
+        self._claims.append(Claim(agent, command, remark))
+        self._engine.submit(len(self._claims) - 1, agent, command, arrival_ms)
+
+    def _commit(self, history: History, at_ms: int, *, is_last: bool) -> None:
+        books, changes = self._engine.books, self._engine.drain()
+        for _, fault in changes.faults:
+            raise fault
+        answered = ((self._claims[ticket], answer) for ticket, answer in changes.answers)
+        accepted = [(claim, answer) for claim, answer in answered if claim is not None and isinstance(answer, Outcome)]
+        batch = Batch(at_ms, changes, accepted, [market.state() for market in books.markets.values()])
+        played = history.between(self._house.played_ms, at_ms).series
+        self._house = replace(self._house, played_ms=at_ms, is_played=is_last)
+        with self._database.writing() as session:
+            self._committer.commit(session, batch)
+            for market, series in played.items():
+                mark_booked(session, list(series.settlements))
+                close_funding_through(session, market, at_ms - 1)
+            for mark_ms, accounts, mids in self._marks:
+                write_marks(session, books.rules, mark_ms, accounts, mids, _basket(mids))
+            write_fact(session, _HOUSE_FACT, encode(self._house).decode())
+        self._marks.clear()
+
+    def _score(self, midnight_ms: int) -> None:
+        quotes = {key: market.quote for key, market in self._engine.books.markets.items() if market.quote is not None}
+        score_midnight(self._database, self._engine.rules, midnight_ms, quotes)
+
+
+def _strategies(house: House) -> dict[int, Strategy]:
+    return {house.agents[strategy.name]: strategy for strategy in HOUSE if strategy.name in house.agents}
+
+
+def _house_markets(history: History) -> list[str]:
+    """One market for each coin: those of buy and hold, and then the busiest."""
+    by_coin = {coin_of(series.instrument.symbol): series for series in reversed(history.series.values())}
+    turnover = {coin: float(series.columns().close @ series.volume) for coin, series in by_coin.items()}
+    coins = sorted(by_coin, key=lambda coin: (coin not in _BASKET, -turnover[coin]))
+    return [by_coin[coin].instrument.market for coin in coins[:_MOST_MARKETS]]
+
+
+def _only(markets: Iterable[str], history: History) -> History:
+    return History(history.label, (history.series[market] for market in markets))
+
+
+def _basket(prices: Mapping[str, Decimal]) -> Basket:
+    by_coin = {coin_of(split_market(market)[1]): price for market, price in prices.items()}
+    return Basket(*map(by_coin.get, _BASKET))
+
+
+def _enrol(session: Session, strategy: Strategy, secret: bytes, basket: Basket, joined_ms: int, now_ms: int) -> int:
+    name = read_name(name_of(strategy), house=True)
+    row = AgentRow(
+        slug=free_slug(session, name.slug),
+        name=name.text,
+        skeleton=name.skeleton,
+        key_hash=secret_hash(key_of(strategy, secret)),
+        house=True,
+        joined_ms=joined_ms,
+        last_seen_ms=now_ms,
+        source="demo",
+        btc_at_joining=None if basket.btc is None else plain(basket.btc),
+        eth_at_joining=None if basket.eth is None else plain(basket.eth),
+    )
+    session.add(row)
+    session.flush()
+    return agent_of(row).id

@@ -1,0 +1,25 @@
+"""Reading the recording that a command was given."""
+
+from pathlib import Path
+
+import typer
+
+from app.engine.prices import split_market
+from app.engine.rulebook import Rulebook
+from app.engine.times import MINUTE_MS
+from app.market.history import History
+from app.market.recording import RecordingError, read_recording
+from app.settings import SetupError
+
+
+def open_recording(folder: Path, rules: Rulebook) -> History:
+    """Its markets pay the costs of the rulebook's first venue. The user is told of missing minutes."""
+    try:
+        history = read_recording(folder, next(iter(rules.venues)))
+    except RecordingError as error:
+        raise SetupError(str(error)) from None
+    minutes = (history.end_ms - history.start_ms) // MINUTE_MS
+    for market, missing in history.gaps().items():
+        symbol = split_market(market)[1]
+        typer.echo(f"Note: {symbol} lacks {missing:,} of {minutes:,} minutes, and cannot trade in them.", err=True)
+    return history
