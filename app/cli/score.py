@@ -43,10 +43,10 @@ def score(
     if json:
         typer.echo(msgspec.json.encode({name: getattr(result, name) for name in _ROW_FIELDS}).decode())
     else:
-        typer.echo(_in_words(result, rules))
+        typer.echo(score_in_words(result, rules))
 
 
-def _in_words(result: "Score", rules: "Scoring") -> str:
+def score_in_words(result: "Score", rules: "Scoring") -> str:
     from app.scoring.flags import explain
 
     lines = [("Trades", str(result.trades)), ("Trading days", str(result.trading_days))]

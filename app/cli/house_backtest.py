@@ -1,0 +1,94 @@
+"""`league-house backtest`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from app.cli.options import RulebookName, plain_errors
+
+if TYPE_CHECKING:
+    from agents_house.backtest import Result
+    from app.contract.standings import Row
+
+_MOST_NOTES = 5
+
+
+def backtest(
+    strategy: Annotated[
+        str,
+        typer.Argument(
+            metavar="STRATEGY",
+            help="momentum, mean-reversion, breakout, trend-pullback, squeeze or volume-surge, each also with "
+            "-reversed after it; or your own, as file.py:name or module:name.",
+        ),
+    ],
+    recording: Annotated[Path, typer.Option(help="A folder of one-minute bars.")],
+    rulebook: RulebookName = "open",
+    json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+) -> None:
+    """Run a strategy through the league's engine on recorded bars, and score it."""
+    from msgspec.structs import asdict
+
+    from agents_house import backtest as backtester
+    from app.cli.house_strategies import load_strategy
+    from app.cli.progress import progress_bar
+    from app.cli.recordings import open_recording
+    from app.cli.score import score_in_words
+    from app.engine.codec import encode
+    from app.engine.times import rfc3339
+    from app.rulebooks import load_rulebook
+
+    with plain_errors():
+        rules, chosen = load_rulebook(rulebook), load_strategy(strategy)
+        history = open_recording(recording, rules)
+    with progress_bar(chosen.name) as show:
+        result = backtester.backtest(chosen, history, rules, on_progress=show)
+    for cause, count in list(result.refusals.items())[:_MOST_NOTES]:
+        typer.echo(f"Note: {count} refused: {cause}", err=True)
+    if json:
+        row = asdict(_row(chosen.name, result, rfc3339(history.start_ms)))
+        typer.echo(encode({**row, "figures": result.figures, "prices": history.label}).decode())
+    else:
+        span = f"{rfc3339(history.start_ms)[:10]} to {rfc3339(history.end_ms - 1)[:10]}"
+        typer.echo(f"{chosen.name} on {history.label}, {span}")
+        typer.echo(score_in_words(result.score, rules.scoring))
+        typer.echo(_money_in_words(result))
+
+
+def _row(name: str, result: "Result", joined_at: str) -> "Row":
+    """What needs other agents, such as the rank, is null."""
+    from app.contract.standings import Row
+
+    score = result.score
+    return Row(
+        slug=name,
+        name=name,
+        house=True,
+        status=result.status,
+        level=score.level.value,
+        trades=score.trades,
+        trading_days=score.trading_days,
+        average_r=score.average_r,
+        skill=score.skill,
+        range_high=score.range_high,
+        flags=score.flags,
+        skill_with_open=score.skill_with_open,
+        evidence=score.evidence,
+        equity=result.equity,
+        return_pct=result.return_pct,
+        excess_pct=result.figures.excess_pct,
+        cost_adjusted_pct=result.figures.cost_adjusted_pct,
+        joined_at=joined_at,
+    )
+
+
+def _money_in_words(result: "Result") -> str:
+    figures = result.figures
+    lines = [("Equity", f"${result.equity:,.2f}"), ("Return", f"{result.return_pct:+.2f}%")]
+    if figures.buy_and_hold_pct is not None:
+        lines.append(("Buy and hold", f"{figures.buy_and_hold_pct:+.2f}%"))
+    if figures.max_drawdown_pct is not None:
+        lines.append(("Drawdown", f"{figures.max_drawdown_pct:.2f}%"))
+    lines.append(("Status", result.status))
+    return "\n".join(f"{label:<14}{value}" for label, value in lines)

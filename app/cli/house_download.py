@@ -1,0 +1,120 @@
+"""Downloading a venue's bars and funding into a recording, patiently."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import aclosing
+from decimal import Decimal
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+import typer
+
+from app.contract.fields import shown
+from app.engine.money import ONE
+from app.engine.prices import Bar, Settlement
+from app.engine.times import DAY_MS, MINUTE_MS, rfc3339
+from app.market.bybit import BybitSource
+from app.market.clock import Clock
+from app.market.hyperliquid import HyperliquidSource
+from app.market.recording import RecordingError, write_label, write_market
+from app.market.rest import Blocked
+from app.market.source import Source, SourceError
+from app.operations.symbols import coin_of
+from app.settings import Settings, SetupError
+
+_Answer = TypeVar("_Answer")
+
+# Short enough for either venue to send its funding in one page, so that a failure never leaves half an answer.
+_STRETCH_MS = 3 * DAY_MS
+# They add up to more than the longest window in which a venue counts requests.
+_PAUSES_S = (1, 2, 4, 8, 16, 32, 60)
+
+
+class _Unpriced:
+    """A recording keeps only the rates, so no request is spent on the price at each settlement."""
+
+    def streamed_price(self, symbol: str, at_ms: int) -> Decimal | None:
+        return ONE
+
+
+class _Bybit(_Unpriced, BybitSource):
+    pass
+
+
+class _Hyperliquid(_Unpriced, HyperliquidSource):
+    pass
+
+
+async def download(
+    settings: Settings,
+    venue: str,
+    written: Sequence[str],
+    span: tuple[int, int],
+    folder: Path,
+    clock: Clock,
+    on_progress: Callable[[float], None],
+) -> list[str]:
+    """Returns a line on each symbol. Each is written as soon as it is whole, and stays if a later one fails."""
+    report = []
+    try:
+        async with aclosing(_source(settings, venue, clock)) as source:
+            symbols = await _symbols(source, written)
+            for done, symbol in enumerate(symbols):
+                bars: list[Bar] = []
+                rates: list[Settlement] = []
+                ends = range(span[1], span[0], -_STRETCH_MS)
+                # Newest first: a source takes a later span that it was just asked about for one with no news.
+                for step, end_ms in enumerate(ends, 1):
+                    start_ms = max(span[0], end_ms - _STRETCH_MS)
+                    bars[:0] = await _patiently(partial(source.bars, symbol, "1m", start_ms, end_ms - 1))
+                    rates[:0] = await _patiently(partial(source.settlements, symbol, start_ms - 1, end_ms - 1, set()))
+                    on_progress((done + step / len(ends)) / len(symbols))
+                await asyncio.to_thread(_write, folder, venue, symbol, bars, rates)
+                report.append(_summary(symbol, bars, rates, span))
+    except (SourceError, RecordingError) as error:
+        raise SetupError("\n".join([*report, str(error)])) from None
+    return report
+
+
+def _source(settings: Settings, venue: str, clock: Clock) -> Source:
+    if venue == "bybit":
+        return _Bybit(settings.bybit_ws, settings.bybit_rest, clock)
+    if venue == "hyperliquid":
+        return _Hyperliquid(settings.hyperliquid_ws, settings.hyperliquid_rest, clock)
+    raise SetupError(f"There is no venue {shown(venue)}. Give bybit or hyperliquid.")
+
+
+async def _symbols(source: Source, written: Sequence[str]) -> list[str]:
+    # Asked only once, so that a wrong address or no network is reported at once.
+    traded = {coin_of(each.instrument.symbol): each.instrument.symbol for each in await source.offerings()}
+    coins = [coin_of(word) for each in written for word in each.replace(",", " ").split()]
+    if unknown := [coin for coin in coins if coin not in traded]:
+        raise SetupError(f"{source.venue} has no market for {', '.join(map(shown, unknown))}.")
+    return [traded[coin] for coin in dict.fromkeys(coins)]
+
+
+async def _patiently(ask: Callable[[], Awaitable[_Answer]]) -> _Answer:
+    for pause_s in _PAUSES_S:
+        try:
+            return await ask()
+        except Blocked:
+            raise
+        except SourceError as error:
+            typer.echo(f"Note: {error} Waiting {pause_s} s.", err=True)
+            await asyncio.sleep(pause_s)
+    return await ask()
+
+
+def _write(folder: Path, venue: str, symbol: str, bars: list[Bar], rates: list[Settlement]) -> None:
+    if not bars:
+        raise RecordingError(f"{venue} has no {symbol} bars for those days. Hyperliquid keeps only about three days.")
+    write_market(folder, symbol, bars, rates)
+    write_label(folder, f"recorded {venue.title()} prices")
+
+
+def _summary(symbol: str, bars: list[Bar], rates: list[Settlement], span: tuple[int, int]) -> str:
+    missing = (span[1] - span[0]) // MINUTE_MS - len(bars)
+    lack = f" The venue had no bars for {missing:,} of the minutes." if missing else ""
+    days = f"{rfc3339(bars[0].start_ms)[:10]} to {rfc3339(bars[-1].start_ms)[:10]}"
+    return f"{symbol}: {len(bars):,} bars and {len(rates)} funding rates, {days}.{lack}"

@@ -1,0 +1,61 @@
+"""Finding the strategy that the command line names."""
+
+import importlib
+import importlib.util
+import sys
+from pathlib import Path
+from types import ModuleType
+
+from agents_house.strategies import strategy_named
+from agents_house.strategy import Strategy
+from app.contract.markets import MOST_CANDLES
+from app.market.source import INTERVALS_MS
+from app.settings import SetupError
+
+
+def load_strategy(written: str) -> Strategy:
+    """An error in the user's own code is not caught: its traceback is the best help there is."""
+    place, colon, name = written.rpartition(":")
+    if not colon:
+        try:
+            return strategy_named(written)
+        except ValueError as error:
+            raise SetupError(f"{error} For your own, write file.py:name or module:name.") from None
+    found = getattr(_from_file(Path(place)) if place.endswith(".py") else _from_module(place), name, None)
+    if found is None:
+        raise SetupError(f"{place} has nothing called {name!r}.")
+    strategy = found() if isinstance(found, type) else found
+    if not isinstance(strategy, Strategy):
+        raise SetupError(f"{written} is not a strategy. It needs name, interval, lookback and decide(situation).")
+    if strategy.interval not in INTERVALS_MS:
+        raise SetupError(f"The interval of {written} is {strategy.interval!r}. Use one of {', '.join(INTERVALS_MS)}.")
+    if type(strategy.lookback) is not int or not 1 <= strategy.lookback <= MOST_CANDLES:
+        raise SetupError(
+            f"The lookback of {written} is {strategy.lookback!r}. It must be a whole number from 1 to {MOST_CANDLES}, "
+            "the most bars that a league sends."
+        )
+    return strategy
+
+
+def _from_file(path: Path) -> ModuleType:
+    spec = importlib.util.spec_from_file_location(f"strategy_file_{path.stem}", path)
+    if not path.is_file() or spec is None or spec.loader is None:
+        raise SetupError(f"There is no file {path}.")
+    # As when Python runs a file, it may import its neighbours.
+    sys.path.append(str(path.resolve().parent))
+    sys.modules[spec.name] = module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def _from_module(name: str) -> ModuleType:
+    missing = SetupError(f"There is no module {name!r}, here or installed. For a file, write file.py:name.")
+    if not all(part.isidentifier() for part in name.split(".")):
+        raise missing
+    sys.path.append(str(Path.cwd()))
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        if f"{name}.".startswith(f"{error.name}."):
+            raise missing from None
+        raise
