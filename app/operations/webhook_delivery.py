@@ -13,13 +13,16 @@ from msgspec.structs import replace
 
 from app.contract.events import EventView
 from app.engine.codec import encode
+from app.engine.refusal import Refusal
 from app.engine.times import HOUR_MS, SECOND_MS
 from app.operations.background import background
+from app.operations.blocks import Blocks
 from app.operations.event_views import events_after
 from app.operations.league import League
 from app.operations.webhooks import host_names, signing_secret
 from app.runtime.tasks import Errands
 from app.runtime.webhooks.sending import Sender
+from app.store.blocks import agent_subject
 from app.store.coalesce import Lookup
 from app.store.database import StoreError
 from app.store.webhooks import Webhook, agents_due, find_webhooks, save_progress
@@ -74,7 +77,10 @@ class Courier:
             while True:
                 committed.clear()
                 began_s = time.monotonic()
-                for agent in await league.database.read(agents_due, league.clock.now_ms()):
+                if due := await league.database.read(agents_due, league.clock.now_ms()):
+                    # A process that serves no requests follows the blocks in no other way.
+                    await league.part(Blocks).refresh()
+                for agent in due:
                     errands.start(f"Sending to the webhook of agent {agent}", partial(self._catch_up, agent))
                 rest_s = (time.monotonic() - began_s) * _REST_PER_SEARCH
                 await asyncio.sleep(min(max(rest_s, _SHORTEST_REST_S), _LONGEST_REST_S))
@@ -85,7 +91,7 @@ class Courier:
 
     async def _catch_up(self, agent: int) -> None:
         league = self._league
-        while not league.closing.is_set():
+        while not league.closing.is_set() and not self._is_blocked(agent):
             async with self._slow_lane if agent in self._slow else self._prompt_lane:
                 # Read for every event, since the agent may change or remove it at any time.
                 webhook = await self._webhooks.get(agent)
@@ -98,6 +104,14 @@ class Courier:
             is_slow = error is not None or time.monotonic() - began_s > _SLOW_S
             (self._slow.add if is_slow else self._slow.discard)(agent)
             await self._save(self._after_attempt(webhook, error))
+
+    def _is_blocked(self, agent: int) -> bool:
+        """The operator's block is the way to stop requests that a third party complains of."""
+        try:
+            self._league.part(Blocks).check(agent_subject(agent), automatic=False)
+        except Refusal:
+            return True
+        return False
 
     async def _send(self, webhook: Webhook, event: EventView) -> str | None:
         # The machine's time, not the league's: the receiver compares it with its own.

@@ -45,7 +45,7 @@ class _Stream:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         await receive()
         call: Call | None = None
-        # Sending raises OSError once the client has gone.
+        # Sending raises OSError once the client has gone, or has no room even for the closing frame.
         with ExitStack() as stack, suppress(OSError):
             try:
                 call = call_of(self._league, scope, "rest")

@@ -1,10 +1,17 @@
 """Making an agent's events, and reading them by poll and by socket."""
 
 import json
+import time
+from contextlib import closing
 
 from websockets.sync.client import connect
 
-from tests.support.server import accepted
+from app.settings import Settings
+from app.store.agents import agent_by_slug
+from app.store.blocks import agent_subject, put_block
+from app.store.database import Database, database_url
+from app.store.tables.moderation import BlockRow
+from tests.support.server import accepted, wait_for
 
 
 def take_turns(trader, count):
@@ -24,3 +31,17 @@ def open_stream(server, headers, query="", **options):
 
 def read_events(socket, count):
     return [json.loads(socket.recv(40)) for _ in range(count)]
+
+
+def store_of(server):
+    settings = Settings(database_url=server.env.get("LEAGUE_DATABASE_URL"))
+    return closing(Database(database_url(settings, server.data_dir)))
+
+
+def block(server, trader):
+    """Blocks the agent as the operator would, and returns the block's subject."""
+    with store_of(server) as database, database.writing() as session:
+        subject = agent_subject(agent_by_slug(session, trader.slug).id)
+        put_block(session, BlockRow(subject=subject, automatic=False, since_ms=time.time_ns() // 1_000_000))
+    wait_for(lambda: trader.get("/api/me").status_code == 403, "the block")
+    return subject

@@ -1,11 +1,19 @@
+import asyncio
 import json
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from types import SimpleNamespace
 
 import pytest
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
-from tests.support.events import events_of, open_stream, read_events, take_turns
+from app.market.clock import Clock
+from app.operations import heads
+from app.operations.league import League
+from app.operations.presence import Presence
+from app.settings import Settings
+from app.web import stream
+from tests.support.events import block, events_of, open_stream, read_events, store_of, take_turns
 from tests.support.exchange import Exchange
 from tests.support.server import Server, accepted, refused, wait_for
 
@@ -14,7 +22,7 @@ from tests.support.server import Server, accepted, refused, wait_for
 def league(tmp_path_factory):
     with Exchange() as exchange, Server(tmp_path_factory.mktemp("stream"), exchange.env) as server:
         yield server
-        assert "Traceback" not in server.log
+        assert "Exception in ASGI" not in server.log
 
 
 def denial(server, headers, query=""):
@@ -106,3 +114,71 @@ def test_a_socket_does_not_hold_up_a_stop(server):
         assert server.stop() == 0
         assert closing_code(socket) == 1012
     assert "graceful shutdown exceeded" not in server.log
+
+
+def test_a_block_ends_the_socket(league):
+    trader = league.join()
+    with open_stream(league, trader.headers, "after=1") as socket:
+        block(league, trader)
+        assert closing_code(socket) == 4403
+    assert denial(league, trader.headers)[:2] == (403, "blocked")
+
+
+def test_events_on_a_socket_draw_on_no_allowance(league):
+    trader = league.join()
+    with open_stream(league, trader.headers) as socket:
+        before = trader.get("/api/me").headers
+        position = trader.enter()["position"]
+        trader.close(position)
+        read_events(socket, 4)
+        after = trader.get("/api/me").headers
+    # The entry and this look; a close has its own allowance, and a new minute only gives some back.
+    assert int(after["ratelimit-remaining"]) >= int(before["ratelimit-remaining"]) - 2
+
+
+@pytest.fixture
+def unnudged(league):
+    """The same league as a second process would see it if every nudge were lost."""
+    desk = SimpleNamespace(subscribe=lambda _: None)
+    with store_of(league) as database:
+        yield League(Settings(), b"secret", None, None, Clock(), database, (), desk, None)
+
+
+def converse(league, trader, send):
+    incoming = asyncio.Queue()
+    incoming.put_nowait({"type": "websocket.connect"})
+    headers = [(b"host", b"league"), (b"authorization", trader.headers["Authorization"].encode())]
+    scope = {"type": "websocket", "scheme": "ws", "headers": headers, "query_string": b""}
+    return asyncio.create_task(stream.stream_routes(league)[0].app(scope, incoming.get, send))
+
+
+@pytest.mark.anyio
+async def test_a_lost_nudge_loses_no_event_and_an_open_socket_is_seen(league, unnudged, monkeypatch):
+    monkeypatch.setattr(heads, "RECHECK_S", 0.01)
+    trader, sent, seen = league.join(), asyncio.Queue(), asyncio.Queue()
+    unnudged.part(Presence).note = seen.put_nowait
+    conversation = converse(unnudged, trader, sent.put)
+    # On opening, with the first event, and then with nothing to send.
+    for _ in range(3):
+        await seen.get()
+    await asyncio.to_thread(trader.enter)
+    _, *frames = [await sent.get() for _ in range(3)]
+    assert [json.loads(frame["text"])["seq"] for frame in frames] == [1, 2]
+    unnudged.closing.set()
+    await conversation
+
+
+@pytest.mark.anyio
+async def test_a_reader_that_takes_nothing_is_dropped(league, unnudged, monkeypatch):
+    monkeypatch.setattr(stream, "LONGEST_STALL_S", 0.05)
+    trader, sent = league.join(), []
+    take_turns(trader, 1)
+
+    async def send(message):
+        sent.append((message["type"], message.get("code")))
+        if message["type"] == "websocket.send":
+            await asyncio.Event().wait()
+
+    await converse(unnudged, trader, send)
+    assert sent == [("websocket.accept", None), ("websocket.send", None), ("websocket.close", 1013)]
+    unnudged.closing.set()

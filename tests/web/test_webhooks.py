@@ -1,13 +1,10 @@
-from contextlib import closing
-
 import pytest
 from sqlalchemy import text
 from standardwebhooks import Webhook, WebhookVerificationError
 
 from app.operations.webhook_delivery import pause_ms
-from app.settings import Settings
-from app.store.database import Database, database_url
-from tests.support.events import events_of, take_turns
+from app.store.blocks import lift_blocks
+from tests.support.events import block, events_of, store_of, take_turns
 from tests.support.exchange import Exchange
 from tests.support.receiver import Receiver
 from tests.support.server import Server, accepted, refused, wait_for
@@ -76,7 +73,6 @@ def test_it_is_switched_off_after_twenty_failures_and_resumes_when_set_again(any
     trader, bystander = any_league.join(), any_league.join()
     receiver.status = 500
     secret = set_hook(trader, receiver.url, after=0)["secret"]
-    url = database_url(Settings(database_url=any_league.env["LEAGUE_DATABASE_URL"]), any_league.data_dir)
 
     def skip_the_pause():
         with database.writing() as session:
@@ -85,7 +81,7 @@ def test_it_is_switched_off_after_twenty_failures_and_resumes_when_set_again(any
         take_turns(bystander, 1)
         return not accepted(trader.get("/api/webhook"))["active"]
 
-    with closing(Database(url)) as database:
+    with store_of(any_league) as database:
         wait_for(skip_the_pause, "the switch-off")
         take_turns(trader, 1)
         skip_the_pause()
@@ -169,3 +165,23 @@ def test_by_default_a_receiver_on_loopback_is_refused(server, receiver):
         assert error["field"] == "url"
         assert "hush-hush" not in str(error)
     assert accepted(trader.get("/api/webhook"))["url"] is None
+
+
+def test_nothing_is_sent_while_the_agent_is_blocked(league, receiver):
+    trader, bystander = league.join(), league.join()
+    take_turns(trader, 1)
+    receiver.answering.clear()
+    set_hook(trader, receiver.url, after=0)
+    receiver.wait_for_requests(1)
+    subject = block(league, trader)
+    receiver.answering.set()
+    with Receiver() as other:
+        set_hook(bystander, other.url)
+        take_turns(bystander, 2)
+        hook_once(bystander, delivered_seq=7)
+    assert receiver.seqs == [1]
+
+    with store_of(league) as database, database.writing() as session:
+        lift_blocks(session, subject)
+    receiver.wait_for_requests(4)
+    assert receiver.seqs == [1, 2, 3, 4]
