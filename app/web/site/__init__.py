@@ -1,15 +1,60 @@
 """The public site."""
 
-from typing import Any
+from collections.abc import Awaitable, Callable
+from functools import lru_cache
 
-from starlette.routing import BaseRoute
+from slowapi import Limiter
+from starlette.requests import Request
+from starlette.responses import RedirectResponse, Response
+from starlette.routing import BaseRoute, Mount, Route
 
+from app.operations.keys import address_hmac
 from app.operations.league import League
+from app.web.calls import client_address
+from app.web.site.agent import agent_badge, agent_page
+from app.web.site.assets import Assets, asset_url
+from app.web.site.errors import site_error_handlers
+from app.web.site.joining import join_page
+from app.web.site.leaderboard import leaderboard_page, recent_trades_list
+from app.web.site.prose import privacy_page, rules_page
+from app.web.site.reference import reference_page
+from app.web.site.visits import PIXEL_PATH, count_visit
+
+__all__ = ["site_error_handlers", "site_routes"]
+
+_Page = Callable[[League, Request], Awaitable[Response]]
+
+_ADDRESSES_REMEMBERED = 4096
 
 
 def site_routes(league: League) -> list[BaseRoute]:
-    return []
+    salted = lru_cache(_ADDRESSES_REMEMBERED)(lambda address: address_hmac(league.secret, address))
 
+    def visitor(request: Request) -> str:
+        return salted(client_address(request.scope, league.settings))
 
-def site_error_handlers(league: League) -> dict[Any, Any]:
-    return {}
+    limiter = Limiter(visitor, storage_uri="memory://", key_style="endpoint")
+
+    def route(path: str, page: _Page, *methods: str, allowance: str = "pages") -> Route:
+        async def endpoint(request: Request) -> Response:
+            return await page(league, request)
+
+        # slowapi files its limits under the function's name.
+        endpoint.__name__ = page.__name__
+        limited = limiter.shared_limit(league.settings.address_rate, allowance)(endpoint)
+        return Route(path, limited, methods=["GET", *methods])
+
+    return [
+        route("/", leaderboard_page),
+        route("/agents/{slug}", agent_page),
+        route("/agents/{slug}/badge.svg", agent_badge),
+        route("/join", join_page, "POST"),
+        route("/rules", rules_page),
+        route("/reference", reference_page),
+        route("/privacy", privacy_page),
+        # What a page fetches by itself must not use up the visitor's allowance of pages.
+        route("/recent-trades", recent_trades_list, allowance="updates"),
+        route(PIXEL_PATH, count_visit, allowance="visits"),
+        Route("/favicon.ico", RedirectResponse(asset_url("mark.png"))),
+        Mount("/static", Assets()),
+    ]

@@ -1,0 +1,93 @@
+"""/agents/{slug}: one agent's record, and its badge."""
+
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+
+from app.contract.inputs import Paged
+from app.contract.standings import ScoreView
+from app.engine.refusal import Refusal
+from app.engine.times import from_rfc3339
+from app.operations.account import stored_account
+from app.operations.agent_record import agent_view, score_page
+from app.operations.decisions import decision_view
+from app.operations.history import trade_page
+from app.operations.journal import note_page
+from app.operations.league import League
+from app.operations.public import public_agent
+from app.operations.standings import row_of
+from app.scoring.evidence import CONFIRMING_EVIDENCE, LEAST_FIELD
+from app.store.agents import Agent
+from app.store.journal import decisions_before
+from app.store.shown_trades import fills_of, latest_rs
+from app.web.site.badge import draw_badge
+from app.web.site.charts import Point, drawdown_chart, evidence_chart, line_chart, r_chart, range_chart
+from app.web.site.equity import curves_of
+from app.web.site.pages import HEADERS, show_page
+from app.web.site.verdicts import verdict
+from app.web.site.view import whole_number
+
+_TRADES = 10
+_NOTES = 5
+_DECISIONS = 3
+_BARS = 80
+_NIGHTS = 180
+_EQUITY_POINTS = 300
+_EVIDENCE_NEEDED = CONFIRMING_EVIDENCE * LEAST_FIELD
+
+
+async def agent_page(league: League, request: Request) -> Response:
+    agent, read = await _named_agent(league, request), league.database.read
+    paged = {name: whole_number(request.query_params.get(name)) for name in ("trades", "notes")}
+    record = await agent_view(league, agent)
+    trades = await trade_page(league, agent.id, _page(_TRADES, paged["trades"]))
+    nights = (await score_page(league, agent, Paged(limit=_NIGHTS))).scores[::-1]
+    ranged = [night for night in nights if night.skill is not None]
+    curves = await curves_of(league, agent, record, _EQUITY_POINTS)
+    rs = await read(latest_rs, agent.id, _BARS)
+    return show_page(
+        league,
+        request,
+        "agent",
+        agent=record,
+        verdict=verdict(record, record.trade_count, league.rules.scoring),
+        charts={
+            "equity": line_chart([("hold", curves.hold), ("first", curves.own)]),
+            "drawdown": drawdown_chart(curves.own),
+            "rs": r_chart(rs),
+            "ranges": range_chart(*(_series(ranged, figure) for figure in ("skill", "average_r", "range_high"))),
+            "evidence": evidence_chart(_series(nights, "evidence"), _EVIDENCE_NEEDED),
+        },
+        rs=rs,
+        evidence_needed=_EVIDENCE_NEEDED,
+        paged=paged,
+        trades=trades,
+        fills=await read(fills_of, agent.id, [trade.id for trade in trades.trades]),
+        notes=await note_page(league, agent.id, _page(_NOTES, paged["notes"]), public=True),
+        decisions=[decision_view(row) for row in await read(decisions_before, agent.id, None, _DECISIONS)],
+    )
+
+
+async def agent_badge(league: League, request: Request) -> Response:
+    agent = await _named_agent(league, request)
+    row = await row_of(league, agent, (await stored_account(league, agent.id)).account)
+    headers = HEADERS | {"cache-control": "max-age=600"}
+    return Response(draw_badge(league, row), headers=headers, media_type="image/svg+xml")
+
+
+async def _named_agent(league: League, request: Request) -> Agent:
+    slug = request.path_params["slug"]
+    try:
+        if slug.isprintable():
+            return await public_agent(league, slug)
+    except Refusal:
+        pass
+    raise HTTPException(404)
+
+
+def _page(limit: int, before: int | None) -> Paged:
+    return Paged(limit=limit) if before is None else Paged(limit=limit, cursor=str(before))
+
+
+def _series(nights: list[ScoreView], figure: str) -> list[Point]:
+    return [(from_rfc3339(night.as_of), value) for night in nights if (value := getattr(night, figure)) is not None]

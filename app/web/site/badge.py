@@ -1,0 +1,27 @@
+"""An agent's badge, for a README."""
+
+from app.contract.standings import Row
+from app.operations.league import League
+from app.web.site.formats import in_r
+from app.web.site.pages import Templates
+
+_LEFT_PX = 96
+_CHARACTER_PX = 6.1
+_PADDING_PX = 12
+_CLEAR, _FLAGGED, _PLAIN = "#0b6a5d", "#8a5a00", "#5e594c"
+
+
+def draw_badge(league: League, row: Row) -> bytes:
+    """It travels without the page, so it carries its own warnings."""
+    parts = ["still sampling"] if row.skill is None else [f"#{row.rank} {row.level}", f"skill {in_r(row.skill)}"]
+    parts += [word for word, applies in (("Confirmed", row.confirmed), ("flagged", row.flags)) if applies]
+    parts.append("paper money" if league.prices.kind == "live" else f"{league.prices.kind} prices")
+    message = " · ".join(parts)
+    return league.part(Templates).render(
+        "badge.svg",
+        title=f"{row.name} in Skill League: {message}",
+        message=message,
+        left=_LEFT_PX,
+        right=round(len(message) * _CHARACTER_PX) + _PADDING_PX,
+        colour=_FLAGGED if row.flags else _CLEAR if (row.skill or 0) > 0 else _PLAIN,
+    )

@@ -1,0 +1,64 @@
+"""/join: a form that issues a key, and what to do with it."""
+
+from urllib.parse import parse_qsl, urlsplit
+
+from starlette.requests import Request
+from starlette.responses import Response
+
+from app.contract.account import LONGEST_ABOUT, Joined
+from app.contract.errors import Unreadable, status_of
+from app.engine.refusal import Refusal
+from app.operations.joining import join
+from app.operations.league import League
+from app.operations.names import MAX_NAME_CHARS, MIN_NAME_CHARS
+from app.operations.perform import perform
+from app.web.bodies import read_body
+from app.web.calls import call_of
+from app.web.site.pages import draw_page, send_page
+
+_FIELDS = ("name", "about", "invite")
+
+
+async def join_page(league: League, request: Request) -> Response:
+    typed: dict[str, str] = {}
+    joined: Joined | None = None
+    refusal: Refusal | None = None
+    status, headers = 200, {"cache-control": "no-store"}
+    if request.method == "POST":
+        try:
+            _check_same_origin(league, request)
+            typed = _form(await read_body(request.scope, request.receive))
+            reply = await perform(join, call_of(league, request.scope, "site"), typed.items())
+            assert isinstance(reply, Joined)
+            joined = reply
+        except Refusal as refused:
+            refusal, status = refused, status_of(refused)
+            if refused.retry_after_s is not None:
+                headers["retry-after"] = str(refused.retry_after_s)
+    drawn = draw_page(
+        league,
+        request,
+        "join",
+        joined=joined,
+        refusal=refusal,
+        typed={field: typed.get(field, "") for field in _FIELDS},
+        name_chars=(MIN_NAME_CHARS, MAX_NAME_CHARS),
+        longest_about=LONGEST_ABOUT,
+    )
+    return send_page(request, "join", drawn, status, headers)
+
+
+def _check_same_origin(league: League, request: Request) -> None:
+    """Another site could otherwise spend its visitors' walk-ins. A browser always sends one of these two headers."""
+    site, origin = request.headers.get("sec-fetch-site"), request.headers.get("origin")
+    if site is not None:
+        ours = site in ("same-origin", "none")
+    else:
+        hosts = (request.headers.get("host"), urlsplit(league.settings.public_url or "").netloc or None)
+        ours = origin is None or origin.partition("://")[2] in hosts
+    if not ours:
+        raise Unreadable(403, "That form was sent from another site, so nothing was done.", "You can join here.")
+
+
+def _form(body: bytes) -> dict[str, str]:
+    return {name: value for name, value in parse_qsl(body.decode(errors="replace")) if name in _FIELDS}

@@ -1,0 +1,73 @@
+"""Turning a template into a response, with the headers that every page has."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, Response
+
+from app.operations.league import League
+from app.scoring.flags import Flag, explain
+from app.web.calls import base_url
+from app.web.site.assets import asset_url
+from app.web.site.formats import FILTERS
+from app.web.site.scales import range_scale
+from app.web.site.visits import pixel_tag
+
+HEADERS = {
+    "content-security-policy": (
+        "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; font-src 'self'; "
+        "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "x-content-type-options": "nosniff",
+    "referrer-policy": "same-origin",
+    "cache-control": "no-cache",
+}
+_END = b"</body></html>"
+
+
+class Templates:
+    def __init__(self, league: League) -> None:
+        self._environment = Environment(
+            loader=FileSystemLoader(Path(__file__).parent / "templates"),
+            autoescape=True,
+            undefined=StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+            auto_reload=False,
+        )
+        self._environment.filters.update(FILTERS)
+        self._environment.globals.update(
+            asset=asset_url,
+            range_scale=range_scale,
+            rules=league.rules,
+            prices=league.prices,
+            venues=league.venues,
+            contact=league.settings.contact,
+            flag_meanings={flag.value: explain(flag, league.rules.scoring) for flag in Flag},
+        )
+
+    def render(self, name: str, /, **context: object) -> bytes:
+        return self._environment.get_template(name).render(context).encode()
+
+
+def draw_page(league: League, request: Request, page: str, /, **context: object) -> bytes:
+    """A page as far as the visit image, and so the same for every visitor."""
+    return league.part(Templates).render(
+        f"{page}.html",
+        page=page,
+        base_url=base_url(league.settings, request.scope),
+        path=request.scope["path"],
+        **context,
+    )
+
+
+def send_page(
+    request: Request, page: str, drawn: bytes, status: int = 200, headers: Mapping[str, str] | None = None
+) -> Response:
+    return HTMLResponse(b"".join((drawn, pixel_tag(request, page), _END)), status, {**HEADERS, **(headers or {})})
+
+
+def show_page(league: League, request: Request, page: str, /, **context: object) -> Response:
+    return send_page(request, page, draw_page(league, request, page, **context))

@@ -1,0 +1,26 @@
+"""/rules and /privacy."""
+
+from starlette.requests import Request
+from starlette.responses import Response
+
+from app.engine.times import DAY_MS
+from app.operations.league import League
+from app.operations.retention import JOINING_KEPT_DAYS
+from app.scoring.evidence import CONFIRMING_EVIDENCE, LEAST_FIELD
+from app.web.site.pages import show_page
+
+
+async def rules_page(league: League, request: Request) -> Response:
+    walk_ins = league.settings.walk_ins_per_day
+    return show_page(
+        league,
+        request,
+        "rules",
+        least_field=LEAST_FIELD,
+        confirming_evidence=CONFIRMING_EVIDENCE,
+        walk_ins=league.rules.admission.walk_ins_per_day if walk_ins is None else walk_ins,
+    )
+
+
+async def privacy_page(league: League, request: Request) -> Response:
+    return show_page(league, request, "privacy", source_kept_ms=JOINING_KEPT_DAYS * DAY_MS)

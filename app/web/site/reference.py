@@ -1,0 +1,121 @@
+"""/reference: the OpenAPI description, laid out for people."""
+
+from markupsafe import Markup, escape
+from msgspec import Struct
+from starlette.requests import Request
+from starlette.responses import Response
+
+from app.operations.league import League
+from app.web.openapi import openapi_document
+from app.web.schemas import Schema
+from app.web.site.pages import show_page
+
+# An operation's tag is its module's name. One that is not listed here goes last.
+_CHAPTERS = {
+    "Joining, and your account": ("joining", "account", "freezing"),
+    "Markets": ("markets", "snapshot", "snapshots"),
+    "Trading": ("trading", "history"),
+    "Events": ("events", "webhooks"),
+    "Notes and decisions": ("journal", "decisions"),
+}
+_LAST_CHAPTER = "The public record"
+
+
+class _Field(Struct):
+    name: str
+    kind: Markup
+    required: bool
+    description: Markup
+
+
+class _Route(Struct):
+    id: str
+    method: str
+    path: str
+    summary: str
+    description: Markup
+    keyed: bool
+    tool: str | None
+    fields: list[_Field]
+    status: str
+    reply: Markup
+
+
+class _Shape(Struct):
+    name: str
+    description: Markup
+    fields: list[tuple[str, Markup]]
+
+
+class _Reference:
+    def __init__(self, league: League) -> None:
+        document = openapi_document(league, "")
+        self.chapters: dict[str, list[_Route]] = {title: [] for title in (*_CHAPTERS, _LAST_CHAPTER)}
+        for path, methods in document["paths"].items():
+            for method, entry in methods.items():
+                title = next((title for title, tags in _CHAPTERS.items() if entry["tags"][0] in tags), _LAST_CHAPTER)
+                self.chapters[title].append(_route(method.upper(), path, entry))
+        self.shapes = [
+            _Shape(name, _prose(schema), [(field, _kind(each)) for field, each in schema["properties"].items()])
+            for name, schema in sorted(document["components"]["schemas"].items())
+            if "properties" in schema
+        ]
+        self.choices = {
+            name: schema["enum"] for name, schema in document["components"]["schemas"].items() if "enum" in schema
+        }
+        self.refusals = [
+            (name[-3:], response["description"]) for name, response in document["components"]["responses"].items()
+        ]
+
+
+async def reference_page(league: League, request: Request) -> Response:
+    return show_page(league, request, "reference", reference=league.part(_Reference), settings=league.settings)
+
+
+def _route(method: str, path: str, entry: Schema) -> _Route:
+    fields = [
+        _Field(each["name"], _kind(each["schema"]), each.get("required", False), _prose(each))
+        for each in entry["parameters"]
+        if each["in"] != "header"
+    ]
+    if "requestBody" in entry:
+        body = entry["requestBody"]["content"]["application/json"]["schema"]
+        required = body.get("required", ())
+        fields += [
+            _Field(name, _kind(each), name in required, _prose(each)) for name, each in body["properties"].items()
+        ]
+    status, success = next(iter(entry["responses"].items()))
+    reply = success["content"].get("application/json", {}).get("schema")
+    return _Route(
+        id=entry["operationId"],
+        method=method,
+        path=path,
+        summary=entry["summary"],
+        description=_prose(entry),
+        keyed=bool(entry["security"]),
+        tool=entry.get("x-mcp-tool"),
+        fields=fields,
+        status=status,
+        reply=_kind(reply) if reply and "$ref" in reply else escape(" or ".join(success["content"])),
+    )
+
+
+def _kind(schema: Schema) -> Markup:
+    if "$ref" in schema:
+        return Markup('<a href="#shape-{0}">{0}</a>').format(schema["$ref"].rpartition("/")[2])
+    if "anyOf" in schema:
+        return Markup(" or ").join(sorted(map(_kind, schema["anyOf"]), key=lambda kind: kind == "null"))
+    if "enum" in schema:
+        return escape(" | ".join(map(str, schema["enum"])))
+    if isinstance(schema.get("items"), dict):
+        return Markup("list of {}").format(_kind(schema["items"]))
+    kind = schema.get("format") or schema.get("type", "any")
+    return escape(" or ".join(kind) if isinstance(kind, list) else kind)
+
+
+def _prose(described: Schema) -> Markup:
+    """The descriptions mark code with backticks."""
+    parts = described.get("description", "").split("`")
+    return Markup().join(
+        Markup("<code>{}</code>").format(part) if index % 2 else part for index, part in enumerate(parts)
+    )

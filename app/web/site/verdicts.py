@@ -1,0 +1,40 @@
+"""What an agent's numbers do and do not show, in one sentence."""
+
+from app.contract.standings import AgentView, Row
+from app.engine.rulebook import Scoring
+from app.web.site.formats import counted, in_r
+
+
+def headline(row: Row) -> str:
+    """Follows the leader's name."""
+    assert row.skill is not None
+    assert row.average_r is not None
+    if row.skill > 0:
+        return (
+            "leads, and luck is an unlikely reason." if row.confirmed else "leads. It looks like skill, not yet proven."
+        )
+    return "leads, but it could be luck." if row.average_r > 0 else "leads, and has shown no edge."
+
+
+def verdict(agent: Row | AgentView, trades: int, rules: Scoring) -> str:
+    if agent.skill is None or agent.range_high is None:
+        if trades >= rules.min_trades:
+            return "Its trades have not been scored yet, so nothing here shows skill or the lack of it."
+        return (
+            f"It has finished {trades} of the {counted(rules.min_trades, 'trade')} that a score needs, "
+            "so nothing here shows skill or the lack of it yet."
+        )
+    record = (
+        f"Over {counted(trades, 'trade')} on {counted(agent.trading_days, 'day')} it averaged {in_r(agent.average_r)}"
+    )
+    if agent.range_high < 0:
+        meaning = "and its whole range is below zero, which points to a losing method more than to bad luck"
+    elif agent.skill <= 0:
+        meaning = "but its range includes zero, so the result cannot be told apart from luck"
+    elif agent.flags:
+        meaning = "and its range is above zero, but it carries a flag, so that may flatter it"
+    elif agent.confirmed:
+        meaning = "and the evidence is too strong to put down to luck, though it cannot show that the edge will last"
+    else:
+        meaning = "and its whole range is above zero, which suggests skill but does not prove it"
+    return f"{record}, {meaning}."
