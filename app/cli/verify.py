@@ -1,7 +1,98 @@
-"""`league verify`."""
+"""league verify: an outsider's check of an agent's ledger."""
+
+import re
+from contextlib import closing
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+if TYPE_CHECKING:
+    from app.verify.rules import Rules
 
-def verify() -> None:
-    raise typer.Exit(2)
+_BAD_LEDGER, _CANNOT_CHECK = 1, 2
+
+
+def verify(
+    source: Annotated[
+        str, typer.Argument(metavar="URL|FILE", help="The address of /api/agents/SLUG/ledger, or a saved copy.")
+    ],
+    head: Annotated[
+        str | None, typer.Option(metavar="HASH", help="A head that you saved earlier. It must still be in the chain.")
+    ] = None,
+    scores: Annotated[
+        str | None,
+        typer.Option(metavar="URL|FILE", help="For a saved ledger: /api/agents/SLUG/scores, or a saved copy of it."),
+    ] = None,
+    rulebook: Annotated[
+        str | None, typer.Option(metavar="FILE", help="The league's rulebook, if it is an operator's own.")
+    ] = None,
+) -> None:
+    """Check a ledger's hash chain, and recompute its fills, fees, funding, balance, R and score.
+
+    Exit status 1 names the first bad entry; 2 means that the check could not be made.
+    It cannot prove that the recorded quotes were real.
+    """
+    from app.rulebooks import RulebookError
+    from app.verify.faults import CannotCheck, Fault
+    from app.verify.report import LIMITS
+
+    try:
+        _verify(source, head, scores, rulebook)
+    except Fault as fault:
+        typer.echo(f"FAILED at {fault}.")
+        raise typer.Exit(_BAD_LEDGER) from None
+    except (CannotCheck, RulebookError) as error:
+        typer.echo(str(error), err=True)
+        raise typer.Exit(_CANNOT_CHECK) from None
+    typer.echo(f"\nOK: the chain is whole and every figure adds up.\n{LIMITS}")
+
+
+def _verify(source: str, head: str | None, scores: str | None, rulebook: str | None) -> None:
+    from app.rulebooks import shipped_rulebooks
+    from app.verify.check import Check
+    from app.verify.faults import CannotCheck, shown
+    from app.verify.published import latest_score, rules_beside, score_beside
+    from app.verify.report import findings
+    from app.verify.sources import chunks_of
+
+    head = None if head is None else head.strip().lower()
+    if head is not None and not re.fullmatch(r"[0-9a-f]{64}", head):
+        raise CannotCheck(f"--head takes the hash of a reply's head, 64 hexadecimal digits, not '{shown(head)}'.")
+    known = [_rules(name) for name in ("open", *shipped_rulebooks(), *([rulebook] if rulebook else []))]
+    stated = rules_beside(source)
+    if stated is not None and all(stated.edition != rules.edition for rules in known):
+        known.append(stated)
+        _say("Note", f"the rulebook {shown(stated.edition)} is taken as the server states it")
+    # The score is fetched first, so that the ledger is sure to reach its head.
+    published = score_beside(source) if scores is None else latest_score(scores)
+
+    check = Check(known, head, published)
+    with closing(chunks_of(source)) as chunks:
+        check.read(chunks)
+    for label, value in findings(check):
+        _say(label, value)
+    check.compare_published()
+    if published is None:
+        _say("Published", "no score was found to compare. With a saved ledger, give --scores")
+    else:
+        _say("Published", f"the score as of {shown(published.as_of)}, at entry {published.head.seq}, agrees")
+
+
+def _rules(name_or_file: str) -> "Rules":
+    """The checker gets a rulebook's figures as data, just as the API publishes them."""
+    import msgspec
+
+    from app.engine.codec import encode
+    from app.rulebooks import load_rulebook
+    from app.verify.exact import read_decimal
+    from app.verify.faults import CannotCheck
+    from app.verify.rules import Rules
+
+    try:
+        return msgspec.json.decode(encode(load_rulebook(name_or_file)), type=Rules, dec_hook=read_decimal)
+    except msgspec.ValidationError as error:
+        raise CannotCheck(f"The rulebook {name_or_file} is wrong: {error}") from None
+
+
+def _say(label: str, value: str) -> None:
+    typer.echo(f"{label:<14}{value}")

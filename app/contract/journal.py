@@ -9,8 +9,9 @@ from msgspec import Struct
 from pydantic import Field
 
 from app.contract.fields import Number, OptionalWord, Reader, Switch, Text, Whole, shown
-from app.contract.inputs import Input, Paged
+from app.contract.inputs import Input
 from app.contract.replies import Time
+from app.contract.untrusted import UNTRUSTED
 
 LONGEST_NOTE = 4000
 LONGEST_ACTION = 200
@@ -36,10 +37,6 @@ class _Verbatim(Reader):
 class WriteNote(Input):
     text: Annotated[str, Text(LONGEST_NOTE), Field(description=f"The note, in up to {LONGEST_NOTE} characters.")]
     private: Annotated[Switch, Field(description="Keeps it from the public. The operator can still read it.")] = False
-
-
-class ListAgentNotes(Paged):
-    slug: Annotated[str, Text(200), Field(description="The agent's slug.")]
 
 
 class LogDecision(Input):
@@ -98,6 +95,10 @@ class NoteReply(Struct, frozen=True):
 class NoteList(Struct, frozen=True):
     notes: list[NoteView]
     next: str | None
+
+
+class PublicNoteList(NoteList, frozen=True):
+    untrusted: str = UNTRUSTED
 
 
 class DecisionView(Struct, frozen=True, gc=False):

@@ -1,0 +1,50 @@
+"""The ledger and the exports: what is asked for, and the columns of each."""
+
+from collections.abc import Mapping
+from decimal import Decimal
+from typing import Annotated, ClassVar, Literal
+
+from msgspec import Struct
+from pydantic import Field
+
+from app.contract.fields import Choice, Whole
+from app.contract.inputs import Input
+from app.contract.journal import DecisionView
+from app.contract.replies import Time
+from app.contract.standings import OfAgent, Slug
+from app.contract.trading import TradeView
+
+_LAST_SEQ = 10**15 - 1
+
+Format = Literal["csv", "json"]
+
+
+class GetLedger(OfAgent):
+    after: Annotated[int, Whole(0, _LAST_SEQ), Field(description="Only the entries after this `seq`.")] = 0
+    limit: Annotated[
+        int | None, Whole(1, _LAST_SEQ), Field(description="At most this many entries. Left out, all of them.")
+    ] = None
+
+
+class Export(Input):
+    aliases: ClassVar[Mapping[str, str]] = {"slug": "agent"}
+
+    agent: Slug
+    format: Annotated[Format, Choice("csv", "json"), Field(description="csv (the default) or json.")] = "csv"
+
+
+class TradeLine(TradeView, frozen=True, gc=False):
+    hold_seconds: float
+
+
+class EquityLine(Struct, frozen=True, gc=False):
+    at: Time
+    cycle: int
+    equity: Decimal
+    return_pct: float
+    buy_and_hold_pct: float | None
+
+
+class DecisionLine(DecisionView, frozen=True, gc=False):
+    prompt: str | None
+    raw_reply: str | None

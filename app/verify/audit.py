@@ -1,0 +1,204 @@
+"""Keeps an agent's books afresh from its entries, and holds each entry to them."""
+
+from datetime import UTC, datetime, timedelta
+from fractions import Fraction
+
+from msgspec.structs import replace
+
+from app.verify.entries import Amendment, Bust, Entry, Fill, Finish, Funding, Halt, Opening, Order, OrderNews, shaped
+from app.verify.exact import CASH_UNIT, agree, cash, written
+from app.verify.faults import Fault, require, shown
+from app.verify.fills import check_fill
+from app.verify.holding import Holding
+from app.verify.rules import Editions
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_ORDER_STATUSES = {"order.waiting": "waiting", "order.filled": "filled", "order.cancelled": "cancelled"}
+
+
+def epoch_ms(time: str) -> int:
+    try:
+        return (datetime.fromisoformat(time) - _EPOCH) // timedelta(milliseconds=1)
+    except (ValueError, TypeError):
+        raise Fault(f"'{shown(time)}' is not an RFC 3339 time") from None
+
+
+class Audit:
+    def __init__(self, editions: Editions) -> None:
+        self.editions = editions
+        self.opening: Opening | None = None
+        self.balance = Fraction(0)
+        self.fills = 0
+        self.unchecked_risks = 0
+        # Every trade by its id, for a funding rate can arrive long after it has finished.
+        self.trades: dict[str, Holding] = {}
+        # The trade whose summary must be the next entry, with its last order and fill.
+        self.finishing: tuple[Holding, Order, Fill] | None = None
+        self.settlements: set[tuple[str, int]] = set()
+        self.edition = ""
+        self._positions: dict[str, Holding] = {}
+        self._waiting: dict[str, Order] = {}
+        self._is_bust = self._is_frozen = False
+
+    def take(self, entry: Entry) -> None:
+        at_ms = epoch_ms(entry.at)
+        require((entry.type == "account.opened") == (entry.seq == 1), "a ledger opens its account once, at its start")
+        require(self.finishing is None or entry.type == "trade.finished", "it should be the trade that just finished")
+        match entry.type:
+            case "account.opened":
+                self._open(shaped(entry.data, Opening))
+            case "order.waiting" | "order.filled" | "order.cancelled":
+                self._order(entry, shaped(entry.data, OrderNews), at_ms)
+            case "position.amended":
+                self._amend(shaped(entry.data, Amendment))
+            case "trade.finished":
+                self._finish(shaped(entry.data, Finish), at_ms)
+            case "funding.booked":
+                self._fund(shaped(entry.data, Funding))
+            case "account.halted":
+                self._halt(shaped(entry.data, Halt))
+            case "account.bust":
+                self._bust(shaped(entry.data, Bust))
+            case "account.frozen" | "account.resumed":
+                self._is_frozen = entry.type == "account.frozen"
+            case _:
+                raise Fault("this version of the program knows no such type of entry")
+
+    def _open(self, opening: Opening) -> None:
+        self.opening, self.balance, self.edition = opening, opening.capital, opening.rulebook
+        if (rules := self.editions.rules(opening.rulebook)) is not None:
+            agree(f"under the rulebook {rules.edition}, its capital", opening.capital, rules.capital)
+
+    def _order(self, entry: Entry, news: OrderNews, at_ms: int) -> None:
+        order, fill = news.order, news.order.fill
+        require(order.status == _ORDER_STATUSES[entry.type], f"its order's status is {order.status}")
+        require((fill is not None) == (order.status == "filled"), "a filled order has a fill, and no other has")
+        waiting = self._waiting.pop(order.market, None)
+        if waiting is None:
+            require(order.status != "cancelled", "it cancels an order that was not waiting")
+            require(order.id == f"ord_{entry.agent}_{entry.seq}", "its order is neither new nor waiting")
+        else:
+            is_same = replace(order, status="waiting", fill=None, position_id=None) == waiting
+            require(is_same and order.status != "waiting", f"its order is not the waiting one, {waiting.id}")
+        if order.status == "cancelled":
+            return
+        if order.intent != "exit":
+            require(not (self._is_bust or self._is_frozen), "it adds risk to an account that is bust or frozen")
+        if order.intent == "entry":
+            require(order.market not in self._positions, "it enters a market in which a position is open")
+        if fill is None:
+            require(order.intent == "entry" and order.type in ("limit", "breakout"), "such an order cannot wait")
+            self._waiting[order.market] = order
+            return
+        require(fill.at_ms == at_ms, "its time is not that of its fill")
+        if order.intent == "entry":
+            require(order.position_id == f"pos_{entry.agent}_{entry.seq}", "its position is not named after it")
+            self._enter(news, fill, waited=waiting is not None)
+        else:
+            self._resize(news, fill)
+        self.fills += 1
+        self.balance -= fill.fee
+
+    def _enter(self, news: OrderNews, fill: Fill, *, waited: bool) -> None:
+        order, risk, edition = news.order, news.risk, news.rulebook
+        if risk is None or edition is None or order.stop is None or order.position_id is None:
+            raise Fault("an entry needs a stop, a risk and a rulebook")
+        require(order.type in ("market", "limit", "breakout") and news.profit is None, "it is no kind of entry")
+        check_fill(order, fill, waited=waited, edition=edition, editions=self.editions)
+        require((fill.price - order.stop) * order.sign > 0, "its stop is not on the losing side")
+        held = Holding(order.position_id, order.market, order.sign, edition, risk, order.stop, order.target, fill.at_ms)
+        held.enlarge(order.qty, fill)
+        if (costs := self.editions.taker_costs(held.edition, held.market)) is None:
+            self.unchecked_risks += 1
+        else:
+            agree("its risk", risk, max(held.loss_at_stop(*costs), order.max_risk or Fraction(0)))
+        require(risk > 0, "its risk is not above zero")
+        self.edition = edition
+        self.trades[held.id] = self._positions[held.market] = held
+
+    def _resize(self, news: OrderNews, fill: Fill) -> None:
+        order = news.order
+        held = self._position(order.market, order.position_id)
+        require(news.risk is None, "only a trade's first fill sets its risk")
+        require(order.sign == (held.sign if order.intent == "add" else -held.sign), "it trades on the wrong side")
+        check_fill(order, fill, waited=False, edition=held.edition, editions=self.editions)
+        if order.intent == "add":
+            require(order.type == "market" and news.profit is None, "an add is a market order, and has no profit")
+            held.enlarge(order.qty, fill)
+            held.stop = order.stop or held.stop
+            self._check_risk_budget(held, added=fill)
+            return
+        if order.type != "market":
+            level = {"stop": held.stop, "target": held.target}.get(order.type)
+            if level is None:
+                raise Fault(f"its position has no {order.type} to exit at")
+            agree(f"its {order.type}", order.price, level)
+            agree("its size", order.qty, held.qty)
+        self.balance += held.reduce(order.qty, fill, news.profit)
+        if not held.qty:
+            held.closed_ms = fill.at_ms
+            del self._positions[held.market]
+            self.finishing = held, order, fill
+
+    def _amend(self, amendment: Amendment) -> None:
+        held = self._position(amendment.market, amendment.position_id)
+        is_wider = (held.stop - amendment.stop) * held.sign > 0
+        held.stop, held.target = amendment.stop, amendment.target
+        if is_wider:
+            self._check_risk_budget(held)
+
+    def _finish(self, finish: Finish, at_ms: int) -> None:
+        if self.finishing is None:
+            raise Fault("no position has just been closed")
+        held, order, fill = self.finishing
+        require(fill.at_ms == at_ms, "its time is not that of its last fill")
+        held.check_summary(finish.trade, order, fill)
+        self.finishing = None
+
+    def _fund(self, funding: Funding) -> None:
+        held = self.trades.get(funding.position_id)
+        if held is None or held.market != funding.market:
+            raise Fault("it is for a position that the agent never held")
+        require((funding.market, funding.settled_ms) not in self.settlements, "that settlement is already booked")
+        agree("the size held at its settlement", funding.qty, held.size_at(funding.settled_ms))
+        require(funding.qty and funding.price > 0, "it has no size or no price")
+        agree("its amount", funding.amount, cash(funding.qty * funding.price * funding.rate))
+        self.settlements.add((funding.market, funding.settled_ms))
+        held.funding += funding.amount
+        self.balance -= funding.amount
+
+    def _halt(self, halt: Halt) -> None:
+        self._check_equity(halt.equity)
+        if (rules := self.editions.rules(self.edition)) is not None:
+            share = rules.limits.daily_loss
+            is_reached = share is not None and halt.equity <= halt.midnight_equity * (1 - share) + CASH_UNIT
+            require(is_reached, "its figures do not reach the daily loss limit")
+
+    def _bust(self, bust: Bust) -> None:
+        self._check_equity(bust.equity)
+        require(bust.equity <= 0, "its equity is above zero")
+        self._is_bust = True
+
+    def _check_equity(self, equity: Fraction) -> None:
+        """With a position open, equity rests on a price that the ledger does not hold."""
+        if not self._positions:
+            agree("its equity", equity, self.balance)
+
+    def _position(self, market: str, position_id: str | None) -> Holding:
+        held = self._positions.get(market)
+        if held is None or held.id != position_id:
+            raise Fault(f"the position {shown(position_id)} is not open in {shown(market)}")
+        return held
+
+    def _check_risk_budget(self, held: Holding, added: Fill | None = None) -> None:
+        if (costs := self.editions.taker_costs(held.edition, held.market)) is None:
+            return
+        loss = held.loss_at_stop(*costs)
+        if added is not None:
+            loss = max(
+                loss, cash(held.qty * added.price * added.fee_rate) + held.loss_between(added.price, held.stop, *costs)
+            )
+        require(
+            loss <= held.risk + (CASH_UNIT if held.is_averaged else 0),
+            f"it lets the trade lose {written(loss)} at its stop, more than its risk of {written(held.risk)}",
+        )

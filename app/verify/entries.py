@@ -1,0 +1,129 @@
+"""The published format of an entry, as far as the check reads it."""
+
+from fractions import Fraction
+from typing import Any, Literal, TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from app.verify.exact import read_decimal
+from app.verify.faults import Fault, shown
+
+_Shape = TypeVar("_Shape")
+
+
+def shaped(value: object, shape: type[_Shape]) -> _Shape:
+    try:
+        return msgspec.convert(value, shape, dec_hook=read_decimal)
+    except (msgspec.ValidationError, UnicodeError) as error:
+        raise Fault(f"it is not in the ledger's format: {shown(error, longest=200)}") from None
+
+
+class Entry(Struct, frozen=True):
+    v: int
+    agent: int
+    seq: int
+    at: str
+    type: str
+    data: dict[str, Any]
+    prev: str
+    hash: str
+
+
+class Opening(Struct, frozen=True):
+    capital: Fraction
+    rulebook: str
+    prices: Literal["live", "simulated", "recorded"]
+
+
+class Fill(Struct, frozen=True):
+    at_ms: int
+    price: Fraction
+    fee: Fraction
+    fee_rate: Fraction
+    slippage: Fraction
+    liquidity: Literal["maker", "taker"]
+    bid: Fraction
+    ask: Fraction
+    basis: Literal["quote", "trade", "bar"]
+    through: Fraction | None = None
+    recovered: bool = False
+
+
+class Order(Struct, frozen=True):
+    id: str
+    market: str
+    side: Literal["buy", "sell"]
+    type: Literal["market", "limit", "breakout", "stop", "target"]
+    intent: Literal["entry", "add", "exit"]
+    status: Literal["waiting", "filled", "cancelled"]
+    qty: Fraction
+    placed_ms: int
+    price: Fraction | None = None
+    stop: Fraction | None = None
+    target: Fraction | None = None
+    max_risk: Fraction | None = None
+    expires_ms: int | None = None
+    remark: str | None = None
+    position_id: str | None = None
+    fill: Fill | None = None
+
+    @property
+    def sign(self) -> int:
+        return 1 if self.side == "buy" else -1
+
+
+class OrderNews(Struct, frozen=True):
+    order: Order
+    risk: Fraction | None = None
+    rulebook: str | None = None
+    profit: Fraction | None = None
+
+
+class Amendment(Struct, frozen=True):
+    position_id: str
+    market: str
+    stop: Fraction
+    target: Fraction | None
+
+
+class Trade(Struct, frozen=True):
+    id: str
+    market: str
+    side: Literal["long", "short"]
+    rulebook: str
+    qty: Fraction
+    entry_price: Fraction
+    exit_price: Fraction
+    pnl: Fraction
+    fees: Fraction
+    funding: Fraction
+    risk: Fraction
+    r: Fraction
+    exit_reason: str
+    opened_ms: int
+    closed_ms: int
+    recovered: bool = False
+
+
+class Finish(Struct, frozen=True):
+    trade: Trade
+
+
+class Funding(Struct, frozen=True):
+    position_id: str
+    market: str
+    settled_ms: int
+    qty: Fraction
+    price: Fraction
+    rate: Fraction
+    amount: Fraction
+
+
+class Halt(Struct, frozen=True):
+    equity: Fraction
+    midnight_equity: Fraction
+
+
+class Bust(Struct, frozen=True):
+    equity: Fraction

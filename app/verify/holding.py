@@ -1,0 +1,105 @@
+"""One trade, added up from its fills."""
+
+from bisect import bisect_left
+from dataclasses import dataclass, field
+from fractions import Fraction
+
+from app.verify.entries import Fill, Order, Trade
+from app.verify.exact import CASH_UNIT, agree, agree_quotient, cash
+from app.verify.faults import require, shown
+
+_ZERO = Fraction(0)
+# Adds and partial closes in turn would otherwise lengthen the fraction without end.
+_AVERAGE_PLACES = 60
+# An average price is kept to 28 digits, which can tip a profit that lies exactly half way between two cash amounts.
+_EITHER_ROUNDING = CASH_UNIT / 2 + Fraction(1, 10**16)
+
+
+@dataclass(slots=True)
+class Holding:
+    id: str
+    market: str
+    sign: int
+    edition: str
+    risk: Fraction
+    stop: Fraction
+    target: Fraction | None
+    opened_ms: int
+    closed_ms: int | None = None
+    qty: Fraction = _ZERO
+    average: Fraction = _ZERO
+    entered_qty: Fraction = _ZERO
+    entered_value: Fraction = _ZERO
+    exited_value: Fraction = _ZERO
+    realised: Fraction = _ZERO
+    fees: Fraction = _ZERO
+    funding: Fraction = _ZERO
+    is_averaged: bool = False
+    # When the size changed, and to what.
+    sizes: list[tuple[int, Fraction]] = field(default_factory=list)
+
+    @property
+    def pnl(self) -> Fraction:
+        return self.realised - self.fees - self.funding
+
+    def size_at(self, at_ms: int) -> Fraction:
+        """Negative when short. A fill in that very millisecond comes after it."""
+        changes = bisect_left(self.sizes, at_ms, key=lambda change: change[0])
+        return self.sizes[changes - 1][1] * self.sign if changes else _ZERO
+
+    def enlarge(self, qty: Fraction, fill: Fill) -> None:
+        self.is_averaged = bool(self.qty)
+        self.average = round((self.qty * self.average + qty * fill.price) / (self.qty + qty), _AVERAGE_PLACES)
+        self.entered_qty += qty
+        self.entered_value += qty * fill.price
+        self._resize(qty, fill)
+
+    def reduce(self, qty: Fraction, fill: Fill, stated_profit: Fraction | None) -> Fraction:
+        """Returns the exit's profit."""
+        require(qty <= self.qty, "it closes more than the position holds")
+        exact = (fill.price - self.average) * qty * self.sign
+        profit = cash(exact)
+        if self.is_averaged and stated_profit is not None and abs(stated_profit - exact) <= _EITHER_ROUNDING:
+            profit = cash(stated_profit)
+        agree("its profit", stated_profit, profit)
+        self.realised += profit
+        self.exited_value += qty * fill.price
+        self._resize(-qty, fill)
+        return profit
+
+    def loss_at_stop(self, taker_fee: Fraction, slippage: Fraction) -> Fraction:
+        return self.fees - self.realised + self.loss_between(self.average, self.stop, taker_fee, slippage)
+
+    def loss_between(self, price: Fraction, quote: Fraction, taker_fee: Fraction, slippage: Fraction) -> Fraction:
+        """What the size now held would lose from `price` to a taker exit at `quote`, with that exit's fee."""
+        exit_price = quote * (1 - self.sign * slippage)
+        return cash((price - exit_price) * self.qty * self.sign) + cash(self.qty * exit_price * taker_fee)
+
+    def check_summary(self, trade: Trade, last: Order, fill: Fill) -> None:
+        reason = trade.exit_reason
+        if last.type != "market" or reason in ("stop", "target"):
+            reason = "close" if last.type == "market" else last.type
+        for name, expected in {
+            "id": self.id,
+            "market": self.market,
+            "side": "long" if self.sign > 0 else "short",
+            "rulebook": self.edition,
+            "opened_ms": self.opened_ms,
+            "closed_ms": fill.at_ms,
+            "recovered": fill.recovered,
+            "exit_reason": reason,
+        }.items():
+            stated = getattr(trade, name)
+            require(stated == expected, f"its {name} is {shown(stated)}, and should be {shown(expected)}")
+        agree("its qty", trade.qty, self.entered_qty)
+        agree_quotient("its entry_price", trade.entry_price, self.entered_value / self.entered_qty)
+        agree_quotient("its exit_price", trade.exit_price, self.exited_value / self.entered_qty)
+        for name in ("fees", "funding", "risk", "pnl"):
+            agree(f"its {name}", getattr(trade, name), getattr(self, name))
+        agree_quotient("its R", trade.r, self.pnl / self.risk)
+
+    def _resize(self, change: Fraction, fill: Fill) -> None:
+        require(not self.sizes or self.sizes[-1][0] <= fill.at_ms, "it fills before its position's previous fill")
+        self.qty += change
+        self.fees += fill.fee
+        self.sizes.append((fill.at_ms, self.qty))

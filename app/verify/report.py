@@ -1,0 +1,56 @@
+"""What a passed check found, in words."""
+
+from app.verify.check import Check
+from app.verify.exact import written
+from app.verify.faults import shown
+from app.verify.score import Score
+
+LIMITS = (
+    "This check cannot prove that the quotes were real. It shows only that the figures follow from the quotes and "
+    "rates that the ledger records."
+)
+_PRICES = {
+    "live": "live, the ledger says",
+    "simulated": "simulated: no real market made them",
+    "recorded": "recorded history, played back: not live",
+}
+
+
+def findings(check: Check) -> list[tuple[str, str]]:
+    audit, chain = check.audit, check.chain
+    assert audit.opening is not None
+    lines = [
+        ("Entries", f"{chain.seq}, of agent {chain.agent}"),
+        ("Recomputed", f"fills: {audit.fills}; funding payments: {len(audit.settlements)}"),
+        ("Balance", written(audit.balance)),
+        ("Prices", _PRICES[audit.opening.prices]),
+        ("Head", chain.hash),
+    ]
+    if check.saved_head_seq is None:
+        lines.append(("Saved head", "none given, so a cut or a complete rewrite would pass. Keep the head above"))
+    else:
+        lines.append(("Saved head", f"found at entry {check.saved_head_seq}: nothing up to it has changed"))
+    lines += _score(check.score())
+    for edition, rules in check.editions.named.items():
+        if rules is None:
+            trust = "its capital and rates were taken on trust, and the open league's scoring used"
+            lines.append(("Warning", f"the rulebook {shown(edition)} is not known here: {trust}. Give --rulebook"))
+        else:
+            lines.append(("Rulebook", shown(edition)))
+    if audit.unchecked_risks:
+        lines.append(("Warning", f"without the rulebook, {audit.unchecked_risks} of the risks were taken on trust"))
+    if audit.finishing is not None:
+        lines.append(("Warning", "it ends between a trade's last fill and its summary, so it is not the whole ledger"))
+    return lines
+
+
+def _score(score: Score) -> list[tuple[str, str]]:
+    lines = [("Trades", str(score.trades)), ("Trading days", str(score.trading_days))]
+    if score.average_r is not None:
+        lines.append(("Average R", f"{score.average_r:+.6f}"))
+    if score.skill is None:
+        lines.append(("Skill score", "none yet: still sampling"))
+    else:
+        lines.append(("Skill score", f"{score.skill:+.6f}, in a range up to {score.range_high:+.6f}"))
+    lines += [("Level", score.level), ("Evidence", f"{score.evidence:.6g}")]
+    return lines + [("Flag", flag) for flag in score.flags]

@@ -1,0 +1,76 @@
+"""The rulebook figures that the check needs, and what it does without them."""
+
+from collections.abc import Iterable
+from fractions import Fraction
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from app.verify.exact import agree
+from app.verify.faults import require, shown
+
+Rate = Literal["taker_fee", "maker_fee", "slippage"]
+
+
+class Costs(Struct, frozen=True):
+    taker_fee: Fraction
+    maker_fee: Fraction
+    slippage: Fraction
+
+
+class Limits(Struct, frozen=True):
+    daily_loss: Fraction | None = None
+
+
+class Scoring(Struct, frozen=True):
+    resamples: Annotated[int, Meta(ge=1)]
+    range_share: Fraction
+    min_trades: int
+    candidate_days: int
+    open_losses_gap: Fraction
+    small_moves_below: Fraction
+    strict: bool
+
+
+class Rules(Struct, frozen=True):
+    name: str
+    version: int
+    capital: Fraction
+    venues: dict[str, Costs]
+    limits: Limits
+    scoring: Scoring
+
+    @property
+    def edition(self) -> str:
+        return f"{self.name}/{self.version}"
+
+
+class Editions:
+    """Of an edition that is not known, the first use of a rate is taken on trust, and later ones must match it."""
+
+    def __init__(self, known: Iterable[Rules]) -> None:
+        self.known = {rules.edition: rules for rules in known}
+        self.named: dict[str, Rules | None] = {}
+        self._on_trust: dict[tuple[str, str, Rate], Fraction] = {}
+
+    def rules(self, edition: str) -> Rules | None:
+        return self.named.setdefault(edition, self.known.get(edition))
+
+    def rate(self, edition: str, market: str, rate: Rate) -> Fraction | None:
+        venue = market.partition(":")[0]
+        if (rules := self.rules(edition)) is None:
+            return self._on_trust.get((edition, venue, rate))
+        require(venue in rules.venues, f"the rulebook {edition} has no venue {shown(venue)}")
+        figure: Fraction = getattr(rules.venues[venue], rate)
+        return figure
+
+    def taker_costs(self, edition: str, market: str) -> tuple[Fraction, Fraction] | None:
+        """The taker fee and the slippage, once both are known."""
+        fee, slippage = self.rate(edition, market, "taker_fee"), self.rate(edition, market, "slippage")
+        return None if fee is None or slippage is None else (fee, slippage)
+
+    def check_rate(self, edition: str, market: str, rate: Rate, stated: Fraction) -> None:
+        expected = self.rate(edition, market, rate)
+        if expected is None:
+            expected = self._on_trust[edition, market.partition(":")[0], rate] = stated
+        agree(f"under the rulebook {shown(edition)}, its {rate.replace('_', ' ')} rate", stated, expected)
