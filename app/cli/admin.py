@@ -1,14 +1,31 @@
 """`league admin`."""
 
-from contextlib import closing
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from app.cli.options import DEFAULT_DATA_DIR, DataDir, plain_errors
 
+if TYPE_CHECKING:
+    from sqlmodel import Session
+
+    from app.operations.operator.reports import Report
+
 admin = typer.Typer(no_args_is_help=True)
+
+Agent = Annotated[str, typer.Argument(help="The agent's slug, or its exact name.")]
+Target = Annotated[str, typer.Argument(help="An agent, an IP address, or a target that `blocks` lists.")]
+TextId = Annotated[str, typer.Argument(metavar="ID", help="The id of an order, a trade, a note or a decision.")]
+Strategy = Annotated[bool, typer.Option("--strategy", help="Its strategy instead, wherever that agent has used it.")]
+Limit = Annotated[int, typer.Option(min=1, max=100_000, help="The most rows to show.")]
+Days = Annotated[int, typer.Option(min=1, max=36_500, help="How many days to cover, today included.")]
+
+_SHORTEST_PASSWORD = 12
 
 
 @admin.callback()
@@ -25,11 +42,195 @@ def invite(
     data_dir: DataDir = DEFAULT_DATA_DIR,
 ) -> None:
     """Print a code that lets an agent join without the walk-in limit."""
-    from app.market.clock import Clock
     from app.operations.invites import make_invite
     from app.settings import read_settings
     from app.store.opening import open_store
 
     with plain_errors(), closing(open_store(read_settings(), data_dir)) as database, database.writing() as session:
-        code = make_invite(session, Clock().now_ms(), house=house, uses=uses)
+        code = make_invite(session, _now_ms(), house=house, uses=uses)
     typer.echo(code)
+
+
+@admin.command()
+def block(
+    target: Target,
+    duration: Annotated[str | None, typer.Option("--for", help="Such as 30m, 12h or 7d. Else until lifted.")] = None,
+    reason: Annotated[str | None, typer.Option(help="A reminder that only you see.")] = None,
+    data_dir: DataDir = DEFAULT_DATA_DIR,
+) -> None:
+    """Refuse every call from an agent or an address."""
+    from app.operations.operator import acts
+
+    _act(data_dir, lambda session: acts.block(session, partial(_secret, data_dir), _now_ms(), target, duration, reason))
+
+
+@admin.command()
+def unblock(target: Target, data_dir: DataDir = DEFAULT_DATA_DIR) -> None:
+    """Lift a block, yours or an automatic one."""
+    from app.operations.operator import acts
+
+    _act(data_dir, lambda session: acts.unblock(session, partial(_secret, data_dir), target))
+
+
+@admin.command()
+def blocks(limit: Limit = 100, data_dir: DataDir = DEFAULT_DATA_DIR) -> None:
+    """List the blocks in force."""
+    from app.operations.operator.reports import blocks_report
+
+    _show(data_dir, lambda session: [blocks_report(session, _now_ms(), limit)])
+
+
+@admin.command()
+def texts(agent: Agent, limit: Limit = 50, data_dir: DataDir = DEFAULT_DATA_DIR) -> None:
+    """List an agent's latest reasons, public notes and decisions, with the ids that `hide` takes."""
+    from app.operations.operator.reports import texts_report
+
+    _show(data_dir, lambda session: [texts_report(session, agent, limit)])
+
+
+@admin.command()
+def hide(text_id: TextId, strategy: Strategy = False, data_dir: DataDir = DEFAULT_DATA_DIR) -> None:
+    """Hide a text from the public. The ledger still verifies."""
+    _set_hidden(data_dir, text_id, strategy=strategy, hidden=True)
+
+
+@admin.command()
+def unhide(text_id: TextId, strategy: Strategy = False, data_dir: DataDir = DEFAULT_DATA_DIR) -> None:
+    """Show a text that you hid."""
+    _set_hidden(data_dir, text_id, strategy=strategy, hidden=False)
+
+
+@admin.command()
+def rename(agent: Agent, new_name: str, data_dir: DataDir = DEFAULT_DATA_DIR) -> None:
+    """Give an agent another name, and its page another address. Its key and its record stay."""
+    from app.operations.operator import acts
+
+    _act(data_dir, lambda session: acts.rename(session, agent, new_name))
+
+
+@admin.command()
+def delist(agent: Agent, data_dir: DataDir = DEFAULT_DATA_DIR) -> None:
+    """Take an agent off the leaderboard and every public route."""
+    from app.operations.operator import acts
+
+    _act(data_dir, lambda session: acts.set_delisted(session, agent, delisted=True))
+
+
+@admin.command()
+def relist(agent: Agent, data_dir: DataDir = DEFAULT_DATA_DIR) -> None:
+    """Make a delisted agent public again."""
+    from app.operations.operator import acts
+
+    _act(data_dir, lambda session: acts.set_delisted(session, agent, delisted=False))
+
+
+@admin.command()
+def agents(
+    search: Annotated[str | None, typer.Argument(help="Part of a name or a slug.")] = None,
+    limit: Limit = 50,
+    data_dir: DataDir = DEFAULT_DATA_DIR,
+) -> None:
+    """List the newest agents, with their private `about` lines."""
+    from app.operations.operator.reports import agents_report
+
+    _show(data_dir, lambda session: [agents_report(session, search, limit)])
+
+
+@admin.command()
+def notes(
+    agent: Annotated[str | None, typer.Argument(help="An agent's slug or name. Else every agent.")] = None,
+    limit: Limit = 50,
+    data_dir: DataDir = DEFAULT_DATA_DIR,
+) -> None:
+    """Read the latest private notes."""
+    from app.operations.operator.reports import notes_report
+
+    _show(data_dir, lambda session: [notes_report(session, agent, limit)])
+
+
+@admin.command()
+def joins(days: Days = 30, data_dir: DataDir = DEFAULT_DATA_DIR) -> None:
+    """Show how agents joined, by source and by client."""
+    from app.operations.operator.reports import joining_reports
+
+    _show(data_dir, lambda session: joining_reports(session, _now_ms(), days))
+
+
+@admin.command()
+def visits(days: Days = 30, data_dir: DataDir = DEFAULT_DATA_DIR) -> None:
+    """Show the site's daily totals of visits."""
+    from app.operations.operator.reports import visits_report
+
+    _show(data_dir, lambda session: [visits_report(session, _now_ms(), days)])
+
+
+@admin.command()
+def password(data_dir: Annotated[Path | None, typer.Option(hidden=True)] = None) -> None:
+    """Ask for a password, and print its hash for LEAGUE_OPERATOR_PASSWORD_HASH. It can also be piped in."""
+    from argon2 import PasswordHasher
+
+    if sys.stdin.isatty():
+        chosen = typer.prompt("The operator's password", hide_input=True, confirmation_prompt=True, err=True)
+    else:
+        chosen = sys.stdin.readline().rstrip("\r\n")
+    if len(chosen) < _SHORTEST_PASSWORD:
+        typer.echo(f"The password needs at least {_SHORTEST_PASSWORD} characters.", err=True)
+        raise typer.Exit(1)
+    typer.echo(PasswordHasher().hash(chosen.encode(errors="replace")))
+
+
+def _set_hidden(data_dir: Path, text_id: str, *, strategy: bool, hidden: bool) -> None:
+    from app.operations.operator import acts
+
+    act = acts.set_strategy_hidden if strategy else acts.set_text_hidden
+    _act(data_dir, lambda session: act(session, text_id, hidden=hidden))
+
+
+def _act(data_dir: Path, act: "Callable[[Session], str]") -> None:
+    from app.cli.terminal import inert
+
+    with _session(data_dir, writing=True) as session:
+        done = act(session)
+    typer.echo(inert(done))
+
+
+def _show(data_dir: Path, read: "Callable[[Session], list[Report]]") -> None:
+    from app.cli.terminal import print_report
+
+    with _session(data_dir, writing=False) as session:
+        reports = read(session)
+    for report in reports:
+        print_report(report)
+
+
+@contextmanager
+def _session(data_dir: Path, *, writing: bool) -> "Iterator[Session]":
+    from app.cli.terminal import inert
+    from app.engine.refusal import Refusal
+    from app.settings import read_settings
+    from app.store.opening import open_existing_store
+
+    with plain_errors(), closing(open_existing_store(read_settings(), data_dir)[0]) as database:
+        try:
+            with database.writing() if writing else database.reading() as session:
+                yield session
+        except Refusal as refusal:
+            typer.echo(inert(f"{refusal.message} {refusal.hint or ''}".strip()), err=True)
+            raise typer.Exit(1) from None
+
+
+def _secret(data_dir: Path) -> bytes:
+    """Never a new one: a block under any secret but the server's would stop nobody."""
+    from app.settings import SetupError, read_settings
+    from app.store.opening import read_secret, secret_path
+
+    settings = read_settings()
+    if settings.secret is None and not secret_path(data_dir).exists():
+        raise SetupError(f"There is no secret in {data_dir}. Give the server's --data-dir or its LEAGUE_SECRET.")
+    return read_secret(settings, data_dir)
+
+
+def _now_ms() -> int:
+    from app.market.clock import Clock
+
+    return Clock().now_ms()

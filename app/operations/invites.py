@@ -5,6 +5,8 @@ from sqlmodel import Session
 from app.operations.keys import new_invite_code, secret_hash
 from app.store.tables.agents import Invite
 
+MOST_USES = 1_000_000
+
 
 def make_invite(session: Session, now_ms: int, *, house: bool = False, uses: int = 1) -> str:
     """Returns the code, which cannot be had again: only its hash is stored."""

@@ -42,6 +42,12 @@ def agent_by_slug(session: Session, slug: str) -> Agent | None:
     return None if row is None else agent_of(row)
 
 
+def agent_row_named(session: Session, slug_or_name: str) -> AgentRow | None:
+    """A slug wins, so that no agent can draw what is meant for another by its choice of name."""
+    by_slug = session.exec(select(AgentRow).where(AgentRow.slug == slug_or_name)).first()
+    return by_slug or session.exec(select(AgentRow).where(AgentRow.name == slug_or_name)).first()
+
+
 def agents_without_account(session: Session) -> list[int]:
     """Those whose joining was cut short between the two commits that it takes."""
     has_account = select(AccountRow.agent_id).where(AccountRow.agent_id == AgentRow.id).exists()

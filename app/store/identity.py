@@ -42,12 +42,12 @@ def read_identity(session: Session) -> Identity | None:
 
 def claim_identity(session: Session, wanted: Identity) -> None:
     if (stored := read_identity(session)) is not None:
-        _check_fits(stored, wanted)
+        check_fits(stored, wanted)
     write_fact(session, "identity", encode(wanted).decode())
     write_fact(session, f"rulebook:{wanted.rules.edition}", encode(wanted.rules).decode())
 
 
-def _check_fits(stored: Identity, wanted: Identity) -> None:
+def check_fits(stored: Identity, wanted: Identity) -> None:
     elsewhere = "Give another --data-dir or LEAGUE_DATABASE_URL."
     if stored.prices != wanted.prices:
         raise SetupError(

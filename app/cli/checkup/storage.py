@@ -1,0 +1,97 @@
+"""Checks of the data folder, the secret, the database and Redis. None of them creates or upgrades anything."""
+
+import os
+import shutil
+from contextlib import closing
+from pathlib import Path
+
+from alembic.runtime.migration import MigrationContext
+from alembic.script import ScriptDirectory
+from redis import Redis, RedisError
+from sqlalchemy.exc import SQLAlchemyError
+from sqlmodel import Session
+
+from app.cli.checkup.finding import Finding
+from app.settings import Settings, SetupError
+from app.store.database import Database, StoreError, database_url
+from app.store.identity import Identity, read_identity
+from app.store.opening import secret_path
+from app.store.schema import alembic_config
+
+_LEAST_FREE_MIB = 256
+_SHORTEST_SECRET = 16
+_REDIS_TIMEOUT_S = 3
+
+
+def check_folder(data_dir: Path) -> Finding:
+    nearest = next(path for path in (data_dir, *data_dir.absolute().parents) if os.path.lexists(path))
+    if not (os.access(nearest, os.W_OK | os.X_OK) and nearest.is_dir()):
+        return Finding("FAULT", "data folder", f"{nearest} is no folder that you may write. Give another --data-dir.")
+    if (free_mib := shutil.disk_usage(nearest).free // 2**20) < _LEAST_FREE_MIB:
+        return Finding("FAULT", "data folder", f"The disk of {data_dir} has only {free_mib} MiB free. Make room.")
+    state = "can be written" if nearest == data_dir else "will be made at the first start"
+    return Finding("ok", "data folder", f"{data_dir} {state}, and its disk has {free_mib:,} MiB free.")
+
+
+def check_secret(settings: Settings, data_dir: Path) -> Finding:
+    path = secret_path(data_dir)
+    try:
+        secret = path.read_bytes().strip() if settings.secret is None else settings.secret.get_secret_value().encode()
+    except (FileNotFoundError, NotADirectoryError):
+        return Finding("ok", "secret", "It will be made at the first start.")
+    except OSError as error:
+        return Finding("FAULT", "secret", f"Cannot read {path}: {error.strerror}. Run as the user who owns it.")
+    place = path if settings.secret is None else "LEAGUE_SECRET"
+    if len(secret) < _SHORTEST_SECRET:
+        text = f"{place} is short enough to guess, which would reveal addresses. Use 32 random characters."
+        return Finding("note" if secret else "FAULT", "secret", text)
+    if settings.secret is None and path.stat().st_mode & data_dir.stat().st_mode & 0o044:
+        return Finding("FAULT", "secret", f"Other users can read {path}. Run: chmod 600 {path}")
+    return Finding("ok", "secret", f"It is in {place}.")
+
+
+def check_database(settings: Settings, data_dir: Path) -> tuple[Finding, Identity | None]:
+    try:
+        url = database_url(settings, data_dir)
+    except SetupError as error:
+        return Finding("FAULT", "database", str(error)), None
+    name = url.database if url.get_backend_name() == "sqlite" else url.set(query={}).render_as_string()
+    if url.get_backend_name() == "sqlite" and not os.access(path := Path(url.database or ""), os.F_OK):
+        if settings.database_url is not None and not os.access(path.parent, os.W_OK):
+            return Finding("FAULT", "database", f"{name} cannot be made. Make its folder first."), None
+        return Finding("ok", "database", f"{name} will be made at the first start."), None
+    try:
+        with closing(Database(url)) as database, database.reading() as session:
+            return _check_schema(session, str(name))
+    except (StoreError, SQLAlchemyError) as error:
+        remedy = "Check that it is running, and LEAGUE_DATABASE_URL."
+        if url.get_backend_name() == "sqlite":
+            remedy = "Check the file's owner, or restore a backup."
+        return Finding("FAULT", "database", f"Cannot open {name}: {getattr(error, 'orig', error)}. {remedy}"), None
+
+
+def _check_schema(session: Session, name: str) -> tuple[Finding, Identity | None]:
+    scripts = ScriptDirectory.from_config(alembic_config())
+    current = MigrationContext.configure(session.connection()).get_current_revision()
+    if current is None:
+        return Finding("ok", "database", f"{name} answers. Its tables will be made at the first start."), None
+    if current not in {script.revision for script in scripts.walk_revisions()}:
+        return Finding("FAULT", "database", f"{name} was written by a newer release. Upgrade the server."), None
+    if current == scripts.get_current_head():
+        return Finding("ok", "database", f"{name} answers, and its tables are up to date."), read_identity(session)
+    return Finding("note", "database", f"The next start will upgrade {name}. Back it up first."), read_identity(session)
+
+
+def check_redis(settings: Settings) -> Finding:
+    if settings.redis_url is None:
+        return Finding("ok", "Redis", "Not set, and one process needs none.")
+    timeouts = {"socket_timeout": _REDIS_TIMEOUT_S, "socket_connect_timeout": _REDIS_TIMEOUT_S}
+    try:
+        with Redis.from_url(settings.redis_url.get_secret_value(), **timeouts) as client:
+            # Limits are counted by a script, which some hosted services forbid.
+            client.eval("return 1", 0)
+    except (ValueError, TypeError):
+        return Finding("FAULT", "Redis", "LEAGUE_REDIS_URL must look like redis://:password@host:6379/0.")
+    except RedisError as error:
+        return Finding("FAULT", "Redis", f"{error} Check that it is running, and LEAGUE_REDIS_URL.")
+    return Finding("ok", "Redis", "It answers.")
