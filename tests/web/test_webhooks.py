@@ -71,6 +71,7 @@ def test_a_kill_loses_no_event_and_repeats_only_the_one_under_way(any_league, re
 
 def test_it_is_switched_off_after_twenty_failures_and_resumes_when_set_again(any_league, receiver):
     trader, bystander = any_league.join(), any_league.join()
+    position, stops = bystander.enter()["position"], iter(range(98001, 99000))
     receiver.status = 500
     secret = set_hook(trader, receiver.url, after=0)["secret"]
 
@@ -78,13 +79,13 @@ def test_it_is_switched_off_after_twenty_failures_and_resumes_when_set_again(any
         with database.writing() as session:
             session.connection().execute(text("UPDATE webhooks SET retry_ms = 0"))
         # Any commit makes the server look for work.
-        take_turns(bystander, 1)
-        return not accepted(trader.get("/api/webhook"))["active"]
+        accepted(bystander.patch(f"/api/positions/{position['id']}", stop=next(stops)))
 
     with store_of(any_league) as database:
-        wait_for(skip_the_pause, "the switch-off")
-        take_turns(trader, 1)
-        skip_the_pause()
+        for count in range(1, 21):
+            wait_for(lambda count=count: accepted(trader.get("/api/webhook"))["failures"] >= count, f"failure {count}")
+            skip_the_pause()
+    take_turns(trader, 1)
     hook = hook_once(trader, active=False, failures=20, last_error="The receiver answered 500.")
     assert "from event 1" in hook["notice"]
     assert receiver.seqs == [1] * 20
