@@ -6,7 +6,7 @@ import logging
 import signal
 import socket
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -34,6 +34,8 @@ log = logging.getLogger(__name__)
 _GRACE_S = 10
 _RESTART_PAUSE_S = 5
 _BACKLOG = 4096
+_UNREAD_TIMEOUT_MS = 40_000
+_OPEN_FILES = 65_536
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,7 @@ def opened_league(
     settings: Settings, data_dir: Path, identity: Identity, host: str, port: int
 ) -> Iterator[OpenedLeague]:
     start_logging()
+    _allow_many_sockets()
     with ExitStack() as stack:
         database = stack.enter_context(closing(open_store(settings, data_dir)))
         stack.enter_context(sole_engine(database))
@@ -133,10 +136,23 @@ async def _serve(
         trading.result()
 
 
+def _allow_many_sockets() -> None:
+    """The usual soft limit of 1,024 open files is below the league's own bounds on sockets and long polls."""
+    with suppress(ImportError, OSError, ValueError):
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        most = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _OPEN_FILES)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, most), hard))
+
+
 def _bind(host: str, port: int) -> socket.socket:
     listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
     try:
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        if hasattr(socket, "TCP_USER_TIMEOUT"):
+            # Accepted sockets inherit it. Without it a client that has stopped reading keeps its socket for ever.
+            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, _UNREAD_TIMEOUT_MS)
         listener.bind((host, port))
     except OSError as error:
         listener.close()

@@ -7,7 +7,7 @@ from msgspec import Struct
 from pydantic import Field
 
 from app.contract.fields import Choice, OptionalWord, Whole
-from app.contract.inputs import Input
+from app.contract.inputs import LARGEST_PAGE, Input, Paged
 from app.contract.replies import Time
 from app.contract.trading import Symbol, Venue
 
@@ -21,7 +21,10 @@ _INTERVAL_SYNONYMS = {
 MOST_CANDLES = 500
 
 
-class ListMarkets(Input):
+class ListMarkets(Paged):
+    limit: Annotated[
+        int, Whole(1, LARGEST_PAGE, clamp=True), Field(description="How many to return. Left out, all of them.")
+    ] = LARGEST_PAGE
     venue: Annotated[OptionalWord, Field(description="Only this venue: bybit or hyperliquid.")] = None
     symbol: Annotated[OptionalWord, Field(description="Only this symbol, such as BTC.")] = None
 
@@ -68,7 +71,7 @@ class MarketList(Struct, frozen=True):
     markets: list[MarketView]
     venues: list[VenueView]
     prices: str
-    next: None = None
+    next: str | None
 
 
 class CandleView(Struct, frozen=True):

@@ -38,10 +38,12 @@ async def list_markets(call: Call, given: ListMarkets) -> MarketList:
         instruments = [each for each in league.board.instruments().values() if each.venue in venues]
     else:
         instruments = [each for venue in venues if (each := symbols.find(venue, given.symbol)) is not None]
-    statuses = (league.board.market(instrument.market) for instrument in instruments)
+    start = given.position() or 0
+    end = start + given.limit
+    statuses = (league.board.market(instrument.market) for instrument in instruments[start:end])
     now_ms = league.clock.now_ms()
     markets = [_market_view(status, now_ms) for status in statuses if status is not None]
-    return MarketList(markets, venue_views(league), league.prices.label)
+    return MarketList(markets, venue_views(league), league.prices.label, str(end) if end < len(instruments) else None)
 
 
 @operation("GET", "/api/candles", keyed=False)
