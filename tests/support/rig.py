@@ -1,0 +1,157 @@
+"""An engine with a hand-turned clock and round-numbered markets, for tests of the rules."""
+
+import itertools
+from decimal import Decimal
+
+import pytest
+
+from app.engine.commands import Add, Amend, Cancel, Close, Enter, Open
+from app.engine.engine import Engine
+from app.engine.prices import Bar, Instrument, Print, Quote
+from app.engine.refusal import Refusal
+from app.engine.times import MINUTE_MS, from_rfc3339
+from app.rulebooks import load_rulebook
+
+RULES = load_rulebook()
+NOON_MS = from_rfc3339("2026-03-02T12:00:00Z")
+COINS = [f"bybit:C{number}" for number in range(10)]
+COIN = COINS[0]
+HYPER = "hyperliquid:BTC"
+INSTRUMENTS = [
+    *(Instrument("bybit", f"C{n}", Decimal("0.01"), Decimal("0.1"), Decimal("0.1"), Decimal(5)) for n in range(10)),
+    Instrument("hyperliquid", "BTC", Decimal("0.1"), Decimal("0.00001"), Decimal("0.00001"), Decimal(10), 5),
+]
+AGENT = 1
+
+
+def number(value):
+    return None if value is None else Decimal(str(value))
+
+
+def bar(start_ms, open, high, low, close, market=COIN):
+    return Bar(market, start_ms, start_ms + MINUTE_MS - 1, *map(number, (open, high, low, close, 1)))
+
+
+def entry(side="buy", size=10, stop=98, market=COIN, **fields):
+    for name in fields.keys() & {"price", "target", "max_risk"}:
+        fields[name] = number(fields[name])
+    fields.setdefault("type", "limit" if "price" in fields else "market")
+    return Enter(market, side, number(size), number(stop), **fields)
+
+
+class Rig:
+    """Every coin starts at 99.99 / 100. A command is followed by a repeat of each book, which lets it take effect."""
+
+    def __init__(self, rules=RULES, now_ms=NOON_MS):
+        self.engine = Engine(rules)
+        self.now_ms = now_ms
+        self.entries, self.holdings, self.answers = [], [], {}
+        self.books = {}
+        self._tickets = itertools.count(1)
+        for instrument in INSTRUMENTS:
+            self.engine.list_market(instrument)
+        for coin in COINS:
+            self.quote("99.99", "100", coin)
+        self.quote("100000", "100001", HYPER)
+        self.do(Open())
+
+    @property
+    def account(self):
+        return self.engine.books.accounts[AGENT]
+
+    @property
+    def position(self):
+        return self.account.positions.get(COIN)
+
+    @property
+    def trades(self):
+        return [entry.event.trade for entry in self._drained() if hasattr(entry.event, "trade")]
+
+    @property
+    def orders(self):
+        return [entry.event.order for entry in self._drained() if hasattr(entry.event, "order")]
+
+    @property
+    def events(self):
+        return [type(entry.event).__name__ for entry in self._drained()]
+
+    def quote(self, bid, ask=None, market=COIN, *, channel="book", at_ms=None, remember=True):
+        self.now_ms += 1
+        bid = number(bid)
+        ask = bid + Decimal("0.01") if ask is None else number(ask)
+        if remember:
+            self.books[market] = (bid, ask)
+        self.engine.on_quote(Quote(market, at_ms or self.now_ms, bid, ask, channel), self.now_ms)
+
+    def beat(self):
+        for market, (bid, ask) in list(self.books.items()):
+            self.quote(bid, ask, market)
+
+    def trade(self, price, market=COIN, at_ms=None):
+        self.now_ms += 1
+        self.engine.on_print(Print(market, at_ms or self.now_ms, number(price)), self.now_ms)
+
+    def wait(self, ms):
+        """Time passes in silence."""
+        self.now_ms += ms
+        self.engine.tick(self.now_ms)
+
+    def idle(self, ms):
+        """Time passes, and nothing was missed."""
+        self.wait(ms)
+        self.beat()
+        while self.engine.gaps:
+            self.recover()
+
+    def recover(self, *bars):
+        self.engine.recover(self.engine.gaps.pop(0), bars, self.now_ms)
+
+    def review(self):
+        self.engine.review(self.engine.exposed_agents(), self.now_ms)
+
+    def submit(self, command, agent=AGENT):
+        ticket = next(self._tickets)
+        self.engine.submit(ticket, agent, command, self.now_ms)
+        return ticket
+
+    def answer(self, ticket):
+        self._drained()
+        return self.answers.get(ticket)
+
+    def do(self, command, agent=AGENT):
+        ticket = self.submit(command, agent)
+        self.beat()
+        if isinstance(answer := self.answer(ticket), Refusal):
+            raise answer
+        assert answer is not None, "the command is still waiting"
+        return answer
+
+    def refusal(self, command):
+        before = self.account
+        with pytest.raises(Refusal) as caught:
+            self.do(command)
+        assert self.account == before
+        return caught.value
+
+    def enter(self, *arguments, **fields):
+        return self.do(entry(*arguments, **fields))
+
+    def amending(self, stop=None, target=None, **fields):
+        return Amend(self.position.id, number(stop), number(target), **fields)
+
+    def adding(self, size, stop=None):
+        return Add(self.position.id, number(size), stop=number(stop))
+
+    def closing(self, qty=None, fraction=None):
+        return Close(self.position.id, number(qty), number(fraction))
+
+    def cancelling(self):
+        return Cancel(self.account.orders[COIN].id)
+
+    def _drained(self):
+        changes = self.engine.drain()
+        assert not changes.faults
+        self.entries += changes.entries
+        self.holdings += changes.holdings
+        self.answers.update(changes.answers)
+        return self.entries
