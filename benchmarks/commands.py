@@ -52,7 +52,7 @@ def main() -> None:
         exchange = stack.enter_context(one_market_exchange())
         env = exchange.env | {"LEAGUE_VENUES": "bybit"}
         if options.postgres:
-            env["LEAGUE_DATABASE_URL"] = stack.enter_context(PostgresServer()).create_database()
+            env["LEAGUE_DATABASE_URL"] = stack.enter_context(PostgresServer(fsync=True)).create_database()
         server = stack.enter_context(Server(stack.enter_context(tempfile.TemporaryDirectory()), env))
         keys = [server.join().key for _ in range(AGENTS + 1)]
         alone = run_load(server.port, [round_trips(keys.pop())], 2)
