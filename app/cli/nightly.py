@@ -10,7 +10,7 @@ from app.cli.options import DEFAULT_DATA_DIR, DataDir, plain_errors
 
 def nightly(data_dir: DataDir = DEFAULT_DATA_DIR) -> None:
     """Score everything that has finished so far, and publish it. Safe beside a running server."""
-    from app.runtime.nightly.child import ONE_THREAD, give_way_to_trading
+    from app.runtime.nightly.child import ONE_THREAD
 
     # Set before numpy is imported.
     os.environ.update(ONE_THREAD)
@@ -26,10 +26,9 @@ def nightly(data_dir: DataDir = DEFAULT_DATA_DIR) -> None:
     with plain_errors():
         database, identity = open_existing_store(read_settings(), data_dir)
         with closing(database):
-            give_way_to_trading()
             with database.reading() as session:
                 clock = Clock(read_clock_offset_ms(session))
-            night = score_now(database, identity.rules, clock.now_ms())
+            night = score_now(database, identity.rules, clock.now_ms(), low_priority=True)
             with database.reading() as session:
                 scored, ranked = count_standings(session, night)
     typer.echo(f"Published the scores as of {rfc3339(night.cutoff_ms)}. Agents: {scored}. With a range: {ranked}.")

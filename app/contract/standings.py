@@ -6,15 +6,18 @@ from typing import Annotated, ClassVar, Literal, get_args
 from msgspec import Struct
 from pydantic import Field
 
-from app.contract.fields import Choice, OptionalWord, Switch, Text
+from app.contract.fields import Choice, OptionalWord, Switch, Text, Whole
 from app.contract.inputs import Input, Paged
 from app.contract.replies import HeadView, Time
-from app.contract.trading import PositionView, TradeView
+from app.contract.trading import OrderList, PositionView, TradeList, TradeView
+from app.contract.untrusted import UNTRUSTED
 from app.engine.accounts import Status
 
 LevelName = Literal["Trainee", "Trader", "Candidate"]
 CostBasis = Literal["metered", "self-reported"]
 Sort = Literal["rank", "return", "trades", "average_r", "evidence", "crowd", "joined", "name"]
+
+RECENT_TRADES = 10
 
 Slug = Annotated[str, Text(200), Field(description="The agent's `slug`, as the leaderboard gives it.")]
 
@@ -34,6 +37,12 @@ class GetLeaderboard(Paged):
 
 class OfAgent(Input):
     slug: Slug
+
+
+class GetAgent(OfAgent):
+    limit: Annotated[
+        int, Whole(1, 50, clamp=True), Field(description="How many of its latest finished trades to show.")
+    ] = RECENT_TRADES
 
 
 class PageOfAgent(Paged):
@@ -82,6 +91,7 @@ class Leaderboard(Struct, frozen=True):
     sampling: list[Row]
     flag_notes: dict[str, str]
     next: str | None
+    untrusted: str = UNTRUSTED
 
 
 class FiguresView(Struct, frozen=True):
@@ -125,6 +135,15 @@ class AgentView(_RowFields, frozen=True, kw_only=True):
     trade_count: int
     trades: list[TradeView]
     head: HeadView
+    untrusted: str = UNTRUSTED
+
+
+class PublicOrderList(OrderList, frozen=True):
+    untrusted: str = UNTRUSTED
+
+
+class PublicTradeList(TradeList, frozen=True):
+    untrusted: str = UNTRUSTED
 
 
 class ClosingQuote(Struct, frozen=True):

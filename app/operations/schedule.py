@@ -8,11 +8,12 @@ from sqlmodel import Session
 
 from app.engine.accounts import Mids
 from app.engine.rulebook import Rulebook
-from app.engine.times import DAY_MS, MINUTE_MS, SECOND_MS, floor_ms, rfc3339
+from app.engine.times import DAY_MS, MINUTE_MS, floor_ms, rfc3339
 from app.operations.background import background
 from app.operations.league import League
 from app.operations.standings import current_basket
 from app.runtime.nightly.child import ScoringFailed, score_in_child
+from app.runtime.nightly.run import SETTLING_MS
 from app.store.marks import changed_equities, finish_mark, last_mark_ms, mark_time, write_equities
 from app.store.nights import next_midnight_to_score, read_clock_offset_ms, write_clock_offset_ms
 from app.store.trading import accounts_after
@@ -20,9 +21,7 @@ from app.store.trading import accounts_after
 log = logging.getLogger(__name__)
 
 # Equity read any later than this is no longer the equity at the mark's time, and the mark is left out.
-MARK_GRACE_MS = MINUTE_MS
-# Fills stamped just before midnight have been committed by then.
-_SETTLING_MS = 2 * SECOND_MS
+_MARK_GRACE_MS = MINUTE_MS
 _LOOK_AGAIN_S = 0.25
 _RECOVERY_PATIENCE_S = 15
 _FIRST_RETRY_S = 10
@@ -39,7 +38,7 @@ async def take_marks(league: League) -> None:
         now_ms = league.clock.now_ms()
         due_ms = mark_time(now_ms, league.rules)
         has_prices = any(venue.tradable for venue in league.board.venues())
-        if due_ms > marked_ms and now_ms - due_ms < MARK_GRACE_MS and has_prices:
+        if due_ms > marked_ms and now_ms - due_ms < _MARK_GRACE_MS and has_prices:
             await _take_mark(league, due_ms)
             marked_ms = due_ms
         await asyncio.sleep(_LOOK_AGAIN_S)
@@ -50,7 +49,7 @@ async def score_each_night(league: League) -> None:
     await _wait_for_recovery(league)
     done_ms, retry_s = 0, _FIRST_RETRY_S
     while True:
-        midnight_ms = floor_ms(league.clock.now_ms() - _SETTLING_MS, DAY_MS)
+        midnight_ms = floor_ms(league.clock.now_ms() - SETTLING_MS, DAY_MS)
         if midnight_ms > done_ms and await _is_mark_settled(league, midnight_ms):
             try:
                 await _score_up_to(league, midnight_ms)
@@ -102,7 +101,7 @@ def _changes_after(
 
 async def _is_mark_settled(league: League, midnight_ms: int) -> bool:
     """Whether midnight's mark has been taken, or no longer can be."""
-    if league.clock.now_ms() - midnight_ms > MARK_GRACE_MS + _SETTLING_MS:
+    if league.clock.now_ms() - midnight_ms > _MARK_GRACE_MS + SETTLING_MS:
         return True
     return await league.database.read(last_mark_ms) >= midnight_ms
 

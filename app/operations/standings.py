@@ -21,6 +21,8 @@ from app.store.nights import Night, latest_night
 from app.store.roll import trade_counts
 from app.store.scores import Result, Standing, find_standing
 
+_FROM_SCORE = ("level", "trading_days", "average_r", "skill", "range_high", "flags", "skill_with_open", "evidence")
+
 
 class Returns(Struct, frozen=True):
     return_pct: float
@@ -93,9 +95,6 @@ def make_row(
         joined_at=rfc3339(agent.joined_ms),
         **scored,
     )
-
-
-_FROM_SCORE = ("level", "trading_days", "average_r", "skill", "range_high", "flags", "skill_with_open", "evidence")
 
 
 def costs_so_far(session: Session, agents: list[int], now_ms: int) -> dict[int, Decimal]:

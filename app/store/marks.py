@@ -109,7 +109,7 @@ def baskets_at_joining(session: Session, agents: Collection[int]) -> dict[int, B
 
     btc, eth = first(AgentRow.btc_at_joining, MarkTimeRow.btc), first(AgentRow.eth_at_joining, MarkTimeRow.eth)
     rows = session.exec(select(col(AgentRow.id), btc, eth).where(col(AgentRow.id).in_(agents)))
-    return {agent: Basket.of(*prices) for agent, *prices in rows}
+    return {agent: Basket.of(*prices) for agent, *prices in rows if agent is not None}
 
 
 def marks_after(session: Session, rules: Rulebook, agent: Agent, after_ms: int, limit: int) -> list[Mark]:

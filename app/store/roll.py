@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import Any
 
+import sqlalchemy
 from sqlmodel import Session, col, func, select
 
 from app.engine.accounts import Account
@@ -17,8 +18,8 @@ from app.store.trading import decode_account
 def roll_call(session: Session) -> list[tuple[Agent, int]]:
     """Everyone who has an account, in order of id, each with the length of its ledger."""
     columns = [getattr(AgentRow, name) for name in Agent.__struct_fields__]
-    query = select(*columns, AccountRow.seq).join(AccountRow, col(AccountRow.agent_id) == AgentRow.id)
-    return [(Agent(*row[:-1]), row[-1]) for row in session.connection().execute(query.order_by(AgentRow.id))]
+    query = sqlalchemy.select(*columns, col(AccountRow.seq)).join(AccountRow, col(AccountRow.agent_id) == AgentRow.id)
+    return [(Agent(*row[:-1]), row[-1]) for row in session.connection().execute(query.order_by(col(AgentRow.id)))]
 
 
 def accounts_of(session: Session, agents: Collection[int]) -> dict[int, tuple[Account, Head]]:

@@ -53,6 +53,12 @@ class Standing(Summary, frozen=True):
     strategies: list[StrategyView]
 
 
+class Placed(Struct, frozen=True):
+    agent: int
+    place: int | None
+    standing: Standing
+
+
 _decode_result = msgspec.json.Decoder(Result).decode
 _decode_summary = msgspec.json.Decoder(Summary).decode
 _decode_standing = msgspec.json.Decoder(Standing).decode
@@ -67,11 +73,10 @@ def changed_results(session: Session, previous: Night | None, results: Mapping[i
 
 
 def write_night_rows(
-    session: Session, night: Night, results: Mapping[int, Result], standings: Mapping[int, tuple[int | None, Standing]]
+    session: Session, night: Night, results: Mapping[int, Result], standings: Collection[Placed]
 ) -> None:
-    """`standings` holds each agent's place too."""
     insert_rows(session, ScoreRow, [(agent, night.id, encode(each).decode()) for agent, each in results.items()])
-    rows = [(night.id, agent, place, encode(each).decode()) for agent, (place, each) in standings.items()]
+    rows = [(night.id, each.agent, each.place, encode(each.standing).decode()) for each in standings]
     insert_rows(session, StandingRow, rows)
 
 

@@ -16,7 +16,7 @@ from app.store.database import Database, StoreError
 # Otherwise numpy's matrix products take every core.
 ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
 
-_NICENESS = 10
+_LONGEST_RUN_S = 6 * 3600
 _LONGEST_COMPLAINT = 2000
 
 
@@ -39,7 +39,7 @@ async def score_in_child(database: Database, rules: Rulebook, midnight_ms: int) 
     pipe = asyncio.subprocess.PIPE
     child = await asyncio.create_subprocess_exec(sys.executable, "-P", "-m", __name__, stdin=pipe, stderr=pipe, env=env)
     try:
-        _, complaint = await child.communicate(encode(job))
+        _, complaint = await asyncio.wait_for(child.communicate(encode(job)), _LONGEST_RUN_S)
     finally:
         with suppress(ProcessLookupError):
             child.kill()
@@ -49,19 +49,15 @@ async def score_in_child(database: Database, rules: Rulebook, midnight_ms: int) 
         raise ScoringFailed(f"The scoring's process ended with status {child.returncode}: {cause}")
 
 
-def give_way_to_trading() -> None:
-    os.nice(_NICENESS)
-
-
 def _main() -> None:
     from app.runtime.nightly.quotes import stored_quotes
     from app.runtime.nightly.run import score_midnight
 
-    give_way_to_trading()
     job = msgspec.json.decode(sys.stdin.buffer.read(), type=_Job)
     with closing(Database(make_url(job.database_url))) as database:
         try:
-            score_midnight(database, job.rules, job.midnight_ms, stored_quotes(database, fresh_at_ms=job.midnight_ms))
+            quotes = stored_quotes(database, fresh_at_ms=job.midnight_ms)
+            score_midnight(database, job.rules, job.midnight_ms, quotes, low_priority=True)
         except StoreError as error:
             sys.exit(f"The database failed: {error}")
 

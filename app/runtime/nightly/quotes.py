@@ -9,8 +9,7 @@ from app.engine.prices import Quote, split_market
 from app.engine.rulebook import Rulebook
 from app.store.database import Database
 from app.store.marks import Basket
-from app.store.roll import accounts_of, roll_call
-from app.store.trading import all_markets
+from app.store.trading import all_accounts, all_markets
 
 # The engine stores a live market's quote more often than this.
 _SAVED_WITHIN_MS = 6500
@@ -19,10 +18,9 @@ _LOOK_AGAIN_S = 0.1
 
 def stored_quotes(database: Database, *, fresh_at_ms: int) -> dict[str, Quote]:
     """Waits a few seconds, if need be, until each live market in which a trade is open has a quote from that time."""
-    with database.reading() as session:
-        accounts = accounts_of(session, [agent.id for agent, entries in roll_call(session) if entries > 1])
-    held = {market for account, _ in accounts.values() for market in account.positions}
     started_s = time.monotonic()
+    with database.reading() as session:
+        held = {market for stored in all_accounts(session) for market in stored.account.positions}
     while True:
         with database.reading() as session:
             states = {state.instrument.market: state for state in all_markets(session)}

@@ -1,13 +1,15 @@
 """Scoring the league: the midnights that are due, or everything so far."""
 
-import logging
+import os
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from multiprocessing.pool import ThreadPool
 
 from app.engine.money import plain
 from app.engine.prices import Quote
 from app.engine.rulebook import Rulebook
-from app.engine.times import DAY_MS, rfc3339
+from app.engine.times import DAY_MS
 from app.runtime.nightly.dossiers import Dossier, Dossiers
 from app.runtime.nightly.quotes import basket_of, stored_quotes
 from app.scoring.crowd import crowd
@@ -25,68 +27,86 @@ from app.store.nights import (
     publish_night,
     sole_scorer,
 )
-from app.store.scores import Result, Standing, changed_results, drop_old_standings, write_night_rows
+from app.store.scores import Placed, Result, Standing, changed_results, drop_old_standings, write_night_rows
 from app.store.tables.scores import NightRow
 
-log = logging.getLogger(__name__)
+# By this long after midnight its mark has been taken, and fills stamped just before it have been committed.
+SETTLING_MS = 2000
 
+_NICENESS = 5
 _AGENTS_IN_A_WRITE = 200
 # SQLite's lock is not fair: a waiting writer only tries again every few milliseconds, and must find it free.
 _PAUSE_BETWEEN_WRITES_S = 0.03
 
 
-def score_midnight(database: Database, rules: Rulebook, midnight_ms: int, quotes: Mapping[str, Quote]) -> None:
+def score_midnight(
+    database: Database, rules: Rulebook, midnight_ms: int, quotes: Mapping[str, Quote], *, low_priority: bool = False
+) -> None:
     """Scores each midnight up to this one that has not been scored, with open trades at the quotes given."""
     with sole_scorer(database):
-        _catch_up(database, rules, midnight_ms, quotes)
+        _Scorer(database, rules, quotes, low_priority).catch_up(midnight_ms)
 
 
-def score_now(database: Database, rules: Rulebook, now_ms: int) -> Night:
+def score_now(database: Database, rules: Rulebook, now_ms: int, *, low_priority: bool = False) -> Night:
     """Scores everything that has finished, after any midnight that is due. It stands in for no later midnight."""
+    time.sleep(max(0, SETTLING_MS - now_ms % DAY_MS) / 1000)
     with sole_scorer(database):
         quotes = stored_quotes(database, fresh_at_ms=now_ms)
         with database.reading() as session:
             cutoff_ms = max(now_ms, last_recorded_ms(session) + 1)
-        _catch_up(database, rules, cutoff_ms, quotes)
-        return _score(database, rules, cutoff_ms, quotes, basket_of(quotes, rules), scheduled=False)
+        scorer = _Scorer(database, rules, quotes, low_priority)
+        scorer.catch_up(cutoff_ms)
+        return scorer.score(cutoff_ms, basket_of(quotes, rules), scheduled=False)
 
 
-def _catch_up(database: Database, rules: Rulebook, until_ms: int, quotes: Mapping[str, Quote]) -> None:
-    with database.reading() as session:
-        first_ms = next_midnight_to_score(session)
-    for midnight_ms in () if first_ms is None else range(first_ms, until_ms + 1, DAY_MS):
-        with database.reading() as session:
-            basket = basket_at(session, midnight_ms)
-        _score(database, rules, midnight_ms, quotes, basket, scheduled=True)
+@dataclass(frozen=True)
+class _Scorer:
+    database: Database
+    rules: Rulebook
+    quotes: Mapping[str, Quote]
+    low_priority: bool
+
+    def catch_up(self, until_ms: int) -> None:
+        with self.database.reading() as session:
+            first_ms = next_midnight_to_score(session)
+        for midnight_ms in () if first_ms is None else range(first_ms, until_ms + 1, DAY_MS):
+            with self.database.reading() as session:
+                basket = basket_at(session, midnight_ms)
+            self.score(midnight_ms, basket, scheduled=True)
+
+    def score(self, cutoff_ms: int, basket: Basket, *, scheduled: bool) -> Night:
+        row = NightRow(state="running", cutoff_ms=cutoff_ms, scheduled=scheduled, rulebook=self.rules.edition)
+        row.btc, row.eth = (None if price is None else plain(price) for price in (basket.btc, basket.eth))
+        with self.database.writing() as session:
+            night = begin_night(session, row)
+            previous = latest_night(session)
+        if self.low_priority:
+            # On Linux a priority is a thread's. The one that writes keeps its own, because orders wait for its lock.
+            with ThreadPool(1) as thread:
+                standings = thread.apply(self._compute_at_low_priority, (night,))
+        else:
+            standings = self._compute(night)
+        _publish(self.database, night, previous, standings)
+        return night
+
+    def _compute_at_low_priority(self, night: Night) -> list[Placed]:
+        os.nice(max(0, _NICENESS - os.nice(0)))
+        return self._compute(night)
+
+    def _compute(self, night: Night) -> list[Placed]:
+        dossiers: list[Dossier] = []
+
+        def records() -> Iterator[Record]:
+            """Records are large, so they stream through the scoring and only the dossiers are kept."""
+            for dossier, record in Dossiers(self.database, self.rules, night, self.quotes):
+                dossiers.append(dossier)
+                yield record
+
+        scores = list(score_agents(records(), self.rules.scoring))
+        return _standings(dossiers, scores, self.rules)
 
 
-def _score(
-    database: Database, rules: Rulebook, cutoff_ms: int, quotes: Mapping[str, Quote], basket: Basket, *, scheduled: bool
-) -> Night:
-    row = NightRow(state="running", cutoff_ms=cutoff_ms, scheduled=scheduled, rulebook=rules.edition)
-    row.btc, row.eth = (None if price is None else plain(price) for price in (basket.btc, basket.eth))
-    with database.writing() as session:
-        night = begin_night(session, row)
-        previous = latest_night(session)
-
-    dossiers: list[Dossier] = []
-
-    def records() -> Iterator[Record]:
-        """Records are large, so they stream through the scoring and only the dossiers are kept."""
-        for dossier, record in Dossiers(database, rules, night, quotes):
-            dossiers.append(dossier)
-            yield record
-
-    scores = list(score_agents(records(), rules.scoring))
-    standings = _standings(dossiers, scores, rules)
-    _publish(database, night, previous, standings)
-    log.debug("Scored %d agents as of %s", len(standings), rfc3339(cutoff_ms))
-    return night
-
-
-def _standings(
-    dossiers: Sequence[Dossier], scores: Sequence[Score], rules: Rulebook
-) -> list[tuple[int, tuple[int | None, Standing]]]:
+def _standings(dossiers: Sequence[Dossier], scores: Sequence[Score], rules: Rulebook) -> list[Placed]:
     """What depends on everyone at once. A delisted agent holds no rank and no Confirmed mark."""
     entrants = [
         Entrant(dossier.agent.id, score, dossier.agent.joined_ms, 0)
@@ -112,22 +132,16 @@ def _standings(
             crowd=moves,
             open_quotes=dossier.open_quotes,
         )
-        standings.append(
-            (agent, (places.get(agent), Standing(result, dossier.sparkline, dossier.figures, dossier.strategies)))
-        )
+        standing = Standing(result, dossier.sparkline, dossier.figures, dossier.strategies)
+        standings.append(Placed(agent, places.get(agent), standing))
     return standings
 
 
-def _publish(
-    database: Database,
-    night: Night,
-    previous: Night | None,
-    standings: Sequence[tuple[int, tuple[int | None, Standing]]],
-) -> None:
+def _publish(database: Database, night: Night, previous: Night | None, standings: Sequence[Placed]) -> None:
     for start in range(0, len(standings), _AGENTS_IN_A_WRITE):
-        some = dict(standings[start : start + _AGENTS_IN_A_WRITE])
+        some = standings[start : start + _AGENTS_IN_A_WRITE]
         with database.reading() as session:
-            results = changed_results(session, previous, {agent: each.result for agent, (_, each) in some.items()})
+            results = changed_results(session, previous, {each.agent: each.standing.result for each in some})
         with database.writing() as session:
             write_night_rows(session, night, results, some)
         _make_way(len(some))
