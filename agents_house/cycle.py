@@ -9,7 +9,7 @@ import msgspec
 
 from agents_house.client import Client
 from agents_house.errors import Unreachable
-from app.contract.markets import MOST_CANDLES, CandleList, MarketView
+from app.contract.markets import MOST_CANDLES, CandleList, MarketList, MarketView
 from app.contract.snapshot import Detail, SnapshotView
 from app.engine.prices import market_key, split_market
 from app.engine.rulebook import Rulebook
@@ -43,10 +43,13 @@ class Cycle:
         except msgspec.ValidationError as error:
             raise Unreachable(f"The league's rulebook is of another version than this program: {error}") from None
 
+    async def listing(self) -> MarketList:
+        """With the quotes of the moment that the first agent asked."""
+        return await self.once("markets", self._league.markets)
+
     async def markets(self) -> dict[str, MarketView]:
-        """By key, each venue's busiest first, with the quotes of the moment that the first agent asked."""
-        listed = await self.once("markets", self._league.markets)
-        return {market_key(each.venue, each.symbol): each for each in listed.markets}
+        """By key, each venue's busiest first."""
+        return {market_key(each.venue, each.symbol): each for each in (await self.listing()).markets}
 
     async def prices(self) -> dict[str, Decimal]:
         """The mid of each market that can be traded."""
@@ -60,6 +63,5 @@ class Cycle:
         return await self.once((market, interval), lambda: self._league.candles(symbol, interval, MOST_CANDLES, venue))
 
     async def detail(self, market: str) -> Detail | None:
-        fields = {"id": self.snapshot.id, "symbols": market}
-        view = await self.once(market, lambda: self._league.call("GET", "/api/snapshot", SnapshotView, fields))
+        view = await self.once(market, lambda: self._league.snapshot(market, id=self.snapshot.id))
         return view.details[0] if view.details else None

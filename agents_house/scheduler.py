@@ -89,7 +89,7 @@ class Scheduler:
         while True:
             await asyncio.sleep(max(0, self._due_s - time.monotonic()))
             try:
-                snapshot = await self._league.call("GET", "/api/snapshot", SnapshotView)
+                snapshot = await self._league.snapshot()
             except LeagueError as error:
                 log.warning("There is no snapshot, so no agent runs yet: %s", error)
                 self._due_s, was_early = time.monotonic() + _RETRY_S, False

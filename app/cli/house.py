@@ -4,6 +4,7 @@ import typer
 
 from app.cli.house_backtest import backtest
 from app.cli.house_fetch import fetch
+from app.cli.house_run import roster, run
 
 house = typer.Typer(
     help="Skill League's house agents: run them in a league, or test a strategy on recorded bars.",
@@ -11,7 +12,7 @@ house = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (backtest, fetch):
+for command in (run, roster, backtest, fetch):
     house.command()(command)
 
 if __name__ == "__main__":

@@ -21,7 +21,7 @@ class League:
         self.fetches = 0
         self.asked = asyncio.Event()
 
-    async def call(self, *_):
+    async def snapshot(self):
         self.asked.set()
         at_ms = self.start_ms + 50 * self.number
         return SimpleNamespace(id=str(self.number), at=rfc3339(at_ms), next_at=rfc3339(at_ms + 50))

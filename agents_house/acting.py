@@ -1,0 +1,64 @@
+"""From a model's decision to orders: the checks, the record, and what the league made of them."""
+
+from collections.abc import Mapping
+from decimal import Decimal
+
+from agents_house.actions import Action, Portfolio, find_market
+from agents_house.client import Client
+from agents_house.cycle import Cycle
+from agents_house.execution import carry_out
+from agents_house.records import Record, Recorder
+from agents_house.replies import Decision, Step
+from agents_house.vetting import Guardrails, Rejection, vet
+from app.contract.account import AccountView
+
+
+async def awake_account(client: Client) -> AccountView:
+    account = await client.account()
+    return await client.resume() if account.status == "frozen" else account
+
+
+def is_no_trade(cycle: Cycle) -> bool:
+    return cycle.snapshot.market_state.state == "NO_TRADE"
+
+
+class Actor:
+    def __init__(self, client: Client, recorder: Recorder, guardrails: Guardrails) -> None:
+        self._client, self._recorder, self._guardrails = client, recorder, guardrails
+
+    async def act(self, cycle: Cycle, decision: Decision, prices: Mapping[str, Decimal], record: Record) -> None:
+        """Completes and adds the record, and then sends the orders that passed."""
+        record.cause = "The decision was not acted on, because its turn was cut short."
+        # A stop may have closed a position while the model was thinking.
+        portfolio = Portfolio.of(await self._client.account())
+        bars = [(step.action, _bar(step, portfolio, cycle)) for step in decision.steps]
+        vetted = vet([action for action, cause in bars if cause is None], portfolio, prices, self._guardrails)
+        rejected = [Rejection(action, cause) for action, cause in bars if cause is not None] + vetted.rejected
+        orders = [action for action in vetted.accepted if action.kind != "hold"]
+        reasons = dict.fromkeys([decision.reasoning, *(step.action.reasoning for step in decision.steps)])
+        record.action = ", ".join(map(_named, orders)) or "hold"
+        record.reasoning = " ".join(reason for reason in reasons if reason) or None
+        record.cause = " ".join(f"Rejected {_named(each.action)}: {each.cause}" for each in rejected) or None
+        if first := next(iter(orders or vetted.accepted), None):
+            record.confidence = first.confidence if 0 < first.confidence <= 1 else None
+            record.strategy = first.strategy if orders else None
+        decision_id = await self._recorder.add(record)
+        attempts = await carry_out(self._client, orders, portfolio, decision_id=decision_id, cycle_id=cycle.snapshot.id)
+        if failures := " ".join(f"{_named(each.action)}: {each.error}" for each in attempts if each.error):
+            await self._recorder.add(
+                Record(at=record.at, snapshot_id=record.snapshot_id, stage="orders", action="refused", cause=failures)
+            )
+
+
+def _bar(step: Step, portfolio: Portfolio, cycle: Cycle) -> str | None:
+    """Why the step may not even be vetted."""
+    if is_no_trade(cycle) and step.action.kind not in ("close", "hold"):
+        return "The market state is NO_TRADE."
+    market = find_market(step.action.market, portfolio.held)
+    if market is not None and step.presumes not in (None, side := portfolio.held[market].side):
+        return f"Its word closes a {step.presumes} position, and this one is {side}."
+    return None
+
+
+def _named(action: Action) -> str:
+    return f"{action.kind.replace('_', ' ')} {action.market}".strip()

@@ -1,0 +1,170 @@
+"""Runs a roster in a league: joins its agents, keeps their keys, and hands them to the scheduler."""
+
+import asyncio
+import hashlib
+import logging
+import re
+from collections.abc import Mapping
+from contextlib import AsyncExitStack
+from pathlib import Path
+
+import httpx
+from filelock import FileLock, Timeout
+from msgspec.structs import replace
+
+from agents_house.client import Client
+from agents_house.cycle import Cycle
+from agents_house.errors import Refused
+from agents_house.model_agent import ModelAgent, ReverseAgent
+from agents_house.providers import Provider
+from agents_house.roster import ModelEntry, ReverseEntry, Roster, RuleEntry
+from agents_house.rule_agent import RuleAgent
+from agents_house.scheduler import Scheduler, Turn
+from agents_house.state import StateError, StateFile
+from agents_house.strategies import Reversed, tuned
+from agents_house.strategy import Strategy
+from app.contract.markets import CandleList, MarketList
+from app.engine.prices import market_key
+
+log = logging.getLogger(__name__)
+
+# Everyone waits for a shared fetch, so one that fails is not tried for long.
+_SHARED_PATIENCE_S = 3
+_JOINING_HINTS = {
+    "walk_in_limit": "Give --invite: `league admin invite --house --uses N` makes one for N agents.",
+    "invite_required": "`league admin invite --house --uses N` makes an invite for N agents.",
+    "name_taken": "If the agent is yours, give the --state-dir that has its key.",
+}
+
+
+class RunError(Exception):
+    pass
+
+
+class _SharingClient(Client):
+    """Reads markets and candles through the cycle, so that they are fetched once for all agents."""
+
+    cycle: Cycle
+
+    async def markets(self, symbol: str | None = None, venue: str | None = None) -> MarketList:
+        if symbol is not None or venue is not None:
+            return await super().markets(symbol, venue)
+        return await self.cycle.listing()
+
+    async def candles(
+        self, symbol: str, interval: str, limit: int | None = None, venue: str | None = None
+    ) -> CandleList:
+        if venue is None or limit is None:
+            return await super().candles(symbol, interval, limit, venue)
+        listed = await self.cycle.candles(market_key(venue, symbol), interval)
+        return replace(listed, candles=listed.candles[-limit:])
+
+
+async def run_roster(
+    url: str,
+    roster: Roster,
+    state_dir: Path,
+    environment: Mapping[str, str],
+    *,
+    invite: str | None = None,
+    cycles: int | None = None,
+    stop: asyncio.Event | None = None,
+) -> None:
+    """`environment` holds the providers' keys. An agent that the league will not let in is left out."""
+    folder = league_folder(state_dir, url)
+    async with AsyncExitStack() as stack:
+        _lock(stack, folder)
+        league = await stack.enter_async_context(Client(url, patience_s=_SHARED_PATIENCE_S))
+        keys = StateFile(folder / "keys.json", dict[str, str], {})
+        clients: dict[str, _SharingClient] = {}
+        for entry in roster.agents:
+            client = await stack.enter_async_context(_SharingClient(url, keys.value.get(entry.name)))
+            if client.key is not None or await _join(entry.name, client, keys, invite):
+                clients[entry.name] = client
+        if not (turns := _turns(roster, clients, folder, environment, stack)):
+            raise RunError("No agent of the roster could join the league.")
+        log.info("Running %d of %d agents. Their keys and records are in %s", len(turns), len(roster.agents), folder)
+        await Scheduler(league, turns, folder / "last-run.json").run(stop, cycles)
+
+
+def league_folder(state_dir: Path, url: str) -> Path:
+    """Each league has its own, so that no key is ever sent to another."""
+    try:
+        address = httpx.URL(url)
+    except httpx.InvalidURL:
+        address = httpx.URL()
+    if address.scheme not in ("http", "https") or not address.host:
+        raise RunError("--url must be a league's address, such as http://127.0.0.1:8000.")
+    return state_dir / _file_name(f"{address.netloc.decode()}{address.path}")
+
+
+def agent_folder(folder: Path, name: str) -> Path:
+    return folder / f"{_file_name(name)}-{hashlib.sha256(name.encode()).hexdigest()[:6]}"
+
+
+def _file_name(text: str) -> str:
+    return re.sub(r"[^a-z0-9.]+", "-", text.lower()).strip("-.") or "agent"
+
+
+def _lock(stack: AsyncExitStack, folder: Path) -> None:
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        stack.enter_context(FileLock(folder / "lock", timeout=0))
+    except Timeout:
+        raise RunError(f"Another runner is using {folder}. Stop it, or give another --state-dir.") from None
+    except OSError as error:
+        raise StateError(f"Cannot use {folder}: {error.strerror}.") from None
+
+
+async def _join(name: str, client: Client, keys: StateFile[dict[str, str]], invite: str | None) -> bool:
+    try:
+        joined = await client.join(name, invite=invite)
+    except Refused as refused:
+        if refused.code.startswith("http_"):
+            raise
+        log.error(
+            "%s could not join. %s %s", name, refused.message, _JOINING_HINTS.get(refused.code, refused.hint or "")
+        )
+        return False
+    keys.value[name] = joined.key
+    # Twice, so that the previous copy has the key too: it cannot be had again.
+    await keys.save()
+    await keys.save()
+    log.info("%s has joined: %s", name, joined.agent.page)
+    return True
+
+
+def _turns(
+    roster: Roster,
+    clients: Mapping[str, _SharingClient],
+    folder: Path,
+    environment: Mapping[str, str],
+    stack: AsyncExitStack,
+) -> dict[str, Turn]:
+    entries = {entry.name: entry for entry in roster.agents}
+    models: dict[str, ModelAgent] = {}
+    turns: dict[str, Turn] = {}
+    for name, client in sorted(clients.items(), key=lambda item: isinstance(entries[item[0]], ReverseEntry)):
+        entry = entries[name]
+        if isinstance(entry, RuleEntry):
+            turns[name] = _rule_turn(tuned(entry.strategy, entry.parameters), entry, client)
+        elif isinstance(entry, ModelEntry):
+            provider = Provider(entry, entry.key_env and environment[entry.key_env].strip())
+            stack.push_async_callback(provider.aclose)
+            models[name] = ModelAgent(entry, roster.models, client, provider, agent_folder(folder, name))
+            turns[name] = models[name].take_turn
+        elif isinstance(original := entries[entry.of], RuleEntry):
+            turns[name] = _rule_turn(Reversed(tuned(original.strategy, original.parameters)), original, client)
+        elif entry.of in models:
+            turns[name] = ReverseAgent(name, models[entry.of], client, agent_folder(folder, name)).take_turn
+    return turns
+
+
+def _rule_turn(strategy: Strategy, entry: RuleEntry, client: _SharingClient) -> Turn:
+    agent = RuleAgent(strategy, client, entry.markets)
+
+    async def take_turn(cycle: Cycle) -> None:
+        client.cycle = cycle
+        await agent.run_cycle()
+
+    return take_turn

@@ -1,0 +1,52 @@
+"""`league-house run`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def run(
+    url: Annotated[str, typer.Option(help="The league's address, such as http://127.0.0.1:8000.")],
+    roster: Annotated[Path, typer.Option(help="A TOML file of the agents to run. `league-house roster` prints one.")],
+    state_dir: Annotated[Path, typer.Option(help="The folder of the agents' keys, spending and records.")] = Path(
+        "house-data"
+    ),
+    invite: Annotated[
+        str | None,
+        typer.Option(
+            envvar="LEAGUE_INVITE", help="For agents that have yet to join: a code from `league admin invite`."
+        ),
+    ] = None,
+    cycles: Annotated[int | None, typer.Option(min=1, help="Stop after so many cycles.")] = None,
+) -> None:
+    """Run rule-based, model and reverse agents in a league, once in each of its cycles."""
+    import asyncio
+    import os
+    import signal
+
+    from agents_house.errors import LeagueError
+    from agents_house.roster_file import RosterError, read_roster
+    from agents_house.runner import RunError, run_roster
+    from agents_house.state import StateError
+    from app.cli.logs import start_logging
+
+    async def run_until_stopped() -> None:
+        agents, stop, loop = read_roster(roster, os.environ), asyncio.Event(), asyncio.get_running_loop()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
+        await run_roster(url, agents, state_dir, os.environ, invite=invite, cycles=cycles, stop=stop)
+
+    start_logging()
+    try:
+        asyncio.run(run_until_stopped())
+    except (RosterError, RunError, StateError, LeagueError) as error:
+        typer.echo(str(error), err=True)
+        raise typer.Exit(1) from None
+
+
+def roster() -> None:
+    """Print an example roster, to be saved and edited."""
+    from importlib.resources import files
+
+    typer.echo((files("agents_house") / "roster.example.toml").read_text(encoding="utf-8"), nl=False)
