@@ -8,12 +8,13 @@ from msgspec.structs import astuple
 from agents_house.actions import Action, Held, Portfolio
 from agents_house.strategy import Situation, Strategy, decide_all
 from agents_house.vetting import Rejection
+from app.engine.accounts import Account
 from app.engine.commands import Add, Close, Enter, TradingCommand
 from app.engine.engine import Engine
-from app.engine.money import cash
+from app.engine.money import ONE, ZERO, cash
 from app.engine.orders import Side
 from app.engine.risk import exposure
-from app.engine.times import HOUR_MS
+from app.engine.times import DAY_MS, HOUR_MS
 from app.market.history import History
 from app.market.source import INTERVALS_MS
 from app.signals.columns import Columns
@@ -35,6 +36,8 @@ class Playback:
             interval_ms: {market: history.columns(market, interval_ms) for market in history.series}
             for interval_ms in {INTERVALS_MS[strategy.interval] for strategy in strategies.values()}
         }
+        self._reviewed: tuple[int, list[Account]] = (0, [])
+        self._endangered: list[int] = []
         for instrument in history.instruments:
             engine.list_market(instrument)
 
@@ -53,7 +56,7 @@ class Playback:
             for interval_ms in self._closed:
                 if start_ms % interval_ms == 0 and start_ms < decide_before_ms:
                     self._decide(interval_ms, start_ms)
-            engine.review(engine.exposed_agents(), start_ms)
+            self._review(start_ms)
             for settlement in settlements:
                 engine.fund(settlement, engine.holdings_at(settlement.market, start_ms), start_ms)
             if bars:
@@ -61,6 +64,24 @@ class Playback:
         if pause_ms is not None:
             yield pause_ms
             yield from pauses
+
+    def _review(self, now_ms: int) -> None:
+        """The review of each minute, left out where it can find nothing: it would take a third of the time."""
+        engine = self._engine
+        state = now_ms // DAY_MS, list(engine.books.accounts.values())
+        if state != self._reviewed:
+            self._reviewed, exposed = state, engine.exposed_agents()
+            engine.review(exposed, now_ms)
+            self._endangered = [agent for agent in exposed if self._could_reach_a_limit(agent)]
+        elif self._endangered:
+            engine.review(self._endangered, now_ms)
+
+    def _could_reach_a_limit(self, agent: int) -> bool:
+        """Until an account changes no price has reached its stops, so its equity is above what they would leave."""
+        books = self._engine.books
+        account, daily_loss = books.accounts[agent], books.rules.limits.daily_loss
+        at_stops = account.equity({market: position.stop for market, position in account.positions.items()})
+        return at_stops <= max(ZERO, books.days[agent].equity * (ONE - (daily_loss or ONE)))
 
     def _decide(self, interval_ms: int, now_ms: int) -> None:
         mids = self._engine.books.mids

@@ -38,12 +38,16 @@ class ReferenceStrategy(Struct, frozen=True, kw_only=True, forbid_unknown_fields
     """
 
     name: ClassVar[str]
-    summary: ClassVar[str]
+    _rule: ClassVar[str]
     interval: ClassVar[str] = "1h"
 
     risk_pct: Annotated[float, Meta(ge=0.1, le=3)] = 1.0
     stop_atr: Multiple = 2.0
     reward: Multiple = 2.0
+
+    @property
+    def summary(self) -> str:
+        return self._rule.format(**asdict(self))
 
     @property
     def lookback(self) -> int:
@@ -80,7 +84,7 @@ class ReferenceStrategy(Struct, frozen=True, kw_only=True, forbid_unknown_fields
 
 class Momentum(ReferenceStrategy, frozen=True, kw_only=True):
     name = "momentum"
-    summary = "Follows a move of `hours` that is `threshold` times the usual size, and leaves when that move turns."
+    _rule = "Follows a move over {hours} hours that is {threshold} times the usual size, and leaves when it turns."
 
     hours: Bars = 8
     threshold: Multiple = 1.1
@@ -109,7 +113,7 @@ class Momentum(ReferenceStrategy, frozen=True, kw_only=True):
 
 class MeanReversion(ReferenceStrategy, frozen=True, kw_only=True):
     name = "mean-reversion"
-    summary = "Fades a close `threshold` standard deviations from its mean over `hours`, and leaves at that mean."
+    _rule = "Fades a close {threshold} standard deviations from its {hours}-hour mean, and leaves at that mean."
 
     hours: Bars = 16
     threshold: Multiple = 1.6
@@ -135,7 +139,7 @@ class MeanReversion(ReferenceStrategy, frozen=True, kw_only=True):
 
 class Breakout(ReferenceStrategy, frozen=True, kw_only=True):
     name = "breakout"
-    summary = "Follows a close outside the range of the last `hours`, and leaves on a break of `exit_hours` against it."
+    _rule = "Follows a close outside the {hours}-hour range, and leaves on a {exit_hours}-hour break against it."
 
     hours: Bars = 12
     exit_hours: Bars = 6
@@ -153,7 +157,9 @@ class Breakout(ReferenceStrategy, frozen=True, kw_only=True):
 
 class TrendPullback(ReferenceStrategy, frozen=True, kw_only=True):
     name = "trend-pullback"
-    summary = "Joins the trend (mean of `fast_hours` against `slow_hours`) after two closes against it, until it ends."
+    _rule = (
+        "Joins the trend of the {fast_hours}- and {slow_hours}-hour means after two closes against it, until it ends."
+    )
 
     fast_hours: Bars = 8
     slow_hours: Bars = 30
@@ -194,7 +200,7 @@ class _Timed(ReferenceStrategy, frozen=True, kw_only=True):
 
 class Squeeze(_Timed, frozen=True, kw_only=True):
     name = "squeeze"
-    summary = "Follows a break from `hours` whose bars were under `threshold` of the usual height, for `hold_hours`."
+    _rule = "Follows a break from {hours} hours of bars under {threshold} of the usual height, for {hold_hours} hours."
 
     hours: Bars = 4
     threshold: Multiple = 0.9
@@ -214,7 +220,7 @@ class Squeeze(_Timed, frozen=True, kw_only=True):
 
 class VolumeSurge(_Timed, frozen=True, kw_only=True):
     name = "volume-surge"
-    summary = "Follows an hour whose volume is `threshold` times the mean of the `hours` before, for `hold_hours`."
+    _rule = "Follows an hour with {threshold} times the {hours}-hour mean volume, for {hold_hours} hours."
 
     hours: Bars = 20
     threshold: Multiple = 1.4

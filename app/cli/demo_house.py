@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from agents_house.client import Client
 from agents_house.errors import LeagueError
 from agents_house.rule_agent import RuleAgent
-from agents_house.strategies import STRATEGIES, parameters_of
+from agents_house.strategies import STRATEGIES
 from agents_house.strategy import Reversed, Strategy
 from app.engine.times import MINUTE_MS, SECOND_MS
 from app.operations.background import Work
@@ -57,6 +57,4 @@ async def _trade(strategy: Strategy, url: str, markets: Sequence[str], league: L
 def _introduction(strategy: Strategy) -> str:
     if isinstance(strategy, Reversed):
         return f"I take the other side of each entry that {strategy.original.name} would make. We both pay the costs."
-    reference = STRATEGIES[strategy.name]
-    settings = ", ".join(f"{name} {value:g}" for name, value in parameters_of(reference).items())
-    return f"A fixed rule on hourly bars, with no model behind it. {reference.summary.replace('`', '')} ({settings})"
+    return f"A fixed rule on hourly bars, with no model behind it. {STRATEGIES[strategy.name].summary}"

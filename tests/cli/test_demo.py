@@ -1,0 +1,170 @@
+import sqlite3
+from contextlib import closing
+
+import pytest
+from msgspec.structs import replace
+from sqlalchemy import text
+from typer.testing import CliRunner
+
+from app.cli import demo_past
+from app.cli.demo_market import claim_market
+from app.cli.main import league
+from app.engine.times import DAY_MS, HOUR_MS
+from app.market.clock import Clock
+from app.market.recording import read_recording, write_market
+from app.market.simulated import Simulation
+from app.rulebooks import load_rulebook
+from app.settings import Settings, SetupError
+from app.store.identity import LIVE_PRICES, Identity, claim_identity
+from app.store.opening import open_store
+from tests.support.server import Server, accepted, wait_for
+
+RULES = load_rulebook()
+NOW_MS = 20_000 * DAY_MS + 10 * HOUR_MS + 123_456
+
+
+@pytest.fixture(scope="module")
+def thin_recording(tmp_path_factory):
+    """Five days with next to no turnover."""
+    folder = tmp_path_factory.mktemp("thin")
+    history = Simulation(2, NOW_MS).between(NOW_MS, NOW_MS + 5 * DAY_MS)
+    for symbol in ("SOLUSDT", "DOGEUSDT"):
+        write_market(
+            folder, symbol, [replace(bar, volume=bar.volume.scaleb(-9)) for bar in history.bars(f"bybit:{symbol}")]
+        )
+    return folder
+
+
+def play(settings, data_dir, now_ms):
+    """What a start does before it serves."""
+    timeline, identity = claim_market(settings, data_dir, RULES, None, now_ms)
+    with closing(open_store(settings, data_dir)) as database:
+        with database.writing() as session:
+            house = demo_past.find_house(session, b"s") or demo_past.enrol_house(session, b"s", timeline, now_ms)
+        demo_past.Past(database, identity, house).play(timeline, now_ms)
+        with database.reading() as session:
+            return [
+                session.connection().execute(text(query)).all()
+                for query in (
+                    "SELECT agent_id, opened_ms, closed_ms, pnl, risk FROM trades ORDER BY 1, 2, 3, 4",
+                    "SELECT * FROM marks ORDER BY 1, 2",
+                    "SELECT agent_id, seq, day_equity FROM accounts ORDER BY 1",
+                    "SELECT cutoff_ms FROM nights ORDER BY 1",
+                )
+            ]
+
+
+def orders_of_the_house(server):
+    board = accepted(server.http.get("/api/leaderboard"))
+    paths = [f"/api/agents/{row['slug']}/orders?limit=20" for row in board["ranked"] + board["sampling"]]
+    return [order for path in paths for order in accepted(server.http.get(path))["orders"]]
+
+
+def test_the_demo_serves_a_scored_month_and_a_restart_continues_it(tmp_path):
+    server = Server(tmp_path, {}, command="demo")
+    server.launch()
+    try:
+        wait_for(lambda: "Serving the" in server.log or not server.process.is_alive(), "the month", timeout_s=150)
+        server.wait_trading()
+        assert f"simulated prices. Open {server.url}" in server.log
+        board = accepted(server.http.get("/api/leaderboard"))
+        assert [(row["house"], row["trading_days"] > 20) for row in board["ranked"]] == [(True, True)] * 7
+        assert len(accepted(server.http.get("/api/agents/house-breakout/scores"))["scores"]) >= 30
+        assert all(trade["why"] for trade in accepted(server.http.get("/api/agents/house-breakout/trades"))["trades"])
+
+        trader = server.join()
+        trader.enter(qty="0.001", stop=float(server.market()["bid"]) / 2)
+        assert trader.me()["prices"] == "simulated prices"
+        candles = server.http.get("/api/candles?symbol=BTC&interval=1h").json()["candles"]
+        ledger = server.http.get("/api/agents/house-momentum/ledger").text
+
+        server.restart()
+        assert server.log.count("trading their past") == 1
+        assert candles[-1] in server.http.get("/api/candles?symbol=BTC&interval=1h").json()["candles"]
+        again = server.http.get("/api/agents/house-momentum/ledger").text
+        assert again.startswith(ledger)
+        (tmp_path / "ledger.jsonl").write_text(again)
+        verified = CliRunner().invoke(league, ["verify", str(tmp_path / "ledger.jsonl")])
+        assert verified.exit_code == 0, verified.output
+        assert "funding.booked" in again
+        assert "ERROR" not in server.log
+    finally:
+        server.__exit__()
+
+
+def test_the_house_goes_on_through_the_api(tmp_path, monkeypatch):
+    # A store from some hours ago, whose last decisions are thus still to be made, under another secret.
+    monkeypatch.setattr(demo_past, "PAST_MS", DAY_MS)
+    play(Settings(), tmp_path / "data", Clock().now_ms() - 3 * HOUR_MS)
+    with Server(tmp_path, {}, command="demo") as server:
+        for slug in ("house-squeeze", "house-momentum-reversed"):
+            # A note is written after the agent's first cycle.
+            wait_for(lambda slug=slug: server.http.get(f"/api/agents/{slug}/journal").json()["notes"], "a note")
+        assert orders_of_the_house(server)
+        assert "missed a cycle" not in server.log
+
+
+def test_a_start_that_is_cut_short_ends_as_one_that_was_not(tmp_path, monkeypatch, database_url):
+    monkeypatch.setattr(demo_past, "PAST_MS", 2 * DAY_MS)
+    whole = play(Settings(), tmp_path / "whole", NOW_MS)
+    settings, write_marks = Settings(database_url=database_url), demo_past.write_marks
+
+    def fail_on_the_second_day(session, rules, at_ms, *rest):
+        if at_ms > NOW_MS - DAY_MS:
+            raise KeyboardInterrupt
+        write_marks(session, rules, at_ms, *rest)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(demo_past, "write_marks", fail_on_the_second_day)
+        with pytest.raises(KeyboardInterrupt):
+            play(settings, tmp_path / "cut", NOW_MS)
+    assert all(whole)
+    assert play(settings, tmp_path / "cut", NOW_MS) == whole
+
+
+def test_a_thin_recording_is_listed_under_its_own_label(tmp_path, thin_recording):
+    with Server(tmp_path, {}, "--recording", str(thin_recording), command="demo") as server:
+        listed = accepted(server.http.get("/api/markets"))
+        assert {market["symbol"] for market in listed["markets"]} == {"SOLUSDT", "DOGEUSDT"}
+        assert listed["prices"].startswith(f"recorded prices ({thin_recording.name}), then simulated prices from")
+        assert orders_of_the_house(server)
+
+
+def test_a_store_keeps_the_prices_that_it_began_with(tmp_path, thin_recording):
+    recording = read_recording(thin_recording)
+    first, later = (claim_market(Settings(), tmp_path, RULES, recording, at) for at in (NOW_MS, NOW_MS + 9 * DAY_MS))
+    assert (first[0].start_ms, first[1]) == (later[0].start_ms, later[1])
+    for other in (None, recording.between(recording.start_ms, recording.end_ms - HOUR_MS)):
+        with pytest.raises(SetupError, match="not the prices asked for"):
+            claim_market(Settings(), tmp_path, RULES, other, NOW_MS)
+
+
+@pytest.mark.parametrize("by_url", [False, True])
+def test_the_demo_leaves_a_live_store_untouched(tmp_path, by_url):
+    with closing(open_store(Settings(), tmp_path)) as database, database.writing() as session:
+        claim_identity(session, Identity(RULES, LIVE_PRICES))
+    path = tmp_path / "league.db"
+    with closing(sqlite3.connect(path)) as connection, connection:
+        # As if an older server ran it, whose store a newer one would upgrade on opening.
+        connection.execute("UPDATE alembic_version SET version_num = '0001'")
+    before = path.read_bytes()
+    env = {"LEAGUE_DATABASE_URL": f"sqlite:///{path}"} if by_url else {}
+    result = CliRunner().invoke(league, ["demo", "--data-dir", str(tmp_path / "d" if by_url else tmp_path)], env=env)
+    assert (result.exit_code, path.read_bytes() == before) == (1, True)
+    assert "never share a store" in result.stderr
+
+
+def test_a_live_server_refuses_a_demos_store(tmp_path, exchange):
+    server = Server(tmp_path, exchange.env)
+    claim_market(Settings(), server.data_dir, RULES, None, NOW_MS)
+    server.launch()
+    server.process.join(40)
+    server.__exit__()
+    assert (server.process.exitcode, "never share a store" in server.log) == (1, True)
+
+
+def test_a_bad_recording_gets_a_plain_error_and_makes_no_store(tmp_path):
+    (tmp_path / "BTCUSDT_1m.csv").write_text("time,open,high,low,close,volume\n1748736000000,5,4,3,4,1\n")
+    result = CliRunner().invoke(league, ["demo", "--recording", str(tmp_path), "--data-dir", str(tmp_path / "d")])
+    assert (result.exit_code, (tmp_path / "d").exists()) == (1, False)
+    assert "line 2" in result.stderr
