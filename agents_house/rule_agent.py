@@ -39,15 +39,16 @@ class RuleAgent:
         if account.status == "frozen":
             account = await self._client.resume()
         portfolio = Portfolio.of(account)
-        fresh: dict[int, list[Situation]] = {}
+        by_close: dict[int, list[Situation]] = {}
         for market in dict.fromkeys([*(self._markets or await self._busiest()), *portfolio.held]):
             if candles := await self._candles(market):
                 closed_ms = from_rfc3339(candles[-1].time) + INTERVALS_MS[self.strategy.interval]
-                if closed_ms > self._decided_ms.get(market, 0):
-                    situation = Situation(market, _columns(candles), candles[-1].close, portfolio.held.get(market))
-                    fresh.setdefault(closed_ms, []).append(situation)
+                situation = Situation(market, _columns(candles), candles[-1].close, portfolio.held.get(market))
+                by_close.setdefault(closed_ms, []).append(situation)
         # A market whose candles lag behind the others' is left until they have caught up.
-        return await self._act(max(fresh), fresh[max(fresh)], portfolio) if fresh else []
+        latest_ms = max(by_close, default=0)
+        due = [each for each in by_close.get(latest_ms, []) if latest_ms > self._decided_ms.get(each.market, 0)]
+        return await self._act(latest_ms, due, portfolio)
 
     async def _act(self, closed_ms: int, situations: list[Situation], portfolio: Portfolio) -> list[Attempt]:
         self._decided_ms |= {situation.market: closed_ms for situation in situations}

@@ -17,7 +17,7 @@ from app.engine.times import DAY_MS, MINUTE_MS, rfc3339
 from app.market.bybit import BybitSource
 from app.market.clock import Clock
 from app.market.hyperliquid import HyperliquidSource
-from app.market.recording import RecordingError, write_label, write_market
+from app.market.recording import RecordingError, read_label, write_label, write_market
 from app.market.rest import Blocked
 from app.market.source import Source, SourceError
 from app.operations.symbols import coin_of
@@ -57,8 +57,10 @@ async def download(
 ) -> list[str]:
     """Returns a line on each symbol. Each is written as soon as it is whole, and stays if a later one fails."""
     report = []
+    label = f"recorded {venue.title()} prices"
     try:
         async with aclosing(_source(settings, venue, clock)) as source:
+            await asyncio.to_thread(_check_same_origin, folder, label)
             symbols = await _symbols(source, written)
             for done, symbol in enumerate(symbols):
                 bars: list[Bar] = []
@@ -70,7 +72,7 @@ async def download(
                     bars[:0] = await _patiently(partial(source.bars, symbol, "1m", start_ms, end_ms - 1))
                     rates[:0] = await _patiently(partial(source.settlements, symbol, start_ms - 1, end_ms - 1, set()))
                     on_progress((done + step / len(ends)) / len(symbols))
-                await asyncio.to_thread(_write, folder, venue, symbol, bars, rates)
+                await asyncio.to_thread(_write, folder, label, symbol, bars, rates)
                 report.append(_summary(symbol, bars, rates, span))
     except (SourceError, RecordingError) as error:
         raise SetupError("\n".join([*report, str(error)])) from None
@@ -106,11 +108,17 @@ async def _patiently(ask: Callable[[], Awaitable[_Answer]]) -> _Answer:
     return await ask()
 
 
-def _write(folder: Path, venue: str, symbol: str, bars: list[Bar], rates: list[Settlement]) -> None:
+def _check_same_origin(folder: Path, label: str) -> None:
+    """A folder has one label, and files that this command did not write are not its to replace."""
+    if any(folder.glob("*_1m.csv*")) and (found := read_label(folder)) != label:
+        raise RecordingError(f"{folder} already holds {found}. Give another --recording for {label}.")
+
+
+def _write(folder: Path, label: str, symbol: str, bars: list[Bar], rates: list[Settlement]) -> None:
     if not bars:
-        raise RecordingError(f"{venue} has no {symbol} bars for those days. Hyperliquid keeps only about three days.")
+        raise RecordingError(f"The venue has no {symbol} bars for those days. Hyperliquid keeps only about three.")
+    write_label(folder, label)
     write_market(folder, symbol, bars, rates)
-    write_label(folder, f"recorded {venue.title()} prices")
 
 
 def _summary(symbol: str, bars: list[Bar], rates: list[Settlement], span: tuple[int, int]) -> str:

@@ -17,7 +17,7 @@ from app.market.recording_table import RecordingError, Row, fault, read_rows
 from app.market.series import Series
 from app.signals.columns import Floats
 
-__all__ = ["RecordingError", "read_recording", "write_label", "write_market"]
+__all__ = ["RecordingError", "read_label", "read_recording", "write_label", "write_market"]
 
 _BAR_COLUMNS = ("open", "high", "low", "close", "volume")
 _FILE_NAME = re.compile(r"(?P<symbol>[^.].*)_(?P<kind>1m|funding)\.csv(\.gz)?", re.IGNORECASE)
@@ -48,7 +48,7 @@ def read_recording(folder: Path, venue: str = "bybit") -> History:
         series = _read_bars(path, venue, symbol)
         funding = files["funding"].get(symbol)
         markets.append(series.funded(_read_rates(funding)) if funding else series)
-    return History(_label(folder), markets)
+    return History(read_label(folder), markets)
 
 
 def write_market(folder: Path, symbol: str, bars: Iterable[Bar], settlements: Iterable[Settlement] = ()) -> None:
@@ -102,7 +102,7 @@ def _files(folder: Path) -> dict[str, dict[str, Path]]:
     return files
 
 
-def _label(folder: Path) -> str:
+def read_label(folder: Path) -> str:
     path = folder / _LABEL_FILE
     try:
         with path.open(encoding="utf-8-sig", errors="replace") as file:

@@ -87,6 +87,10 @@ def test_fetch_writes_a_recording_despite_failures(exchange, tmp_path, monkeypat
     assert result.exit_code == 0, result.output
     history = read_recording(tmp_path / "new")
     assert (history.start_ms, history.end_ms, history.gaps()) == (start_ms, end_ms, {})
+    other = run(
+        "fetch", "eth", "--recording", "new", "--venue", {"bybit": "hyperliquid"}.get(venue, "bybit"), env=exchange.env
+    )
+    assert (other.exit_code, "already holds" in other.stderr) == (1, True)
     assert history.label == f"recorded {venue.title()} prices"
     bar = history.bars(f"bybit:{symbol}")[60]
     assert (bar.high, bar.close, bar.volume) == (100_050, 100_020, D("2.5"))
