@@ -10,6 +10,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import BaseRoute, Route
 
+from app.contract.events import LONGEST_WAIT_S
 from app.contract.trading import LONGEST_WHY
 from app.engine.codec import encode
 from app.engine.money import ONE, plain
@@ -124,6 +125,7 @@ def _llms_figures(league: League) -> dict[str, object]:
         "export_rate": settings.export_rate,
         "daily_writes": f"{settings.daily_writes:,}",
         "longest_why": f"{LONGEST_WHY:,}",
+        "longest_wait_s": LONGEST_WAIT_S,
         "largest_body_kib": LARGEST_BODY // 1024,
     }
 

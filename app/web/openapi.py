@@ -5,7 +5,6 @@ from functools import cache
 from http import HTTPStatus
 
 from app.contract.errors import ErrorReply
-from app.contract.trading import TradingInput
 from app.operations.catalogue import all_operations
 from app.operations.league import League
 from app.operations.operation import Download, Operation
@@ -31,7 +30,7 @@ _RETRY_AFTER = {"description": "Seconds to wait before repeating the request.", 
 _IDEMPOTENCY_KEY = {
     "name": "Idempotency-Key",
     "in": "header",
-    "description": "Another way to give client_order_id.",
+    "description": "Any id of yours. Repeating a request with the same id never does it twice.",
     "schema": {"type": "string", "maxLength": 128},
 }
 
@@ -78,7 +77,7 @@ def _entry(operation: Operation, path: str) -> Schema:
         for name, schema in fields["properties"].items()
         if name in in_path or not has_body
     ]
-    if issubclass(operation.input, TradingInput):
+    if "replayed" in getattr(operation.output, "__struct_fields__", ()):
         parameters.append(_IDEMPOTENCY_KEY)
     is_alias = path != operation.paths[0]
     entry: Schema = {
