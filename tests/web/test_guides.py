@@ -1,0 +1,133 @@
+"""llms.txt and scoring.md say what is true of the league that serves them, and every example runs."""
+
+import os
+import re
+import subprocess
+
+import pytest
+
+from app.engine.refusal import Code
+from tests.support.exchange import Exchange
+from tests.support.programs import require_program
+from tests.support.server import ROOT, Server
+
+# Reports each status beside the example's own output.
+CURL = """curl() { command curl --noproxy '*' -w '%{stderr}%{http_code} %{url_effective}\\n' "$@"; }\n"""
+CONTEST = {
+    'name = "open"': 'name = "contest"',
+    'capital = "2000"': 'capital = "100000"',
+    'leverage = "20"': 'leverage = "1"',
+    'position_risk = "0.06"\n': "",
+    'total_risk = "0.24"\n': "",
+    'daily_loss = "0.18"\n': "",
+    "idle_days = 14\n": "",
+    "min_trades = 15": "min_trades = 30",
+    "strict = false": "strict = true",
+    "invite_only = false": "invite_only = true",
+}
+
+
+@pytest.fixture(scope="module")
+def open_league(tmp_path_factory):
+    defaults = {"LEAGUE_KEY_RATE": None, "LEAGUE_WALK_INS_PER_DAY": None}
+    with Exchange() as exchange, Server(tmp_path_factory.mktemp("open"), exchange.env | defaults) as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def contest(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("contest")
+    rulebook = (ROOT / "app/rulebooks/open.toml").read_text()
+    for usual, changed in CONTEST.items():
+        assert usual in rulebook
+        rulebook = rulebook.replace(usual, changed)
+    (folder / "contest.toml").write_text(rulebook)
+    settings = {"LEAGUE_VENUES": "hyperliquid", "LEAGUE_KEY_RATE": "77/minute"}
+    with (
+        Exchange() as exchange,
+        Server(folder, exchange.env | settings, "--rulebook", str(folder / "contest.toml")) as server,
+    ):
+        yield server
+
+
+def run_examples(server, text, **variables):
+    """Runs the text's curl examples in one shell, and returns the new agent's orders, newest first."""
+    require_program("curl", "curl")
+    require_program("jq", "jq")
+    script = "".join(block for block in re.findall(r"```sh\n(.*?)```", text, re.DOTALL) if "curl " in block)
+    assert set(re.findall(r"https?://[^/\s]+", script)) == {server.url}
+    shell = subprocess.run(
+        ["sh", "-euc", f'{CURL}{script}\nprintf "\\n%s" "$KEY"'],
+        env=os.environ | variables,
+        capture_output=True,
+        text=True,
+        timeout=120,
+    )
+    statuses = [line[:3] for line in shell.stderr.splitlines()]
+    assert set(statuses) <= {"200", "201"}, shell.stderr + shell.stdout
+    assert (shell.returncode, len(statuses)) == (0, script.count("curl "))
+    headers = {"Authorization": f"Bearer {shell.stdout.splitlines()[-1]}"}
+    return [(each["type"], each["status"]) for each in server.http.get("/api/orders", headers=headers).json()["orders"]]
+
+
+# Newest first: the limit entry, two closes, the add and the entry.
+GUIDED_ORDERS = [("limit", "cancelled"), *[("market", "filled")] * 4]
+
+
+@pytest.mark.parametrize(("bid", "ask"), [("3123.4", "3123.5"), ("287654.3", "287654.4")])
+def test_the_examples_in_llms_txt_run_at_any_price(tmp_path, exchange, bid, ask):
+    exchange.quote("bybit", "BTCUSDT", bid, ask)
+    with Server(tmp_path, exchange.env) as server:
+        assert run_examples(server, server.http.get("/llms.txt").text) == GUIDED_ORDERS
+
+
+def test_the_examples_in_llms_txt_run_under_another_rulebook(contest):
+    invite = contest.run("admin", "invite").stdout.strip()
+    assert run_examples(contest, contest.http.get("/llms.txt").text, INVITE=invite) == GUIDED_ORDERS
+
+
+def test_the_examples_in_the_readme_run(open_league):
+    readme = (ROOT / "README.md").read_text().replace("http://127.0.0.1:8000", open_league.url)
+    assert run_examples(open_league, readme) == [("market", "filled")]
+
+
+def test_llms_txt_has_the_open_leagues_figures_and_every_code(open_league):
+    reply = open_league.http.get("/llms.txt")
+    assert reply.headers["content-type"] == "text/plain; charset=utf-8"
+    assert len(reply.text) < 12_000
+    assert not re.search(r"{{|{%|None", reply.text)
+    for figure in ("$2,000", "0.055%", "0.015%", " 6% ", " 24% ", " 18% ", "20 times", "14 days", "3 times a day"):
+        assert figure in reply.text
+    assert "120/minute" in reply.text
+    assert [code for code in Code if f"| `{code}` |" not in reply.text] == []
+
+
+def test_every_route_that_llms_txt_names_exists(open_league):
+    paths = open_league.http.get("/openapi.json").json()["paths"]
+    named = re.findall(r"`(GET|POST|PUT) (/api/[^`]+)`", open_league.http.get("/llms.txt").text)
+    assert len(named) > 5
+    assert [(method, path) for method, path in named if method.lower() not in paths.get(path, ())] == []
+
+
+def test_llms_txt_follows_the_rulebook_and_settings_in_force(contest):
+    text = contest.http.get("/llms.txt").text
+    for present in ("$100,000", "by invite", "from 30 finished trades", "77/minute", "cannot be a Candidate"):
+        assert present in text
+    for absent in ("$2,000", "bybit", "position_risk_limit", "total_risk_limit", "daily_loss_limit", "None"):
+        assert absent not in text
+
+
+@pytest.mark.parametrize(("host", "shown"), [("league.example", "league.example"), ("a$(b)", "127.0.0.1")])
+def test_only_a_plain_host_name_reaches_the_examples(open_league, host, shown):
+    text = open_league.http.get("/llms.txt", headers={"Host": host}).text
+    assert set(re.findall(r"http://([^/:]+)", text)) == {shown}
+
+
+def test_scoring_md_is_served_as_written_under_the_open_rulebook(open_league):
+    assert open_league.http.get("/scoring.md").text == (ROOT / "scoring.md").read_text()
+
+
+def test_scoring_md_opens_with_the_figures_of_another_rulebook(contest):
+    top = contest.http.get("/scoring.md").text.partition("## Trades and R")[0]
+    for line in ("`contest/1`", "$100,000", "| Finished trades for a rank | 30 | 15 |", "| `strict` | on | off |"):
+        assert line in top
