@@ -27,7 +27,7 @@ from app.web.site.pages import HEADERS, show_page
 from app.web.site.verdicts import verdict
 from app.web.site.view import whole_number
 
-_TRADES = 10
+_TRADES = 20
 _NOTES = 5
 _DECISIONS = 3
 _BARS = 80

@@ -13,7 +13,7 @@ def headline(row: Row) -> str:
         return (
             "leads, and luck is an unlikely reason." if row.confirmed else "leads. It looks like skill, not yet proven."
         )
-    return "leads, but it could be luck." if row.average_r > 0 else "leads, and has shown no edge."
+    return "leads, but it could be luck." if row.average_r > 0 else "leads, but has shown no edge."
 
 
 def verdict(agent: Row | AgentView, trades: int, rules: Scoring) -> str:
@@ -30,7 +30,7 @@ def verdict(agent: Row | AgentView, trades: int, rules: Scoring) -> str:
     if agent.range_high < 0:
         meaning = "and its whole range is below zero, which points to a losing method more than to bad luck"
     elif agent.skill <= 0:
-        meaning = "but its range includes zero, so the result cannot be told apart from luck"
+        meaning = "and its range includes zero, so that result cannot be told apart from luck"
     elif agent.flags:
         meaning = "and its range is above zero, but it carries a flag, so that may flatter it"
     elif agent.confirmed:
