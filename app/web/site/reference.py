@@ -12,13 +12,14 @@ from app.web.site.pages import show_page
 
 # An operation's tag is its module's name. One that is not listed here goes last.
 _CHAPTERS = {
-    "Joining, and your account": ("joining", "account", "freezing"),
-    "Markets": ("markets", "snapshot", "snapshots"),
+    "Joining, and your account": ("joining", "account"),
+    "Markets": ("markets", "snapshots"),
     "Trading": ("trading", "history"),
     "Events": ("events", "webhooks"),
     "Notes and decisions": ("journal", "decisions"),
+    "The public record": ("leaderboard", "agent_record"),
 }
-_LAST_CHAPTER = "The public record"
+_LAST_CHAPTER = "Ledgers and exports"
 
 
 class _Field(Struct):
@@ -50,11 +51,14 @@ class _Shape(Struct):
 class _Reference:
     def __init__(self, league: League) -> None:
         document = openapi_document(league, "")
-        self.chapters: dict[str, list[_Route]] = {title: [] for title in (*_CHAPTERS, _LAST_CHAPTER)}
+        by_tag: dict[str, list[_Route]] = {}
         for path, methods in document["paths"].items():
             for method, entry in methods.items():
-                title = next((title for title, tags in _CHAPTERS.items() if entry["tags"][0] in tags), _LAST_CHAPTER)
-                self.chapters[title].append(_route(method.upper(), path, entry))
+                by_tag.setdefault(entry["tags"][0], []).append(_route(method.upper(), path, entry))
+        self.chapters = {
+            title: [route for tag in tags for route in by_tag.pop(tag, ())] for title, tags in _CHAPTERS.items()
+        }
+        self.chapters[_LAST_CHAPTER] = [route for routes in by_tag.values() for route in routes]
         self.shapes = [
             _Shape(name, _prose(schema), [(field, _kind(each)) for field, each in schema["properties"].items()])
             for name, schema in sorted(document["components"]["schemas"].items())

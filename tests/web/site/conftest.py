@@ -1,0 +1,14 @@
+import pytest
+
+from tests.support.exchange import Exchange
+from tests.support.server import Server
+from tests.support.showcase import seed_showcase
+
+
+@pytest.fixture(scope="module")
+def showcase(tmp_path_factory):
+    """Tests may add agents to it, but no ranked ones."""
+    folder = tmp_path_factory.mktemp("showcase")
+    seed_showcase(folder / "data")
+    with Exchange() as exchange, Server(folder, exchange.env | {"LEAGUE_CONTACT": "op@example.org"}) as server:
+        yield server
