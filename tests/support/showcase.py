@@ -54,7 +54,7 @@ def seed_showcase(data_dir):
 
 def _trades(start_ms, days):
     return [
-        Trade(opened_ms=at_ms, closed_ms=at_ms + 1, r_millionths=round(r * 10**6))
+        Trade.from_r(at_ms, at_ms + 1, Decimal(str(r)))
         for day, results in enumerate(days)
         for hour, r in enumerate(results, 1)
         for at_ms in [start_ms + day * DAY_MS + hour * HOUR_MS]

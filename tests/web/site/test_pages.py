@@ -119,7 +119,12 @@ def test_the_reference_has_every_route(showcase):
 
 @pytest.mark.parametrize(
     "headers",
-    [{"sec-fetch-site": "cross-site"}, {"sec-fetch-site": "same-site"}, {"origin": "null"}, {"origin": "http://a.test"}],
+    [
+        {"sec-fetch-site": "cross-site"},
+        {"sec-fetch-site": "same-site"},
+        {"origin": "null"},
+        {"origin": "http://a.test"},
+    ],
 )
 def test_another_site_cannot_post_the_form(showcase, headers):
     reply = showcase.http.post("/join", data={"name": "Forged"}, headers=headers)
