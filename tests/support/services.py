@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import random
 import shutil
 import signal
 import socket
@@ -20,10 +21,27 @@ from tests.support.programs import require_postgres_folder, require_program
 PATIENCE_S = 60
 
 
+_PORTS = (15_000, 32_000)
+
+
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """A port that stays this process's own, even while its server is down for a restart.
+
+    It lies below the range from which the system picks for outgoing connections, and holding the UDP port of the same
+    number keeps other test processes off it.
+    """
+    while True:
+        port = random.SystemRandom().randrange(*_PORTS)
+        claim = socket.socket(type=socket.SOCK_DGRAM)
+        with socket.socket() as probe:
+            try:
+                claim.bind(("127.0.0.1", port))
+                probe.bind(("127.0.0.1", port))
+            except OSError:
+                claim.close()
+            else:
+                claim.detach()
+                return port
 
 
 class Service:
