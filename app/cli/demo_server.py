@@ -7,8 +7,9 @@ import typer
 from app.cli.demo_house import house_work
 from app.cli.demo_market import DemoSource, claim_market
 from app.cli.demo_past import Past, enrol_house, find_house
+from app.cli.opening import opened_league
 from app.cli.recordings import open_recording
-from app.cli.server import opened_league, run_server
+from app.cli.server import run_server
 from app.engine.rulebook import Rulebook
 from app.market.clock import Clock
 from app.settings import Settings

@@ -2,10 +2,19 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
+
+
+class Role(StrEnum):
+    ALL = "all"
+    API = "api"
+    ENGINE = "engine"
+    JOBS = "jobs"
+
 
 DEFAULT_DATA_DIR = Path("league-data")
 

@@ -1,13 +1,24 @@
 """`league serve`."""
 
-from app.cli.options import DEFAULT_DATA_DIR, DataDir, Host, Port, RulebookName, plain_errors
+from typing import Annotated
+
+import typer
+
+from app.cli.options import DEFAULT_DATA_DIR, DataDir, Host, Port, Role, RulebookName, plain_errors
 
 
 def serve(
-    host: Host = "127.0.0.1", port: Port = 8000, data_dir: DataDir = DEFAULT_DATA_DIR, rulebook: RulebookName = "open"
+    host: Host = "127.0.0.1",
+    port: Port = 8000,
+    data_dir: DataDir = DEFAULT_DATA_DIR,
+    rulebook: RulebookName = "open",
+    role: Annotated[
+        Role, typer.Option(case_sensitive=False, help="Run one part of the league, on PostgreSQL and Redis.")
+    ] = Role.ALL,
 ) -> None:
     """Run the league on live prices."""
-    from app.cli.server import opened_league, run_server
+    from app.cli.opening import opened_league
+    from app.cli.server import run_server
     from app.cli.venues import live_sources
     from app.market.clock import Clock
     from app.rulebooks import load_rulebook
@@ -17,5 +28,5 @@ def serve(
     with plain_errors():
         settings, identity, clock = read_settings(), Identity(load_rulebook(rulebook), LIVE_PRICES), Clock()
         sources = live_sources(settings, identity.rules, clock)
-        with opened_league(settings, data_dir, identity, host, port) as opened:
+        with opened_league(settings, data_dir, identity, host, port, role) as opened:
             run_server(opened, sources, clock)

@@ -17,7 +17,7 @@ from app.operations.names import read_name
 from app.operations.operation import Call, operation
 from app.operations.symbols import Symbols
 from app.operations.text_filter import screen
-from app.runtime.writer import unavailable
+from app.runtime.desk import unavailable
 from app.store.agents import Agent, agent_of, count_walk_in, free_slug, name_is_taken, set_key_hash, use_invite
 from app.store.claims import Claim
 from app.store.tables.agents import AgentRow

@@ -1,14 +1,23 @@
 """What the rest of the server may ask of the engine, wherever that runs."""
 
-from collections.abc import Callable, Mapping
+import logging
+from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
 from typing import Protocol
 
 from msgspec import Struct
 
 from app.engine.prices import Bar, Instrument, Quote
+from app.engine.refusal import Code, Refusal
+from app.engine.rulebook import Rulebook
 from app.market.source import FundingOutlook
 from app.store.claims import Claim, Receipt
+
+log = logging.getLogger(__name__)
+
+MOST_PENDING = 8192
+# Past the wait for the book, how long a caller waits for a database that neither commits nor fails.
+_COMMIT_PATIENCE_MS = 12_000
 
 # The new head `seq` of each agent whose ledger a commit has extended.
 CommitListener = Callable[[Mapping[int, int]], None]
@@ -23,6 +32,31 @@ class Desk(Protocol):
 
     def subscribe(self, listener: CommitListener) -> None:
         """The listener is called on the event loop and must not block. It is a nudge: the ledger is the record."""
+
+
+def patience_ms(rules: Rulebook) -> int:
+    return rules.freshness.book_wait_ms + _COMMIT_PATIENCE_MS
+
+
+def unavailable(cause: str) -> Refusal:
+    return Refusal(Code.UNAVAILABLE, f"The league cannot take this now: {cause}. Nothing changed.", retry_after_s=1)
+
+
+def outcome_unknown() -> Refusal:
+    return Refusal(
+        Code.UNAVAILABLE,
+        "This command was not confirmed, so it may or may not have taken effect.",
+        hint="Send it again with the same client_order_id: it takes effect at most once.",
+        retry_after_s=2,
+    )
+
+
+def announce(listeners: Iterable[CommitListener], heads: Mapping[int, int]) -> None:
+    for listener in listeners:
+        try:
+            listener(heads)
+        except Exception:
+            log.exception("A listener to commits failed")
 
 
 class MarketStatus(Struct, frozen=True):

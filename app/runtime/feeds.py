@@ -19,6 +19,7 @@ from app.store.gaps import record_gap
 
 log = logging.getLogger(__name__)
 
+_NOT_CONNECTED = "it has not connected yet"
 _RECOVERY_PAUSES_S = (0.0, 0.5, 1.5)
 _RECOVERY_TIMEOUT_S = 30
 _LISTING_RETRY_MS = (1000, 60_000)
@@ -41,7 +42,7 @@ class Feed:
         self._clock = clock
         self._on_relisted = on_relisted
         self._errands = Errands()
-        self._stream_trouble: str | None = "it has not connected yet"
+        self._stream_trouble: str | None = _NOT_CONNECTED
         self._listing_trouble: str | None = None
         self._watched: set[str] = set()
         self._listed_day_ms = 0
@@ -67,7 +68,7 @@ class Feed:
                 tasks.create_task(repeat(f"The {self.venue} listing", 1, self._keep_listing))
         finally:
             await self._errands.cancel()
-            await self.source.aclose()
+            self.connected, self._stream_trouble, self._listed_day_ms = False, _NOT_CONNECTED, 0
 
     # The sink
 

@@ -48,7 +48,10 @@ class Floor:
         await self.writer.start()
 
     async def run(self) -> None:
-        """Runs until cancelled, and then commits what is left. Raises `Deposed` if another engine takes over."""
+        """Runs until cancelled, and then commits what is left. It can be started again.
+
+        Raises `Deposed` if another engine takes over.
+        """
         committing = asyncio.create_task(self.writer.run())
         working = [
             asyncio.create_task(work)
@@ -71,6 +74,9 @@ class Floor:
                 await asyncio.wait_for(self.writer.flush(), _LAST_FLUSH_S)
             committing.cancel()
             await asyncio.gather(committing, return_exceptions=True)
+
+    def held_markets(self) -> list[str]:
+        return [key for key, market in self.writer.engine.books.markets.items() if market.triggers.by_agent]
 
     # The board
 

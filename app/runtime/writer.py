@@ -14,8 +14,17 @@ from app.engine.engine import Engine
 from app.engine.markets import Market, MarketState
 from app.engine.refusal import Code, Refusal
 from app.market.clock import Clock
-from app.runtime.desk import CommitListener
+from app.runtime.desk import MOST_PENDING, CommitListener, announce, outcome_unknown, patience_ms, unavailable
 from app.runtime.loading import load_engine
+from app.runtime.metrics import (
+    COMMIT_FAILURES,
+    COMMIT_TIME,
+    LEDGER_ENTRIES,
+    ORDER_WAIT,
+    OVERLOADS,
+    QUEUE_DEPTH,
+    SET_ASIDE,
+)
 from app.store.claims import AgentKey, Claim, Receipt, find_receipts
 from app.store.commit import Batch, Committer
 from app.store.database import Database, StoreError
@@ -24,13 +33,10 @@ from app.store.ownership import Deposed, raise_epoch
 
 log = logging.getLogger(__name__)
 
-MOST_PENDING = 8192
 MOST_PENDING_PER_AGENT = 64
 
 # How far a market's stored state may lag. A restart replays bars from there, and replaying a little more is harmless.
 _MARKET_SAVE_MS = 5000
-# Past the wait for the book, how long a caller waits for a database that neither commits nor fails.
-_COMMIT_PATIENCE_MS = 12_000
 _RELOAD_PAUSE_S = 0.5
 
 
@@ -50,12 +56,14 @@ class Writer:
     def __init__(self, database: Database, identity: Identity, clock: Clock) -> None:
         self.engine = Engine(identity.rules, identity.prices.kind)
         self.is_loaded = False
+        self.epoch = 0
         self.on_loaded: list[Callable[[], None]] = []
         self.on_changes: list[Callable[[Changes], None]] = []
         self._database = database
         self._identity = identity
         self._clock = clock
-        self._epoch = 0
+        self._patience_ms = patience_ms(identity.rules)
+        self._is_running = False
         self._committer = Committer(0, {})
         self._listeners: list[CommitListener] = []
         self._numbers = count(1)
@@ -67,13 +75,18 @@ class Writer:
         self._saved_markets: dict[str, MarketState] = {}
         self._flushes: list[asyncio.Future[bool]] = []
         self._work = asyncio.Event()
+        QUEUE_DEPTH.set_function(lambda: len(self._tickets))
+        SET_ASIDE.set_function(lambda: len(self.engine.books.set_aside))
 
     # The desk
 
     def why_closed(self) -> str | None:
         if not self.is_loaded:
-            return "the engine is loading its accounts from the database"
-        return "the league has more commands waiting than it can take" if len(self._tickets) >= MOST_PENDING else None
+            return "the engine is loading its accounts" if self._is_running else "this engine is standing by"
+        if len(self._tickets) >= MOST_PENDING:
+            OVERLOADS.inc()
+            return "the league has more commands waiting than it can take"
+        return None
 
     def subscribe(self, listener: CommitListener) -> None:
         self._listeners.append(listener)
@@ -103,25 +116,31 @@ class Writer:
     # Running
 
     async def start(self) -> None:
-        self._epoch = await self._database.write(raise_epoch)
+        self.epoch = await self._database.write(raise_epoch)
         await self._load()
 
     async def run(self) -> None:
         """Commits until cancelled, one batch in flight. Raises `Deposed` if another engine has taken over."""
-        while True:
-            await self._work.wait()
-            self._work.clear()
-            flushes, self._flushes = self._flushes, []
-            try:
-                await self._commit()
-            except Exception as error:
-                self._abandon([*flushes, *self._flushes])
-                if isinstance(error, Deposed):
+        self._is_running = True
+        try:
+            while True:
+                await self._work.wait()
+                self._work.clear()
+                flushes = len(self._flushes)
+                try:
+                    await self._commit()
+                except Deposed:
                     raise
-                log.error("A commit failed; reloading: %s", error, exc_info=not isinstance(error, StoreError))
-                await self._reload()
-            else:
-                _resolve(flushes, True)
+                except Exception as error:
+                    COMMIT_FAILURES.inc()
+                    log.error("A commit failed; reloading: %s", error, exc_info=not isinstance(error, StoreError))
+                    self._abandon()
+                    await self._reload()
+                else:
+                    self._end_flushes(flushes, durable=True)
+        finally:
+            self._is_running = False
+            self._abandon()
 
     def wake(self) -> None:
         if self.engine.books.changes:
@@ -141,26 +160,21 @@ class Writer:
         if self.is_loaded:
             self.engine.tick(now_ms)
             self._work.set()
-        patience_ms = self._identity.rules.freshness.book_wait_ms + _COMMIT_PATIENCE_MS
         for ticket in self._tickets.values():
-            if now_ms - ticket.arrival_ms < patience_ms:
+            if now_ms - ticket.arrival_ms < self._patience_ms:
                 break
             if not ticket.answer.done():
-                ticket.answer.set_result(_outcome_unknown())
-
-    @property
-    def pending(self) -> int:
-        return len(self._tickets)
+                ticket.answer.set_result(outcome_unknown())
 
     # Admission
 
     async def _wait_for_original(self, key: AgentKey) -> None:
         finished = self._in_flight[key] = self._in_flight[key] or asyncio.Event()
         try:
-            async with asyncio.timeout((self._identity.rules.freshness.book_wait_ms + _COMMIT_PATIENCE_MS) / 1000):
+            async with asyncio.timeout(self._patience_ms / 1000):
                 await finished.wait()
         except TimeoutError:
-            raise _outcome_unknown() from None
+            raise outcome_unknown() from None
 
     def _check_room(self, agent: int) -> None:
         if (cause := self.why_closed()) is not None:
@@ -209,20 +223,23 @@ class Writer:
     # Committing
 
     async def _commit(self) -> None:
-        changes = self.engine.drain()
+        changes, now_ms = self.engine.drain(), self._clock.now_ms()
         markets = [market.state() for market in self.engine.books.markets.values() if self._needs_saving(market)]
         for agent, error in changes.faults:
             log.error("Account %d is set aside until a restart, after an error in the engine", agent, exc_info=error)
         for observer in self.on_changes:
             observer(changes)
-        accepted = {
-            number: (self._tickets[number].claim, answer)
-            for number, answer in changes.answers
-            if isinstance(answer, Outcome) and number in self._tickets
-        }
+        accepted: dict[int, tuple[Claim, Outcome]] = {}
+        for number, answer in changes.answers:
+            if (ticket := self._tickets.get(number)) is not None:
+                ORDER_WAIT.observe((now_ms - ticket.arrival_ms) / 1000)
+                if isinstance(answer, Outcome):
+                    accepted[number] = (ticket.claim, answer)
         if changes.accounts or accepted or markets:
-            batch = Batch(self._clock.now_ms(), changes, list(accepted.values()), markets)
-            receipts = await self._database.write(self._committer.commit, batch)
+            batch = Batch(now_ms, changes, list(accepted.values()), markets)
+            with COMMIT_TIME.time():
+                receipts = await self._database.write(self._committer.commit, batch)
+            LEDGER_ENTRIES.inc(len(changes.entries))
             self._saved_markets.update((state.instrument.market, state) for state in markets)
             for number, receipt in zip(accepted, receipts, strict=True):
                 self._answer(number, receipt)
@@ -231,7 +248,7 @@ class Writer:
             if isinstance(answer, Refusal):
                 self._answer(number, answer)
         if changes.entries:
-            self._announce({entry.agent: entry.seq for entry in changes.entries})
+            announce(self._listeners, {entry.agent: entry.seq for entry in changes.entries})
 
     def _needs_saving(self, market: Market) -> bool:
         saved = self._saved_markets.get(market.key)
@@ -242,20 +259,18 @@ class Writer:
             or market.instrument is not saved.instrument
         )
 
-    def _announce(self, heads: dict[int, int]) -> None:
-        for listener in self._listeners:
-            try:
-                listener(heads)
-            except Exception:
-                log.exception("A listener to commits failed")
+    def _end_flushes(self, how_many: int, *, durable: bool) -> None:
+        ended, self._flushes = self._flushes[:how_many], self._flushes[how_many:]
+        for done in ended:
+            if not done.done():
+                done.set_result(durable)
 
-    def _abandon(self, flushes: list[asyncio.Future[bool]]) -> None:
+    def _abandon(self) -> None:
         """Memory may be ahead of the database or not, so none of it is believed."""
         self.is_loaded = False
-        self._flushes = []
-        _resolve(flushes, False)
+        self._end_flushes(len(self._flushes), durable=False)
         for number in list(self._tickets):
-            self._answer(number, _outcome_unknown())
+            self._answer(number, outcome_unknown())
 
     async def _reload(self) -> None:
         while not self.is_loaded:
@@ -266,26 +281,13 @@ class Writer:
 
     async def _load(self) -> None:
         self.engine, self._committer = await self._database.write(
-            load_engine, self._identity, self._epoch, self._clock.now_ms()
+            load_engine, self._identity, self.epoch, self._clock.now_ms()
         )
         self._saved_markets = {key: market.state() for key, market in self.engine.books.markets.items()}
         self.is_loaded = True
         for callback in self.on_loaded:
             callback()
         self.wake()
-
-
-def unavailable(cause: str) -> Refusal:
-    return Refusal(Code.UNAVAILABLE, f"The league cannot take this now: {cause}. Nothing changed.", retry_after_s=1)
-
-
-def _outcome_unknown() -> Refusal:
-    return Refusal(
-        Code.UNAVAILABLE,
-        "The database did not confirm this command, so it may or may not have taken effect.",
-        hint="Send it again with the same client_order_id: it takes effect at most once.",
-        retry_after_s=2,
-    )
 
 
 def _repeat_of(receipt: Receipt, claim: Claim) -> Receipt | Refusal:
@@ -297,9 +299,3 @@ def _repeat_of(receipt: Receipt, claim: Claim) -> Receipt | Refusal:
         field="client_order_id",
         hint="Give each new command a new id, and repeat an id only with the same values.",
     )
-
-
-def _resolve(flushes: list[asyncio.Future[bool]], durable: bool) -> None:
-    for done in flushes:
-        if not done.done():
-            done.set_result(durable)

@@ -1,5 +1,8 @@
 """What a store is a store of: one rulebook, and one kind of prices. Neither can be swapped under its history."""
 
+import hmac
+import secrets
+
 import msgspec
 from msgspec import Struct
 from sqlmodel import Session
@@ -8,6 +11,7 @@ from app.engine.codec import encode
 from app.engine.events import PriceKind
 from app.engine.rulebook import Rulebook
 from app.settings import SetupError
+from app.store.bulk import insert_rows
 from app.store.tables.league import Fact
 
 
@@ -40,7 +44,27 @@ def read_identity(session: Session) -> Identity | None:
     return None if text is None else msgspec.json.decode(text, type=Identity)
 
 
+def store_id(session: Session) -> str:
+    """A random name that tells this league's traffic on Redis from another's."""
+    return _first_written(session, "store_id", secrets.token_hex(8))
+
+
+def is_usual_secret(session: Session, secret: bytes) -> bool:
+    """Whether this is the secret that the store was last opened with. It then becomes that."""
+    mark = hmac.digest(secret, b"is this the same secret", "sha256").hex()[:16]
+    is_usual = _first_written(session, "secret_mark", mark) == mark
+    write_fact(session, "secret_mark", mark)
+    return is_usual
+
+
+def _first_written(session: Session, name: str, value: str) -> str:
+    """Processes that start together agree on one value. On PostgreSQL the row stays locked until the commit."""
+    insert_rows(session, Fact, [(name, value)], replacing=("name",))
+    return session.get_one(Fact, name).value
+
+
 def claim_identity(session: Session, wanted: Identity) -> None:
+    _first_written(session, "identity", encode(wanted).decode())
     if (stored := read_identity(session)) is not None:
         check_fits(stored, wanted)
     write_fact(session, "identity", encode(wanted).decode())

@@ -1,25 +1,90 @@
 """One engine writes a store. A lock keeps a second one out, and the epoch fences one that has lost the lock."""
 
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from typing import Literal, Self
 
 import filelock
-from sqlalchemy import text
+from sqlalchemy import Connection, text
+from sqlalchemy.exc import SQLAlchemyError
 from sqlmodel import Session
 
 from app.settings import SetupError
-from app.store.database import Database
+from app.store.database import Database, StoreError
 
-# An arbitrary number that names the league's advisory lock on PostgreSQL.
-_ENGINE_LOCK = 0x4C45414755450001
+Duty = Literal["engine", "jobs"]
+
+# Arbitrary numbers that name the league's advisory locks on PostgreSQL.
+_LOCKS: dict[Duty, int] = {"engine": 0x4C45414755450001, "jobs": 0x4C45414755450003}
+_RENEW_S = 0.5
+# PostgreSQL itself ends the session of a holder that has been silent this long, paused or cut off, and frees its lock.
+_SILENCE_MS = 4000
+
+_END_FORMER_WRITER = """
+    SELECT pg_terminate_backend(pid) FROM pg_locks
+    WHERE relation = 'owner'::regclass AND mode IN ('RowShareLock', 'RowExclusiveLock') AND pid <> pg_backend_pid()
+      AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
+"""
 
 
 class Deposed(Exception):
     """Another engine has taken the store over."""
 
 
+class Lease:
+    """A PostgreSQL advisory lock, which a thread takes as soon as it is free and then keeps alive.
+
+    `is_held` is None while the database cannot say. A holder carries on then: nobody else can have the lock either.
+    """
+
+    def __init__(self, database: Database, duty: Duty) -> None:
+        self.is_held: bool | None = None
+        self._database = database
+        self._lock = _LOCKS[duty]
+        self._connection: Connection | None = None
+        self._ending = threading.Event()
+        self._thread = threading.Thread(target=self._keep, name=f"{duty}-lease", daemon=True)
+
+    def __enter__(self) -> Self:
+        self._renew()
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._ending.set()
+        self._thread.join()
+        self._disconnect()
+
+    def _keep(self) -> None:
+        while not self._ending.wait(_RENEW_S):
+            self._renew()
+
+    def _renew(self) -> None:
+        try:
+            if self._connection is None:
+                self._connection = self._database.engine.connect().execution_options(isolation_level="AUTOCOMMIT")
+                self._connection.exec_driver_sql(f"SET idle_session_timeout = {_SILENCE_MS}")
+            if self.is_held:
+                self._connection.exec_driver_sql("SELECT 1")
+            else:
+                self.is_held = self._connection.scalar(text("SELECT pg_try_advisory_lock(:n)"), {"n": self._lock})
+        except SQLAlchemyError:
+            self._disconnect()
+
+    def _disconnect(self) -> None:
+        self.is_held = None
+        if self._connection is not None:
+            # Dropped, not returned to the pool: that frees the lock, and works even if the server has gone.
+            with suppress(SQLAlchemyError):
+                self._connection.invalidate()
+                self._connection.close()
+            self._connection = None
+
+
 @contextmanager
 def sole_engine(database: Database) -> Iterator[None]:
+    """For a server with every role, which does not stand by: if another is running, it exits."""
     taken = SetupError("Another league server is already running on this store. Stop it, or use another store.")
     if database.is_sqlite:
         lock = filelock.FileLock(f"{database.url.database}.lock", timeout=0)
@@ -32,18 +97,20 @@ def sole_engine(database: Database) -> Iterator[None]:
         finally:
             lock.release()
     else:
-        with database.engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
-            try:
-                if not connection.scalar(text("SELECT pg_try_advisory_lock(:lock)"), {"lock": _ENGINE_LOCK}):
-                    raise taken
-                yield
-            finally:
-                # Dropping the connection frees the lock, and works even if the server has gone meanwhile.
-                connection.invalidate()
+        with Lease(database, "engine") as lease:
+            if lease.is_held is None:
+                raise StoreError("it did not grant the engine's lock. The league needs PostgreSQL 14 or newer.")
+            if not lease.is_held:
+                raise taken
+            yield
 
 
 def raise_epoch(session: Session) -> int:
+    """Only for the holder of the engine's lock."""
     connection = session.connection()
+    if connection.dialect.name != "sqlite":
+        # An engine that was paused in the middle of a commit would hold the owner's row until it woke.
+        connection.exec_driver_sql(_END_FORMER_WRITER)
     connection.exec_driver_sql("UPDATE owner SET epoch = epoch + 1")
     return int(connection.exec_driver_sql("SELECT epoch FROM owner").scalar_one())
 

@@ -29,3 +29,8 @@ def create_app(league: League) -> Starlette:
     ]
 
     return Starlette(routes=routes, lifespan=lambda _: mcp.running(), exception_handlers=site_error_handlers(league))
+
+
+def create_health_app(league: League) -> Starlette:
+    """For the roles that serve no agents and no visitors."""
+    return Starlette(routes=[*health_routes(league), *metrics_routes(league)])

@@ -1,0 +1,1 @@
+"""Redis between the engine and the other processes. It carries nothing that cannot be lost."""

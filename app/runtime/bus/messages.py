@@ -1,0 +1,101 @@
+"""What travels over Redis, and under which names."""
+
+from decimal import Decimal
+
+import msgspec
+from msgspec import Struct
+from redis.asyncio import Redis
+from redis.asyncio.retry import Retry
+from redis.backoff import NoBackoff
+
+from app.engine.prices import Bar
+from app.engine.refusal import Code, Refusal
+from app.runtime.desk import MarketStatus, VenueStatus
+from app.store.claims import Claim, Receipt
+
+_TIMEOUT_S = 3
+
+
+class CandlesWanted(Struct, frozen=True):
+    market: str
+    interval: str
+    limit: int
+
+
+class Requests(Struct, frozen=True):
+    """Only the engine of this epoch may carry these out, and only until the deadline, so none runs twice or late."""
+
+    sender: str
+    epoch: int
+    deadline_ms: int
+    claims: list[tuple[int, Claim]]
+    candles: list[tuple[int, CandlesWanted]]
+
+
+class Refused(Struct, frozen=True):
+    code: Code
+    message: str
+    field: str | None
+    hint: str | None
+    retry_after_s: int | None
+
+    @classmethod
+    def of(cls, refusal: Refusal) -> "Refused":
+        return cls(refusal.code, refusal.message, refusal.field, refusal.hint, refusal.retry_after_s)
+
+    def refusal(self) -> Refusal:
+        return Refusal(self.code, self.message, field=self.field, hint=self.hint, retry_after_s=self.retry_after_s)
+
+
+class Reply(Struct, frozen=True, omit_defaults=True, gc=False):
+    number: int
+    receipt: Receipt | None = None
+    bars: list[Bar] | None = None
+    refused: Refused | None = None
+
+
+class Replies(Struct, frozen=True, tag=True):
+    replies: list[Reply]
+
+
+class Committed(Struct, frozen=True, tag=True):
+    heads: dict[int, int]
+
+
+class Bulletin(Struct, frozen=True, tag=True):
+    """The engine's whole board, several times a second. The listed markets come first, in their order."""
+
+    epoch: int
+    now_ms: int
+    why_closed: str | None
+    clock_is_slow: bool
+    venues: list[VenueStatus]
+    listed: list[MarketStatus]
+    unlisted: list[MarketStatus]
+    mids: dict[str, Decimal]
+
+
+News = Replies | Committed | Bulletin
+
+pack = msgspec.msgpack.Encoder().encode
+read_requests = msgspec.msgpack.Decoder(Requests).decode
+read_news = msgspec.msgpack.Decoder(News).decode
+
+
+class Names:
+    """They start with the store's id, because channels are shared by every database of a Redis server."""
+
+    def __init__(self, store_id: str) -> None:
+        self._prefix = f"league:{store_id}"
+        self.requests = f"{self._prefix}:requests"
+        self.news = f"{self._prefix}:news"
+
+    def replies(self, sender: str) -> str:
+        return f"{self._prefix}:replies:{sender}"
+
+
+def connect(url: str) -> Redis:
+    # A command that the client sent again by itself could be carried out twice.
+    return Redis.from_url(
+        url, retry=Retry(NoBackoff(), 0), socket_timeout=_TIMEOUT_S, socket_connect_timeout=_TIMEOUT_S, protocol=2
+    )

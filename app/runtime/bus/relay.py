@@ -1,0 +1,173 @@
+"""The engine's end of the bus: it takes requests from a stream, and publishes replies, commits and prices."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from typing import Any
+
+import msgspec
+from redis import RedisError
+from redis.asyncio import Redis
+
+from app.engine.refusal import Code, Refusal
+from app.market.clock import Clock
+from app.market.source import SourceError
+from app.runtime.bus.messages import (
+    Bulletin,
+    CandlesWanted,
+    Committed,
+    Names,
+    Refused,
+    Replies,
+    Reply,
+    Requests,
+    connect,
+    pack,
+    read_requests,
+)
+from app.runtime.desk import unavailable
+from app.runtime.floor import Floor
+from app.store.claims import Claim
+
+log = logging.getLogger(__name__)
+
+_BULLETIN_S = 0.1
+_BLOCK_MS = 1000
+_RETRY_S = 0.25
+_BATCHES_AT_A_TIME = 64
+_LAST_WORDS_S = 1
+
+
+class Relay:
+    def __init__(self, url: str, names: Names, floor: Floor, clock: Clock) -> None:
+        self._url = url
+        self._names = names
+        self._floor = floor
+        self._clock = clock
+        self._replies: dict[str, list[Reply]] = {}
+        self._heads: dict[int, int] = {}
+        self._has_news = asyncio.Event()
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._last_id: bytes | None = None
+        self._is_away = False
+        floor.writer.subscribe(self._note_commit)
+
+    async def run(self) -> None:
+        """Runs for one term of the engine. Redis coming and going is no error."""
+        self._last_id = None
+        async with connect(self._url) as redis:
+            try:
+                async with asyncio.TaskGroup() as tasks:
+                    for step in (self._take_requests, self._send_news, self._send_bulletin):
+                        tasks.create_task(self._keep_up(step, redis))
+            finally:
+                await self._say_last_words(redis)
+
+    async def _keep_up(self, step: Callable[[Redis], Awaitable[None]], redis: Redis) -> None:
+        while True:
+            try:
+                await step(redis)
+            except (RedisError, OSError) as error:
+                if not self._is_away:
+                    log.error("Redis is away, so no command reaches the engine; stops are still watched: %s", error)
+                self._is_away = True
+                await asyncio.sleep(_RETRY_S)
+
+    async def _take_requests(self, redis: Redis) -> None:
+        if self._last_id is None:
+            # From the tail: what came before was meant for an engine that may already have carried it out.
+            tail: Any = await redis.xrevrange(self._names.requests, count=1)
+            self._last_id = tail[0][0] if tail else b"0"
+        streams: Any = await redis.xread({self._names.requests: self._last_id}, _BATCHES_AT_A_TIME, _BLOCK_MS)
+        for _, entries in streams or ():
+            for self._last_id, fields in entries:
+                try:
+                    self._begin(read_requests(fields[b"batch"]))
+                except (KeyError, msgspec.DecodeError) as error:
+                    log.error("A request could not be read; are all processes of the same release? %s", error)
+
+    def _begin(self, requests: Requests) -> None:
+        sender, epoch = requests.sender, self._floor.writer.epoch
+        if requests.epoch > epoch:
+            return
+        if requests.epoch < epoch or self._clock.now_ms() > requests.deadline_ms:
+            late = Refused.of(unavailable("it reached the engine too late"))
+            for number, _ in (*requests.claims, *requests.candles):
+                self._reply(sender, Reply(number, refused=late))
+            return
+        # Tasks begin in the order in which they are made, which keeps each agent's commands in theirs.
+        for number, claim in requests.claims:
+            self._spawn(self._execute(sender, number, claim))
+        for number, wanted in requests.candles:
+            self._spawn(self._fetch(sender, number, wanted))
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+
+    async def _execute(self, sender: str, number: int, claim: Claim) -> None:
+        try:
+            self._reply(sender, Reply(number, receipt=await self._floor.writer.execute(claim)))
+        except Refusal as refusal:
+            self._reply(sender, Reply(number, refused=Refused.of(refusal)))
+
+    async def _fetch(self, sender: str, number: int, wanted: CandlesWanted) -> None:
+        try:
+            bars = await self._floor.candles(wanted.market, wanted.interval, wanted.limit)
+        except SourceError as error:
+            self._reply(sender, Reply(number, refused=Refused.of(Refusal(Code.UNAVAILABLE, str(error)))))
+        else:
+            self._reply(sender, Reply(number, bars=bars))
+
+    def _reply(self, sender: str, reply: Reply) -> None:
+        self._replies.setdefault(sender, []).append(reply)
+        self._has_news.set()
+
+    def _note_commit(self, heads: Mapping[int, int]) -> None:
+        self._heads.update(heads)
+        self._has_news.set()
+
+    async def _send_news(self, redis: Redis) -> None:
+        await self._has_news.wait()
+        self._has_news.clear()
+        heads, replies, self._heads, self._replies = self._heads, self._replies, {}, {}
+        pipeline = redis.pipeline(transaction=False)
+        if heads:
+            pipeline.publish(self._names.news, pack(Committed(heads)))
+        for sender, batch in replies.items():
+            pipeline.publish(self._names.replies(sender), pack(Replies(batch)))
+        await pipeline.execute()
+
+    async def _send_bulletin(self, redis: Redis) -> None:
+        # Nobody is told of this engine until it listens, or their first commands would fall before its tail.
+        if self._last_id is not None:
+            await redis.publish(self._names.news, pack(self._bulletin()))
+            if self._is_away:
+                log.info("Redis is back")
+            self._is_away = False
+        await asyncio.sleep(_BULLETIN_S)
+
+    def _bulletin(self) -> Bulletin:
+        floor = self._floor
+        listed, mids = floor.instruments(), dict(floor.mids())
+        return Bulletin(
+            epoch=floor.writer.epoch,
+            now_ms=self._clock.now_ms(),
+            why_closed=floor.writer.why_closed(),
+            clock_is_slow=floor.clock_is_slow(),
+            venues=floor.venues(),
+            listed=[status for key in listed if (status := floor.market(key))],
+            unlisted=[status for key in floor.held_markets() if key not in listed and (status := floor.market(key))],
+            mids=mids,
+        )
+
+    async def _say_last_words(self, redis: Redis) -> None:
+        """Sends the answers of the last commit, so that a clean stop leaves no caller in doubt."""
+        try:
+            async with asyncio.timeout(_LAST_WORDS_S):
+                await asyncio.sleep(0)
+                self._has_news.set()
+                await self._send_news(redis)
+        except (RedisError, OSError):
+            pass

@@ -1,0 +1,259 @@
+"""The desk and the board of a process that has no engine of its own."""
+
+import asyncio
+import logging
+import secrets
+import time
+from collections import deque
+from collections.abc import Mapping
+from decimal import Decimal
+from itertools import count
+
+import msgspec
+from msgspec.structs import replace
+from redis import RedisError
+from redis.asyncio import Redis
+
+from app.engine.prices import Bar, Instrument
+from app.engine.refusal import Refusal
+from app.engine.rulebook import Rulebook
+from app.market.clock import Clock
+from app.market.source import FundingOutlook, SourceError
+from app.runtime.bus.messages import (
+    Bulletin,
+    CandlesWanted,
+    Committed,
+    Names,
+    News,
+    Refused,
+    Reply,
+    Requests,
+    connect,
+    pack,
+    read_news,
+)
+from app.runtime.desk import (
+    MOST_PENDING,
+    CommitListener,
+    MarketStatus,
+    VenueStatus,
+    announce,
+    outcome_unknown,
+    patience_ms,
+    unavailable,
+)
+from app.runtime.metrics import OVERLOADS, QUEUE_DEPTH
+from app.runtime.tasks import repeat
+from app.store.claims import Claim, Receipt
+from app.store.database import Database
+from app.store.trading import all_markets
+
+log = logging.getLogger(__name__)
+
+_SILENT = "no engine is answering"
+_SILENCE_S = 3
+_DELIVERY_MS = 3000
+_STREAM_LENGTH = 2000
+_RETRY_S = 0.25
+_STORED_PRICES_S = 2
+_CLOCK_SAMPLES = 50
+
+
+class RemoteEngine:
+    """It is both a `Desk` and a `Board`, and it keeps this process's clock to the engine's."""
+
+    def __init__(
+        self, url: str, names: Names, database: Database, rules: Rulebook, venues: tuple[str, ...], clock: Clock
+    ) -> None:
+        self.heard = asyncio.Event()
+        self._url = url
+        self._names = names
+        self._database = database
+        self._patience_s = (patience_ms(rules) + _DELIVERY_MS) / 1000
+        self._venues = venues
+        self._clock = clock
+        self._sender = secrets.token_hex(8)
+        self._numbers = count(1)
+        self._pending: dict[int, tuple[float, asyncio.Future[Reply]]] = {}
+        self._claims: list[tuple[int, Claim]] = []
+        self._candles: list[tuple[int, CandlesWanted]] = []
+        self._has_requests = asyncio.Event()
+        self._listeners: list[CommitListener] = []
+        self._bulletin: Bulletin | None = None
+        self._epoch = 0
+        self._heard_s = 0.0
+        self._offsets_ms: deque[int] = deque(maxlen=_CLOCK_SAMPLES)
+        self._statuses: dict[str, MarketStatus] = {}
+        self._instruments: dict[str, Instrument] = {}
+        self._mids: dict[str, Decimal] = {}
+        QUEUE_DEPTH.set_function(lambda: len(self._pending))
+
+    async def start(self) -> None:
+        await self._read_stored_prices()
+
+    async def run(self) -> None:
+        async with connect(self._url) as redis, asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._listen(redis))
+            tasks.create_task(self._send(redis))
+            tasks.create_task(repeat("Watching the engine", _RETRY_S, self._watch))
+            tasks.create_task(repeat("Reading stored prices", _STORED_PRICES_S, self._read_stored_prices))
+
+    # The desk
+
+    def why_closed(self) -> str | None:
+        if self._bulletin is None:
+            return _SILENT
+        if len(self._pending) >= MOST_PENDING:
+            OVERLOADS.inc()
+            return "the league has more commands waiting than it can take"
+        return self._bulletin.why_closed
+
+    def subscribe(self, listener: CommitListener) -> None:
+        self._listeners.append(listener)
+
+    async def execute(self, claim: Claim) -> Receipt:
+        if (cause := self.why_closed()) is not None:
+            raise unavailable(cause)
+        number, answer = self._expect()
+        self._claims.append((number, claim))
+        reply = await answer
+        if reply.receipt is None:
+            raise outcome_unknown() if reply.refused is None else reply.refused.refusal()
+        return reply.receipt
+
+    # The board
+
+    def instruments(self) -> Mapping[str, Instrument]:
+        return self._instruments
+
+    def mids(self) -> Mapping[str, Decimal]:
+        return self._mids
+
+    def market(self, key: str) -> MarketStatus | None:
+        status = self._statuses.get(key)
+        return replace(status, why_stale=_SILENT) if status is not None and self._bulletin is None else status
+
+    def venues(self) -> list[VenueStatus]:
+        if self._bulletin is not None:
+            return self._bulletin.venues
+        listed = [instrument.venue for instrument in self._instruments.values()]
+        return [VenueStatus(venue, False, _SILENT, listed.count(venue), 0) for venue in self._venues]
+
+    def clock_is_slow(self) -> bool:
+        return self._bulletin is not None and self._bulletin.clock_is_slow
+
+    async def candles(self, key: str, interval: str, limit: int) -> list[Bar]:
+        if (cause := self.why_closed()) is not None:
+            raise SourceError(cause)
+        number, answer = self._expect()
+        self._candles.append((number, CandlesWanted(key, interval, limit)))
+        reply = await answer
+        if reply.bars is None:
+            raise SourceError(_SILENT if reply.refused is None else reply.refused.message)
+        return reply.bars
+
+    # Sending
+
+    def _expect(self) -> tuple[int, asyncio.Future[Reply]]:
+        number, answer = next(self._numbers), asyncio.get_running_loop().create_future()
+        self._pending[number] = (time.monotonic(), answer)
+        self._has_requests.set()
+        return number, answer
+
+    async def _send(self, redis: Redis) -> None:
+        while True:
+            await self._has_requests.wait()
+            self._has_requests.clear()
+            claims, candles, self._claims, self._candles = self._claims, self._candles, [], []
+            requests = Requests(self._sender, self._epoch, self._clock.now_ms() + _DELIVERY_MS, claims, candles)
+            try:
+                await redis.xadd(self._names.requests, {"batch": pack(requests)}, maxlen=_STREAM_LENGTH)
+            except (RedisError, OSError):
+                for number, _ in (*claims, *candles):
+                    self._resolve(Reply(number))
+
+    def _resolve(self, reply: Reply) -> None:
+        """A reply with nothing in it means that the outcome is unknown."""
+        if (pending := self._pending.pop(reply.number, None)) is not None and not pending[1].done():
+            pending[1].set_result(reply)
+
+    def _give_up_on_all(self, refusal: Refusal) -> None:
+        """What has not left yet is refused, so that it cannot take effect after its caller has been answered."""
+        unsent, self._claims, self._candles = (*self._claims, *self._candles), [], []
+        for number, _ in unsent:
+            self._resolve(Reply(number, refused=Refused.of(refusal)))
+        for number in list(self._pending):
+            self._resolve(Reply(number))
+
+    # Listening
+
+    async def _listen(self, redis: Redis) -> None:
+        while True:
+            try:
+                async with redis.pubsub(ignore_subscribe_messages=True) as channels:
+                    await channels.subscribe(self._names.news, self._names.replies(self._sender))
+                    while True:
+                        if message := await channels.get_message(timeout=_SILENCE_S):
+                            self._hear(read_news(message["data"]))
+                        elif time.monotonic() - self._heard_s > _SILENCE_S:
+                            # A connection can die without a sign, and only a write finds that out.
+                            await channels.ping()
+            except (RedisError, OSError, msgspec.DecodeError) as error:
+                self._lose_engine(f"Redis is away, or what it carries cannot be read: {error}")
+                await asyncio.sleep(_RETRY_S)
+
+    def _hear(self, news: News) -> None:
+        if isinstance(news, Bulletin):
+            self._take_bulletin(news)
+        elif isinstance(news, Committed):
+            announce(self._listeners, news.heads)
+        else:
+            for reply in news.replies:
+                self._resolve(reply)
+
+    def _take_bulletin(self, bulletin: Bulletin) -> None:
+        # A deposed engine may speak once more as it wakes. After a silence any epoch will do: it may be a restore.
+        if self._bulletin is not None and bulletin.epoch < self._epoch:
+            return
+        if bulletin.epoch != self._epoch:
+            self._give_up_on_all(unavailable("another engine has just taken over"))
+            self._offsets_ms.clear()
+        if self._bulletin is None:
+            log.info("The engine is answering")
+        self._bulletin, self._epoch, self._heard_s = bulletin, bulletin.epoch, time.monotonic()
+        # Delay only ever makes a sample smaller, so the largest recent one is the truest.
+        self._offsets_ms.append(bulletin.now_ms - self._clock.now_ms() + self._clock.offset_ms)
+        self._clock.offset_ms = max(self._offsets_ms)
+        self._show(bulletin.listed, bulletin.unlisted, bulletin.mids)
+        self.heard.set()
+
+    def _show(self, listed: list[MarketStatus], unlisted: list[MarketStatus], mids: dict[str, Decimal]) -> None:
+        self._statuses = {status.instrument.market: status for status in (*listed, *unlisted)}
+        self._mids = mids
+        instruments = [status.instrument for status in listed]
+        if instruments != list(self._instruments.values()):
+            self._instruments = {instrument.market: instrument for instrument in instruments}
+
+    async def _watch(self) -> None:
+        now_s = time.monotonic()
+        if now_s - self._heard_s > _SILENCE_S:
+            self._lose_engine("The engine has fallen silent")
+        overdue = [number for number, (sent_s, _) in self._pending.items() if now_s - sent_s > self._patience_s]
+        for number in overdue:
+            self._resolve(Reply(number))
+
+    def _lose_engine(self, cause: str) -> None:
+        if self._bulletin is not None:
+            log.error("%s; commands are refused until it is back", cause)
+            self._bulletin = None
+            self._give_up_on_all(unavailable(_SILENT))
+
+    async def _read_stored_prices(self) -> None:
+        """Without the bus, pages and marks go by the prices that the engine last stored."""
+        if self._bulletin is not None:
+            return
+        states = [state for state in await self._database.read(all_markets) if state.instrument.venue in self._venues]
+        if self._bulletin is None:
+            statuses = [MarketStatus(s.instrument, s.listed, s.quote, _SILENT, FundingOutlook()) for s in states]
+            mids = {quote.market: (quote.bid + quote.ask) / 2 for s in states if (quote := s.quote) is not None}
+            self._show([s for s in statuses if s.listed], [s for s in statuses if not s.listed], mids)

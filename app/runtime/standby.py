@@ -1,0 +1,37 @@
+"""Doing a duty only while this process holds its lease."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+
+from app.runtime.metrics import LEADING
+from app.store.database import StoreError
+from app.store.ownership import Deposed, Duty, Lease
+
+log = logging.getLogger(__name__)
+
+_LOOK_S = 0.1
+_PAUSE_S = 1
+
+
+async def whenever_leading(duty: Duty, lease: Lease, work: Callable[[], Awaitable[None]]) -> None:
+    """Stands by until the lease is won, works until it is lost, and so on until cancelled."""
+    while True:
+        LEADING.labels(duty).set(0)
+        if not lease.is_held:
+            log.info("Standing by for the %s duty", duty)
+        while not lease.is_held:  # noqa: ASYNC110 (a thread sets it)
+            await asyncio.sleep(_LOOK_S)
+        log.info("Taking over the %s duty", duty)
+        LEADING.labels(duty).set(1)
+        working = asyncio.ensure_future(work())
+        try:
+            while not working.done() and lease.is_held is not False:
+                await asyncio.wait([working], timeout=_LOOK_S)
+        finally:
+            working.cancel()
+            (outcome,) = await asyncio.gather(working, return_exceptions=True)
+        if isinstance(outcome, Exception) and not isinstance(outcome, Deposed | StoreError):
+            raise outcome
+        log.warning("Giving up the %s duty: %s", duty, str(outcome) or "another process has its lease")
+        await asyncio.sleep(_PAUSE_S)
