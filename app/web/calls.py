@@ -4,7 +4,9 @@ import re
 from functools import lru_cache
 from ipaddress import IPv4Network, IPv6Network, ip_address
 from typing import Literal
+from urllib.parse import urlsplit
 
+from starlette.datastructures import Headers
 from starlette.types import Scope
 
 from app.contract.errors import Unreadable
@@ -70,6 +72,15 @@ def base_url(settings: Settings, scope: Scope) -> str:
         name, port = scope["server"]
         host = f"[{name}]:{port}" if ":" in name else f"{name}:{port}"
     return f"{'https' if scope['scheme'] in ('https', 'wss') else 'http'}://{host}"
+
+
+def is_from_another_site(settings: Settings, scope: Scope) -> bool:
+    """Whether a browser says that another site's page sent this form. It always sends one of these two headers."""
+    headers = Headers(scope=scope)
+    if (site := headers.get("sec-fetch-site")) is not None:
+        return site not in ("same-origin", "none")
+    own_hosts = (headers.get("host"), urlsplit(base_url(settings, scope)).netloc)
+    return "origin" in headers and headers["origin"].partition("://")[2] not in own_hosts
 
 
 def _key(authorization: bytes | None) -> str | None:

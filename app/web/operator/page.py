@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Awaitable, Callable
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import parse_qsl
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from limits import parse
@@ -22,7 +22,7 @@ from app.operations.operator import reports
 from app.store.agents import agent_row_named
 from app.store.database import StoreError
 from app.web.bodies import read_body
-from app.web.calls import base_url, client_address
+from app.web.calls import base_url, client_address, is_from_another_site
 from app.web.operator.forms import carry_out
 from app.web.operator.sessions import SESSION_MS, Busy, Sessions
 
@@ -102,9 +102,7 @@ class OperatorPage:
         return session if self._sessions.is_valid(session, self._league.clock.now_ms()) else None
 
     async def _form(self, request: Request) -> dict[str, str]:
-        own_hosts = (request.headers.get("host"), urlsplit(base_url(self._league.settings, request.scope)).netloc)
-        origin = request.headers.get("origin")
-        if origin is not None and origin.partition("://")[2] not in own_hosts:
+        if is_from_another_site(self._league.settings, request.scope):
             raise Unreadable(403, "That form came from another site, so nothing was done.")
         return dict(parse_qsl((await read_body(request.scope, request.receive)).decode(errors="replace")))
 

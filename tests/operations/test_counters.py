@@ -1,0 +1,34 @@
+from types import SimpleNamespace
+
+import pytest
+
+from app.operations.counters import Rate, Windows, shared_counts
+from app.settings import Settings
+
+
+def test_a_window_opens_at_the_first_hit_and_later_hits_do_not_extend_it():
+    windows = Windows(60)
+    assert [windows.hit("a", at_s).count for at_s in (10, 30, 69.9, 70, 129)] == [1, 2, 3, 1, 2]
+    assert windows.hit("b", 129).ends_s == 189
+
+
+def test_a_flood_of_subjects_is_bounded_and_drains_away():
+    windows = Windows(60, most=100)
+    for number in range(1000):
+        windows.hit(f"flood {number}", 0)
+    assert len(windows) == 100
+    assert windows.hit("flood 999", 1).count == 2
+    for number in range(50):
+        windows.hit(f"later {number}", 60)
+    assert len(windows) == 50
+
+
+@pytest.mark.anyio
+async def test_a_rate_of_zero_admits_nothing():
+    assert (await Rate("test", "0/minute", None).hit("a")).remaining == -1
+
+
+def test_an_unreadable_redis_address_leaves_the_counting_to_this_process(caplog):
+    assert shared_counts(SimpleNamespace(settings=Settings(redis_url="hunter2@127.0.0.1"))) is None
+    assert "LEAGUE_REDIS_URL" in caplog.text
+    assert "hunter2" not in caplog.text
