@@ -1,9 +1,14 @@
 """Hiding a text from the public, and showing it again. The ledger holds only digests, so it is never touched."""
 
+import msgspec
+from msgspec.structs import replace
 from sqlmodel import Session, select
 
+from app.engine.codec import encode
+from app.store.scores import Standing
 from app.store.tables.journal import DecisionRow, NoteRow
 from app.store.tables.moderation import HiddenValue
+from app.store.tables.scores import StandingRow
 from app.store.tables.trading import RemarkRow
 
 BY_OPERATOR = "operator"
@@ -37,6 +42,7 @@ def hide_strategy(session: Session, agent: int, label: str) -> int:
     ]
     for row in rows:
         _set_aside(session, row, "strategy")
+    _drop_from_results(session, agent, label)
     return len(rows)
 
 
@@ -59,6 +65,14 @@ def strategy_of(session: Session, row: RemarkRow | DecisionRow) -> str | None:
         return row.strategy
     hidden = session.get(HiddenValue, _key(row, "strategy"))
     return None if hidden is None else hidden.text
+
+
+def _drop_from_results(session: Session, agent: int, label: str) -> None:
+    """The last night copied the label into its results by strategy. The next one works them out afresh."""
+    for row in session.exec(select(StandingRow).where(StandingRow.agent_id == agent)).all():
+        standing = msgspec.json.decode(row.body, type=Standing)
+        others = [each for each in standing.strategies if each.strategy != label]
+        row.body = encode(replace(standing, strategies=others)).decode()
 
 
 def _key(row: Written, column: str) -> tuple[int, str, str]:

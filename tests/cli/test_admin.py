@@ -101,6 +101,20 @@ def test_each_kind_of_text_can_be_hidden_and_shown_again_under_the_same_ledger(s
     assert all_that_is_public(server, trader.slug).count("rude") == before.count("rude")
 
 
+def test_a_hidden_strategy_leaves_the_last_nights_results_at_once(server):
+    trader = server.join()
+    trades = [trader.close(trader.enter(strategy=label)["position"])["trade"] for label in ("coarse", "fine")]
+    night = CliRunner().invoke(league, ["nightly", "--data-dir", str(server.data_dir)], env=server.env)
+    assert night.exit_code == 0, night.output
+
+    def labels():
+        return [each["strategy"] for each in server.http.get(f"/api/agents/{trader.slug}").json()["strategies"]]
+
+    assert labels() == ["coarse", "fine"]
+    admin(server, "hide", trades[0]["id"], "--strategy")
+    assert labels() == ["fine"]
+
+
 def test_unhiding_does_not_release_what_the_filter_withheld(server):
     trader = server.join()
     position = trader.enter(why="See https://example.com/tips")["position"]

@@ -1,6 +1,5 @@
 """Idle agents and retention periods, on a server whose clock is moved between starts."""
 
-
 from sqlalchemy import text
 
 from app.engine.times import DAY_MS, HOUR_MS
