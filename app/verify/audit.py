@@ -67,7 +67,7 @@ class Audit:
     def _open(self, opening: Opening) -> None:
         self.opening, self.balance, self.edition = opening, opening.capital, opening.rulebook
         if (rules := self.editions.rules(opening.rulebook)) is not None:
-            agree(f"under the rulebook {rules.edition}, its capital", opening.capital, rules.capital)
+            agree(f"under the rulebook {shown(rules.edition)}, its capital", opening.capital, rules.capital)
 
     def _order(self, entry: Entry, news: OrderNews, at_ms: int) -> None:
         order, fill = news.order, news.order.fill

@@ -100,3 +100,5 @@ def _blaming(place: str) -> Iterator[None]:
         yield
     except Fault as fault:
         raise Fault(f"{place}: {fault}") from None
+    except RecursionError:
+        raise Fault(f"{place}: it is nested too deeply to be an entry") from None

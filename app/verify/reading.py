@@ -35,8 +35,6 @@ def objects_in(chunks: Iterable[bytes]) -> Iterator[tuple[int, dict[str, Any]]]:
             raise Fault(
                 f"line {line} begins JSON that is broken or cut short ({error.msg.removesuffix(' at')})"
             ) from None
-        except RecursionError:
-            raise Fault(f"line {line} is nested too deeply to be an entry") from None
         except ValueError as error:
             raise Fault(f"line {line} {error}") from None
         yield line, value

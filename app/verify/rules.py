@@ -23,7 +23,7 @@ class Limits(Struct, frozen=True):
 
 
 class Scoring(Struct, frozen=True):
-    resamples: Annotated[int, Meta(ge=1)]
+    resamples: Annotated[int, Meta(ge=1, le=1_000_000)]
     range_share: Fraction
     min_trades: int
     candidate_days: int
@@ -60,7 +60,7 @@ class Editions:
         venue = market.partition(":")[0]
         if (rules := self.rules(edition)) is None:
             return self._on_trust.get((edition, venue, rate))
-        require(venue in rules.venues, f"the rulebook {edition} has no venue {shown(venue)}")
+        require(venue in rules.venues, f"the rulebook {shown(edition)} has no venue {shown(venue)}")
         figure: Fraction = getattr(rules.venues[venue], rate)
         return figure
 

@@ -98,13 +98,14 @@ def _range(bets: list[_Bet], rules: Scoring) -> tuple[Fraction, Fraction] | tupl
     if days * rules.resamples > _MOST_DRAWS:
         raise CannotCheck(f"{rules.resamples} resamples of {days} trading days are too many to score.")
     stream = shake_256(f"boot-v1:{days}".encode()).digest(4 * days * rules.resamples)
-    averages = []
+    totals = []
     for numbers in struct.iter_unpack(f"<{days}I", stream):
         picked = [(number * days) >> 32 for number in numbers]
-        averages.append(Fraction(sum(sums[day] for day in picked), sum(counts[day] for day in picked) * _MILLION))
-    averages.sort()
-    tail = max(int(rules.resamples * (1 - rules.range_share) / 2), 1)
-    return averages[tail - 1], averages[-tail]
+        totals.append((sum(sums[day] for day in picked), sum(counts[day] for day in picked) * _MILLION))
+    # One correctly rounded division keeps the order of the exact averages.
+    totals.sort(key=lambda total: total[0] / total[1])
+    tail = min(max(int(rules.resamples * (1 - rules.range_share) / 2), 1), rules.resamples)
+    return Fraction(*totals[tail - 1]), Fraction(*totals[-tail])
 
 
 def _evidence(bets: list[_Bet]) -> float:

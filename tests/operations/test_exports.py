@@ -12,13 +12,18 @@ from sqlmodel import update
 from typer.testing import CliRunner
 
 from app.cli.main import league
-from app.engine.times import DAY_MS, HOUR_MS, from_rfc3339
+from app.engine.accounts import Account
+from app.engine.times import HOUR_MS, floor_ms, from_rfc3339, rfc3339
 from app.operations.invites import make_invite
 from app.operations.spreadsheet import csv_line
-from app.settings import Settings
-from app.store.database import Database, database_url
+from app.rulebooks import load_rulebook
+from app.runtime.nightly.run import score_now
+from app.store.agents import agent_by_slug
+from app.store.marks import Basket, write_marks
 from app.store.tables.journal import DecisionRow
-from tests.support.server import ROOT, accepted, refused, wait_for
+from tests.support.exchange import Exchange
+from tests.support.ledgers import store_of
+from tests.support.server import ROOT, Server, accepted, refused
 
 EXPORTS = ("trades", "equity", "decisions")
 AWKWARD = 'a "quoted", two-line;\r\nreason, 日本語'
@@ -34,19 +39,36 @@ def frames(trader, name):
     return pd.read_csv(io.StringIO(export(trader, name))), pd.read_json(io.StringIO(export(trader, name, "json")))
 
 
+@pytest.fixture(scope="module")
+def exchange():
+    with Exchange() as exchange:
+        yield exchange
+
+
+@pytest.fixture(scope="module", params=["sqlite", "postgres"])
+def any_server(request, tmp_path_factory, exchange):
+    env = {}
+    if request.param == "postgres":
+        postgres = request.getfixturevalue("postgres_server")
+        postgres.start()
+        env["LEAGUE_DATABASE_URL"] = postgres.create_database()
+    with Server(tmp_path_factory.mktemp("exports"), exchange.env | env) as server:
+        yield server
+
+
 @pytest.fixture
 def database(any_server):
-    database = Database(database_url(Settings(database_url=any_server.env["LEAGUE_DATABASE_URL"]), any_server.data_dir))
-    yield database
-    database.close()
+    with store_of(any_server) as database:
+        yield database
 
 
-def test_trades_and_equity(any_server, exchange, tmp_path):
+def test_trades(any_server, exchange, database, tmp_path):
     trader = any_server.join()
     documented = set(re.findall(r"`(\w+)`", (ROOT / "docs/exports.md").read_text()))
     for name in EXPORTS:
         table, listing = frames(trader, name)
-        assert (table.empty, listing.empty, set(table.columns) - documented) == (True, True, set())
+        assert set(table.columns) <= documented
+        assert name == "equity" or (table.empty and listing.empty)
     refused(trader.get("/api/export/trades", agent="nobody"), 404, "not_found")
 
     reasons = ["=1+1", AWKWARD, "see https://example.com/x", *[None] * 12]
@@ -64,25 +86,29 @@ def test_trades_and_equity(any_server, exchange, tmp_path):
         held_ms = from_rfc3339(trades[0]["closed_at"]) - from_rfc3339(trades[0]["opened_at"])
         assert frame.hold_seconds[0] == pytest.approx(held_ms / 1000)
 
-    any_server.kill()
-    exchange.shift_clock(DAY_MS)
-    any_server.start()
-    published = wait_for(lambda: trader.get(f"/api/agents/{trader.slug}/scores").json()["scores"], "a night")[0]
+    score_now(database, load_rulebook(), exchange.now_ms())
+    published = accepted(trader.get(f"/api/agents/{trader.slug}/scores"))["scores"][0]
     for form in ("csv", "json"):
         (path := tmp_path / f"trades.{form}").write_bytes(export(trader, "trades", form).encode())
         score = json.loads(CliRunner().invoke(league, ["score", str(path), "--json"]).stdout)
         assert score["skill"] is not None
         assert score == {name: published[name] for name in score}
 
-    wait_for(lambda: export(trader, "equity", "json") != "[]\n", "a mark")
-    me = trader.me()
-    joined_ms = from_rfc3339(trader.get(f"/api/agents/{trader.slug}").json()["joined_at"])
+
+def test_equity(any_server, database):
+    trader = any_server.join()
+    with database.writing() as session:
+        agent = agent_by_slug(session, trader.slug)
+        first_ms = floor_ms(agent.joined_ms, HOUR_MS) + 2 * HOUR_MS
+        for hour in range(260):
+            account = Account(agent.id, balance=Decimal(2000 - hour // 2))
+            write_marks(session, load_rulebook(), first_ms + hour * HOUR_MS, [account], {}, Basket())
     for frame in frames(trader, "equity"):
-        last = frame.iloc[-1]
-        assert last.equity == pytest.approx(float(me["balance"]))
-        assert last.return_pct == pytest.approx((float(me["balance"]) - 2000) / 20)
-        assert from_rfc3339(last["at"]) % HOUR_MS == 0
-        assert 0 <= last.cycle - (from_rfc3339(last["at"]) - joined_ms) / 180_000 < 1
+        frame = frame[frame["at"] >= rfc3339(first_ms)]
+        assert list(frame.equity) == [2000 - hour // 2 for hour in range(260)]
+        assert list(frame.return_pct) == pytest.approx([-(hour // 2) / 20 for hour in range(260)])
+        assert set(frame.cycle.diff().dropna()) == {20}
+        assert 20 < frame.cycle.iloc[0] <= 40
 
 
 def test_decisions(any_server, database):

@@ -2,17 +2,16 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
-
-from sqlalchemy import make_url
+from functools import partial
 
 from app.engine.times import from_rfc3339
 from app.store.agents import agent_by_slug
-from app.store.database import Database
 from app.store.journal import model_costs
+from tests.support.ledgers import store_of
 from tests.support.server import accepted, refused
 
 
-def test_notes_and_decisions(any_server, database_url):
+def test_notes_and_decisions(any_server):
     trader, other = any_server.join(), any_server.join()
     for text, private in [("RSI<30 & a<b", False), ("my edge", True), ("see https://example.com/x", False)]:
         reply = accepted(trader.post("/api/journal", text=text, private=private))
@@ -30,11 +29,30 @@ def test_notes_and_decisions(any_server, database_url):
     with ThreadPoolExecutor(6) as pool:
         replies = pool.map(lambda _: trader.post("/api/decisions", action="hold", cost="0.1"), range(12))
         times = [from_rfc3339(accepted(reply)["decision"]["at"]) for reply in replies]
-    database = Database(make_url(database_url.replace("postgresql://", "postgresql+psycopg://")))
-    with database.reading() as session:
+    with store_of(any_server) as database, database.reading() as session:
         paying, idle = (agent_by_slug(session, each.slug).id for each in (trader, other))
         assert model_costs(session, [paying, idle], max(times) + 1) == {paying: Decimal("1.2"), idle: 0}
         for until_ms in times:
             before = sum(at_ms < until_ms for at_ms in times)
             assert model_costs(session, [paying], until_ms) == {paying: before * Decimal("0.1")}
-    database.close()
+
+
+def test_repeats_secrets_and_limits(server):
+    trader = server.join()
+    for path, fields in [("/api/journal", {"text": "once"}), ("/api/decisions", {"action": "buy", "cost": "1"})]:
+        send = partial(trader.request, "POST", path, headers={"Idempotency-Key": "one"})
+        original, repeat = accepted(send(json=fields)), accepted(send(json=fields))
+        assert repeat == original | {"replayed": True}
+        refused(send(json=dict.fromkeys(fields, "2")), 409, "idempotency_conflict")
+    trader.close(trader.enter(decision_id=original["decision"]["id"])["position"])
+    assert trader.finished_trade()["decision_id"] == original["decision"]["id"]
+
+    assert "blanked" in accepted(trader.post("/api/journal", text=f"key: {trader.key}", private=True))["notice"]
+    texts = dict.fromkeys(("action", "reasoning", "strategy", "snapshot_id", "model", "prompt"), trader.key)
+    assert trader.key not in trader.post("/api/decisions", **texts).text
+    assert not any(trader.key.encode() in file.read_bytes() for file in server.data_dir.glob("league.db*"))
+
+    assert "may have 4000" in refused(trader.post("/api/journal", text="x" * 4001), 422, "invalid_request")["message"]
+    for field, value in {"cost": "-1", "confidence": 80, "input_tokens": 2**63, "latency_ms": "NaN"}.items():
+        reply = trader.post("/api/decisions", action="hold", **{field: value})
+        assert refused(reply, 422, "invalid_request")["field"] == field

@@ -1,11 +1,19 @@
 """Ledgers to check, forgeries of them, and `league verify` run in this process."""
 
 import json
+from contextlib import closing
 from hashlib import sha256
 
 from typer.testing import CliRunner
 
 from app.cli.main import league
+from app.settings import Settings
+from app.store.database import Database, database_url
+
+
+def store_of(server):
+    settings = Settings(database_url=server.env.get("LEAGUE_DATABASE_URL"))
+    return closing(Database(database_url(settings, server.data_dir)))
 
 
 def verify(*arguments):

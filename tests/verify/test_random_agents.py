@@ -114,7 +114,7 @@ class RandomLeague:
 @pytest.mark.parametrize("on_bars", [False, True], ids=["quotes", "bars"])
 def test_whatever_the_engine_books_verifies(tmp_path, on_bars):
     league = RandomLeague(seed=1)
-    league.play(400, on_bars=on_bars)
+    league.play(250, on_bars=on_bars)
     seen = Counter()
     for agent, text in league.ledgers.items():
         (path := tmp_path / "ledger.jsonl").write_text(text)

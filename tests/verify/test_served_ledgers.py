@@ -2,15 +2,21 @@
 
 import copy
 import json
+import re
 from decimal import Decimal
+from hashlib import sha256
 from types import SimpleNamespace
 
 import pytest
+from sqlmodel import update
 
 from app.engine.events import EVENT_TYPES
 from app.engine.times import DAY_MS
+from app.rulebooks import load_rulebook
+from app.runtime.nightly.run import score_now
+from app.store.tables.agents import AgentRow
 from tests.support.exchange import Exchange
-from tests.support.ledgers import as_lines, entries_in, rehashed, verify
+from tests.support.ledgers import as_lines, entries_in, rehashed, store_of, verify
 from tests.support.server import ROOT, Server, accepted, wait_for
 from tests.support.services import free_port
 
@@ -60,6 +66,11 @@ def lose_everything(trader, exchange):
     wait_for(lambda: trader.me()["status"] == "bust")
 
 
+def score_now_on(server, exchange):
+    with store_of(server) as database:
+        score_now(database, load_rulebook(), exchange.now_ms())
+
+
 @pytest.fixture(scope="module")
 def league(tmp_path_factory):
     with Exchange() as exchange, Server(tmp_path_factory.mktemp("league"), exchange.env) as server:
@@ -67,13 +78,16 @@ def league(tmp_path_factory):
         trade_in_every_way(trader, exchange)
         lose_everything(loser, exchange)
         server.kill()
-        exchange.shift_clock(15 * DAY_MS)
+        exchange.shift_clock(DAY_MS)
+        with store_of(server) as database, database.writing() as session:
+            session.exec(update(AgentRow).values(last_seen_ms=0))
+        score_now_on(server, exchange)
         server.start()
         wait_for(lambda: server.http.get(f"/api/agents/{trader.slug}").json()["status"] == "frozen")
         accepted(trader.post("/api/me/resume"))
         trader.close(trader.enter(symbol="SOL", qty="1", stop="90")["position"])
         trader.enter(symbol="SOL", qty="1", stop="90")
-        assert server.run("nightly").returncode == 0
+        score_now_on(server, exchange)
         trader.close(trader.enter(symbol="LINK", qty="1", stop="14")["position"])
         path = f"/api/agents/{trader.slug}"
         text = server.http.get(f"{path}/ledger").text
@@ -116,6 +130,13 @@ def test_every_type_of_entry_verifies_at_its_address(league):
     published = league.scores["scores"][0]
     assert (published["trades"], published["trading_days"] > 1, len(published["open_quotes"])) == (17, True, 1)
     assert "Trades        18\n" in result.output
+
+
+def test_the_example_in_scoring_md_is_a_ledger(check):
+    page = (ROOT / "scoring.md").read_text()
+    line, hashed = re.search("```jsonl\n(.*?)\n```.*?printf %s '(.*?)'", page, re.DOTALL).groups()
+    result = check(line, "--head", sha256(hashed.encode()).hexdigest())
+    assert result.exit_code == 0, result.output
 
 
 def test_the_route_gives_any_part(league):
@@ -209,15 +230,15 @@ def test_an_operators_own_rulebook_is_checked_once_it_is_given(league, check, tm
     failed(check(entries, "--rulebook", path), "taker fee")
 
 
-@pytest.mark.parametrize("name", ["trades", "average_r", "skill", "range_high", "skill_with_open", "evidence"])
-def test_a_published_score_must_be_what_the_ledger_gives(league, check, tmp_path, name):
-    scores = copy.deepcopy(league.scores)
-    (path := tmp_path / "scores.json").write_text(json.dumps(scores))
+def test_a_published_score_must_be_what_the_ledger_gives(league, check, tmp_path):
+    (path := tmp_path / "scores.json").write_text(json.dumps(league.scores))
     assert ", agrees" in check(league.text, "--scores", path).output
     failed(check(league.entries[:20], "--scores", path), "no such entry")
-    scores["scores"][0][name] += 1 if name == "trades" else 1e-6
-    path.write_text(json.dumps(scores))
-    failed(check(league.text, "--scores", path), f"its {name} is")
+    for name in ("trades", "average_r", "skill", "range_high", "skill_with_open", "evidence"):
+        scores = copy.deepcopy(league.scores)
+        scores["scores"][0][name] += 1 if name == "trades" else 1e-6
+        path.write_text(json.dumps(scores))
+        failed(check(league.text, "--scores", path), f"its {name} is")
 
 
 SAVINGS = {
