@@ -19,8 +19,11 @@ _T = TypeVar("_T")
 
 
 class Cycle:
-    def __init__(self, league: Client, snapshot: SnapshotView) -> None:
+    """`is_late` says that it was joined near its end, too late for slow work to be worth starting."""
+
+    def __init__(self, league: Client, snapshot: SnapshotView, *, is_late: bool = False) -> None:
         self.snapshot = snapshot
+        self.is_late = is_late
         self.at_ms = from_rfc3339(snapshot.at)
         self._league = league
         self._shared: dict[Hashable, asyncio.Task[Any]] = {}

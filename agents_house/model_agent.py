@@ -82,7 +82,7 @@ class ModelAgent:
     async def _trade(self, cycle: Cycle) -> None:
         account = await awake_account(self._client)
         briefing = await self._briefing(cycle, account)
-        if not account.positions and (idle := _why_idle(cycle, briefing)):
+        if idle := _why_idle(cycle, briefing):
             await self._recorder.add(_hold(cycle, "decide", f"The model was not called: {idle}."))
             return
         if (markets := await self._explore(cycle, briefing)) is not None:
@@ -202,7 +202,11 @@ def _held(account: AccountView) -> list[str]:
 
 
 def _why_idle(cycle: Cycle, briefing: Briefing) -> str | None:
-    """Why an agent with no position could open none, whatever its model said."""
+    """Why nothing could come of a call, whatever the model said."""
+    if cycle.is_late:
+        return "the cycle was nearly over"
+    if briefing.account.positions:
+        return None
     if is_no_trade(cycle):
         return "the market state is NO_TRADE"
     if briefing.account.status != "active":

@@ -59,7 +59,7 @@ def read_roster(path: Path, environment: Mapping[str, str]) -> Roster:
     except _Mistake as mistake:
         line = _line_of(mistake.field, lines, range(len(lines)))
         raise RosterError(f"{path}{f', line {line}' if line else ''}, {mistake.field}: {mistake.message}") from None
-    originals = [str(table.get("name")) for table in tables if table.get("kind") != "reverse"]
+    originals = [str(table.get("name")) for table in tables if _kind_of(table) != "reverse"]
     entries: list[Entry] = []
     for index, table in enumerate(tables):
         try:
@@ -89,8 +89,12 @@ def _text(path: Path) -> str:
     return re.sub(r"\r+\n?", "\n", text)
 
 
+def _kind_of(table: Mapping[str, object]) -> str:
+    return str(table.get("kind")).strip().lower()
+
+
 def _entry(table: dict[str, Any], earlier: list[Entry], originals: list[str], environment: Mapping[str, str]) -> Entry:
-    if (kind := _KINDS.get(str(table.get("kind")))) is None:
+    if (kind := _KINDS.get(_kind_of(table))) is None:
         raise _Mistake("kind", f"Give one of {', '.join(_KINDS)}.")
     entry: Entry = _convert({name: value for name, value in table.items() if name != "kind"}, kind)
     if any(entry.name.casefold().split() == other.name.casefold().split() for other in earlier):

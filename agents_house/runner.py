@@ -79,7 +79,7 @@ async def run_roster(
         clients: dict[str, _SharingClient] = {}
         for entry in roster.agents:
             client = await stack.enter_async_context(_SharingClient(url, keys.value.get(entry.name)))
-            if client.key is not None or await _join(entry.name, client, keys, invite):
+            if await _is_known(client) or await _join(entry.name, client, keys, invite):
                 clients[entry.name] = client
         if not (turns := _turns(roster, clients, folder, environment, stack)):
             raise RunError("No agent of the roster could join the league.")
@@ -114,6 +114,18 @@ def _lock(stack: AsyncExitStack, folder: Path) -> None:
         raise RunError(f"Another runner is using {folder}. Stop it, or give another --state-dir.") from None
     except OSError as error:
         raise StateError(f"Cannot use {folder}: {error.strerror}.") from None
+
+
+async def _is_known(client: Client) -> bool:
+    """A league that was started afresh at the same address knows none of the old keys."""
+    if client.key is None:
+        return False
+    try:
+        await client.account()
+    except Refused as refused:
+        if refused.code == "unauthorized":
+            client.key = None
+    return client.key is not None
 
 
 async def _join(name: str, client: Client, keys: StateFile[dict[str, str]], invite: str | None) -> bool:

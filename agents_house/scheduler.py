@@ -23,6 +23,7 @@ Turn = Callable[[Cycle], Awaitable[object]]
 _RETRY_S = 5
 _LONGEST_LOOK_S = 2
 _GRACE_S = 5
+_LATE_S = 60
 
 
 class _LastRun(Struct):
@@ -71,7 +72,7 @@ class Scheduler:
             self._last.value = _LastRun(from_rfc3339(snapshot.next_at), self._last.value.cycles + 1)
             await self._last.save()
             log.info("Cycle %d: snapshot %s of %s", self._last.value.cycles, snapshot.id, snapshot.at)
-            self._cycle = cycle = Cycle(self._league, snapshot)
+            self._cycle = cycle = Cycle(self._league, snapshot, is_late=self._is_late(snapshot))
             self._running = [asyncio.create_task(_take(name, turn, cycle)) for name, turn in self._turns.items()]
             cycles = None if cycles is None else cycles - 1
         # The last cycle ends with its turns, or like any other.
@@ -105,6 +106,10 @@ class Scheduler:
             self._due_s = time.monotonic() + (look_s if was_early else left_s + look_s / 10)
             if is_new:
                 return snapshot
+
+    def _is_late(self, snapshot: SnapshotView) -> bool:
+        span_s = (from_rfc3339(snapshot.next_at) - from_rfc3339(snapshot.at)) / SECOND_MS
+        return self._due_s - time.monotonic() < min(_LATE_S, span_s / 3)
 
     async def _end_cycle(self) -> None:
         for task in self._running:

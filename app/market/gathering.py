@@ -16,7 +16,7 @@ Fetch = Callable[[str, str, int], Awaitable[list[Bar]]]
 _PACES = {"hyperliquid": 360}
 _FIRST_FETCH_WEIGHT, _LATER_FETCH_WEIGHT = 29, 21
 _PATIENCE = Priority(share=1.0, patience_s=0.5)
-_AT_ONCE = 4
+_AT_ONCE = 8
 _RETRY_MS = 10_000
 _WAITING = "The latest bars are still to be fetched, within the venue's rate limit."
 

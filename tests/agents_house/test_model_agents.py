@@ -6,6 +6,7 @@ import os
 import stat
 import subprocess
 import sys
+import time
 from decimal import Decimal
 
 import pytest
@@ -35,6 +36,7 @@ def league(tmp_path_factory):
         folder = tmp_path_factory.mktemp("league")
         rulebook = rulebook_with_cycle(folder, HOUR_MS)
         with Server(folder, exchange.env | {"LEAGUE_VENUES": "bybit"}, "--rulebook", rulebook) as server:
+            wait_for(lambda: server.http.get("/api/snapshot").is_success, "the first snapshot")
             server.invite = server.run("admin", "invite", "--house", "--uses", "100").stdout.strip()
             yield server
 
@@ -92,6 +94,10 @@ def change_snapshots(monkeypatch, change):
         return change(await original(*arguments, **fields))
 
     monkeypatch.setattr(Client, "snapshot", changed)
+
+
+def shifted(view, by_ms):
+    return replace(view, **{name: rfc3339(from_rfc3339(getattr(view, name)) + by_ms) for name in ("at", "next_at")})
 
 
 def test_each_fault_costs_one_agent_one_cycle_and_leaves_its_cause(house, caplog, monkeypatch):
@@ -184,7 +190,7 @@ def test_the_cap_and_a_providers_pause_outlast_a_restart_and_the_cap_lifts_at_mi
     assert len(house.provider.requests["Thrifty"]) == len(house.provider.requests["Paused"]) == 1
     assert "$0.0012 of its daily cap of $0.0026" in house.records("Thrifty")[-1]["cause"]
     assert "asked for a pause" in house.records("Paused")[-1]["cause"]
-    change_snapshots(monkeypatch, lambda view: replace(view, at=rfc3339(from_rfc3339(view.at) + DAY_MS)))
+    change_snapshots(monkeypatch, lambda view: shifted(view, DAY_MS))
     house.cycle()
     assert len(house.provider.requests["Thrifty"]) == 2
 
@@ -197,6 +203,18 @@ def test_in_no_trade_only_an_agent_with_a_position_is_called_and_it_may_not_add(
     house.cycle()
     assert (len(house.provider.requests["Flat"]), len(house.provider.requests["Holder"])) == (1, 2)
     assert all("NO_TRADE" in house.records(name)[-1]["cause"] for name in ("Flat", "Holder"))
+
+
+def test_no_model_is_called_in_a_cycle_that_is_nearly_over_and_a_forgotten_agent_joins_again(house, monkeypatch):
+    house.model("Late")
+    house.folder.mkdir(parents=True)
+    (house.folder / "keys.json").write_text('{"Late": "a key of an earlier league"}')
+    now_ms = int(time.time() * 1000)
+    times = {"at": rfc3339(now_ms - HOUR_MS), "next_at": rfc3339(now_ms + 50_000)}
+    change_snapshots(monkeypatch, lambda view: replace(view, **times))
+    house.cycle()
+    assert house.provider.requests["Late"] == []
+    assert "nearly over" in house.decisions("Late")[0]["reasoning"]
 
 
 def test_an_owners_prompt_and_indicators_and_the_leagues_refusal(house):
