@@ -63,6 +63,13 @@ class Settings(BaseSettings):
     bybit_rest: HttpAddress = "https://api.bybit.com"
     hyperliquid_ws: SocketAddress = "wss://api.hyperliquid.xyz/ws"
     hyperliquid_rest: HttpAddress = "https://api.hyperliquid.xyz"
+    kraken_ws: SocketAddress = "wss://ws.kraken.com/v2"
+    alpaca_rest: HttpAddress = "https://data.alpaca.markets"
+    alpaca_key_id: SecretStr | None = None
+    alpaca_secret_key: SecretStr | None = None
+    binance_ws: SocketAddress = "wss://stream.binance.com:9443"
+    binance_rest: HttpAddress = "https://data-api.binance.vision"
+    # Unset means Yahoo's own address.
     yahoo_rest: HttpAddress | None = None
 
     # Unset means the rulebook's figure.

@@ -16,7 +16,7 @@ from app.market.funding import POLL_MS, FundingDesk
 from app.market.rate_budget import CASUAL, URGENT, Priority, RateBudget
 from app.market.rest import Answer, Blocked, Busy, Hiccup, RestClient
 from app.market.socket_loop import SocketLoop, Timing
-from app.market.source import FundingOutlook, Offering, Sink, SourceError
+from app.market.source import Crypto, FundingOutlook, Offering, Sink, SourceError
 from app.market.wire import Candle, Number, interval_ms, read_body, read_optional, read_positive
 
 _INSTRUMENT_PAGE = 1000
@@ -117,7 +117,7 @@ def _check(answer: Answer) -> None:
         raise (Hiccup if status.ret_code in (10000, 10016) else SourceError)(failure)
 
 
-class BybitSource:
+class BybitSource(Crypto):
     venue = VENUE
 
     def __init__(self, ws_url: str, rest_url: str, clock: Clock, *, timing: Timing | None = None) -> None:

@@ -16,7 +16,7 @@ from app.market.hyperliquid_frames import FORBIDDEN, VENUE, HyperliquidFrames
 from app.market.rate_budget import CASUAL, REPEAT, URGENT, Priority, RateBudget
 from app.market.rest import Answer, Blocked, RestClient
 from app.market.socket_loop import SocketLoop, Timing
-from app.market.source import FundingOutlook, Offering, Sink, SourceError
+from app.market.source import Crypto, FundingOutlook, Offering, Sink, SourceError
 from app.market.wire import Candle, Number, interval_ms, read_body, read_optional, read_positive
 
 _CALL_WEIGHT = 20
@@ -70,7 +70,7 @@ def _check(answer: Answer) -> None:
         raise SourceError(f"Hyperliquid does not know that coin (HTTP {answer.status} with no content).")
 
 
-class HyperliquidSource:
+class HyperliquidSource(Crypto):
     venue = VENUE
 
     def __init__(self, ws_url: str, rest_url: str, clock: Clock, *, timing: Timing | None = None) -> None:

@@ -10,10 +10,11 @@ from msgspec.structs import replace
 
 from app.engine.prices import Bar, Print, Quote, Settlement
 from app.engine.times import DAY_MS, MINUTE_MS, SECOND_MS, floor_ms
+from app.market import new_york
 from app.market.clock import Clock
 from app.market.history import Timeline, days
 from app.market.series import Series
-from app.market.source import INTERVALS_MS, FundingOutlook, Offering, Sink, SourceError
+from app.market.source import INTERVALS_MS, FundingOutlook, Offering, Sink, SourceError, Split
 from app.market.walk import STEP_MS, Walk, walk_through
 
 # After a longer pause the missed steps are left to the league's recovery from bars.
@@ -82,6 +83,12 @@ class OfflineSource:
         spans = days(max(after_ms + 1, self._timeline.start_ms), min(until_ms, self._clock.now_ms()) + 1)
         settled = (each for span in spans for each in self._series(symbol, *span).settlements)
         return await asyncio.to_thread(lambda: [each for each in settled if each.at_ms not in known])
+
+    def closed_until_ms(self, symbol: str, at_ms: int) -> int | None:
+        return new_york.closed_until_ms(at_ms) if self.venue == new_york.VENUE else None
+
+    async def splits(self, symbol: str, after_ms: int, until_ms: int) -> list[Split]:
+        return []
 
     async def clock_offset_ms(self) -> int | None:
         return None

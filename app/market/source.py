@@ -28,7 +28,10 @@ class SourceError(Exception):
 
 
 class Offering(Struct, frozen=True):
-    """An instrument that the venue trades now, with its turnover in dollars over 24 hours."""
+    """An instrument that the venue trades now, with its turnover in dollars over 24 hours.
+
+    A source that is given its symbols by name does not look turnover up, and says zero.
+    """
 
     instrument: Instrument
     turnover: Decimal
@@ -39,6 +42,15 @@ class FundingOutlook(Struct, frozen=True):
 
     rate: Decimal | None = None
     next_ms: int | None = None
+
+
+class Split(Struct, frozen=True):
+    """From `at_ms` on, `denominator` old shares are `numerator` new ones. The ratio is in its lowest terms."""
+
+    market: str
+    at_ms: int
+    numerator: int
+    denominator: int
 
 
 class Sink(Protocol):
@@ -60,7 +72,10 @@ class Source(Protocol):
     venue: str
 
     async def offerings(self) -> list[Offering]:
-        """Everything that the venue trades, or an error: what is absent from the answer is taken as delisted."""
+        """Everything that the venue trades, or an error: what is absent from the answer is taken as delisted.
+
+        A source that is given its symbols by name always answers with all of them.
+        """
 
     def watch(self, symbols: Set[str]) -> None:
         """Sets the symbols to stream, before or during `stream`."""
@@ -73,6 +88,12 @@ class Source(Protocol):
     async def bars(self, symbol: str, interval: str, start_ms: int, end_ms: int, *, urgent: bool = False) -> list[Bar]:
         """The bars that hold any time from `start_ms` to `end_ms`, oldest first, the unfinished one included.
 
+        Prices and volumes are all in the shares of `end_ms`: a bar is restated for each split between it and `end_ms`,
+        and for none later. So apply the splits up to `end_ms` to a position before these bars; or, for prices as they
+        were traded, ask for each side of a split separately. Quotes are always in the shares of their own stamp.
+
+        A market with hours has bars only within them, counted from each open, and the last ends at the close.
+
         Recovery is `urgent`. Other callers leave part of the venue's rate limit free for it and for funding.
         """
 
@@ -82,7 +103,36 @@ class Source(Protocol):
         It is called every few seconds, so it asks the venue only when there may be something new.
         """
 
+    def closed_until_ms(self, symbol: str, at_ms: int) -> int | None:
+        """When the market next opens, or None if it is open. It is open at its opening time and closed at its close."""
+
+    async def splits(self, symbol: str, after_ms: int, until_ms: int) -> list[Split]:
+        """The splits with `after_ms < at_ms <= until_ms`, oldest first.
+
+        For a span that lies between a session's open and the latest quote, the venue is not asked again.
+        """
+
     async def clock_offset_ms(self) -> int | None:
         """The venue's time less the machine's, or None where the venue has no time service."""
 
     async def aclose(self) -> None: ...
+
+
+class Crypto:
+    """The part of a source whose markets never close and never split."""
+
+    def closed_until_ms(self, symbol: str, at_ms: int) -> int | None:
+        return None
+
+    async def splits(self, symbol: str, after_ms: int, until_ms: int) -> list[Split]:
+        return []
+
+
+class Spot:
+    """The part of a source whose markets have no funding."""
+
+    def outlook(self, symbol: str) -> FundingOutlook:
+        return FundingOutlook()
+
+    async def settlements(self, symbol: str, after_ms: int, until_ms: int, known: Set[int]) -> list[Settlement]:
+        return []
