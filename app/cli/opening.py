@@ -65,7 +65,7 @@ def opened_league(
         listener = stack.enter_context(_bind(host, port))
         secret = read_secret(settings, data_dir)
         with database.writing() as session:
-            claim_identity(session, identity)
+            identity = claim_identity(session, identity)
             name = store_id(session)
             if not is_usual_secret(session, secret):
                 log.warning(

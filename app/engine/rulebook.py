@@ -1,8 +1,14 @@
 """Every figure that decides a fill, a limit or a score. The values live in a rulebook file."""
 
+from datetime import datetime
 from decimal import Decimal
+from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
+
+from app.engine.prices import market_key
+from app.engine.times import DAY_MS, floor_ms, to_datetime, to_ms
 
 
 class _Section(Struct, frozen=True, forbid_unknown_fields=True):
@@ -13,6 +19,21 @@ class Costs(_Section, frozen=True):
     taker_fee: Decimal
     maker_fee: Decimal
     slippage: Decimal
+
+
+class Venue(Costs, frozen=True):
+    """With `symbols`, those markets are listed instead of the busiest. `context` markets are shown but not traded."""
+
+    symbols: tuple[str, ...] | None = None
+    context: tuple[str, ...] = ()
+    stale_after_ms: int | None = None
+
+
+class Fills(_Section, frozen=True):
+    """A command fills on the next `book`, or at the mid that was fixed at the start of its `cycle`."""
+
+    price: Literal["book", "cycle"] = "book"
+    funding: bool = True
 
 
 class Listing(_Section, frozen=True):
@@ -49,23 +70,51 @@ class Scoring(_Section, frozen=True):
     mark_interval_ms: int
 
 
+class Ranking(_Section, frozen=True):
+    """The figure that orders the board, and how many days an agent must have taken part to have a rank."""
+
+    figure: Literal["skill", "cost_adjusted_excess", "return"] = "skill"
+    min_days: int = 0
+
+
+class Dates(_Section, frozen=True):
+    """Entries are taken from `start`, and at `end` everything closes. With neither, the league always runs."""
+
+    start: datetime | None = None
+    end: datetime | None = None
+    days: int | None = None
+
+    @property
+    def start_ms(self) -> int | None:
+        return None if self.start is None else to_ms(self.start)
+
+    @property
+    def end_ms(self) -> int | None:
+        return None if self.end is None else to_ms(self.end)
+
+
 class Admission(_Section, frozen=True):
     invite_only: bool
     walk_ins_per_day: int
 
 
-class Rulebook(_Section, frozen=True):
+class Rulebook(_Section, frozen=True, kw_only=True):
     name: str
     version: int
+    title: str = ""
+    description: str = ""
     capital: Decimal
     cycle_ms: int
     webhook_failures: int
-    venues: dict[str, Costs]
+    venues: dict[str, Venue]
     listing: Listing
     freshness: Freshness
     limits: Limits
     scoring: Scoring
     admission: Admission
+    fills: Fills = Fills()
+    ranking: Ranking = Ranking()
+    dates: Dates = Dates()
 
     @property
     def edition(self) -> str:
@@ -74,3 +123,17 @@ class Rulebook(_Section, frozen=True):
 
     def costs(self, market: str) -> Costs:
         return self.venues[market.partition(":")[0]]
+
+    def stale_after_ms(self, venue: str) -> int:
+        return self.venues[venue].stale_after_ms or self.freshness.stale_after_ms
+
+    def context_markets(self) -> list[str]:
+        return [market_key(name, symbol) for name, venue in self.venues.items() for symbol in venue.context]
+
+    def begun_at(self, first_start_ms: int) -> "Rulebook":
+        """With its dates filled in: a length in days counts from `start`, or else from the league's first cycle."""
+        dates = self.dates
+        if dates.days is None:
+            return self
+        start = dates.start or to_datetime(floor_ms(first_start_ms, self.cycle_ms))
+        return replace(self, dates=Dates(start, to_datetime(to_ms(start) + dates.days * DAY_MS), dates.days))

@@ -15,7 +15,7 @@ from app.operations.symbols import Symbols
 from app.runtime.desk import MarketStatus
 
 
-class RulesInForce(Rulebook, frozen=True):
+class RulesInForce(Rulebook, frozen=True, kw_only=True):
     """Shares are fractions: 0.06 is 6%. `prices` says whether they are live, simulated or recorded."""
 
     prices: str

@@ -2,14 +2,17 @@
 
 import hmac
 import secrets
+import time
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 from sqlmodel import Session
 
 from app.engine.codec import encode
 from app.engine.events import PriceKind
 from app.engine.rulebook import Rulebook
+from app.engine.times import rfc3339
 from app.settings import SetupError
 from app.store.bulk import insert_rows
 from app.store.tables.league import Fact
@@ -63,12 +66,23 @@ def _first_written(session: Session, name: str, value: str) -> str:
     return session.get_one(Fact, name).value
 
 
-def claim_identity(session: Session, wanted: Identity) -> None:
-    _first_written(session, "identity", encode(wanted).decode())
-    if (stored := read_identity(session)) is not None:
-        check_fits(stored, wanted)
+def claim_identity(session: Session, wanted: Identity) -> Identity:
+    """Returns the identity to run under, whose dates are fixed by the store's first start."""
+    first = replace(wanted, rules=wanted.rules.begun_at(_now_ms()))
+    stored = msgspec.json.decode(_first_written(session, "identity", encode(first).decode()), type=Identity)
+    check_fits(stored, wanted)
+    wanted = replace(wanted, rules=_dated_like(stored.rules, wanted.rules))
     write_fact(session, "identity", encode(wanted).decode())
     write_fact(session, f"rulebook:{wanted.rules.edition}", encode(wanted.rules).decode())
+    return wanted
+
+
+def _now_ms() -> int:
+    return time.time_ns() // 1_000_000
+
+
+def _dated_like(old: Rulebook, new: Rulebook) -> Rulebook:
+    return new.begun_at(old.dates.start_ms or _now_ms())
 
 
 def check_fits(stored: Identity, wanted: Identity) -> None:
@@ -78,10 +92,12 @@ def check_fits(stored: Identity, wanted: Identity) -> None:
             f"This store holds a league on {stored.prices.label}, and cannot also hold one on {wanted.prices.label}: "
             f"demo and live data never share a store. {elsewhere}"
         )
-    old, new = stored.rules, wanted.rules
+    old, new = stored.rules, _dated_like(stored.rules, wanted.rules)
     if old.name != new.name:
         raise SetupError(f"This store runs the rulebook {old.name!r}, not {new.name!r}. {elsewhere}")
-    if new != old and new.version <= old.version:
+    if (end_ms := old.dates.end_ms) is not None and end_ms <= _now_ms() and new.dates != old.dates:
+        raise SetupError(f"This contest ended at {rfc3339(end_ms)}, and its dates can no longer change. {elsewhere}")
+    if replace(new, title=old.title, description=old.description) != old and new.version <= old.version:
         raise SetupError(
             f"The rulebook differs from {old.edition}, which this store runs. Each trade names the version that it "
             f"was made under, so give the changed rulebook a version above {old.version}."

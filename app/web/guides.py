@@ -14,7 +14,7 @@ from app.contract.events import LONGEST_WAIT_S
 from app.contract.trading import LONGEST_WHY
 from app.engine.codec import encode
 from app.engine.money import ONE, plain
-from app.engine.rulebook import Rulebook, Scoring
+from app.engine.rulebook import Costs, Rulebook, Scoring
 from app.operations.league import League
 from app.resources import resource
 from app.rulebooks import load_rulebook
@@ -102,7 +102,12 @@ def _llms_figures(league: League) -> dict[str, object]:
         "venue": league.venues[0],
         "venues": " or ".join(f"`{venue}`" for venue in league.venues),
         "costs": [
-            {"venue": venue} | {name: _percent(rate) for name, rate in asdict(rules.venues[venue]).items()}
+            {"venue": venue}
+            | {
+                name: _percent(rate)
+                for name, rate in asdict(rules.venues[venue]).items()
+                if name in Costs.__struct_fields__
+            }
             for venue in league.venues
         ],
         "example_risk": plain(example_risk),
