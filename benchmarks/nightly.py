@@ -20,13 +20,16 @@ from decimal import Decimal
 from pathlib import Path
 
 from app.engine.accounts import opened
+from app.engine.codec import encode
 from app.engine.fills import taker_fill
+from app.engine.markets import MarketState
 from app.engine.orders import Order, Position
-from app.engine.prices import Quote
+from app.engine.prices import Instrument, Quote
 from app.engine.times import DAY_MS, HOUR_MS, floor_ms
 from app.scoring.trades import Trade
 from app.settings import Settings
 from app.store.marks import Basket, finish_mark, write_equities
+from app.store.tables.league import MarketRow
 from app.store.tables.scores import NightRow
 from benchmarks.commands import one_market_exchange, round_trips
 from benchmarks.load import Result, repeating, request, run_load
@@ -36,7 +39,8 @@ from tests.support.server import ROOT, Server
 DAYS = 90
 ACTIVE_EVERY = 5
 TRADERS = 4
-MARKET = "bybit:BTCUSDT"
+BTC = Instrument("bybit", "BTCUSDT", Decimal("0.1"), Decimal("0.001"), Decimal("0.001"), Decimal(5))
+MARKET = BTC.market
 
 
 def position_since(at_ms: int) -> Position:
@@ -54,6 +58,8 @@ def seed(data_dir: Path, agents: int, trades: int, now_ms: int) -> None:
         return Trade.from_r(closed_ms - HOUR_MS, closed_ms, Decimal(chance.randint(-1000, 1000)) / 1000)
 
     with closing(new_store(Settings(), data_dir)) as database, database.writing() as session:
+        market = MarketState(BTC, True, Quote(MARKET, now_ms, Decimal(100_000), Decimal(100_000)), now_ms)
+        session.add(MarketRow(market=MARKET, state=encode(market).decode(), funded_ms=now_ms))
         for number in range(agents):
             if number % ACTIVE_EVERY:
                 seed_agent(session, f"Idle {number}", start_ms)
@@ -81,7 +87,7 @@ def run_night(data_dir: Path) -> tuple[float, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--agents", type=int, default=10_000)
-    parser.add_argument("--trades", type=int, default=400_000)
+    parser.add_argument("--trades", type=int, default=200_000)
     options = parser.parse_args()
 
     with tempfile.TemporaryDirectory() as folder, one_market_exchange() as exchange:
