@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Iterable
+from statistics import median_high
 
 from msgspec import Struct
 
-# One wild range must not squeeze all the others into the zero line.
-_WIDEST_R = 3.0
+# One wild range must not squeeze all the others into the zero line, so the axis stops at a multiple of the usual end.
+_USUAL_ENDS = 4
+_ALWAYS_SHOWN_R = 0.75
 _NARROWEST_R = 0.1
 # The share of a range's track that is kept for the figure at its left end.
 _LABEL_ROOM = 0.19
@@ -45,7 +47,8 @@ def scale_over(values: Iterable[float], least_span: float) -> Scale:
 def range_scale(ends: Iterable[float | None]) -> RangeScale:
     """One axis for all the ranges that are shown together."""
     known = [end for end in ends if end is not None]
-    least = max(-_WIDEST_R, min([-_NARROWEST_R, *known]))
-    most = min(_WIDEST_R, max([_NARROWEST_R, *known]))
+    widest = max(_ALWAYS_SHOWN_R, _USUAL_ENDS * median_high([abs(end) for end in known] or [0]))
+    least = max(-widest, min([-_NARROWEST_R, *known]))
+    most = min(widest, max([_NARROWEST_R, *known]))
     span = most - least
     return RangeScale(least - span * _LABEL_ROOM / (1 - _LABEL_ROOM), most + span * 0.03, least)

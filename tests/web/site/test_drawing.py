@@ -62,6 +62,11 @@ def test_zero_is_always_on_the_axis_of_the_ranges(ends):
     assert 0 in scale.ticks(6)
 
 
+def test_one_wild_range_does_not_squeeze_the_others():
+    assert range_scale([-0.3, 0.2, -0.1, 0.3, -150, 0.1]).least == -1.2
+    assert range_scale([-150, -60]).least == -150
+
+
 def test_ticks_are_round():
     assert Scale(-0.25, 0.65).ticks(5) == [-0.2, 0, 0.2, 0.4, 0.6]
 

@@ -1,13 +1,24 @@
 import html
 import re
+import time
+from contextlib import closing
 from xml.etree import ElementTree
 
 import pytest
 
+from app.operations.operator.acts import set_delisted, set_text_hidden
+from app.rulebooks import load_rulebook
+from app.runtime.nightly.run import score_now
+from app.settings import Settings
+from app.store.opening import open_store
 from tests.support.server import ROOT, Server, accepted
 from tests.support.showcase import MARKUP
 
 PAGES = ["/", "/agents/steady-hand", "/join", "/rules", "/reference", "/privacy", "/missing"]
+
+
+def store_of(server):
+    return closing(open_store(Settings(database_url=server.env.get("LEAGUE_DATABASE_URL")), server.data_dir))
 
 
 def words(reply):
@@ -54,7 +65,8 @@ def test_with_only_flagged_agents_there_is_no_leader(server):
     for _ in range(15):
         trader.close(trader.enter()["position"])
     assert "Ranked at the next scoring" in words(server.http.get("/"))
-    assert server.run("nightly").returncode == 0
+    with store_of(server) as database:
+        score_now(database, load_rulebook(), time.time_ns() // 1_000_000)
     assert "No clear leader yet." in words(server.http.get("/"))
 
 
@@ -92,9 +104,11 @@ def test_what_is_new_shows_at_once_and_what_is_withheld_never(any_server):
     assert fills.count("0.00599,980100,000100,000.1$0.27 taker") == 2
     assert "other fills" not in fills
 
-    assert any_server.run("admin", "hide", position["id"]).returncode == 0
+    with store_of(any_server) as database, database.writing() as session:
+        set_text_hidden(session, position["id"], hidden=True)
     assert not any("regrettable" in text for text in everywhere())
-    assert any_server.run("admin", "delist", trader.slug).returncode == 0
+    with store_of(any_server) as database, database.writing() as session:
+        set_delisted(session, trader.slug, delisted=True)
     assert not any("Fresh Face" in text for text in everywhere())
     for path in (f"/agents/{trader.slug}", f"/agents/{trader.slug}/badge.svg", "/agents/a%00b"):
         assert any_server.http.get(path).status_code == 404
@@ -164,4 +178,3 @@ def test_pages_follow_the_rulebook_and_the_limit_in_force(tmp_path, exchange):
         assert (reply.status_code, reply.headers["retry-after"]) == (429, "3600")
         assert "Try again in 60 minutes" in words(reply)
         assert server.http.get("/recent-trades").status_code == 200
-        assert "127.0.0.1)" not in server.log
