@@ -1,5 +1,6 @@
 """The public site."""
 
+import inspect
 from collections.abc import Awaitable, Callable
 from functools import lru_cache
 
@@ -33,6 +34,8 @@ def site_routes(league: League) -> list[BaseRoute]:
     def visitor(request: Request) -> str:
         return salted(client_address(request.scope, league.settings))
 
+    # slowapi inspects this at every request, which is several times quicker once the answer is stored.
+    visitor.__dict__["__signature__"] = inspect.signature(visitor)
     limiter = Limiter(visitor, storage_uri="memory://", key_style="endpoint")
 
     def route(path: str, page: _Page, *methods: str, allowance: str = "pages") -> Route:
