@@ -6,6 +6,7 @@ from typing import Annotated
 from limits import parse
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+from redis.connection import parse_url
 
 
 class SetupError(Exception):
@@ -38,6 +39,14 @@ def _address(*schemes: str) -> AfterValidator:
     return AfterValidator(check)
 
 
+def _redis_address(value: SecretStr) -> SecretStr:
+    try:
+        parse_url(value.get_secret_value())
+    except ValueError:
+        raise ValueError("write an address such as redis://127.0.0.1:6379/0") from None
+    return value
+
+
 Rate = Annotated[str, AfterValidator(_rate)]
 HttpAddress = Annotated[str, _address("https", "http")]
 SocketAddress = Annotated[str, _address("wss", "ws")]
@@ -47,7 +56,7 @@ class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="LEAGUE_", env_ignore_empty=True, frozen=True)
 
     database_url: SecretStr | None = None
-    redis_url: SecretStr | None = None
+    redis_url: Annotated[SecretStr, AfterValidator(_redis_address)] | None = None
     public_url: HttpAddress | None = None
     secret: SecretStr | None = None
     contact: str | None = None

@@ -5,6 +5,7 @@ import gc
 import logging
 import signal
 import socket
+import sys
 from collections.abc import Sequence
 
 import uvicorn
@@ -66,6 +67,8 @@ async def _serve(opened: OpenedLeague, sources: Sequence[Source], clock: Clock, 
         # What start-up built lives for ever, so the collector need not walk through it at each pass.
         gc.freeze()
         gc.set_threshold(20_000, 20, 100)
+        # A database thread waits this long for a busy event loop after each statement. The default is 5 ms.
+        sys.setswitchinterval(0.0005)
         tasks = [asyncio.create_task(duty()) for duty in duties]
         for task in tasks:
             task.add_done_callback(server.stop)

@@ -101,11 +101,7 @@ class SharedCounts:
 
 def shared_counts(league: League) -> SharedCounts | None:
     url = league.settings.redis_url
-    try:
-        return None if url is None else SharedCounts(url.get_secret_value())
-    except ValueError:
-        log.error("LEAGUE_REDIS_URL cannot be read, so this process counts its limits alone. Run `league doctor`")
-        return None
+    return None if url is None else SharedCounts(url.get_secret_value())
 
 
 class Usage(Struct, frozen=True, gc=False):

@@ -2,6 +2,7 @@
 
 import hmac
 from base64 import b64encode
+from urllib.parse import unquote
 
 from app.contract.inputs import Input, invalid
 from app.contract.webhooks import SetWebhook, WebhookView
@@ -20,6 +21,10 @@ async def set_webhook(call: Call, given: SetWebhook) -> WebhookView:
     secret in the reply. Failures are retried for hours, and then it is switched off. Set it again to switch it on:
     it goes on where it stopped."""
     league, agent = call.league, call.agent.id
+    if call.key is not None and call.key in unquote(given.url):
+        raise invalid(
+            "url", "The address holds your key, which is never stored.", "Check each request's signature instead."
+        )
     head = await league.part(Heads).reached(agent, given.after or 0)
     warning = ""
     try:

@@ -36,7 +36,7 @@ log = logging.getLogger(__name__)
 MOST_PENDING_PER_AGENT = 64
 
 # How far a market's stored state may lag. A restart replays bars from there, and replaying a little more is harmless.
-_MARKET_SAVE_MS = 5000
+_MARKET_SAVE_MS = 1000
 _RELOAD_PAUSE_S = 0.5
 
 
@@ -254,7 +254,8 @@ class Writer:
         saved = self._saved_markets.get(market.key)
         return (
             saved is None
-            or abs(market.seen_ms - saved.seen_ms) >= _MARKET_SAVE_MS
+            # On a grid, so that all the markets fall due together and share a commit.
+            or market.seen_ms // _MARKET_SAVE_MS != saved.seen_ms // _MARKET_SAVE_MS
             or market.listed != saved.listed
             or market.instrument is not saved.instrument
         )

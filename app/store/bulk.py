@@ -1,13 +1,14 @@
 """Many rows in one statement, for the order path.
 
-The rows travel as one JSON parameter. The statement's text never changes, so it is planned once, and the database
-does its work in one call that releases the interpreter's lock once, instead of once a row.
+The rows travel as one JSON value, both ways. The statement's text never changes, so it is planned once, and the
+database does its work in one call that releases the interpreter's lock once, instead of once a row.
 """
 
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
+from msgspec.json import Decoder
 from sqlalchemy import Column, Table
 from sqlalchemy.dialects import postgresql
 from sqlmodel import Session, SQLModel
@@ -15,6 +16,8 @@ from sqlmodel import Session, SQLModel
 from app.engine.codec import encode
 
 Rows = Sequence[Sequence[object]]
+
+_decode_rows = Decoder(list[list[Any]]).decode
 
 
 def insert_rows(session: Session, model: type[SQLModel], rows: Rows, *, replacing: tuple[str, ...] = ()) -> None:
@@ -34,7 +37,8 @@ def select_rows(
     """The `columns` of the rows whose `by` columns equal one of the keys."""
     connection = session.connection()
     statement = _select(model, connection.dialect.name, by, columns)
-    return connection.exec_driver_sql(statement, (encode(keys).decode(),)).all()
+    found = connection.exec_driver_sql(statement, (encode(keys).decode(),)).scalar_one()
+    return _decode_rows(found or "[]")
 
 
 @cache
@@ -59,8 +63,10 @@ def _select(model: type[SQLModel], dialect: str, by: tuple[str, ...], columns: t
     )
     # Both forms make the planner look each key up in the index, whatever it guesses about their number.
     if dialect == "sqlite":
-        return f"SELECT {names} FROM {_source(dialect)} CROSS JOIN {table.name} t WHERE {match}"
-    return f"SELECT {names} FROM {_source(dialect)}, LATERAL (SELECT * FROM {table.name} t WHERE {match} OFFSET 0) t"
+        rows = f"{_source(dialect)} CROSS JOIN {table.name} t WHERE {match}"
+        return f"SELECT json_group_array(json_array({names})) FROM {rows}"
+    rows = f"{_source(dialect)}, LATERAL (SELECT * FROM {table.name} t WHERE {match} OFFSET 0) t"
+    return f"SELECT json_agg(json_build_array({names}))::text FROM {rows}"
 
 
 def _table(model: type[SQLModel]) -> Table:

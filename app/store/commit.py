@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 from msgspec import Struct
+from msgspec.json import encode
 from msgspec.structs import astuple, replace
 from sqlmodel import Session
 
 from app.engine import events
 from app.engine.books import Changes
-from app.engine.codec import encode
 from app.engine.commands import Enter, Outcome
 from app.engine.markets import MarketState
 from app.engine.money import plain
@@ -140,4 +140,5 @@ def _seq(identifier: str) -> int:
 
 
 def _text(value: object) -> str:
+    # Only the league reads these back, so their decimals need not be plain, which would cost a call for each.
     return encode(value).decode()

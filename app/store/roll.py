@@ -37,7 +37,8 @@ def trade_counts(session: Session, agents: Collection[int]) -> dict[int, int]:
 def all_trades(session: Session, agent: int, *, with_body: bool) -> Sequence[Any]:
     """Rows of `opened_ms`, `closed_ms`, `pnl`, `risk` and, if asked for, `body`, in no order."""
     columns = ("opened_ms", "closed_ms", "pnl", "risk", *(("body",) if with_body else ()))
-    return select_rows(session, TradeRow, ("agent_id",), [(agent,)], columns)
+    query = sqlalchemy.select(*(getattr(TradeRow, name) for name in columns)).where(col(TradeRow.agent_id) == agent)
+    return session.connection().execute(query).all()
 
 
 def strategy_labels(session: Session, agent: int) -> dict[str | None, str | None]:

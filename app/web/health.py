@@ -8,6 +8,7 @@ from app.engine.codec import encode
 from app.engine.times import rfc3339
 from app.operations.league import League
 from app.operations.markets import venue_views
+from app.store.coalesce import Lookup
 from app.store.database import StoreError
 from app.store.gaps import latest_gaps
 
@@ -15,6 +16,9 @@ _GAPS_SHOWN = 5
 
 
 def health_routes(league: League) -> list[BaseRoute]:
+    # This route has no limit, so callers who come together share one query.
+    recent_gaps = Lookup(league.database, lambda session, _: {None: latest_gaps(session, _GAPS_SHOWN)})
+
     async def healthz(request: Request) -> Response:
         return _json(200, {"alive": True, "prices": league.prices.label})
 
@@ -26,7 +30,7 @@ def health_routes(league: League) -> list[BaseRoute]:
         if not any(venue.tradable for venue in venues):
             reasons += [f"{venue.venue}: {venue.trouble or 'no market has a fresh book'}" for venue in venues]
         try:
-            gaps = await league.database.read(latest_gaps, _GAPS_SHOWN)
+            gaps = await recent_gaps.get(None) or []
         except StoreError:
             gaps = []
             reasons.append("the database did not answer")

@@ -47,7 +47,7 @@ def test_a_running_league_is_sound(doctor, any_server, redis_url):
         ({"database_url": "postgresql://league:hunter2@127.0.0.1:{port}/league"}, "database: Cannot open"),
         ({"database_url": "postgresql://127.0.0.1:{port}/league?password=hunter2"}, "database: Cannot open"),
         ({"redis_url": "redis://:hunter2@127.0.0.1:{port}"}, "Check that it is running, and LEAGUE_REDIS_URL"),
-        ({"redis_url": "hunter2@127.0.0.1"}, "LEAGUE_REDIS_URL must look like"),
+        ({"redis_url": "hunter2@127.0.0.1"}, "LEAGUE_REDIS_URL: write an address"),
     ],
 )
 def test_a_bad_setting_is_named_and_no_password_is_printed(doctor, settings, cause):

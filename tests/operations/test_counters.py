@@ -1,9 +1,6 @@
-from types import SimpleNamespace
-
 import pytest
 
-from app.operations.counters import Rate, Windows, shared_counts
-from app.settings import Settings
+from app.operations.counters import Rate, Windows
 
 
 def test_a_window_opens_at_the_first_hit_and_later_hits_do_not_extend_it():
@@ -26,9 +23,3 @@ def test_a_flood_of_subjects_is_bounded_and_drains_away():
 @pytest.mark.anyio
 async def test_a_rate_of_zero_admits_nothing():
     assert (await Rate("test", "0/minute", None).hit("a")).remaining == -1
-
-
-def test_an_unreadable_redis_address_leaves_the_counting_to_this_process(caplog):
-    assert shared_counts(SimpleNamespace(settings=Settings(redis_url="hunter2@127.0.0.1"))) is None
-    assert "LEAGUE_REDIS_URL" in caplog.text
-    assert "hunter2" not in caplog.text

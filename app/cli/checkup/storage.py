@@ -90,8 +90,8 @@ def check_redis(settings: Settings) -> Finding:
         with Redis.from_url(settings.redis_url.get_secret_value(), **timeouts) as client:
             # Limits are counted by a script, which some hosted services forbid.
             client.eval("return 1", 0)
-    except (ValueError, TypeError):
-        return Finding("FAULT", "Redis", "LEAGUE_REDIS_URL must look like redis://:password@host:6379/0.")
+    except TypeError:
+        return Finding("FAULT", "Redis", "LEAGUE_REDIS_URL has an option that the Redis client does not know.")
     except RedisError as error:
         return Finding("FAULT", "Redis", f"{error} Check that it is running, and LEAGUE_REDIS_URL.")
     return Finding("ok", "Redis", "It answers.")

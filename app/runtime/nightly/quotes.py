@@ -12,7 +12,7 @@ from app.store.marks import Basket
 from app.store.trading import all_accounts, all_markets
 
 # The engine stores a live market's quote more often than this.
-_SAVED_WITHIN_MS = 6500
+_SAVED_WITHIN_MS = 3000
 _LOOK_AGAIN_S = 0.1
 
 
