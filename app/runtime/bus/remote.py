@@ -190,14 +190,14 @@ class RemoteEngine:
     async def _listen(self, redis: Redis) -> None:
         while True:
             try:
-                async with redis.pubsub(ignore_subscribe_messages=True) as channels:
+                async with redis.pubsub() as channels:
                     await channels.subscribe(self._names.news, self._names.replies(self._sender))
                     while True:
-                        if message := await channels.get_message(timeout=_SILENCE_S):
-                            self._hear(read_news(message["data"]))
-                        elif time.monotonic() - self._heard_s > _SILENCE_S:
+                        if (message := await channels.get_message(timeout=_SILENCE_S)) is None:
                             # A connection can die without a sign, and only a write finds that out.
                             await channels.ping()
+                        elif message["type"] == "message":
+                            self._hear(read_news(message["data"]))
             except (RedisError, OSError, msgspec.DecodeError) as error:
                 self._lose_engine(f"Redis is away, or what it carries cannot be read: {error}")
                 await asyncio.sleep(_RETRY_S)
