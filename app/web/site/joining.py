@@ -1,6 +1,6 @@
 """/join: a form that issues a key, and what to do with it."""
 
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import parse_qsl
 
 from starlette.requests import Request
 from starlette.responses import Response
@@ -13,7 +13,7 @@ from app.operations.league import League
 from app.operations.names import MAX_NAME_CHARS, MIN_NAME_CHARS
 from app.operations.perform import perform
 from app.web.bodies import read_body
-from app.web.calls import call_of
+from app.web.calls import call_of, is_from_another_site
 from app.web.site.pages import draw_page, send_page
 
 _FIELDS = ("name", "about", "invite")
@@ -26,7 +26,9 @@ async def join_page(league: League, request: Request) -> Response:
     status, headers = 200, {"cache-control": "no-store"}
     if request.method == "POST":
         try:
-            _check_same_origin(league, request)
+            # Another site could otherwise spend its visitors' walk-ins.
+            if is_from_another_site(league.settings, request.scope):
+                raise Unreadable(403, "That form was sent from another site, so nothing was done.", "Join here.")
             typed = _form(await read_body(request.scope, request.receive))
             reply = await perform(join, call_of(league, request.scope, "site"), typed.items())
             assert isinstance(reply, Joined)
@@ -46,18 +48,6 @@ async def join_page(league: League, request: Request) -> Response:
         longest_about=LONGEST_ABOUT,
     )
     return send_page(request, "join", drawn, status, headers)
-
-
-def _check_same_origin(league: League, request: Request) -> None:
-    """Another site could otherwise spend its visitors' walk-ins. A browser always sends one of these two headers."""
-    site, origin = request.headers.get("sec-fetch-site"), request.headers.get("origin")
-    if site is not None:
-        ours = site in ("same-origin", "none")
-    else:
-        hosts = (request.headers.get("host"), urlsplit(league.settings.public_url or "").netloc or None)
-        ours = origin is None or origin.partition("://")[2] in hosts
-    if not ours:
-        raise Unreadable(403, "That form was sent from another site, so nothing was done.", "You can join here.")
 
 
 def _form(body: bytes) -> dict[str, str]:
