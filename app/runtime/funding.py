@@ -1,10 +1,13 @@
 """Booking each settled funding rate once, for whoever held the market at that moment."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import partial
 
+from sqlmodel import Session
+
 from app.engine.books import Changes
-from app.engine.markets import Market
+from app.engine.engine import Engine
 from app.engine.prices import Settlement
 from app.engine.times import DAY_MS, HOUR_MS
 from app.market.clock import Clock
@@ -13,6 +16,7 @@ from app.runtime.tasks import Errands, in_slices, repeat
 from app.runtime.writer import Writer
 from app.store.database import Database
 from app.store.funding import FundingProgress, close_funding_through, funding_progress, mark_booked, unfunded
+from app.store.ownership import Deposed, check_epoch
 
 POLL_S = 3.0
 # How long after a settlement its rate is still looked for, while the venue is answering.
@@ -46,7 +50,7 @@ class Funder:
         # Only the span in which stops have been watched: a stop recovered later may end a position before a settlement.
         until_ms = market.seen_ms
         if not market.triggers.by_agent:
-            if not await self._writer.flush() or market.triggers.by_agent:
+            if not await self._is_durable(engine) or market.triggers.by_agent:
                 return
             last_held_ms = max(progress.last_held_ms, self._last_held_ms.get(key, 0))
             if last_held_ms <= progress.funded_ms:
@@ -56,10 +60,13 @@ class Funder:
         source = self._sources[market.instrument.venue]
         symbol = market.instrument.symbol
         for settlement in await source.settlements(symbol, progress.funded_ms, until_ms, progress.booked):
-            if not await self._book(market, settlement):
-                return
-            progress.booked.add(settlement.at_ms)
-        await self._advance(key, progress, min(until_ms, self._clock.now_ms() - _LATEST_RATE_MS))
+            if await self._book(engine, settlement):
+                progress.booked.add(settlement.at_ms)
+            else:
+                # It stays open, but an account that is set aside must not keep later rates from everyone else.
+                until_ms = min(until_ms, settlement.at_ms - 1)
+        if self._writer.engine is engine:
+            await self._advance(key, progress, min(until_ms, self._clock.now_ms() - _LATEST_RATE_MS))
 
     async def _start_polls(self) -> None:
         if self._writer.is_loaded:
@@ -76,21 +83,21 @@ class Funder:
             self._progress[key], self._saved_ms[key] = stored, stored.funded_ms
         return self._progress.get(key)
 
-    async def _book(self, market: Market, settlement: Settlement) -> bool:
+    async def _is_durable(self, engine: Engine) -> bool:
+        """After a reload a flush succeeds, and says nothing of what the engine before it did."""
+        return await self._writer.flush() and self._writer.engine is engine
+
+    async def _book(self, engine: Engine, settlement: Settlement) -> bool:
         """Whether it is now booked for everyone. If not, the next poll finishes it."""
-        writer, engine = self._writer, self._writer.engine
-        if engine.books.markets.get(market.key) is not market:
-            return False
         # Sizes still held are read first, so one that ends meanwhile is found twice instead of never.
-        still_held = engine.holdings_at(market.key, settlement.at_ms)
-        if not await writer.flush():
+        still_held = engine.holdings_at(settlement.market, settlement.at_ms)
+        if not await self._is_durable(engine):
             return False
         due = await self._database.read(unfunded, settlement, still_held)
         async for holdings in in_slices(due):
             engine.fund(settlement, holdings, self._clock.now_ms())
-            writer.wake()
-        is_durable = await writer.flush() and writer.engine is engine
-        if not is_durable or any(holding.agent in engine.books.set_aside for holding in due):
+            self._writer.wake()
+        if not await self._is_durable(engine) or any(holding.agent in engine.books.set_aside for holding in due):
             return False
         await self._database.write(mark_booked, [settlement])
         return True
@@ -98,6 +105,13 @@ class Funder:
     async def _advance(self, key: str, progress: FundingProgress, funded_ms: int) -> None:
         progress.funded_ms = max(progress.funded_ms, funded_ms)
         if progress.funded_ms - self._saved_ms[key] >= HOUR_MS:
-            await self._database.write(close_funding_through, key, progress.funded_ms)
+            await self._database.write(_close_as_owner, self._writer.epoch, key, progress.funded_ms)
             self._saved_ms[key] = progress.funded_ms
             progress.booked = {at_ms for at_ms in progress.booked if at_ms > progress.funded_ms}
+
+
+def _close_as_owner(session: Session, epoch: int, market: str, funded_ms: int) -> None:
+    """A deposed engine takes a market for idle that its successor's agents hold. Its next commit will tell it."""
+    with suppress(Deposed):
+        check_epoch(session, epoch)
+        close_funding_through(session, market, funded_ms)

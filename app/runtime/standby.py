@@ -16,21 +16,24 @@ _PAUSE_S = 1
 
 async def whenever_leading(duty: Duty, lease: Lease, work: Callable[[], Awaitable[None]]) -> None:
     """Stands by until the lease is won, works until it is lost, and so on until cancelled."""
+    LEADING.labels(duty).set(0)
     while True:
-        LEADING.labels(duty).set(0)
         if not lease.is_held:
             log.info("Standing by for the %s duty", duty)
-        while not lease.is_held:  # noqa: ASYNC110 (a thread sets it)
+        while not lease.is_held:
+            lease.pulse()
             await asyncio.sleep(_LOOK_S)
         log.info("Taking over the %s duty", duty)
         LEADING.labels(duty).set(1)
         working = asyncio.ensure_future(work())
         try:
             while not working.done() and lease.is_held is not False:
+                lease.pulse()
                 await asyncio.wait([working], timeout=_LOOK_S)
         finally:
             working.cancel()
             (outcome,) = await asyncio.gather(working, return_exceptions=True)
+        LEADING.labels(duty).set(0)
         if isinstance(outcome, Exception) and not isinstance(outcome, Deposed | StoreError):
             raise outcome
         log.warning("Giving up the %s duty: %s", duty, str(outcome) or "another process has its lease")

@@ -51,13 +51,16 @@ class Errands:
 
     def start(self, name: str, work: Callable[[], Coroutine[Any, Any, object]]) -> None:
         async def run() -> None:
-            try:
-                await attempt(name, work())
-            finally:
+            await attempt(name, work())
+
+        def forget(task: asyncio.Task[None]) -> None:
+            if self._tasks.get(name) is task:
                 del self._tasks[name]
 
-        if name not in self._tasks:
+        if name not in self._tasks or self._tasks[name].done():
             self._tasks[name] = asyncio.create_task(run(), name=name)
+            # Not a `finally` in the task, which never runs if the task is cancelled before it begins.
+            self._tasks[name].add_done_callback(forget)
 
     async def cancel(self) -> None:
         tasks = list(self._tasks.values())

@@ -1,17 +1,20 @@
 """One engine writes a store. A lock keeps a second one out, and the epoch fences one that has lost the lock."""
 
+import logging
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Literal, Self
 
 import filelock
 from sqlalchemy import Connection, text
-from sqlalchemy.exc import SQLAlchemyError
 from sqlmodel import Session
 
 from app.settings import SetupError
 from app.store.database import Database, StoreError
+
+log = logging.getLogger(__name__)
 
 Duty = Literal["engine", "jobs"]
 
@@ -20,6 +23,8 @@ _LOCKS: dict[Duty, int] = {"engine": 0x4C45414755450001, "jobs": 0x4C45414755450
 _RENEW_S = 0.5
 # PostgreSQL itself ends the session of a holder that has been silent this long, paused or cut off, and frees its lock.
 _SILENCE_MS = 4000
+# Far longer than the worst burst of stops, which a standby would only have to work through again.
+_WEDGED_S = 60.0
 
 _END_FORMER_WRITER = """
     SELECT pg_terminate_backend(pid) FROM pg_locks
@@ -38,8 +43,11 @@ class Lease:
     `is_held` is None while the database cannot say. A holder carries on then: nobody else can have the lock either.
     """
 
-    def __init__(self, database: Database, duty: Duty) -> None:
+    def __init__(self, database: Database, duty: Duty, wedged_s: float = _WEDGED_S) -> None:
         self.is_held: bool | None = None
+        self._duty = duty
+        self._wedged_s = wedged_s
+        self._pulse_s: float | None = None
         self._database = database
         self._lock = _LOCKS[duty]
         self._connection: Connection | None = None
@@ -56,9 +64,18 @@ class Lease:
         self._thread.join()
         self._disconnect()
 
+    def pulse(self) -> None:
+        """Once called, it must go on being called: the thread does not keep the lock for an event loop that is stuck."""
+        self._pulse_s = time.monotonic()
+
     def _keep(self) -> None:
         while not self._ending.wait(_RENEW_S):
-            self._renew()
+            if self._pulse_s is None or time.monotonic() - self._pulse_s < self._wedged_s:
+                self._renew()
+            elif self._connection is not None:
+                log.error("This process has been stuck for %g s, and leaves the %s duty", self._wedged_s, self._duty)
+                self._disconnect()
+                self.is_held = False
 
     def _renew(self) -> None:
         try:
@@ -69,14 +86,15 @@ class Lease:
                 self._connection.exec_driver_sql("SELECT 1")
             else:
                 self.is_held = self._connection.scalar(text("SELECT pg_try_advisory_lock(:n)"), {"n": self._lock})
-        except SQLAlchemyError:
+        except Exception:
+            # Not only SQLAlchemy's: if this thread ended, its process would never lead again and nobody would know.
             self._disconnect()
 
     def _disconnect(self) -> None:
         self.is_held = None
         if self._connection is not None:
             # Dropped, not returned to the pool: that frees the lock, and works even if the server has gone.
-            with suppress(SQLAlchemyError):
+            with suppress(Exception):
                 self._connection.invalidate()
                 self._connection.close()
             self._connection = None
@@ -115,9 +133,20 @@ def raise_epoch(session: Session) -> int:
     return int(connection.exec_driver_sql("SELECT epoch FROM owner").scalar_one())
 
 
-def check_epoch(session: Session, epoch: int) -> None:
-    """Holds the owner's row until the transaction ends, so a takeover comes wholly before it or wholly after."""
+def reclaim_epoch(session: Session, epoch: int) -> None:
+    """`check_epoch` for an engine whose last commit was cut off. The server may not know that, and wait for hours."""
     connection = session.connection()
-    lock = "" if connection.dialect.name == "sqlite" else " FOR UPDATE"
-    if connection.exec_driver_sql(f"SELECT epoch FROM owner{lock}").scalar_one() != epoch:
+    if connection.dialect.name != "sqlite":
+        connection.exec_driver_sql(f"{_END_FORMER_WRITER} AND (SELECT epoch FROM owner) = %s", (epoch,))
+    check_epoch(session, epoch)
+
+
+def check_epoch(session: Session, epoch: int) -> None:
+    """Holds the owner's row until the transaction ends, so a takeover comes wholly before it or wholly after.
+
+    A deposed engine gets no lock, so it cannot hold up its successor by being paused here.
+    """
+    connection = session.connection()
+    condition = "epoch = ?" if connection.dialect.name == "sqlite" else "epoch = %s FOR UPDATE"
+    if connection.exec_driver_sql(f"SELECT epoch FROM owner WHERE {condition}", (epoch,)).first() is None:
         raise Deposed("Another engine has taken this store over.")

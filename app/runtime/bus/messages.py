@@ -15,6 +15,10 @@ from app.store.claims import Claim, Receipt
 
 _TIMEOUT_S = 3
 
+# Far below the bound on commands, so that readers of candles cannot crowd those out.
+MOST_CANDLES_PENDING = 512
+TOO_MANY_CANDLES = "too many requests for candles are waiting"
+
 
 class CandlesWanted(Struct, frozen=True):
     market: str

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -13,6 +14,8 @@ from app.engine.refusal import Code, Refusal
 from app.market.clock import Clock
 from app.market.source import SourceError
 from app.runtime.bus.messages import (
+    MOST_CANDLES_PENDING,
+    TOO_MANY_CANDLES,
     Bulletin,
     CandlesWanted,
     Committed,
@@ -25,7 +28,7 @@ from app.runtime.bus.messages import (
     pack,
     read_requests,
 )
-from app.runtime.desk import unavailable
+from app.runtime.desk import MOST_PENDING, unavailable
 from app.runtime.floor import Floor
 from app.store.claims import Claim
 
@@ -47,7 +50,8 @@ class Relay:
         self._replies: dict[str, list[Reply]] = {}
         self._heads: dict[int, int] = {}
         self._has_news = asyncio.Event()
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._tasks: set[asyncio.Task[Reply]] = set()
+        self._fetching = 0
         self._last_id: bytes | None = None
         self._is_away = False
         floor.writer.subscribe(self._note_commit)
@@ -76,15 +80,21 @@ class Relay:
     async def _take_requests(self, redis: Redis) -> None:
         if self._last_id is None:
             # From the tail: what came before was meant for an engine that may already have carried it out.
-            tail: Any = await redis.xrevrange(self._names.requests, count=1)
-            self._last_id = tail[0][0] if tail else b"0"
+            self._last_id = await self._tail(redis) or b"0-0"
         streams: Any = await redis.xread({self._names.requests: self._last_id}, _BATCHES_AT_A_TIME, _BLOCK_MS)
+        if not streams and (tail := await self._tail(redis)) and _place(tail) < _place(self._last_id):
+            # Ids come from Redis's clock. If it came back with an earlier one, nothing would be read until it caught up.
+            self._last_id = tail
         for _, entries in streams or ():
             for self._last_id, fields in entries:
                 try:
                     self._begin(read_requests(fields[b"batch"]))
                 except (KeyError, msgspec.DecodeError) as error:
                     log.error("A request could not be read; are all processes of the same release? %s", error)
+
+    async def _tail(self, redis: Redis) -> bytes | None:
+        newest: Any = await redis.xrevrange(self._names.requests, count=1)
+        return newest[0][0] if newest else None
 
     def _begin(self, requests: Requests) -> None:
         sender, epoch = requests.sender, self._floor.writer.epoch
@@ -97,28 +107,41 @@ class Relay:
             return
         # Tasks begin in the order in which they are made, which keeps each agent's commands in theirs.
         for number, claim in requests.claims:
-            self._spawn(self._execute(sender, number, claim))
+            self._spawn(sender, number, self._execute(number, claim))
         for number, wanted in requests.candles:
-            self._spawn(self._fetch(sender, number, wanted))
+            self._spawn(sender, number, self._fetch(number, wanted))
 
-    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
+    def _spawn(self, sender: str, number: int, work: Coroutine[Any, Any, Reply]) -> None:
         task = asyncio.create_task(work)
         self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
+        task.add_done_callback(partial(self._finish, sender, number))
 
-    async def _execute(self, sender: str, number: int, claim: Claim) -> None:
-        try:
-            self._reply(sender, Reply(number, receipt=await self._floor.writer.execute(claim)))
-        except Refusal as refusal:
-            self._reply(sender, Reply(number, refused=Refused.of(refusal)))
-
-    async def _fetch(self, sender: str, number: int, wanted: CandlesWanted) -> None:
-        try:
-            bars = await self._floor.candles(wanted.market, wanted.interval, wanted.limit)
-        except SourceError as error:
-            self._reply(sender, Reply(number, refused=Refused.of(Refusal(Code.UNAVAILABLE, str(error)))))
+    def _finish(self, sender: str, number: int, task: asyncio.Task[Reply]) -> None:
+        self._tasks.discard(task)
+        if task.cancelled():
+            return
+        if (error := task.exception()) is None:
+            self._reply(sender, task.result())
         else:
-            self._reply(sender, Reply(number, bars=bars))
+            log.error("A request met an error in the engine", exc_info=error)
+            self._reply(sender, Reply(number))
+
+    async def _execute(self, number: int, claim: Claim) -> Reply:
+        try:
+            return Reply(number, receipt=await self._floor.writer.execute(claim))
+        except Refusal as refusal:
+            return Reply(number, refused=Refused.of(refusal))
+
+    async def _fetch(self, number: int, wanted: CandlesWanted) -> Reply:
+        self._fetching += 1
+        try:
+            if self._fetching > MOST_CANDLES_PENDING:
+                raise SourceError(TOO_MANY_CANDLES)
+            return Reply(number, bars=await self._floor.candles(wanted.market, wanted.interval, wanted.limit))
+        except SourceError as error:
+            return Reply(number, refused=Refused.of(Refusal(Code.UNAVAILABLE, str(error))))
+        finally:
+            self._fetching -= 1
 
     def _reply(self, sender: str, reply: Reply) -> None:
         self._replies.setdefault(sender, []).append(reply)
@@ -137,7 +160,15 @@ class Relay:
             pipeline.publish(self._names.news, pack(Committed(heads)))
         for sender, batch in replies.items():
             pipeline.publish(self._names.replies(sender), pack(Replies(batch)))
-        await pipeline.execute()
+        try:
+            await pipeline.execute()
+        except (RedisError, OSError, asyncio.CancelledError):
+            # Hearing these twice is harmless, and never hearing them keeps callers waiting for as long as they can.
+            self._heads = heads | self._heads
+            for sender, batch in replies.items():
+                self._replies[sender] = (batch + self._replies.get(sender, []))[-MOST_PENDING:]
+            self._has_news.set()
+            raise
 
     async def _send_bulletin(self, redis: Redis) -> None:
         # Nobody is told of this engine until it listens, or their first commands would fall before its tail.
@@ -166,8 +197,13 @@ class Relay:
         """Sends the answers of the last commit, so that a clean stop leaves no caller in doubt."""
         try:
             async with asyncio.timeout(_LAST_WORDS_S):
-                await asyncio.sleep(0)
+                if self._tasks:
+                    await asyncio.wait(self._tasks, timeout=_LAST_WORDS_S / 4)
                 self._has_news.set()
                 await self._send_news(redis)
         except (RedisError, OSError):
             pass
+
+
+def _place(stream_id: bytes) -> tuple[int, ...]:
+    return tuple(map(int, stream_id.split(b"-")))

@@ -20,6 +20,8 @@ from app.engine.rulebook import Rulebook
 from app.market.clock import Clock
 from app.market.source import FundingOutlook, SourceError
 from app.runtime.bus.messages import (
+    MOST_CANDLES_PENDING,
+    TOO_MANY_CANDLES,
     Bulletin,
     CandlesWanted,
     Committed,
@@ -77,6 +79,7 @@ class RemoteEngine:
         self._pending: dict[int, tuple[float, asyncio.Future[Reply]]] = {}
         self._claims: list[tuple[int, Claim]] = []
         self._candles: list[tuple[int, CandlesWanted]] = []
+        self._fetching = 0
         self._has_requests = asyncio.Event()
         self._listeners: list[CommitListener] = []
         self._bulletin: Bulletin | None = None
@@ -145,9 +148,15 @@ class RemoteEngine:
     async def candles(self, key: str, interval: str, limit: int) -> list[Bar]:
         if (cause := self.why_closed()) is not None:
             raise SourceError(cause)
+        if self._fetching >= MOST_CANDLES_PENDING:
+            raise SourceError(TOO_MANY_CANDLES)
         number, answer = self._expect()
         self._candles.append((number, CandlesWanted(key, interval, limit)))
-        reply = await answer
+        self._fetching += 1
+        try:
+            reply = await answer
+        finally:
+            self._fetching -= 1
         if reply.bars is None:
             raise SourceError(_SILENT if reply.refused is None else reply.refused.message)
         return reply.bars
