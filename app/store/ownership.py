@@ -65,7 +65,7 @@ class Lease:
         self._disconnect()
 
     def pulse(self) -> None:
-        """Once called, it must go on being called: the thread does not keep the lock for an event loop that is stuck."""
+        """Once called, it must go on being called: the thread will not hold the lock for a stuck event loop."""
         self._pulse_s = time.monotonic()
 
     def _keep(self) -> None:

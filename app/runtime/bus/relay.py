@@ -83,7 +83,7 @@ class Relay:
             self._last_id = await self._tail(redis) or b"0-0"
         streams: Any = await redis.xread({self._names.requests: self._last_id}, _BATCHES_AT_A_TIME, _BLOCK_MS)
         if not streams and (tail := await self._tail(redis)) and _place(tail) < _place(self._last_id):
-            # Ids come from Redis's clock. If it came back with an earlier one, nothing would be read until it caught up.
+            # Ids come from the clock of Redis. If that has gone back, nothing would be read until it caught up.
             self._last_id = tail
         for _, entries in streams or ():
             for self._last_id, fields in entries:

@@ -84,7 +84,8 @@ class RemoteEngine:
         self._listeners: list[CommitListener] = []
         self._bulletin: Bulletin | None = None
         self._epoch = 0
-        self._heard_s = 0.0
+        self._heard_s = time.monotonic()
+        self._has_complained = False
         self._offsets_ms: deque[int] = deque(maxlen=_CLOCK_SAMPLES)
         self._statuses: dict[str, MarketStatus] = {}
         self._instruments: dict[str, Instrument] = {}
@@ -201,11 +202,9 @@ class RemoteEngine:
             try:
                 async with redis.pubsub() as channels:
                     await channels.subscribe(self._names.news, self._names.replies(self._sender))
-                    while True:
-                        if (message := await channels.get_message(timeout=_SILENCE_S)) is None:
-                            # A connection can die without a sign, and only a write finds that out.
-                            await channels.ping()
-                        elif message["type"] == "message":
+                    # A connection can die without a sign, so after a silence a new one is made.
+                    while message := await channels.get_message(timeout=_SILENCE_S):
+                        if message["type"] == "message":
                             self._hear(read_news(message["data"]))
             except (RedisError, OSError, msgspec.DecodeError) as error:
                 self._lose_engine(f"Redis is away, or what it carries cannot be read: {error}")
@@ -252,8 +251,9 @@ class RemoteEngine:
             self._resolve(Reply(number))
 
     def _lose_engine(self, cause: str) -> None:
-        if self._bulletin is not None:
+        if self._bulletin is not None or not self._has_complained:
             log.error("%s; commands are refused until it is back", cause)
+            self._has_complained = True
             self._bulletin = None
             self._give_up_on_all(unavailable(_SILENT))
 
