@@ -6,7 +6,7 @@ from typing import Annotated
 from limits import parse
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
-from redis.connection import parse_url
+from redis import ConnectionPool
 
 
 class SetupError(Exception):
@@ -41,7 +41,7 @@ def _address(*schemes: str) -> AfterValidator:
 
 def _redis_address(value: SecretStr) -> SecretStr:
     try:
-        parse_url(value.get_secret_value())
+        ConnectionPool.from_url(value.get_secret_value())
     except ValueError:
         raise ValueError("write an address such as redis://127.0.0.1:6379/0") from None
     return value
