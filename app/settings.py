@@ -76,7 +76,7 @@ class Settings(BaseSettings):
     alpaca_rest: HttpAddress = "https://data.alpaca.markets"
     alpaca_key_id: SecretStr | None = None
     alpaca_secret_key: SecretStr | None = None
-    binance_ws: SocketAddress = "wss://stream.binance.com:9443"
+    binance_ws: SocketAddress = "wss://data-stream.binance.vision/stream"
     binance_rest: HttpAddress = "https://data-api.binance.vision"
     # Unset means Yahoo's own address.
     yahoo_rest: HttpAddress | None = None

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import httpx
 from msgspec import Struct
@@ -48,14 +48,14 @@ class RestClient:
     """`check` raises for the failures that are the venue's own; those common to HTTP are handled here."""
 
     def __init__(
-        self, name: str, base_url: str, clock: Clock, budget: RateBudget, check: Callable[[Answer], None]
+        self, name: str, base_url: str, clock: Clock, budget: RateBudget, check: Callable[[Answer], None], headers: Mapping[str, str] | None = None
     ) -> None:
         self._name = name
         self._base_url = base_url.rstrip("/")
         self._clock = clock
         self._budget = budget
         self._check = check
-        self._http = httpx.AsyncClient(trust_env=may_use_proxy(base_url), timeout=None)
+        self._http = httpx.AsyncClient(trust_env=may_use_proxy(base_url), timeout=None, headers=headers)
         self._pause_s = 0.0
         self._paused_until_s = 0.0
         self._pause_reason = ""

@@ -40,10 +40,13 @@ class Dialect(Protocol):
     """What differs between venues on a socket."""
 
     venue: str
-    ping: str
     forbidden: str
     # Set when `requests` may have something new.
     changed: asyncio.Event
+
+    @property
+    def ping(self) -> str | None:
+        """None asks for the protocol's own ping, whose answer is fed as an empty frame."""
 
     def feed(self, frame: bytes | str, sink: Sink) -> None: ...
 
@@ -76,7 +79,7 @@ class SocketLoop:
             await _spend(self._connects)
             opened_s = float("inf")
             try:
-                socket = await self._open()
+                socket = await self.open()
                 opened_s = now_s()
                 await self._serve(socket, sink)
             except Exception as error:
@@ -86,7 +89,7 @@ class SocketLoop:
             await asyncio.sleep(self._timing.retry_s(failures))
             failures += 1
 
-    async def _open(self) -> ClientConnection:
+    async def open(self) -> ClientConnection:
         return await connect(
             self._url,
             ssl=self._tls,
@@ -104,7 +107,7 @@ class SocketLoop:
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._read(socket, sink))
                 tasks.create_task(self._subscribe(socket))
-                tasks.create_task(self._keep_alive(socket))
+                tasks.create_task(self._keep_alive(socket, sink))
         except ExceptionGroup as errors:
             raise errors.exceptions[0] from None
         finally:
@@ -134,13 +137,13 @@ class SocketLoop:
                 await socket.send(request)
             await changed.wait()
 
-    async def _keep_alive(self, socket: ClientConnection) -> None:
+    async def _keep_alive(self, socket: ClientConnection, sink: Sink) -> None:
         timing = self._timing
         quiet_ticks = unpinged_ticks = 0
+        self._heard = False
         while quiet_ticks < timing.dead_ticks:
-            self._heard = False
             await asyncio.sleep(timing.tick_s)
-            quiet_ticks = 0 if self._heard else quiet_ticks + 1
+            quiet_ticks, self._heard = 0 if self._heard else quiet_ticks + 1, False
             unpinged_ticks += 1
             if unpinged_ticks >= timing.ping_ticks or min(quiet_ticks, unpinged_ticks) >= timing.quiet_ping_ticks:
                 unpinged_ticks = 0
@@ -148,8 +151,19 @@ class SocketLoop:
                 self._dialect.changed.set()
                 with suppress(TimeoutError):
                     async with asyncio.timeout(timing.tick_s):
-                        await socket.send(self._dialect.ping)
+                        await self._ping(socket, sink)
         raise _Silent
+
+    async def _ping(self, socket: ClientConnection, sink: Sink) -> None:
+        def on_pong(pong: asyncio.Future[float]) -> None:
+            if not pong.cancelled() and pong.exception() is None and not socket.transport.is_closing():
+                self._heard = True
+                self._dialect.feed(b"", sink)
+
+        if self._dialect.ping is None:
+            asyncio.ensure_future(await socket.ping()).add_done_callback(on_pong)
+        else:
+            await socket.send(self._dialect.ping)
 
     def _explain(self, error: Exception) -> str:
         if isinstance(error, _Silent):
@@ -157,7 +171,7 @@ class SocketLoop:
             return f"The socket was silent for {silent_s:g} s and answered no ping."
         if isinstance(error, ConnectionClosed):
             return f"The socket was closed: {error}."
-        if isinstance(error, InvalidStatus) and error.response.status_code == 403:
+        if isinstance(error, InvalidStatus) and error.response.status_code in (403, 451):
             return self._dialect.forbidden
         return f"The socket could not be opened: {str(error) or type(error).__name__}."
 

@@ -36,7 +36,7 @@ _SOCKET_PATHS = {"/v5/public/linear": "bybit", "/ws": "hyperliquid"}
 _QUIET = logging.Logger("loopback exchange", logging.CRITICAL)
 
 
-def _on_loop(method):
+def on_loop(method):
     @functools.wraps(method)
     def call(self, *args, **kwargs):
         async def run():
@@ -48,6 +48,8 @@ def _on_loop(method):
 
 
 class Exchange:
+    _socket_paths = _SOCKET_PATHS
+
     def __init__(self, heartbeat_s=0.02, instruments_per_page=5):
         self.heartbeat_s = heartbeat_s
         self._shift_ms = 0
@@ -83,7 +85,7 @@ class Exchange:
 
     def urls(self, venue):
         """The socket's address and the REST base."""
-        path = next(path for path, name in _SOCKET_PATHS.items() if name == venue)
+        path = next(path for path, name in self._socket_paths.items() if name == venue)
         return f"ws://127.0.0.1:{self._socket_port}{path}", f"http://127.0.0.1:{self._http.server_port}"
 
     def now_ms(self):
@@ -95,7 +97,7 @@ class Exchange:
 
     # Prices
 
-    @_on_loop
+    @on_loop
     def quote(self, venue, symbol, bid, ask, *, at_ms=None):
         """Moves the book and returns the stamp. None is an empty side; a string goes out as it is."""
         venue, market = self._find(venue, symbol)
@@ -104,7 +106,7 @@ class Exchange:
         venue.send_quote(market, at_ms)
         return at_ms
 
-    @_on_loop
+    @on_loop
     def trade(self, venue, symbol, price, size="1", *, at_ms=None, block=False, rpi=False):
         """Prints a trade and returns the stamp. Only Bybit has `block` and `rpi`."""
         venue, market = self._find(venue, symbol)
@@ -114,7 +116,7 @@ class Exchange:
         venue.send_trade(market, at_ms, text(price), text(size), block, rpi)
         return at_ms
 
-    @_on_loop
+    @on_loop
     def mark(self, venue, symbol, price):
         """Fixes Bybit's mark or Hyperliquid's oracle price. Until then, or after None, it is the mid."""
         venue, market = self._find(venue, symbol)
@@ -122,7 +124,7 @@ class Exchange:
         market.mark_candles.touch(self.now_ms(), Decimal(market.mark))
         venue.send_context(market, self.now_ms())
 
-    @_on_loop
+    @on_loop
     def set_candle(self, venue, symbol, at_ms, open, high, low, close, volume="1"):
         """Replaces the one-minute candle that holds `at_ms`. Longer candles are made of these."""
         row = tuple(Decimal(text(value)) for value in (open, high, low, close, volume))
@@ -130,7 +132,7 @@ class Exchange:
 
     # Funding
 
-    @_on_loop
+    @on_loop
     def announce_funding(self, venue, symbol, at_ms=None, rate="0.0001"):
         """Streams an estimate. Bybit announces any instant; Hyperliquid announces no time."""
         venue, market = self._find(venue, symbol)
@@ -139,7 +141,7 @@ class Exchange:
         if at_ms:
             self._loop.call_later((at_ms - self.now_ms()) / 1000, self._end_announcement, market, at_ms)
 
-    @_on_loop
+    @on_loop
     def settle_funding(self, venue, symbol, at_ms, rate):
         """Publishes a settled rate. Hyperliquid stamps a whole hour's row a little late."""
         late_ms = 37 if venue == "hyperliquid" and at_ms % HOUR_MS == 0 else 0
@@ -147,16 +149,16 @@ class Exchange:
 
     # Listings
 
-    @_on_loop
+    @on_loop
     def add_market(self, venue, symbol, bid, ask, *, tick="0.01", step="0.01", turnover="100000000"):
         market = Market(symbol, *map(text, (bid, ask, tick, step, turnover)))
         self._venues[venue].markets[symbol] = market
 
-    @_on_loop
+    @on_loop
     def set_turnover(self, venue, symbol, dollars):
         self._find(venue, symbol)[1].turnover = text(dollars)
 
-    @_on_loop
+    @on_loop
     def delist(self, venue, symbol, *, forget=False):
         """Ends the market. With `forget` even its name becomes unknown."""
         venue, market = self._find(venue, symbol)
@@ -166,12 +168,12 @@ class Exchange:
 
     # Faults
 
-    @_on_loop
+    @on_loop
     def silence(self, venue, symbol, silent=True):
         """Sends nothing for this symbol on a healthy socket. Its prices and candles still move."""
         self._find(venue, symbol)[1].silent = silent
 
-    @_on_loop
+    @on_loop
     def drop(self, venue, *, clean=False):
         """Cuts the venue's open sockets, or closes them with code 1000."""
         for socket in list(self._venues[venue].clients):
@@ -181,7 +183,7 @@ class Exchange:
             else:
                 socket.transport.abort()
 
-    @_on_loop
+    @on_loop
     def freeze(self, venue):
         """The open sockets stay open but send nothing more, not even pongs. New ones work."""
         self._venues[venue].frozen.update(self._venues[venue].clients)
@@ -203,7 +205,7 @@ class Exchange:
     def restore(self, venue):
         self._venues[venue].refusal = self._venues[venue].override = None
 
-    @_on_loop
+    @on_loop
     def send_raw(self, venue, *frames):
         """Sends text, bytes or JSON values to the venue's sockets. `silence` a symbol to replay a recording of it."""
         for frame in frames:
@@ -211,17 +213,17 @@ class Exchange:
 
     # What clients did
 
-    @_on_loop
+    @on_loop
     def requests(self, venue, containing=""):
         """The REST requests so far, each as its address followed by its body."""
         return [request for request in self._venues[venue].requests if containing in request]
 
-    @_on_loop
+    @on_loop
     def received(self, venue):
         """The frames that clients have sent, parsed."""
         return list(self._venues[venue].received)
 
-    @_on_loop
+    @on_loop
     def subscribed(self, venue):
         """The symbols for which some socket has every channel."""
         venue = self._venues[venue]
@@ -270,12 +272,12 @@ class Exchange:
             context_second = second
 
     def _admit(self, socket, request):
-        venue = self._venues.get(_SOCKET_PATHS.get(request.path))
+        venue = self._venues.get(self._socket_paths.get(request.path.partition("?")[0]))
         status = venue.refusal if venue else 404
         return socket.respond(status, "Refused.\n") if status else None
 
     async def _talk(self, socket):
-        venue = self._venues[_SOCKET_PATHS[socket.request.path]]
+        venue = self._venues[self._socket_paths[socket.request.path.partition("?")[0]]]
         if venue.refusal:
             return
         venue.clients[socket] = set()
@@ -290,10 +292,14 @@ class Exchange:
         finally:
             del venue.clients[socket]
 
-    @_on_loop
-    def _answer(self, target, body):
+    def _rest_venue(self, path):
+        return "hyperliquid" if path == "/info" else "bybit"
+
+    @on_loop
+    def _answer(self, target, body, headers):
         path, _, query = target.partition("?")
-        venue = self._venues["hyperliquid" if path == "/info" else "bybit"]
+        venue = self._venues[self._rest_venue(path)]
+        venue.headers = headers
         request = f"{target} {body}".strip()
         venue.requests.append(request)
         override = venue.override
@@ -317,7 +323,7 @@ class _RestHandler(BaseHTTPRequestHandler):
         self._reply(body if self.headers.get("Content-Type") == "application/json" else "")
 
     def _reply(self, request_body):
-        status, body = self.server.exchange._answer(self.path, request_body)
+        status, body = self.server.exchange._answer(self.path, request_body, self.headers)
         content = (body if isinstance(body, str) else json.dumps(body)).encode()
         try:
             self.send_response(status)

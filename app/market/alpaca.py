@@ -1,0 +1,94 @@
+"""Bars from Alpaca: of crypto pairs without a key, and of US stocks with one."""
+
+import asyncio
+from datetime import datetime
+from typing import Annotated
+from urllib.parse import urlencode
+
+from msgspec import Meta, Struct, field
+
+from app.engine.prices import Bar, market_key, split_market
+from app.engine.times import DAY_MS, HOUR_MS, MINUTE_MS, floor_ms, rfc3339, to_ms
+from app.market import new_york
+from app.market.clock import Clock
+from app.market.rate_budget import CASUAL, Priority, RateBudget
+from app.market.rest import Answer, RestClient
+from app.market.session_bars import in_sessions
+from app.market.source import SourceError
+from app.market.wire import Candle, Number, interval_ms, read_body
+
+_CRYPTO = "/v1beta3/crypto/us/bars?"
+# The free plan refuses the last 15 minutes of the full feed. IEX alone is thin, but live.
+_STOCKS = "/v2/stocks/bars?feed=iex&adjustment=split&"
+_PAGE = 10_000
+_MAX_PAGES = 20
+_STOCK_HISTORY_MS = 90 * DAY_MS
+
+
+class _Row(Struct):
+    t: Annotated[datetime, Meta(tz=True)]
+    o: Number = None
+    h: Number = None
+    low: Number = field(name="l", default=None)
+    c: Number = None
+    v: Number = None
+
+
+class _Page(Struct):
+    bars: dict[str, list[_Row] | None] | None
+    next_page_token: str | None = None
+
+
+def _check(answer: Answer) -> None:
+    if answer.status in (401, 403):
+        raise SourceError(
+            f"Alpaca refused the request (HTTP {answer.status}). "
+            "Stocks need LEAGUE_ALPACA_KEY_ID and LEAGUE_ALPACA_SECRET_KEY; crypto needs no key, but refuses a bad one."
+        )
+
+
+class AlpacaBars:
+    def __init__(self, rest_url: str, clock: Clock, keys: tuple[str, str] | None = None) -> None:
+        """`keys` are the key's id and its secret."""
+        headers = {"APCA-API-KEY-ID": keys[0], "APCA-API-SECRET-KEY": keys[1]} if keys else {}
+        self._rest = RestClient("Alpaca", rest_url, clock, RateBudget("Alpaca", 190, 60), _check, headers)
+
+    async def crypto(self, market: str, interval: str, start_ms: int, end_ms: int, priority: Priority) -> list[Bar]:
+        return await self._bars(_CRYPTO, market, interval_ms(interval), start_ms, end_ms, priority)
+
+    async def stock_hours(self, symbol: str, now_ms: int) -> list[Bar]:
+        """Three months of finished hourly bars in regular hours, oldest first, in today's shares."""
+        await asyncio.to_thread(new_york.calendar)
+        # Alpaca's own hours start on the hour, and so mix the open with the trading before it.
+        market = market_key(new_york.VENUE, symbol)
+        halves = await self._bars(_STOCKS, market, HOUR_MS // 2, now_ms - _STOCK_HISTORY_MS, now_ms, CASUAL)
+        return [bar for bar in in_sessions(halves, HOUR_MS, now_ms) if bar.last_ms < now_ms]
+
+    async def aclose(self) -> None:
+        await self._rest.aclose()
+
+    async def _bars(
+        self, path: str, market: str, span_ms: int, start_ms: int, end_ms: int, priority: Priority
+    ) -> list[Bar]:
+        if start_ms > end_ms:
+            return []
+        symbol = split_market(market)[1]
+        window = {"start": rfc3339(max(0, floor_ms(start_ms, span_ms))), "end": rfc3339(end_ms)}
+        query = {"symbols": symbol, "timeframe": _timeframe(span_ms), **window, "limit": str(_PAGE)}
+        bars: dict[int, Bar] = {}
+        for _ in range(_MAX_PAGES):
+            answer = await self._rest.request(path + urlencode(query), priority)
+            page = read_body(answer.body, _Page, f"Alpaca's bars of {symbol}")
+            for row in (page.bars or {}).get(symbol) or ():
+                if start_ms - span_ms < (at_ms := to_ms(row.t)) <= end_ms:
+                    bars[at_ms] = Candle(at_ms, row.o, row.h, row.low, row.c, row.v).bar(market, span_ms, answer.sent_ms)
+            if not page.next_page_token:
+                return [bars[at_ms] for at_ms in sorted(bars)]
+            query["page_token"] = page.next_page_token
+        raise SourceError(f"At most {_MAX_PAGES} pages of Alpaca's bars can be read at once.")
+
+
+def _timeframe(span_ms: int) -> str:
+    if span_ms < HOUR_MS:
+        return f"{span_ms // MINUTE_MS}Min"
+    return f"{span_ms // HOUR_MS}Hour" if span_ms < DAY_MS else "1Day"
