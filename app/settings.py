@@ -47,6 +47,14 @@ def _redis_address(value: SecretStr) -> SecretStr:
     return value
 
 
+def _header(value: SecretStr) -> SecretStr:
+    """An HTTP client would quote a bad value in its error, and so in the log."""
+    text = value.get_secret_value()
+    if not (text.isascii() and text.isprintable()) or " " in text:
+        raise ValueError("write the key alone, without spaces or line breaks")
+    return value
+
+
 Rate = Annotated[str, AfterValidator(_rate)]
 HttpAddress = Annotated[str, _address("https", "http")]
 SocketAddress = Annotated[str, _address("wss", "ws")]
@@ -74,8 +82,8 @@ class Settings(BaseSettings):
     hyperliquid_rest: HttpAddress = "https://api.hyperliquid.xyz"
     kraken_ws: SocketAddress = "wss://ws.kraken.com/v2"
     alpaca_rest: HttpAddress = "https://data.alpaca.markets"
-    alpaca_key_id: SecretStr | None = None
-    alpaca_secret_key: SecretStr | None = None
+    alpaca_key_id: Annotated[SecretStr, AfterValidator(_header)] | None = None
+    alpaca_secret_key: Annotated[SecretStr, AfterValidator(_header)] | None = None
     binance_ws: SocketAddress = "wss://data-stream.binance.vision/stream"
     binance_rest: HttpAddress = "https://data-api.binance.vision"
     # Unset means Yahoo's own address.

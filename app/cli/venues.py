@@ -1,17 +1,30 @@
 """The live source behind each venue's name."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from app.engine.rulebook import Rulebook
+from app.market import yahoo
+from app.market.alpaca import AlpacaBars
+from app.market.binance import BinanceSource
 from app.market.bybit import BybitSource
 from app.market.clock import Clock
 from app.market.hyperliquid import HyperliquidSource
+from app.market.kraken import KrakenSource
 from app.market.source import Source
+from app.market.yahoo_source import YahooSource
 from app.settings import Settings, SetupError
 
+# Venues that choose their busiest markets by themselves, and venues that must be told which.
 _SOURCES: dict[str, Callable[[Settings, Clock], Source]] = {
     "bybit": lambda settings, clock: BybitSource(settings.bybit_ws, settings.bybit_rest, clock),
     "hyperliquid": lambda settings, clock: HyperliquidSource(settings.hyperliquid_ws, settings.hyperliquid_rest, clock),
+}
+_BY_NAME: dict[str, Callable[[Settings, Sequence[str], Clock], Source]] = {
+    "kraken": lambda settings, names, clock: KrakenSource(
+        settings.kraken_ws, AlpacaBars(settings, clock), names, clock
+    ),
+    "binance": lambda settings, names, clock: BinanceSource(settings.binance_ws, settings.binance_rest, names, clock),
+    "yahoo": lambda settings, names, clock: YahooSource(settings.yahoo_rest or yahoo.ADDRESS, names, clock),
 }
 
 
@@ -19,6 +32,16 @@ def live_sources(settings: Settings, rules: Rulebook, clock: Clock) -> list[Sour
     wanted = settings.venues or tuple(rules.venues)
     if strangers := [venue for venue in wanted if venue not in rules.venues]:
         raise SetupError(f"LEAGUE_VENUES names {strangers[0]!r}; the rulebook's venues are {', '.join(rules.venues)}.")
-    if unknown := [venue for venue in wanted if venue not in _SOURCES]:
-        raise SetupError(f"The rulebook names the venue {unknown[0]!r}; there are feeds for {', '.join(_SOURCES)}.")
-    return [_SOURCES[venue](settings, clock) for venue in rules.venues if venue in wanted]
+    return [_source(venue, settings, rules, clock) for venue in rules.venues if venue in wanted]
+
+
+def _source(venue: str, settings: Settings, rules: Rulebook, clock: Clock) -> Source:
+    if venue in _SOURCES:
+        return _SOURCES[venue](settings, clock)
+    if venue not in _BY_NAME:
+        known = ", ".join([*_SOURCES, *_BY_NAME])
+        raise SetupError(f"The rulebook names the venue {venue!r}; there are feeds for {known}.")
+    symbols, context = rules.venues[venue].symbols, rules.venues[venue].context
+    if symbols is None or not (symbols or context):
+        raise SetupError(f"The rulebook must name its markets on {venue}: add `symbols` to [venues.{venue}].")
+    return _BY_NAME[venue](settings, (*symbols, *context), clock)

@@ -7,7 +7,7 @@ from urllib.parse import urlencode
 
 from msgspec import Meta, Struct, field
 
-from app.engine.prices import Bar, market_key, split_market
+from app.engine.prices import Bar, market_key
 from app.engine.times import DAY_MS, HOUR_MS, MINUTE_MS, floor_ms, rfc3339, to_ms
 from app.market import new_york
 from app.market.clock import Clock
@@ -16,6 +16,7 @@ from app.market.rest import Answer, RestClient
 from app.market.session_bars import in_sessions
 from app.market.source import SourceError
 from app.market.wire import Candle, Number, interval_ms, read_body
+from app.settings import Settings
 
 _CRYPTO = "/v1beta3/crypto/us/bars?"
 # The free plan refuses the last 15 minutes of the full feed. IEX alone is thin, but live.
@@ -43,36 +44,37 @@ def _check(answer: Answer) -> None:
     if answer.status in (401, 403):
         raise SourceError(
             f"Alpaca refused the request (HTTP {answer.status}). "
-            "Stocks need LEAGUE_ALPACA_KEY_ID and LEAGUE_ALPACA_SECRET_KEY; crypto needs no key, but refuses a bad one."
+            "Stocks need LEAGUE_ALPACA_KEY_ID and LEAGUE_ALPACA_SECRET_KEY; crypto needs neither."
         )
 
 
 class AlpacaBars:
-    def __init__(self, rest_url: str, clock: Clock, keys: tuple[str, str] | None = None) -> None:
-        """`keys` are the key's id and its secret."""
-        headers = {"APCA-API-KEY-ID": keys[0], "APCA-API-SECRET-KEY": keys[1]} if keys else {}
-        self._rest = RestClient("Alpaca", rest_url, clock, RateBudget("Alpaca", 190, 60), _check, headers)
+    def __init__(self, settings: Settings, clock: Clock) -> None:
+        keys = {"APCA-API-KEY-ID": settings.alpaca_key_id, "APCA-API-SECRET-KEY": settings.alpaca_secret_key}
+        headers = {name: key.get_secret_value() for name, key in keys.items() if key}
+        self._rest = RestClient("Alpaca", settings.alpaca_rest, clock, RateBudget("Alpaca", 190, 60), _check, headers)
 
-    async def crypto(self, market: str, interval: str, start_ms: int, end_ms: int, priority: Priority) -> list[Bar]:
-        return await self._bars(_CRYPTO, market, interval_ms(interval), start_ms, end_ms, priority)
+    async def crypto(
+        self, market: str, pair: str, interval: str, start_ms: int, end_ms: int, priority: Priority
+    ) -> list[Bar]:
+        return await self._bars(_CRYPTO, market, pair, interval_ms(interval), start_ms, end_ms, priority)
 
     async def stock_hours(self, symbol: str, now_ms: int) -> list[Bar]:
         """Three months of finished hourly bars in regular hours, oldest first, in today's shares."""
         await asyncio.to_thread(new_york.calendar)
         # Alpaca's own hours start on the hour, and so mix the open with the trading before it.
         market = market_key(new_york.VENUE, symbol)
-        halves = await self._bars(_STOCKS, market, HOUR_MS // 2, now_ms - _STOCK_HISTORY_MS, now_ms, CASUAL)
+        halves = await self._bars(_STOCKS, market, symbol, HOUR_MS // 2, now_ms - _STOCK_HISTORY_MS, now_ms, CASUAL)
         return [bar for bar in in_sessions(halves, HOUR_MS, now_ms) if bar.last_ms < now_ms]
 
     async def aclose(self) -> None:
         await self._rest.aclose()
 
     async def _bars(
-        self, path: str, market: str, span_ms: int, start_ms: int, end_ms: int, priority: Priority
+        self, path: str, market: str, symbol: str, span_ms: int, start_ms: int, end_ms: int, priority: Priority
     ) -> list[Bar]:
         if start_ms > end_ms:
             return []
-        symbol = split_market(market)[1]
         window = {"start": rfc3339(max(0, floor_ms(start_ms, span_ms))), "end": rfc3339(end_ms)}
         query = {"symbols": symbol, "timeframe": _timeframe(span_ms), **window, "limit": str(_PAGE)}
         bars: dict[int, Bar] = {}
@@ -81,7 +83,9 @@ class AlpacaBars:
             page = read_body(answer.body, _Page, f"Alpaca's bars of {symbol}")
             for row in (page.bars or {}).get(symbol) or ():
                 if start_ms - span_ms < (at_ms := to_ms(row.t)) <= end_ms:
-                    bars[at_ms] = Candle(at_ms, row.o, row.h, row.low, row.c, row.v).bar(market, span_ms, answer.sent_ms)
+                    bars[at_ms] = Candle(at_ms, row.o, row.h, row.low, row.c, row.v).bar(
+                        market, span_ms, answer.sent_ms
+                    )
             if not page.next_page_token:
                 return [bars[at_ms] for at_ms in sorted(bars)]
             query["page_token"] = page.next_page_token

@@ -32,6 +32,9 @@ class History:
     def between(self, start_ms: int, end_ms: int) -> "History":
         return History(self.label, (each.between(start_ms, end_ms) for each in self.series.values()))
 
+    def series_between(self, market: str, start_ms: int, end_ms: int) -> Series:
+        return self.series[market].between(start_ms, end_ms)
+
     def minutes(self) -> Iterator[Minute]:
         """Every minute that has a bar or a settlement, in time order. Bars are built a day at a time."""
         for day in days(self.start_ms, self.end_ms):
@@ -71,6 +74,9 @@ class Timeline(Protocol):
     start_ms: int
 
     def between(self, start_ms: int, end_ms: int) -> History: ...
+
+    def series_between(self, market: str, start_ms: int, end_ms: int) -> Series:
+        """One market of `between`, without the cost of the others."""
 
 
 def days(start_ms: int, end_ms: int) -> Iterator[tuple[int, int]]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import re
 from collections.abc import Iterable, Set
 from contextlib import suppress
 
@@ -24,6 +25,7 @@ log = logging.getLogger(__name__)
 
 VENUE = "kraken"
 
+_QUOTE_CURRENCY = re.compile(r"^([^/]+?)(USD[TC]?)$")
 _LOOK_UP_S = 2.0
 _ASK_AGAIN_MS = 10_000
 
@@ -64,6 +66,11 @@ class _Frame(Struct, gc=False):
 _decode = msgspec.json.Decoder(_Frame, strict=False).decode
 
 
+def _pair(symbol: str) -> str:
+    """Both venues write BTCUSD as BTC/USD."""
+    return _QUOTE_CURRENCY.sub(r"\1/\2", symbol)
+
+
 class KrakenFrames:
     """Call `watch`, then `feed` each frame."""
 
@@ -76,9 +83,11 @@ class KrakenFrames:
         self._clock = clock
         self._books = StandingBooks(VENUE, clock)
         self._subscribed_ms: dict[str, int] = {}
+        self._symbols: dict[str, str] = {}
         self._refused: set[str] = set()
 
     def watch(self, symbols: Set[str]) -> None:
+        self._symbols = {_pair(symbol): symbol for symbol in symbols}
         self._books.watch(symbols)
         self.changed.set()
 
@@ -90,9 +99,10 @@ class KrakenFrames:
             return
         if message.channel == "ticker" and isinstance(message.data, list):
             for row in message.data:
-                self._books.change(row.symbol, read_number(row.bid), read_number(row.ask), sink, row.at_ms())
+                symbol = self._symbols.get(row.symbol, "")
+                self._books.change(symbol, read_number(row.bid), read_number(row.ask), sink, row.at_ms())
         elif message.method == "subscribe" and message.error:
-            symbol = message.symbol if message.symbol in self._subscribed_ms else ""
+            symbol = self._symbols.get(message.symbol, "")
             if symbol not in self._refused:
                 log.warning("Kraken refused a subscription: %.200r", message.error)
             self._refused.add(symbol)
@@ -112,7 +122,7 @@ class KrakenFrames:
         self._subscribed_ms |= dict.fromkeys(added, now_ms)
         return [
             # Without the trigger, the ticker moves only on trades.
-            _request(method, channel="ticker", symbol=symbols, event_trigger="bbo")
+            _request(method, channel="ticker", symbol=list(map(_pair, symbols)), event_trigger="bbo")
             for method, symbols in (("unsubscribe", dropped), ("subscribe", added))
             if symbols
         ]
@@ -148,7 +158,7 @@ class KrakenSource(Crypto, Spot):
 
     async def bars(self, symbol: str, interval: str, start_ms: int, end_ms: int, *, urgent: bool = False) -> list[Bar]:
         priority = URGENT if urgent else CASUAL
-        return await self._alpaca.crypto(market_key(VENUE, symbol), interval, start_ms, end_ms, priority)
+        return await self._alpaca.crypto(market_key(VENUE, symbol), _pair(symbol), interval, start_ms, end_ms, priority)
 
     async def clock_offset_ms(self) -> None:
         return None
@@ -163,9 +173,11 @@ class KrakenSource(Crypto, Spot):
             await socket.send(_request("subscribe", channel="instrument"))
             while not (message := _decode(await socket.recv())).error:
                 if isinstance(message.data, _Instruments):
-                    for pair in message.data.pairs:
-                        figures = pair.price_increment, pair.qty_increment, pair.qty_min, pair.cost_min
-                        self._markets.learn(pair.symbol, *figures)
+                    pairs = {pair.symbol: pair for pair in message.data.pairs}
+                    for symbol in self._markets.symbols:
+                        if pair := pairs.get(_pair(symbol)):
+                            figures = pair.price_increment, pair.qty_increment, pair.qty_min, pair.cost_min
+                            self._markets.learn(symbol, *figures)
                     return
         finally:
             socket.transport.abort()

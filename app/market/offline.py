@@ -1,7 +1,7 @@
 """A source of prices that needs no network: it reveals a timeline as the clock passes."""
 
 import asyncio
-from collections.abc import Set
+from collections.abc import Iterator, Set
 from decimal import Decimal
 from functools import lru_cache
 
@@ -30,7 +30,9 @@ class OfflineSource:
         self._clock = clock
         self._instruments = {each.symbol: each for each in timeline.instruments if each.venue == venue}
         self._watched: list[str] = []
-        self._minute = lru_cache(maxsize=2)(lambda start_ms: timeline.between(start_ms, start_ms + MINUTE_MS))
+        self._keeps_hours = venue == new_york.VENUE
+        if self._keeps_hours:
+            new_york.calendar()
         self._walk = lru_cache(maxsize=2 * len(self._instruments))(self._draw_walk)
 
     async def offerings(self) -> list[Offering]:
@@ -74,7 +76,7 @@ class OfflineSource:
         if interval not in INTERVALS_MS:
             raise SourceError(f"There are no {interval!r} bars. Choose one of {', '.join(INTERVALS_MS)}.")
         now_ms = self._clock.now_ms()
-        if start_ms > min(end_ms, now_ms):
+        if max(start_ms, self._timeline.start_ms) > min(end_ms, now_ms):
             return []
         return await asyncio.to_thread(self._bars, symbol, INTERVALS_MS[interval], start_ms, end_ms, now_ms)
 
@@ -85,7 +87,7 @@ class OfflineSource:
         return await asyncio.to_thread(lambda: [each for each in settled if each.at_ms not in known])
 
     def closed_until_ms(self, symbol: str, at_ms: int) -> int | None:
-        return new_york.closed_until_ms(at_ms) if self.venue == new_york.VENUE else None
+        return new_york.closed_until_ms(at_ms) if self._keeps_hours else None
 
     async def splits(self, symbol: str, after_ms: int, until_ms: int) -> list[Split]:
         return []
@@ -101,10 +103,10 @@ class OfflineSource:
             raise SourceError(f"{self.venue} has no market {symbol!r} in {self._timeline.label}.")
 
     def _series(self, symbol: str, start_ms: int, end_ms: int) -> Series:
-        return self._timeline.between(start_ms, end_ms).series[self._instruments[symbol].market]
+        return self._timeline.series_between(self._instruments[symbol].market, start_ms, end_ms)
 
     def _draw_walk(self, symbol: str, minute_ms: int) -> Walk | None:
-        minute = self._minute(minute_ms).series[self._instruments[symbol].market]
+        minute = self._series(symbol, minute_ms, minute_ms + MINUTE_MS)
         return walk_through(minute) if len(minute) else None
 
     def _send(self, sink: Sink, at_ms: int) -> None:
@@ -113,21 +115,30 @@ class OfflineSource:
                 instrument = self._instruments[symbol]
                 price = int(walk.ticks[at_ms % MINUTE_MS // STEP_MS]) * instrument.tick
                 sink.on_print(Print(instrument.market, at_ms, price))
-                sink.on_quote(Quote(instrument.market, at_ms, price, price + instrument.tick_at(price)))
+                ask = price if self._keeps_hours else price + instrument.tick_at(price)
+                sink.on_quote(Quote(instrument.market, at_ms, price, ask))
 
     def _bars(self, symbol: str, interval_ms: int, start_ms: int, end_ms: int, now_ms: int) -> list[Bar]:
         minute_ms = floor_ms(now_ms, MINUTE_MS)
-        first_ms = max(floor_ms(start_ms, interval_ms), self._timeline.start_ms)
-        stop_ms = min(floor_ms(end_ms, interval_ms) + interval_ms, minute_ms + MINUTE_MS)
         bars: list[Bar] = []
-        for from_ms, to_ms in days(first_ms, stop_ms):
+        for from_ms, to_ms, grid_ms in self._spans(interval_ms, start_ms, min(end_ms, now_ms)):
             series = self._series(symbol, from_ms, min(to_ms, minute_ms))
             if to_ms > minute_ms and (walk := self._walk(symbol, minute_ms)):
                 series = series.followed_by([_so_far(series, walk, now_ms)])
-            bars += series.resampled(interval_ms).bars()
+            bars += series.shifted(-grid_ms).resampled(interval_ms).shifted(grid_ms).bars()
+            if bars and bars[-1].last_ms >= to_ms:
+                bars[-1] = replace(bars[-1], last_ms=to_ms - 1)
         if bars and bars[-1].last_ms > now_ms:
             bars[-1] = replace(bars[-1], last_ms=now_ms)
         return bars
+
+    def _spans(self, interval_ms: int, start_ms: int, end_ms: int) -> Iterator[tuple[int, int, int]]:
+        """The whole bars that hold those times, a day or a session at once, and the time from which they count."""
+        start_ms = max(start_ms, self._timeline.start_ms)
+        whole_days = days(floor_ms(start_ms, DAY_MS), floor_ms(end_ms, DAY_MS) + DAY_MS)
+        for open_ms, close_ms in new_york.sessions_between(start_ms, end_ms) if self._keeps_hours else whole_days:
+            from_ms = open_ms + max(0, floor_ms(start_ms - open_ms, interval_ms))
+            yield from_ms, min(close_ms, open_ms + floor_ms(end_ms - open_ms, interval_ms) + interval_ms), open_ms
 
 
 def _so_far(earlier: Series, walk: Walk, now_ms: int) -> Series:

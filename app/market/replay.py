@@ -37,6 +37,9 @@ class Replay:
         sequel = self._sequel.between(start_ms, end_ms).series
         return History(self.label, (series.followed_by([sequel[market]]) for market, series in recorded.series.items()))
 
+    def series_between(self, market: str, start_ms: int, end_ms: int) -> Series:
+        return self.between(start_ms, end_ms).series[market]
+
 
 def _shift_ms(start_ms: int, end_ms: int, begun_ms: int) -> int:
     """Whole days keep funding at its hours. A tenth of the recording, at most a day, is the least left to play live."""

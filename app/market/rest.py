@@ -48,7 +48,13 @@ class RestClient:
     """`check` raises for the failures that are the venue's own; those common to HTTP are handled here."""
 
     def __init__(
-        self, name: str, base_url: str, clock: Clock, budget: RateBudget, check: Callable[[Answer], None], headers: Mapping[str, str] | None = None
+        self,
+        name: str,
+        base_url: str,
+        clock: Clock,
+        budget: RateBudget,
+        check: Callable[[Answer], None],
+        headers: Mapping[str, str] | None = None,
     ) -> None:
         self._name = name
         self._base_url = base_url.rstrip("/")

@@ -13,14 +13,17 @@ from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
+from numpy.typing import NDArray
 
 from app.engine.prices import Instrument
 from app.engine.times import DAY_MS, HOUR_MS, MINUTE_MS, floor_ms
+from app.market import new_york
 from app.market.history import History
 from app.market.series import Series, on_grid
-from app.signals.columns import Floats
+from app.signals.columns import Floats, Integers
 
 LABEL = "simulated prices"
+SPOT_VENUES = frozenset({"kraken", "binance", new_york.VENUE})
 
 _MINUTES = DAY_MS // MINUTE_MS
 _STEPS_A_MINUTE = 4
@@ -31,6 +34,8 @@ _DAY_SPREAD, _DAY_MEMORY = 0.7, 0.8
 _HOUR_SPREAD, _HOUR_MEMORY = 0.8, 0.75
 # Each minute's return is Student's t with this many degrees of freedom, given its hour.
 _TAIL_DEGREES = 5
+# A closed market's value moves on unseen, with this share of an open minute's variance.
+_CLOSED_PACE = 0.1
 _FUNDING_SPREAD_AN_HOUR = 1e-5
 _FUNDING_INTERVALS_MS = {"hyperliquid": HOUR_MS}
 _USUAL_FUNDING_INTERVAL_MS = 8 * HOUR_MS
@@ -79,12 +84,24 @@ def random_stream(*key: int) -> np.random.RandomState:
 class Simulation:
     """A timeline without end. Its prices depend only on the seed and on the time since `origin_ms`."""
 
-    def __init__(self, seed: int, origin_ms: int, coins: Sequence[Coin] = COINS) -> None:
+    def __init__(
+        self,
+        seed: int,
+        origin_ms: int,
+        coins: Sequence[Coin] = COINS,
+        *,
+        steps_a_minute: int = _STEPS_A_MINUTE,
+        keeps_hours: bool = False,
+    ) -> None:
+        """Fewer steps are quicker to draw. With `keeps_hours` there are bars only while the US stock market is open."""
         self.label = LABEL
         self.instruments = tuple(instrument for coin in coins for instrument in coin.instruments)
         self.start_ms = floor_ms(origin_ms, MINUTE_MS)
         self._seed = seed
         self._coins = coins
+        self._steps_a_minute = steps_a_minute
+        self._keeps_hours = keeps_hours
+        self._rows = {instrument.market: row for row, instrument in enumerate(self.instruments)}
         shared = np.array([coin.shared for coin in coins])
         volatility = np.array([coin.daily_volatility for coin in coins])
         # A row for each motion, the shared one first, and a column for each coin.
@@ -93,10 +110,16 @@ class Simulation:
         self._day = lru_cache(maxsize=_DAYS_KEPT)(self._draw_day)
 
     def between(self, start_ms: int, end_ms: int) -> History:
+        days = self._days(start_ms, end_ms)
+        return History(self.label, (_joined(series, start_ms, end_ms) for series in zip(*days, strict=True)))
+
+    def series_between(self, market: str, start_ms: int, end_ms: int) -> Series:
+        return _joined([day[self._rows[market]] for day in self._days(start_ms, end_ms)], start_ms, end_ms)
+
+    def _days(self, start_ms: int, end_ms: int) -> list[list[Series]]:
         first = max(0, (start_ms - self.start_ms) // DAY_MS)
         last = max(first, (end_ms - 1 - self.start_ms) // DAY_MS)
-        drawn = [[series.between(start_ms, end_ms) for series in self._day(day)] for day in range(first, last + 1)]
-        return History(self.label, (head.followed_by(rest) for head, *rest in zip(*drawn, strict=True)))
+        return [self._day(day) for day in range(first, last + 1)]
 
     def _outline_block(self, wanted: int) -> list[_Outline]:
         log_open = np.log([coin.price for coin in self._coins])
@@ -114,12 +137,14 @@ class Simulation:
     def _draw_day(self, day: int) -> list[Series]:
         outline = self._block(day // _DAYS_A_BLOCK)[day % _DAYS_A_BLOCK]
         random = random_stream(self._seed, _DAY_STREAM, day)
-        shares = _variance_shares(random, len(self._loadings))
+        starts = self.start_ms + day * DAY_MS + MINUTE_MS * np.arange(_MINUTES, dtype=np.int64)
+        is_open = _in_hours(starts) if self._keeps_hours else np.full(_MINUTES, True)
+        paces = np.where(is_open, 1.0, _CLOSED_PACE)
+        shares = _variance_shares(random, len(self._loadings), paces, self._steps_a_minute)
         free = random.standard_normal(shares.shape) * np.sqrt(shares * outline.variance)
         moves = free + shares * (outline.moves - free.sum(axis=0))
         variance = (shares * outline.variance) @ self._loadings**2
         path = np.cumsum(np.vstack([outline.log_open, moves @ self._loadings - variance / 2]), axis=0)
-        starts = self.start_ms + day * DAY_MS + MINUTE_MS * np.arange(_MINUTES, dtype=np.int64)
         drawn = []
         for column, coin in enumerate(self._coins):
             prices = np.exp(_log_bars(random, path[:, column], variance[:, column]))
@@ -129,8 +154,24 @@ class Simulation:
                 lots = np.ceil(volume / float(instrument.step))
                 ticks = on_grid(prices / float(instrument.tick), instrument)
                 series = Series(instrument, starts, ticks, lots / float(1 / instrument.step))
-                drawn.append(series.funded(_funding_rates(random, instrument.venue, int(starts[0]))))
+                if self._keeps_hours:
+                    series = Series(instrument, starts[is_open], ticks[is_open], series.volume[is_open])
+                elif instrument.venue not in SPOT_VENUES:
+                    series = series.funded(_funding_rates(random, instrument.venue, int(starts[0])))
+                drawn.append(series)
         return drawn
+
+
+def _joined(days: Sequence[Series], start_ms: int, end_ms: int) -> Series:
+    head, *rest = (series.between(start_ms, end_ms) for series in days)
+    return head.followed_by(rest)
+
+
+def _in_hours(starts: Integers) -> NDArray[np.bool_]:
+    is_open = np.full(len(starts), False)
+    for session in new_york.sessions_between(int(starts[0]), int(starts[-1])):
+        is_open[slice(*starts.searchsorted(session))] = True
+    return is_open
 
 
 def _wander(start: float, shocks: Floats, memory: float) -> Floats:
@@ -142,11 +183,11 @@ def _wander(start: float, shocks: Floats, memory: float) -> Floats:
     return np.array(values)
 
 
-def _variance_shares(random: np.random.RandomState, motions: int) -> Floats:
+def _variance_shares(random: np.random.RandomState, motions: int, paces: Floats, steps_a_minute: int) -> Floats:
     """How each motion's variance is spread over the steps of a day."""
     moods = _wander(random.standard_normal(), random.standard_normal(DAY_MS // HOUR_MS), _HOUR_MEMORY)
-    spells = np.repeat(np.exp(_HOUR_SPREAD * moods), HOUR_MS // MINUTE_MS)[:, None]
-    weights = np.repeat(spells / random.chisquare(_TAIL_DEGREES, (_MINUTES, motions)), _STEPS_A_MINUTE, axis=0)
+    spells = (np.repeat(np.exp(_HOUR_SPREAD * moods), HOUR_MS // MINUTE_MS) * paces)[:, None]
+    weights = np.repeat(spells / random.chisquare(_TAIL_DEGREES, (_MINUTES, motions)), steps_a_minute, axis=0)
     shares: Floats = weights / weights.sum(axis=0)
     return shares
 
@@ -161,7 +202,7 @@ def _log_bars(random: np.random.RandomState, path: Floats, variance: Floats) -> 
     up, down = np.sqrt((after - before) ** 2 + 2 * variance * random.standard_exponential((2, len(variance))))
     high = ((before + after + up) / 2).reshape(_MINUTES, -1).max(axis=1)
     low = ((before + after - down) / 2).reshape(_MINUTES, -1).min(axis=1)
-    edges = path[::_STEPS_A_MINUTE]
+    edges = path[:: len(after) // _MINUTES]
     return np.column_stack([edges[:-1], high, low, edges[1:]])
 
 

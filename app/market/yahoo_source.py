@@ -117,7 +117,9 @@ class YahooSource(Spot):
                 points += points_of(result, symbol, native_ms)
         splits = [split for split in self._splits.get(symbol, {}).values() if split.at_ms <= read_ms]
         bars = restated(market_key(VENUE, symbol), points, splits, start_ms - span_ms, end_ms, span_ms)
-        return [bar for bar in in_sessions(bars, span_ms, read_ms) if start_ms <= bar.last_ms and bar.start_ms <= end_ms]
+        return [
+            bar for bar in in_sessions(bars, span_ms, read_ms) if start_ms <= bar.last_ms and bar.start_ms <= end_ms
+        ]
 
     async def splits(self, symbol: str, after_ms: int, until_ms: int) -> list[Split]:
         if after_ms >= until_ms:

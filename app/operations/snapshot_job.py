@@ -22,8 +22,7 @@ from app.store.snapshots import StoredSnapshot, save_snapshot, snapshot_of_cycle
 
 KEPT_SNAPSHOTS = 20
 
-_YAHOO = "https://query2.finance.yahoo.com"
-_VENUE_ADDRESSES = ("bybit_ws", "bybit_rest", "hyperliquid_ws", "hyperliquid_rest")
+_VENUE_ADDRESSES = [name for name in Settings.model_fields if name.endswith(("_ws", "_rest"))]
 # A venue needs a moment to finish a bar.
 _SETTLE_MS = SECOND_MS
 _GATHER_S = 4
@@ -39,7 +38,7 @@ def spy_address(settings: Settings, prices: Prices) -> str | None:
     if prices.kind != "live":
         return None
     at_defaults = all(getattr(settings, name) == Settings.model_fields[name].default for name in _VENUE_ADDRESSES)
-    return settings.yahoo_rest or (_YAHOO if at_defaults else None)
+    return settings.yahoo_rest or (yahoo.ADDRESS if at_defaults else None)
 
 
 class _Spy:
@@ -112,7 +111,9 @@ async def _build(league: League, gatherer: Gatherer, spy: _Spy, cycle_ms: int, n
         return False
     gatherer.follow(markets)
     with suppress(TimeoutError):
-        await asyncio.wait_for(asyncio.gather(gatherer.top_up(now_ms), spy.top_up(now_ms)), _GATHER_S)
+        async with asyncio.timeout(_GATHER_S), asyncio.TaskGroup() as tasks:
+            tasks.create_task(gatherer.top_up(now_ms))
+            tasks.create_task(spy.top_up(now_ms))
     if not any(bars for market in markets for bars in gatherer.bars(market).values()):
         return False
     # After a start in the middle of a cycle, the snapshot is of that minute.

@@ -3,10 +3,10 @@
     with ContestExchange() as exchange:
         exchange.set_clock("2026-03-02T15:00:00Z")
         start_server(env=exchange.env)
-        exchange.quote("kraken", "BTC/USD", "98000", "98000.1")
+        exchange.quote("kraken", "BTCUSD", "98000", "98000.1")
         exchange.price("yahoo", "AAPL", "201")
 
-Kraken has BTC/USD 100000 and ETH/USD 3000; Binance has Bybit's markets; Yahoo has AAPL 200, MSFT 400, NVDA 100 and
+Kraken has BTCUSD 100000 and ETHUSD 3000; Binance has Bybit's markets; Yahoo has AAPL 200, MSFT 400, NVDA 100 and
 SPY 500. `add_market` adds more. Alpaca serves the bars of Kraken's and Yahoo's markets, the latter only with `KEYS`.
 Kraken and Binance send a book only when it changes. Yahoo's chart holds only regular hours.
 

@@ -24,6 +24,10 @@ def _markets(*rows):
     return {symbol: Market(symbol, bid, ask, tick, "0.00000001", "0") for symbol, bid, ask, tick in rows}
 
 
+def _pair(symbol):
+    return f"{symbol.removesuffix('USD')}/USD"
+
+
 class _Quiet(Venue):
     channels = ("book",)
 
@@ -43,7 +47,7 @@ class _Quiet(Venue):
 class Kraken(_Quiet):
     def __init__(self, *args):
         super().__init__(*args)
-        self.markets = _markets(("BTC/USD", "100000", "100000.1", "0.1"), ("ETH/USD", "3000", "3000.01", "0.01"))
+        self.markets = _markets(("BTCUSD", "100000", "100000.1", "0.1"), ("ETHUSD", "3000", "3000.01", "0.01"))
 
     def on_open(self, socket):
         self.send([socket], {"channel": "status", "type": "update", "data": [{"system": "online"}]})
@@ -55,12 +59,13 @@ class Kraken(_Quiet):
         elif params["channel"] == "instrument":
             pairs = [self._pair(market) for market in self.live_markets()]
             self.send([socket], {"channel": "instrument", "type": "snapshot", "data": {"assets": [], "pairs": pairs}})
-        for symbol in params.get("symbol", ()):
-            if symbol not in self.markets or params.get("event_trigger") != "bbo":
-                error = f"Currency pair not supported {symbol}"
-                self.send([socket], {"method": method, "success": False, "error": error, "symbol": symbol})
+        for pair in params.get("symbol", ()):
+            symbol = pair.replace("/", "")
+            if symbol not in self.markets or pair != _pair(symbol) or params.get("event_trigger") != "bbo":
+                error = f"Currency pair not supported {pair}"
+                self.send([socket], {"method": method, "success": False, "error": error, "symbol": pair})
                 continue
-            self.send([socket], {"method": method, "success": True, "result": {"channel": "ticker", "symbol": symbol}})
+            self.send([socket], {"method": method, "success": True, "result": {"channel": "ticker", "symbol": pair}})
             self.clients[socket].discard(("book", symbol))
             if method == "subscribe":
                 self.clients[socket].add(("book", symbol))
@@ -68,7 +73,7 @@ class Kraken(_Quiet):
 
     def send_quote(self, market, at_ms, only=None):
         bid, ask = float(market.bid or 0), float(market.ask or 0)
-        row = {"symbol": market.symbol, "bid": bid, "ask": ask, "timestamp": rfc3339(at_ms)}
+        row = {"symbol": _pair(market.symbol), "bid": bid, "ask": ask, "timestamp": rfc3339(at_ms)}
         frame = {"channel": "ticker", "type": "snapshot" if only else "update", "data": [row]}
         self.publish("book", market, lambda: frame, only)
 
@@ -77,7 +82,7 @@ class Kraken(_Quiet):
 
     def _pair(self, market):
         grid = {"price_increment": float(market.tick), "qty_increment": float(market.step)}
-        return {"symbol": market.symbol, **grid, "qty_min": 0.00005, "cost_min": 0.5}
+        return {"symbol": _pair(market.symbol), **grid, "qty_min": 0.00005, "cost_min": 0.5}
 
 
 class Alpaca(_Quiet):
@@ -88,8 +93,9 @@ class Alpaca(_Quiet):
         keys = self.headers.get("APCA-API-KEY-ID"), self.headers.get("APCA-API-SECRET-KEY")
         if path == "/v2/stocks/bars" and keys != KEYS:
             return 403, {"message": "forbidden."}
-        symbol, span_ms = query["symbols"], _span_ms(query["timeframe"])
-        if symbol not in self.markets:
+        name, span_ms = query["symbols"], _span_ms(query["timeframe"])
+        symbol = name.replace("/", "")
+        if symbol not in self.markets or ("crypto" in path and name != _pair(symbol)):
             return 200, {"bars": {}, "next_page_token": None}
         first_ms = int(query.get("page_token", 0)) or from_rfc3339(query["start"])
         starts = self.candle_starts(span_ms, first_ms, from_rfc3339(query["end"]))
@@ -99,7 +105,7 @@ class Alpaca(_Quiet):
             for at_ms in starts[: self.page_size]
         ]
         token = str(starts[self.page_size]) if len(starts) > self.page_size else None
-        return 200, {"bars": {symbol: rows}, "next_page_token": token}
+        return 200, {"bars": {name: rows}, "next_page_token": token}
 
 
 class Binance(_Quiet):
@@ -165,7 +171,9 @@ class Yahoo(_Quiet):
         result["indicators"] = {"quote": [{}]}
         if rows:
             result["timestamp"], *columns = zip(*rows, strict=True)
-            result["indicators"]["quote"] = [dict(zip(("open", "high", "low", "close", "volume"), columns, strict=True))]
+            result["indicators"]["quote"] = [
+                dict(zip(("open", "high", "low", "close", "volume"), columns, strict=True))
+            ]
         events = {
             str(at_ms // 1000): {"date": at_ms // 1000, "numerator": float(new), "denominator": float(old)}
             for at_ms, new, old, _ in splits
