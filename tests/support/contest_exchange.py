@@ -74,6 +74,14 @@ class ContestExchange(Exchange):
         yahoo.splits.setdefault(symbol, []).append((at_ms, numerator, denominator, adjusted))
         return at_ms
 
+    @on_loop
+    def freeze(self, venue):
+        sockets = self._venues[venue].clients
+        self._venues[venue].frozen.update(sockets)
+        # Binance is pinged in the protocol, which the library answers for as long as it reads.
+        for socket in sockets if venue == "binance" else ():
+            socket.transport.pause_reading()
+
     def _rest_venue(self, path):
         named = (venue for start, venue in _REST_PATHS.items() if path.startswith(start))
         return next(named, super()._rest_venue(path))
