@@ -7,7 +7,7 @@ from app.engine.engine import Engine
 from app.store.agents import agents_without_account
 from app.store.commit import Committer
 from app.store.identity import Identity
-from app.store.ownership import check_epoch
+from app.store.ownership import reclaim_epoch
 from app.store.trading import all_accounts, all_markets
 
 # The ticket of a command whose answer nobody waits for.
@@ -15,8 +15,8 @@ NO_TICKET = 0
 
 
 def load_engine(session: Session, identity: Identity, epoch: int, now_ms: int) -> tuple[Engine, Committer]:
-    """Call it in a writing transaction: checking the epoch also waits for any commit whose outcome was unknown."""
-    check_epoch(session, epoch)
+    """Call it in a writing transaction: checking the epoch also ends any commit whose outcome was unknown."""
+    reclaim_epoch(session, epoch)
     engine = Engine(identity.rules, identity.prices.kind)
     for state in all_markets(session):
         engine.restore_market(state)

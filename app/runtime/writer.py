@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from itertools import count
@@ -9,13 +10,13 @@ from itertools import count
 from msgspec.structs import replace
 
 from app.engine.books import Changes
-from app.engine.commands import Outcome
+from app.engine.commands import Open, Outcome
 from app.engine.engine import Engine
 from app.engine.markets import Market, MarketState
 from app.engine.refusal import Code, Refusal
 from app.market.clock import Clock
 from app.runtime.desk import MOST_PENDING, CommitListener, announce, outcome_unknown, patience_ms, unavailable
-from app.runtime.loading import load_engine
+from app.runtime.loading import NO_TICKET, load_engine
 from app.runtime.metrics import (
     COMMIT_FAILURES,
     COMMIT_TIME,
@@ -70,6 +71,8 @@ class Writer:
         self._tickets: dict[int, _Ticket] = {}
         self._pending_by_agent: dict[int, int] = {}
         self._in_flight: dict[AgentKey, asyncio.Event | None] = {}
+        self._repeats: Counter[int] = Counter()
+        self._repeats_in_all = 0
         self._arrivals: list[_Ticket] = []
         self._admitting: asyncio.Task[None] | None = None
         self._saved_markets: dict[str, MarketState] = {}
@@ -94,7 +97,7 @@ class Writer:
     async def execute(self, claim: Claim) -> Receipt:
         key = None if claim.id_digest is None else (claim.agent, claim.id_digest)
         # A repeat waits for the original, and then finds its receipt or, if that was refused, tries afresh.
-        while key in self._in_flight:
+        if key in self._in_flight:
             await self._wait_for_original(key)
         self._check_room(claim.agent)
         ticket = _Ticket(next(self._numbers), claim, self._clock.now_ms())
@@ -169,12 +172,22 @@ class Writer:
     # Admission
 
     async def _wait_for_original(self, key: AgentKey) -> None:
-        finished = self._in_flight[key] = self._in_flight[key] or asyncio.Event()
+        agent = key[0]
+        if self._repeats[agent] >= MOST_PENDING_PER_AGENT or self._repeats_in_all >= MOST_PENDING:
+            raise outcome_unknown()
+        self._repeats[agent] += 1
+        self._repeats_in_all += 1
         try:
             async with asyncio.timeout(self._patience_ms / 1000):
-                await finished.wait()
+                while key in self._in_flight:
+                    finished = self._in_flight[key] = self._in_flight[key] or asyncio.Event()
+                    await finished.wait()
         except TimeoutError:
             raise outcome_unknown() from None
+        finally:
+            self._repeats_in_all -= 1
+            if left := self._repeats.pop(agent) - 1:
+                self._repeats[agent] = left
 
     def _check_room(self, agent: int) -> None:
         if (cause := self.why_closed()) is not None:
@@ -206,6 +219,9 @@ class Writer:
             self._admitting = None
 
     def _submit(self, ticket: _Ticket, now_ms: int) -> None:
+        if ticket.claim.agent not in self.engine.books.accounts:
+            # Joining was cut short between its two commits, by Redis or by overload.
+            self.engine.submit(NO_TICKET, ticket.claim.agent, Open(), now_ms)
         self.engine.submit(ticket.number, ticket.claim.agent, ticket.claim.command, ticket.arrival_ms, now_ms)
         self.wake()
 
@@ -238,7 +254,7 @@ class Writer:
         if changes.accounts or accepted or markets:
             batch = Batch(now_ms, changes, list(accepted.values()), markets)
             with COMMIT_TIME.time():
-                receipts = await self._database.write(self._committer.commit, batch)
+                receipts = await self._database.commit(self._committer.commit, batch)
             LEDGER_ENTRIES.inc(len(changes.entries))
             self._saved_markets.update((state.instrument.market, state) for state in markets)
             for number, receipt in zip(accepted, receipts, strict=True):
@@ -281,7 +297,7 @@ class Writer:
         log.warning("The engine has reloaded and is trading again")
 
     async def _load(self) -> None:
-        self.engine, self._committer = await self._database.write(
+        self.engine, self._committer = await self._database.commit(
             load_engine, self._identity, self.epoch, self._clock.now_ms()
         )
         self._saved_markets = {key: market.state() for key, market in self.engine.books.markets.items()}

@@ -1,10 +1,9 @@
 """Connections and transactions, the same on SQLite and PostgreSQL."""
 
-import asyncio
 import sqlite3
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Concatenate, ParamSpec, TypeVar
 
@@ -12,6 +11,7 @@ from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, make_
 from sqlmodel import Session
 
 from app.settings import Settings, SetupError
+from app.store.lanes import Jammed, Lane
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
@@ -60,9 +60,9 @@ class Database:
             )
             self._for_reading = self.engine.execution_options(isolation_level="REPEATABLE READ")
             self._for_writing = self.engine
-        self._readers = ThreadPoolExecutor(_READERS, "store-read")
+        self._readers = Lane(_READERS, "store-read")
         # SQLite's lock is not fair, so within a process its writers queue here instead.
-        self._writers = ThreadPoolExecutor(1 if self.is_sqlite else _POSTGRES_WRITERS, "store-write")
+        self._writers = Lane(1 if self.is_sqlite else _POSTGRES_WRITERS, "store-write")
 
     def reading(self) -> AbstractContextManager[Session]:
         """One consistent view of the store."""
@@ -73,23 +73,31 @@ class Database:
         return _transaction(self._for_writing)
 
     async def read(self, query: Callable[Concatenate[Session, _P], _T], *args: _P.args, **kwargs: _P.kwargs) -> _T:
-        def run() -> _T:
-            with self.reading() as session:
-                return query(session, *args, **kwargs)
-
-        return await asyncio.get_running_loop().run_in_executor(self._readers, run)
+        return await _queue(self._readers, partial(_run, self._for_reading, query, *args, **kwargs))
 
     async def write(self, change: Callable[Concatenate[Session, _P], _T], *args: _P.args, **kwargs: _P.kwargs) -> _T:
-        def run() -> _T:
-            with self.writing() as session:
-                return change(session, *args, **kwargs)
+        return await _queue(self._writers, partial(_run, self._for_writing, change, *args, **kwargs))
 
-        return await asyncio.get_running_loop().run_in_executor(self._writers, run)
+    async def commit(self, change: Callable[Concatenate[Session, _P], _T], *args: _P.args, **kwargs: _P.kwargs) -> _T:
+        """The engine's `write`. A full queue does not turn it away, because that would cost a reload."""
+        return await self._writers.run_surely(partial(_run, self._for_writing, change, *args, **kwargs))
 
     def close(self) -> None:
-        self._writers.shutdown()
-        self._readers.shutdown()
+        self._writers.close()
+        self._readers.close()
         self.engine.dispose()
+
+
+async def _queue(lane: Lane, work: Callable[[], _T]) -> _T:
+    try:
+        return await lane.run(work)
+    except Jammed as error:
+        raise StoreError(str(error)) from None
+
+
+def _run(engine: Engine, work: Callable[Concatenate[Session, _P], _T], /, *args: _P.args, **kwargs: _P.kwargs) -> _T:
+    with _transaction(engine) as session:
+        return work(session, *args, **kwargs)
 
 
 @contextmanager
