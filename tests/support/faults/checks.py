@@ -1,0 +1,111 @@
+"""Holding the store against what the agents were told and what the venues published. Each check yields its findings."""
+
+from collections import Counter, defaultdict
+from decimal import Decimal
+from fractions import Fraction
+
+from sqlmodel import select
+
+from app.engine.accounts import Account, apply
+from app.store.ledger import read_entry
+from app.store.tables.agents import AgentRow
+from app.store.tables.trading import LedgerRow, RemarkRow, TradeRow
+from app.store.trading import decode_trade, find_account
+from tests.support.auditor import Audit
+from tests.support.faults.traffic import TICK
+from tests.support.ledgers import verify
+
+
+class Record:
+    """All that is stored of one agent. Reading it runs the auditor."""
+
+    def __init__(self, session, slug):
+        agent = session.exec(select(AgentRow.id).where(AgentRow.slug == slug)).one()
+        self.slug, self.audit, self.stored = slug, Audit(), find_account(session, agent)
+        self.rows = session.exec(select(LedgerRow).where(LedgerRow.agent_id == agent).order_by(LedgerRow.seq)).all()
+        self.entries = [self.audit.read(row.text, row.hash) for row in self.rows]
+        remarks = select(RemarkRow.digest, RemarkRow.strategy).where(RemarkRow.agent_id == agent)
+        self.tags = dict(session.exec(remarks).all())
+        self.trades = list(map(decode_trade, session.exec(select(TradeRow.body).where(TradeRow.agent_id == agent))))
+
+    def data_of(self, kind):
+        return [entry["data"] for entry in self.entries if entry["type"] == kind]
+
+    def effects(self):
+        """For each command's tag, the orders and amendments that carry it."""
+        effects = defaultdict(set)
+        for entry in self.entries:
+            subject = entry["data"].get("order", entry["data"])
+            if "remark" in subject:
+                effects[self.tags[subject["remark"]]].add(subject.get("id", entry["seq"]))
+        return effects
+
+
+def check_commands(record, commands):
+    effects, times_accepted = record.effects(), Counter(record.tags.values())
+    for command in commands:
+        name, replies = f"{record.slug}'s {command.kind} {command.tag}", command.acknowledgements
+        heads = {(reply["head"]["seq"], reply["head"]["hash"]) for reply in replies}
+        if max(len(effects[command.tag]), times_accepted[command.tag], len(heads)) > 1:
+            yield f"{name} was doubled"
+        elif not replies:
+            if times_accepted[command.tag] and not command.is_in_doubt:
+                yield f"{name} was refused, and took effect"
+        elif not _is_in_ledger(record, command, effects[command.tag], *heads.pop()):
+            yield f"{name} was acknowledged, and is lost"
+
+
+def _is_in_ledger(record, command, effects, seq, digest):
+    if seq > len(record.rows) or record.rows[seq - 1].hash != digest:
+        return False
+    reply = command.acknowledgements[0]
+    if command.kind == "cancel":
+        return reply["order"]["id"] in [data["order"]["id"] for data in record.data_of("order.cancelled")]
+    return effects == {seq if command.kind == "amend" else reply["order"]["id"]}
+
+
+def check_funding(record, rates):
+    due = {
+        (held.id, at_ms)
+        for (market, at_ms) in rates
+        for held in record.audit.everything.values()
+        if held.market == market and held.size_at(at_ms)
+    }
+    for position, at_ms in sorted(due - record.audit.funded):
+        yield f"{position} has no funding for {at_ms}"
+    for position, at_ms in sorted(record.audit.funded - due):
+        yield f"{position} has funding for {at_ms}, when it was not open"
+    for data in record.data_of("funding.booked"):
+        if Decimal(data["rate"]) != rates.get((data["market"], data["settled_ms"])):
+            yield f"{data['position_id']} has the wrong rate for {data['settled_ms']}"
+
+
+def check_stops(record, bids):
+    for market, held in record.audit.open.items():
+        bid = bids[tuple(market.split(":"))]
+        if (Fraction(bid) <= held.stop) if held.qty > 0 else (Fraction(bid + TICK) >= held.stop):
+            yield f"{held.id} is open beyond its stop"
+
+
+def check_rows(record, bids):
+    audit, account = record.audit, record.stored.account
+    folded = Account(account.id)
+    for row in record.rows:
+        folded = apply(folded, read_entry(row.text))
+    if (folded, audit.seq, audit.hash) != (account, record.stored.head.seq, record.stored.head.hash):
+        yield f"{record.slug}'s account row is not its ledger"
+    mids = {":".join(market): bid for market, bid in bids.items()}
+    if abs(Fraction(account.equity(mids)) - audit.equity({k: Fraction(v) for k, v in mids.items()})) > audit.slack:
+        yield f"{record.slug}'s equity is not the auditor's"
+    finished = {held.id: held for held in audit.everything.values() if not held.qty}
+    if finished.keys() != {trade.id for trade in record.trades}:
+        yield f"{record.slug}'s trade rows are not those of its ledger"
+    for trade in record.trades:
+        if (held := finished.get(trade.id)) and abs(Fraction(trade.pnl) - held.cash + held.funding) > audit.slack:
+            yield f"{trade.id}'s row does not show the auditor's result"
+
+
+def check_public_ledger(record, url):
+    result = verify(f"{url}/api/agents/{record.slug}/ledger", "--head", record.audit.hash)
+    if result.exit_code:
+        yield f"league verify rejects {record.slug}: {result.output.strip().splitlines()[-1]}"
