@@ -3,7 +3,7 @@
 from decimal import Decimal
 from typing import Literal
 
-from app.engine.money import ONE, ZERO, cash, round_down, round_up
+from app.engine.money import ONE, ZERO, cash, cash_profit, round_down, round_up
 from app.engine.orders import Fill, Order, Position
 from app.engine.prices import Instrument, Quote
 from app.engine.rulebook import Costs
@@ -61,7 +61,7 @@ def _basis(quote: Quote) -> Literal["quote", "bar"]:
 
 def _net_at_stop(sign: int, qty: Decimal, entry_price: Decimal, stop: Decimal, costs: Costs) -> Decimal:
     exit_price = slipped(stop, -sign, costs)
-    return cash((exit_price - entry_price) * qty * sign) - cash(qty * exit_price * costs.taker_fee)
+    return cash_profit((exit_price - entry_price) * qty * sign) - cash(qty * exit_price * costs.taker_fee)
 
 
 def loss_at_stop(position: Position, costs: Costs) -> Decimal:

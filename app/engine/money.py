@@ -6,6 +6,8 @@ ZERO = Decimal(0)
 ONE = Decimal(1)
 
 _CASH_UNIT = Decimal("1e-8")
+# Far below a cash unit, and far above the error of an average price that is kept to 28 digits.
+_NOISE = Decimal("1e-18")
 # Wide enough that an absurd order reaches the risk limits and is refused there, instead of overflowing.
 _WIDE = Context(prec=80, rounding=ROUND_HALF_EVEN)
 
@@ -13,6 +15,11 @@ _WIDE = Context(prec=80, rounding=ROUND_HALF_EVEN)
 def cash(amount: Decimal) -> Decimal:
     """A fee, a funding payment or the profit of one exit: 8 places, half to even."""
     return _WIDE.quantize(amount, _CASH_UNIT)
+
+
+def cash_profit(amount: Decimal) -> Decimal:
+    """A profit reckoned from an average price, whose last digit must not tip an exact half either way."""
+    return cash(_WIDE.quantize(amount, _NOISE))
 
 
 def round_down(value: Decimal, step: Decimal) -> Decimal:

@@ -10,7 +10,7 @@ from app.engine.accounts import Account, DayStart, Mids, apply
 from app.engine.fills import fresh_loss, taker_fill
 from app.engine.funding import Holding, holding_of
 from app.engine.markets import Market
-from app.engine.money import ONE, ZERO, cash
+from app.engine.money import ONE, ZERO, cash_profit
 from app.engine.orders import ExitReason, Fill, IdKind, Order, OrderType, Position, Trade, make_id
 from app.engine.rulebook import Rulebook
 from app.engine.times import DAY_MS, floor_ms
@@ -91,7 +91,7 @@ class Turn:
             remark=remark,
         )
         self._end_holding(position, fill.at_ms)
-        self.emit(events.OrderFilled(order, profit=cash(position.profit_at(fill.price, qty))), fill.at_ms)
+        self.emit(events.OrderFilled(order, profit=cash_profit(position.profit_at(fill.price, qty))), fill.at_ms)
         position = self.account.positions[position.market]
         if position.qty:
             return order, None

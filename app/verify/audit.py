@@ -199,6 +199,6 @@ class Audit:
                 loss, cash(held.qty * added.price * added.fee_rate) + held.loss_between(added.price, held.stop, *costs)
             )
         require(
-            loss <= held.risk + (CASH_UNIT if held.is_averaged else 0),
+            loss <= held.risk,
             f"it lets the trade lose {written(loss)} at its stop, more than its risk of {written(held.risk)}",
         )

@@ -5,14 +5,14 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 
 from app.verify.entries import Fill, Order, Trade
-from app.verify.exact import CASH_UNIT, agree, agree_quotient, cash
+from app.verify.exact import agree, agree_quotient, cash
 from app.verify.faults import require, shown
 
 _ZERO = Fraction(0)
 # Adds and partial closes in turn would otherwise lengthen the fraction without end.
 _AVERAGE_PLACES = 60
-# An average price is kept to 28 digits, which can tip a profit that lies exactly half way between two cash amounts.
-_EITHER_ROUNDING = CASH_UNIT / 2 + Fraction(1, 10**16)
+# Rounding to this many first takes out the error of that average, which could tip an exact half either way.
+_PROFIT_PLACES = 18
 
 
 @dataclass(slots=True)
@@ -34,7 +34,6 @@ class Holding:
     realised: Fraction = _ZERO
     fees: Fraction = _ZERO
     funding: Fraction = _ZERO
-    is_averaged: bool = False
     # When the size changed, and to what.
     sizes: list[tuple[int, Fraction]] = field(default_factory=list)
 
@@ -48,7 +47,6 @@ class Holding:
         return self.sizes[changes - 1][1] * self.sign if changes else _ZERO
 
     def enlarge(self, qty: Fraction, fill: Fill) -> None:
-        self.is_averaged = bool(self.qty)
         self.average = round((self.qty * self.average + qty * fill.price) / (self.qty + qty), _AVERAGE_PLACES)
         self.entered_qty += qty
         self.entered_value += qty * fill.price
@@ -57,10 +55,7 @@ class Holding:
     def reduce(self, qty: Fraction, fill: Fill, stated_profit: Fraction | None) -> Fraction:
         """Returns the exit's profit."""
         require(qty <= self.qty, "it closes more than the position holds")
-        exact = (fill.price - self.average) * qty * self.sign
-        profit = cash(exact)
-        if self.is_averaged and stated_profit is not None and abs(stated_profit - exact) <= _EITHER_ROUNDING:
-            profit = cash(stated_profit)
+        profit = cash(round((fill.price - self.average) * qty * self.sign, _PROFIT_PLACES))
         agree("its profit", stated_profit, profit)
         self.realised += profit
         self.exited_value += qty * fill.price
@@ -73,7 +68,8 @@ class Holding:
     def loss_between(self, price: Fraction, quote: Fraction, taker_fee: Fraction, slippage: Fraction) -> Fraction:
         """What the size now held would lose from `price` to a taker exit at `quote`, with that exit's fee."""
         exit_price = quote * (1 - self.sign * slippage)
-        return cash((price - exit_price) * self.qty * self.sign) + cash(self.qty * exit_price * taker_fee)
+        loss = round((price - exit_price) * self.qty * self.sign, _PROFIT_PLACES)
+        return cash(loss) + cash(self.qty * exit_price * taker_fee)
 
     def check_summary(self, trade: Trade, last: Order, fill: Fill) -> None:
         reason = trade.exit_reason

@@ -5,6 +5,7 @@ from decimal import Decimal as D
 import pytest
 
 from app.engine.commands import Cancel, Close
+from app.engine.money import cash_profit
 from app.engine.prices import Settlement
 from tests.support.rig import AGENT, COIN, entry
 
@@ -158,3 +159,10 @@ def test_a_delisted_market_closes_at_its_last_good_quote(rig):
     rig.quote("0", "0")
     rig.engine.unlist_market(COIN, rig.now_ms, delisted=True)
     assert (rig.trades[0].exit_reason, rig.trades[0].exit_price) == ("delisted", D("100.9798"))
+
+
+@pytest.mark.parametrize(
+    ("exact", "noise", "booked"), [("-0.368845405", "-1e-27", "-0.3688454"), ("0.156208855", "-1e-27", "0.15620886")]
+)
+def test_the_last_digit_of_an_average_price_does_not_tip_a_profit_that_lies_on_a_half(exact, noise, booked):
+    assert cash_profit(D(exact) + D(noise)) == D(booked)
