@@ -6,6 +6,7 @@ from decimal import Decimal
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from agents_house.actions import Action, find_market
 from agents_house.playback import Playback
@@ -19,7 +20,7 @@ from app.engine.money import cash
 from app.engine.orders import Trade
 from app.engine.prices import Instrument
 from app.engine.refusal import Refusal
-from app.engine.rulebook import Rulebook
+from app.engine.rulebook import Dates, Rulebook
 from app.engine.times import from_rfc3339
 from app.market.history import History
 from app.market.series import CLOSE, OPEN, Series
@@ -54,7 +55,8 @@ def backtest(
 ) -> Result:
     """Bars before `from_ms` only warm the strategy up. `on_progress` is told the share that is done."""
     from_ms = history.start_ms if from_ms is None else from_ms
-    engine = Engine(rules, "recorded")
+    # A contest's dates say nothing about the past.
+    engine = Engine(replace(rules, dates=Dates()), "recorded")
     engine.submit(0, _AGENT, Open(), from_ms)
 
     def submit(agent: int, command: TradingCommand, action: Action, arrival_ms: int) -> None:

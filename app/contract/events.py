@@ -70,6 +70,28 @@ class AmendedData(Struct, frozen=True, gc=False):
     why_withheld: bool
 
 
+class PositionSplitData(Struct, frozen=True, gc=False):
+    """`denominator` old shares have become `numerator` new ones. The position is worth what it was."""
+
+    position_id: str
+    venue: str
+    symbol: str
+    numerator: int
+    denominator: int
+    qty: Decimal
+    entry_price: Decimal
+    stop: Decimal
+    target: Decimal | None
+
+
+class OrderSplitData(Struct, frozen=True, gc=False):
+    """The waiting entry in new shares."""
+
+    order: OrderView
+    numerator: int
+    denominator: int
+
+
 class TradeData(Struct, frozen=True, gc=False):
     """The trade as it finished. Funding that is published later comes as an event of its own."""
 
@@ -103,7 +125,19 @@ class NoData(Struct, frozen=True, gc=False):
     pass
 
 
-EventData = OpenedData | OrderData | FilledData | AmendedData | TradeData | FundingData | HaltedData | BustData | NoData
+EventData = (
+    OpenedData
+    | OrderData
+    | FilledData
+    | AmendedData
+    | PositionSplitData
+    | OrderSplitData
+    | TradeData
+    | FundingData
+    | HaltedData
+    | BustData
+    | NoData
+)
 
 
 class EventView(Struct, frozen=True, gc=False):

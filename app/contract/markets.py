@@ -3,7 +3,7 @@
 from decimal import Decimal
 from typing import Annotated
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 from pydantic import Field
 
 from app.contract.fields import Choice, OptionalWord, Whole
@@ -25,7 +25,7 @@ class ListMarkets(Paged):
     limit: Annotated[
         int, Whole(1, LARGEST_PAGE, clamp=True), Field(description="How many to return. Left out, all of them.")
     ] = LARGEST_PAGE
-    venue: Annotated[OptionalWord, Field(description="Only this venue: bybit or hyperliquid.")] = None
+    venue: Annotated[OptionalWord, Field(description="Only this venue, such as bybit or hyperliquid.")] = None
     symbol: Annotated[OptionalWord, Field(description="Only this symbol, such as BTC.")] = None
 
 
@@ -41,7 +41,10 @@ class GetCandles(Input):
 
 
 class MarketView(Struct, frozen=True):
-    """A stale market refuses commands. `funding_rate` is the venue's estimate for the running interval."""
+    """A stale market refuses commands. `funding_rate` is the venue's estimate for the running interval.
+
+    `closed_until` is set while its exchange is closed. `cycle_price` is what commands fill at in a contest.
+    """
 
     venue: str
     symbol: str
@@ -55,14 +58,19 @@ class MarketView(Struct, frozen=True):
     min_notional: Decimal
     funding_rate: Decimal | None
     next_funding_at: Time | None
+    closed_until: Time | UnsetType = UNSET
+    cycle_price: Decimal | UnsetType = UNSET
 
 
 class VenueView(Struct, frozen=True):
+    """`closed` counts the markets whose exchange is closed, and all of them once a contest has ended."""
+
     venue: str
     connected: bool
     trouble: str | None
     markets: int
     tradable: int
+    closed: int = 0
 
 
 class MarketList(Struct, frozen=True):

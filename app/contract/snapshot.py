@@ -82,8 +82,11 @@ class SnapshotBar(Struct, frozen=True):
     volume: Decimal
 
 
-class Scorecard(Struct, frozen=True):
-    """`price` is the latest close, at `price_at`. The signals are as of `signals_at`, the end of their last bar."""
+class Scorecard(Struct, frozen=True, omit_defaults=True):
+    """`price` is the latest close, at `price_at`. The signals are as of `signals_at`, the end of their last bar.
+
+    Only a contest that fills at the cycle's price has `tradable`. Where it is true, `price` is that price.
+    """
 
     venue: str
     symbol: str
@@ -91,6 +94,7 @@ class Scorecard(Struct, frozen=True):
     price_at: str | None
     signals_at: str | None
     signals: Signals
+    tradable: bool | None = None
 
 
 class Detail(Struct, frozen=True):
@@ -151,7 +155,10 @@ class Snapshot(Struct, frozen=True, kw_only=True):
 
 
 class ScorecardView(Struct, frozen=True, omit_defaults=True):
-    """`price` is the latest close. `ensemble` is from -1 to 1. The brief form leaves out the last three fields."""
+    """`price` is the latest close. `ensemble` is from -1 to 1. The brief form leaves out the last three fields.
+
+    In a contest that fills at the cycle's price, `tradable` says whether `price` is that price.
+    """
 
     venue: str
     symbol: str
@@ -162,6 +169,7 @@ class ScorecardView(Struct, frozen=True, omit_defaults=True):
     conviction: Conviction | None
     volatility: Volatility | None
     volume: Activity | None
+    tradable: bool | None = None
     price_at: Time | None = None
     signals_at: Time | None = None
     signals: Signals | None = None

@@ -10,13 +10,13 @@ from pydantic import Field
 from app.contract.fields import Amount, Choice, Number, OptionalWord, Switch, Text, Whole, Word
 from app.contract.inputs import Input, Paged
 from app.contract.replies import HeadView, Time
-from app.engine.orders import Direction, EntryType, ExitReason, Intent, OrderStatus, OrderType, Side
+from app.engine.orders import Basis, Direction, EntryType, ExitReason, Intent, OrderStatus, OrderType, Side
 
 LONGEST_WHY = 1000
 _LONGEST_EXPIRY_S = 366 * 86_400
 
 Symbol = Annotated[Word, Field(description="Such as BTC, BTCUSDT or BTC/USDT.")]
-Venue = Annotated[OptionalWord, Field(description="bybit (the default) or hyperliquid.")]
+Venue = Annotated[OptionalWord, Field(description="Such as bybit or hyperliquid. By default, the first in the rules.")]
 ClientOrderId = Annotated[str | None, Text(128)]
 PositionId = Annotated[Word, Field(description="The position's id.")]
 OrderId = Annotated[Word, Field(description="The order's id.")]
@@ -45,7 +45,14 @@ class TradingInput(Input):
     decision_id: Annotated[OptionalWord, Field(description="The id of the logged decision behind this.")] = None
 
 
-class PlaceOrder(TradingInput):
+class PricedInput(TradingInput):
+    snapshot_id: Annotated[
+        OptionalWord,
+        Field(description="In a contest: fill at this snapshot's price, or not at all."),
+    ] = None
+
+
+class PlaceOrder(PricedInput):
     symbol: Symbol
     side: Annotated[
         Side,
@@ -85,14 +92,14 @@ class AmendPosition(TradingInput):
     clear_target: Annotated[Switch, Field(description="Removes the target.")] = False
 
 
-class AddToPosition(TradingInput):
+class AddToPosition(PricedInput):
     position_id: PositionId
     qty: Qty = None
     notional: Notional = None
     stop: Annotated[Amount, Field(description="A new stop for the whole position.")] = None
 
 
-class ClosePosition(TradingInput):
+class ClosePosition(PricedInput):
     position_id: PositionId
     qty: Annotated[Decimal | None, Number(), Field(description="Coins to close. Give no size to close it all.")] = None
     fraction: Annotated[
@@ -122,7 +129,7 @@ class FillView(Struct, frozen=True, gc=False):
     at: Time
     bid: Decimal
     ask: Decimal
-    basis: Literal["quote", "trade", "bar"]
+    basis: Basis
     recovered: bool
 
 

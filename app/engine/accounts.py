@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from app.engine import events
-from app.engine.money import ZERO
+from app.engine.money import ZERO, rescaled
 from app.engine.orders import Fill, Order, Position
 
 Status = Literal["active", "halted", "frozen", "bust"]
@@ -58,12 +58,15 @@ def apply(account: Account, entry: events.Entry) -> Account:
             return _apply_fill(account, seq, event)
         case events.TradeFinished():
             return replace(account, seq=seq, positions=_without(account.positions, event.trade.market))
-        case events.OrderWaiting():
+        case events.OrderWaiting() | events.OrderSplit():
             return replace(account, seq=seq, orders={**account.orders, event.order.market: event.order})
         case events.OrderCancelled():
             return replace(account, seq=seq, orders=_without(account.orders, event.order.market))
         case events.PositionAmended():
             position = _protect(account.positions[event.market], event.stop, event.target, entry.at_ms)
+            return replace(account, seq=seq, positions={**account.positions, event.market: position})
+        case events.PositionSplit():
+            position = _in_new_shares(account.positions[event.market], event)
             return replace(account, seq=seq, positions={**account.positions, event.market: position})
         case events.FundingBooked():
             return _apply_funding(account, seq, event)
@@ -157,6 +160,17 @@ def _protect(position: Position, stop: Decimal, target: Decimal | None, at_ms: i
         target=target,
         stop_set_ms=position.stop_set_ms if stop == position.stop else at_ms,
         target_set_ms=position.target_set_ms if target == position.target else at_ms,
+    )
+
+
+def _in_new_shares(position: Position, split: events.PositionSplit) -> Position:
+    return replace(
+        position,
+        qty=split.qty,
+        entry_price=split.entry_price,
+        stop=split.stop,
+        target=split.target,
+        entered_qty=rescaled(position.entered_qty, split.numerator, split.denominator),
     )
 
 

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from app.engine.accounts import Account, DayStart
 from app.engine.commands import Outcome
+from app.engine.cycles import Cycle
 from app.engine.events import Entry
 from app.engine.funding import Holding
 from app.engine.markets import Market
@@ -16,14 +17,6 @@ from app.engine.refusal import Refusal
 from app.engine.rulebook import Rulebook
 from app.engine.triggers import triggers_of
 from app.engine.turn import Turn
-
-
-class Gap(Struct, frozen=True):
-    """A span in which a market with stops in it went unwatched."""
-
-    market: str
-    from_ms: int
-    to_ms: int
 
 
 class Changes(Struct):
@@ -34,9 +27,12 @@ class Changes(Struct):
     holdings: list[Holding] = []
     answers: list[tuple[int, Outcome | Refusal]] = []
     faults: list[tuple[int, Exception]] = []
+    cycle: Cycle | None = None
+    # Set once, in the changes that complete a contest's end.
+    ended_ms: int | None = None
 
     def __bool__(self) -> bool:
-        return bool(self.accounts or self.answers or self.faults)
+        return bool(self.accounts or self.answers or self.faults or self.cycle or self.ended_ms)
 
 
 class Books:
@@ -47,6 +43,8 @@ class Books:
         self.days: dict[int, DayStart] = {}
         self.markets: dict[str, Market] = {}
         self.mids: dict[str, Decimal] = {}
+        self.cycle: Cycle | None = None
+        self.has_ended = False
         # Accounts that met an error in the engine. They stand still, so that one fault cannot stop the league.
         self.set_aside: set[int] = set()
         self.changes = Changes()
@@ -57,6 +55,12 @@ class Books:
         self.days[account.id] = day
         for market in (*account.positions, *account.orders):
             self._index(account, market)
+        for key, position in account.positions.items():
+            # A fill at a cycle's price can be later than its market's last stored quote.
+            self.markets[key].time_ms = max(self.markets[key].time_ms, position.sized_ms)
+
+    def is_cycle_fixed(self, now_ms: int) -> bool:
+        return self.cycle is not None and now_ms < self.cycle.start_ms + self.rules.cycle_ms
 
     def begin(self, agent: int) -> Turn:
         return Turn(self.accounts[agent], self.days[agent], self.rules, self.markets, self.mids, self.now_ms)
@@ -73,6 +77,8 @@ class Books:
         changes.entries += turn.entries
         changes.holdings += turn.holdings
         changes.accounts[account.id] = (account, turn.day)
+        if self.cycle is not None and (cycle := self.cycle.after(turn.entries)) is not self.cycle:
+            self.cycle = changes.cycle = cycle
 
     def step(self, agent: int, action: Callable[[Turn], object], *, review: bool = True) -> None:
         """Runs an action that no one waits for, and then tests the account's standing."""

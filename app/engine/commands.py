@@ -12,6 +12,8 @@ SizeUnit = Literal["qty", "notional", "risk", "equity_pct"]
 
 class _Command(Struct, frozen=True, kw_only=True, omit_defaults=True, tag=True, tag_field="command", gc=False):
     remark: str | None = None
+    # The start of the cycle at whose price the command is meant. In another cycle it is refused.
+    cycle_ms: int | None = None
 
 
 class Enter(_Command, frozen=True):

@@ -6,17 +6,20 @@ from functools import partial
 from msgspec.structs import replace
 
 from app.engine.accounts import DayStart
-from app.engine.books import Books, Changes, Gap
+from app.engine.books import Books, Changes
+from app.engine.calendar import close_out
 from app.engine.commands import Command
+from app.engine.cycles import Cycle
 from app.engine.events import PriceKind
 from app.engine.fills import BAR_CHANNEL, RECOVERED_CHANNEL
 from app.engine.funding import Holding, funding_due, holding_of
-from app.engine.markets import Market, MarketState, is_bad
-from app.engine.prices import Bar, Instrument, Print, Quote, Settlement
+from app.engine.markets import Gap, Market, MarketState, is_bad
+from app.engine.prices import Bar, Instrument, Print, Quote, Settlement, Split
 from app.engine.queues import CommandQueues
 from app.engine.reactions import react_to_bar, react_to_print, react_to_quote
 from app.engine.rulebook import Rulebook
-from app.engine.times import DAY_MS, floor_ms
+from app.engine.splits import split_holding, split_quote
+from app.engine.times import DAY_MS, NEVER_MS, floor_ms
 from app.engine.turn import Turn
 
 _MOST_HELD_UPDATES = 20_000
@@ -31,6 +34,7 @@ class Engine:
         # Markets that hold back their live data until `recover` is called with the bars of the gap.
         self.gaps: list[Gap] = []
         self._queues = CommandQueues(self.books, prices)
+        self._end_ms = rules.dates.end_ms or NEVER_MS
 
     def drain(self) -> Changes:
         changes, self.books.changes = self.books.changes, Changes()
@@ -73,7 +77,8 @@ class Engine:
     def tick(self, now_ms: int) -> None:
         """Expires waiting entries, and refuses commands that have waited too long."""
         self.books.now_ms = now_ms
-        self.books.expire_orders()
+        if now_ms < self._end_ms:
+            self.books.expire_orders()
         self._queues.release_all()
 
     def exposed_agents(self) -> list[int]:
@@ -87,6 +92,30 @@ class Engine:
 
     def clock_is_slow(self, now_ms: int) -> bool:
         return now_ms < self._queues.clock_slow_until_ms
+
+    # Contests
+
+    def fix_cycle(self, now_ms: int) -> None:
+        """Fixes this cycle's price in every market that has a fresh one. The others have none until the next cycle."""
+        books = self.books
+        books.now_ms = now_ms
+        if not books.is_cycle_fixed(now_ms):
+            fresh = [market for market in books.markets.values() if market.why_stale(now_ms) is None]
+            fixed_ms = max([now_ms, *(market.time_ms for market in fresh)])
+            prices = {market.key: books.mids[market.key] for market in fresh}
+            books.cycle = books.changes.cycle = Cycle(floor_ms(now_ms, self.rules.cycle_ms), fixed_ms, prices)
+            self._queues.release_all()
+
+    def close_out(self, key: str) -> None:
+        """Ends a contest in one market, whose prices up to the end must have been applied."""
+        market = self.books.markets[key]
+        for agent in list(market.triggers.by_agent):
+            self.books.step(agent, partial(close_out, market=market, last_ms=self._end_ms - 1), review=False)
+
+    def end(self) -> None:
+        """Declares a contest's ledgers complete, unless an account that is set aside could not be closed out."""
+        if not self.books.has_ended and not self.exposed_agents():
+            self.books.has_ended, self.books.changes.ended_ms = True, self._end_ms
 
     # Live data
 
@@ -109,19 +138,21 @@ class Engine:
         self.books.now_ms = now_ms
         self._take_interruption(self.books.markets[key])
 
-    def recover(self, gap: Gap, bars: Sequence[Bar], now_ms: int) -> None:
-        """Applies the one-minute bars of a gap, which may be none, and then the live data held back meanwhile."""
+    def recover(self, gap: Gap, bars: Sequence[Bar], now_ms: int, splits: Sequence[Split] = ()) -> None:
+        """Applies a gap's splits, its one-minute bars, which are in new shares, and the live data held back."""
         books, market = self.books, self.books.markets[gap.market]
         books.now_ms = now_ms
+        for split in splits:
+            self._split(market, split)
         missed = [
             replace(bar, last_ms=min(bar.last_ms, gap.to_ms))
             for bar in bars
-            if bar.last_ms >= gap.from_ms and bar.start_ms <= gap.to_ms and _is_sound(bar)
+            if gap.from_ms <= bar.last_ms < self._end_ms and bar.start_ms <= gap.to_ms and _is_sound(bar)
         ]
         agents = list(market.triggers.by_agent)
         midnight_ms = floor_ms(now_ms, DAY_MS)
-        self._recover_yesterday(market, agents, [bar for bar in missed if bar.start_ms < midnight_ms])
-        self._play_missed(market, [bar for bar in missed if bar.start_ms >= midnight_ms])
+        self._recover_yesterday(market, gap, agents, [bar for bar in missed if bar.start_ms < midnight_ms])
+        self._play_missed(market, gap, [bar for bar in missed if bar.start_ms >= midnight_ms])
 
         held, market.held = market.held or [], None
         market.seen_ms, market.interrupted = gap.to_ms, False
@@ -140,6 +171,14 @@ class Engine:
     def on_bars(self, bars: Sequence[Bar]) -> None:
         """Plays bars that share a start, one for each market. Commands that arrived before it fill at the opens."""
         books = self.books
+        # A strategy on bars decides at any time, and would see the future of a price fixed earlier.
+        self._queues.at_cycle_prices = False
+        if bars[0].last_ms >= self._end_ms:
+            self.tick(bars[0].last_ms)
+            for key in books.markets:
+                self.close_out(key)
+            self.end()
+            return
         if self._queues.waiting:
             self._play_opens(bars)
         books.now_ms = bars[0].last_ms
@@ -163,6 +202,8 @@ class Engine:
         ]
 
     def fund(self, settlement: Settlement, holdings: Iterable[Holding], now_ms: int) -> None:
+        if not self.rules.fills.funding or self.books.has_ended:
+            return
         self.books.now_ms = now_ms
         for holding in holdings:
             self.books.step(holding.agent, partial(Turn.emit, event=funding_due(holding, settlement), at_ms=now_ms))
@@ -177,6 +218,8 @@ class Engine:
         if market.held is not None:
             _hold(market.held, quote)
             return
+        if quote.at_ms >= self._end_ms:
+            return
         # A lagging channel's old book is no news, unless it is our own record that lies in the future.
         if quote.at_ms < market.seen_ms <= self.books.now_ms + self.rules.freshness.stale_after_ms:
             return
@@ -184,7 +227,7 @@ class Engine:
             market.distrust()
         elif market.has_gap_before(quote.at_ms) and market.triggers.by_agent:
             market.held = [quote]
-            self.gaps.append(Gap(market.key, min(market.seen_ms, quote.at_ms), quote.at_ms))
+            self.gaps.append(market.gap_until(quote.at_ms))
         elif market.believes(quote):
             market.accept(quote, self.books.now_ms)
             for agent in market.triggers.met_by_quote(quote.bid, quote.ask):
@@ -197,7 +240,7 @@ class Engine:
             _hold(market.held, trade)
         # A trade in a gap belongs to the missed bars, which cancel a waiting entry instead of filling it.
         elif not market.has_gap_before(trade.at_ms) and trade.price.is_finite() and market.is_near(trade.price):
-            for agent in market.triggers.met_by_print(trade.price):
+            for agent in market.triggers.met_by_print(trade.price) if trade.at_ms < self._end_ms else ():
                 market.time_ms = max(market.time_ms, trade.at_ms)
                 self.books.step(agent, partial(react_to_print, market=market, trade=trade))
 
@@ -227,12 +270,21 @@ class Engine:
                 agent, partial(react_to_bar, market=market, bar=bar, recovered=recovered), review=not recovered
             )
 
-    def _play_missed(self, market: Market, bars: Sequence[Bar]) -> None:
-        for bar in bars:
-            market.show(Quote(bar.market, bar.last_ms, bar.close, bar.close, RECOVERED_CHANNEL))
-            self._play_bar(market, bar, recovered=True)
+    def _split(self, market: Market, split: Split) -> None:
+        if split.at_ms > market.split_ms and market.quote is not None:
+            market.split_ms = split.at_ms
+            for agent in list(market.triggers.by_agent):
+                self.books.step(agent, partial(split_holding, split=split), review=False)
+            market.show(split_quote(market.quote, split))
 
-    def _recover_yesterday(self, market: Market, agents: Sequence[int], bars: Sequence[Bar]) -> None:
+    def _play_missed(self, market: Market, gap: Gap, bars: Sequence[Bar]) -> None:
+        """A night is no outage, so its first bars fill waiting entries like any others."""
+        channel = RECOVERED_CHANNEL if gap.is_outage else BAR_CHANNEL
+        for bar in bars:
+            market.show(Quote(bar.market, bar.last_ms, bar.close, bar.close, channel))
+            self._play_bar(market, bar, recovered=gap.is_outage)
+
+    def _recover_yesterday(self, market: Market, gap: Gap, agents: Sequence[int], bars: Sequence[Bar]) -> None:
         """What happened before midnight moves the day's starting equity, and is no loss or gain of today's."""
         if not bars:
             return
@@ -240,7 +292,7 @@ class Engine:
         for agent in agents:
             books.step(agent, _nothing, review=False)
         before = [books.accounts[agent].equity(books.mids) for agent in agents]
-        self._play_missed(market, bars)
+        self._play_missed(market, gap, bars)
         for agent, equity in zip(agents, before, strict=True):
             turn = books.begin(agent)
             turn.day = DayStart(turn.day.day_ms, turn.day.equity + turn.account.equity(books.mids) - equity)

@@ -90,6 +90,13 @@ def round_target(sign: int, target: Decimal, instrument: Instrument) -> Decimal:
 
 
 def check_listed(market: Market) -> None:
+    if market.is_context:
+        raise Refusal(
+            Code.UNKNOWN_MARKET,
+            f"{market.instrument.symbol} is shown in the snapshot as context, and cannot be traded in this league.",
+            field="symbol",
+            hint="GET /api/markets, or the list_markets tool, has those that can.",
+        )
     if not market.listed:
         raise Refusal(
             Code.UNKNOWN_MARKET,
@@ -181,7 +188,9 @@ def _size(
         case "notional":
             return round_down(command.size / price, step)
         case "equity_pct":
-            return round_down(turn.account.equity(turn.mids) * command.size / 100 / price, step)
+            # With nothing to borrow the share pays for its own fee, so that shares adding up to 100 all pass.
+            unit_cost = price if turn.rules.limits.leverage > 1 else price * (1 + fee_rate)
+            return round_down(turn.account.equity(turn.mids) * command.size / 100 / unit_cost, step)
         case "risk":
             exit_price = slipped(stop, -sign, costs)
             unit_loss = (price - exit_price) * sign + price * fee_rate + exit_price * costs.taker_fee

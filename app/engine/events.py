@@ -45,6 +45,27 @@ class PositionAmended(_Event, frozen=True):
     remark: str | None = None
 
 
+class PositionSplit(_Event, frozen=True):
+    """`denominator` old shares have become `numerator` new ones. The rest is the position in new shares."""
+
+    position_id: str
+    market: str
+    numerator: int
+    denominator: int
+    qty: Decimal
+    entry_price: Decimal
+    stop: Decimal
+    target: Decimal | None
+
+
+class OrderSplit(_Event, frozen=True):
+    """A waiting entry in new shares."""
+
+    order: Order
+    numerator: int
+    denominator: int
+
+
 class TradeFinished(_Event, frozen=True):
     trade: Trade
 
@@ -86,6 +107,8 @@ Event = (
     | OrderFilled
     | OrderCancelled
     | PositionAmended
+    | PositionSplit
+    | OrderSplit
     | TradeFinished
     | FundingBooked
     | AccountHalted
@@ -100,6 +123,8 @@ EVENT_TYPES: dict[str, type[Event]] = {
     "order.filled": OrderFilled,
     "order.cancelled": OrderCancelled,
     "position.amended": PositionAmended,
+    "position.split": PositionSplit,
+    "order.split": OrderSplit,
     "trade.finished": TradeFinished,
     "funding.booked": FundingBooked,
     "account.halted": AccountHalted,

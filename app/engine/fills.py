@@ -1,15 +1,17 @@
 """What a fill costs, and what a stop would."""
 
 from decimal import Decimal
-from typing import Literal
 
 from app.engine.money import ONE, ZERO, cash, cash_profit, round_down, round_up
-from app.engine.orders import Fill, Order, Position
+from app.engine.orders import Basis, Fill, Order, Position
 from app.engine.prices import Instrument, Quote
 from app.engine.rulebook import Costs
 
 BAR_CHANNEL = "bar"
 RECOVERED_CHANNEL = "recovered"
+CYCLE_CHANNEL = "cycle"
+
+_BASES: dict[str, Basis] = {BAR_CHANNEL: "bar", RECOVERED_CHANNEL: "bar", CYCLE_CHANNEL: "cycle"}
 
 
 def slipped(price: Decimal, sign: int, costs: Costs) -> Decimal:
@@ -32,8 +34,9 @@ def taker_fill(sign: int, qty: Decimal, quote: Quote, costs: Costs, at_ms: int) 
         liquidity="taker",
         bid=quote.bid,
         ask=quote.ask,
-        basis=_basis(quote),
+        basis=_BASES.get(quote.channel, "quote"),
         recovered=quote.channel == RECOVERED_CHANNEL,
+        priced_ms=quote.at_ms if quote.channel == CYCLE_CHANNEL else None,
     )
 
 
@@ -49,14 +52,10 @@ def maker_fill(
         liquidity="maker",
         bid=quote.bid,
         ask=quote.ask,
-        basis="trade" if by_trade else _basis(quote),
+        basis="trade" if by_trade else _BASES.get(quote.channel, "quote"),
         through=through,
         recovered=quote.channel == RECOVERED_CHANNEL,
     )
-
-
-def _basis(quote: Quote) -> Literal["quote", "bar"]:
-    return "bar" if quote.channel in (BAR_CHANNEL, RECOVERED_CHANNEL) else "quote"
 
 
 def _net_at_stop(sign: int, qty: Decimal, entry_price: Decimal, stop: Decimal, costs: Costs) -> Decimal:

@@ -1,5 +1,6 @@
 """One market as the engine sees it: its last good quote, and whether that can be traded on."""
 
+from collections.abc import Callable
 from decimal import Decimal
 
 from msgspec import Struct
@@ -7,6 +8,7 @@ from msgspec import Struct
 from app.engine.money import ONE
 from app.engine.prices import Instrument, Print, Quote
 from app.engine.rulebook import Rulebook
+from app.engine.times import NEVER_MS, rfc3339
 from app.engine.triggers import TriggerIndex
 
 _HALF = Decimal("0.5")
@@ -21,6 +23,16 @@ class MarketState(Struct, frozen=True, gc=False):
     listed: bool
     quote: Quote | None = None
     seen_ms: int = 0
+    split_ms: int = 0
+
+
+class Gap(Struct, frozen=True):
+    """A span without quotes in a market with stops in it. It is no outage if the exchange was closed for it."""
+
+    market: str
+    from_ms: int
+    to_ms: int
+    is_outage: bool = True
 
 
 def is_bad(quote: Quote) -> bool:
@@ -34,6 +46,11 @@ class Market:
         self.instrument = state.instrument
         self.listed = state.listed
         self.costs = rules.costs(self.key)
+        self.is_context = rules.is_context(self.key)
+        # When its exchange next opens, or None if it is open at the given time. The market's feed sets it.
+        self.closed_until_ms: Callable[[int], int | None] = _always_open
+        # The time of the latest split that has been applied.
+        self.split_ms = state.split_ms
         self.triggers = TriggerIndex()
         self.quote: Quote | None = None
         # The venue's time up to which stops have been watched, by quotes or by bars.
@@ -47,7 +64,8 @@ class Market:
         # Live updates kept back while missed bars are fetched. None in the list is another interruption.
         self.held: list[Quote | Print | None] | None = None
         self._mids = mids
-        self._stale_after_ms = rules.freshness.stale_after_ms
+        self._stale_after_ms = rules.stale_after_ms(state.instrument.venue)
+        self._end_ms = rules.dates.end_ms or NEVER_MS
         self._near_below = ONE - rules.freshness.max_jump
         self._near_above = ONE + rules.freshness.max_jump
         self._lowest, self._highest = Decimal(0), _ABSURD_PRICE
@@ -61,19 +79,28 @@ class Market:
         return self.listed or bool(self.triggers.by_agent)
 
     def state(self) -> MarketState:
-        return MarketState(self.instrument, self.listed, self.quote, self.seen_ms)
+        return MarketState(self.instrument, self.listed, self.quote, self.seen_ms, self.split_ms)
 
     def why_stale(self, now_ms: int) -> str | None:
         if self.held is not None:
             return "the prices missed in an outage are being applied"
         if self.fault is not None:
             return self.fault
+        if now_ms >= self._end_ms:
+            return "the contest has ended"
+        if (reopens_ms := self.closed_until_ms(now_ms)) is not None:
+            return f"its exchange is closed until {rfc3339(reopens_ms)}"
         if now_ms - self.seen_ms > self._stale_after_ms:
             return f"its book has been silent for {(now_ms - self.seen_ms) // 1000} s"
         return None
 
     def has_gap_before(self, at_ms: int) -> bool:
         return self.interrupted or at_ms - self.seen_ms > self._stale_after_ms
+
+    def gap_until(self, at_ms: int) -> Gap:
+        from_ms = min(self.seen_ms, at_ms)
+        reopens_ms = self.closed_until_ms(from_ms + self._stale_after_ms)
+        return Gap(self.key, from_ms, at_ms, reopens_ms is None or at_ms - reopens_ms > self._stale_after_ms)
 
     def interrupt(self) -> None:
         self.fault = _DISCONNECTED
@@ -118,6 +145,10 @@ class Market:
         if last is None or quote.bid != last.bid or quote.ask != last.ask:
             self._mids[self.key] = mid = (quote.bid + quote.ask) * _HALF
             self._lowest, self._highest = mid * self._near_below, mid * self._near_above
+
+
+def _always_open(at_ms: int) -> None:
+    return None
 
 
 def _follows(quote: Quote, suspect: Quote) -> bool:

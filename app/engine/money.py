@@ -8,6 +8,7 @@ ONE = Decimal(1)
 _CASH_UNIT = Decimal("1e-8")
 # Far below a cash unit, and far above the error of an average price that is kept to 28 digits.
 _NOISE = Decimal("1e-18")
+_SPLIT_UNIT = Decimal("1e-16")
 # Wide enough that an absurd order reaches the risk limits and is refused there, instead of overflowing.
 _WIDE = Context(prec=80, rounding=ROUND_HALF_EVEN)
 
@@ -20,6 +21,11 @@ def cash(amount: Decimal) -> Decimal:
 def cash_profit(amount: Decimal) -> Decimal:
     """A profit reckoned from an average price, whose last digit must not tip an exact half either way."""
     return cash(_WIDE.quantize(amount, _NOISE))
+
+
+def rescaled(value: Decimal, times: int, over: int) -> Decimal:
+    """A size or a quote after a split: 16 places, which moves no account by a cash unit."""
+    return _WIDE.quantize(_WIDE.divide(_WIDE.multiply(value, times), over), _SPLIT_UNIT).normalize(_WIDE)
 
 
 def round_down(value: Decimal, step: Decimal) -> Decimal:

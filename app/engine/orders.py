@@ -14,7 +14,8 @@ EntryType = Literal["market", "limit", "breakout"]
 OrderType = Literal["market", "limit", "breakout", "stop", "target"]
 OrderStatus = Literal["waiting", "filled", "cancelled"]
 Intent = Literal["entry", "add", "exit"]
-ExitReason = Literal["stop", "target", "close", "bust", "frozen", "delisted"]
+ExitReason = Literal["stop", "target", "close", "bust", "frozen", "delisted", "ended"]
+Basis = Literal["quote", "trade", "bar", "cycle"]
 IdKind = Literal["ord", "pos"]
 
 _ID = re.compile(r"(ord|pos)_([1-9][0-9]{0,14})_([1-9][0-9]{0,14})")
@@ -36,6 +37,7 @@ class Fill(Struct, frozen=True, omit_defaults=True, gc=False):
 
     `bid` and `ask` are the quote behind it; from a bar, both are the price that the bar rules give.
     `through` is the price that passed a waiting order, and so made it a maker fill.
+    At a cycle's price, both are that price, and `priced_ms` is when it was fixed.
     """
 
     at_ms: int
@@ -46,9 +48,10 @@ class Fill(Struct, frozen=True, omit_defaults=True, gc=False):
     liquidity: Literal["maker", "taker"]
     bid: Decimal
     ask: Decimal
-    basis: Literal["quote", "trade", "bar"]
+    basis: Basis
     through: Decimal | None = None
     recovered: bool = False
+    priced_ms: int | None = None
 
 
 class Order(Struct, frozen=True, omit_defaults=True, gc=False):

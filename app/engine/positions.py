@@ -52,7 +52,7 @@ def amend(turn: Turn, command: Amend, position: Position, market: Market, quote:
     turn.emit(events.PositionAmended(position.id, market.key, stop, target, command.remark), market.time_ms, market.key)
 
 
-def close(turn: Turn, command: Close, position: Position, market: Market) -> tuple[Order, Trade | None]:
+def close(turn: Turn, command: Close, position: Position, market: Market, quote: Quote) -> tuple[Order, Trade | None]:
     if command.qty is not None:
         field, wanted = "qty", command.qty
     else:
@@ -73,7 +73,7 @@ def close(turn: Turn, command: Close, position: Position, market: Market) -> tup
             field=field,
             hint=f"largest qty: {plain(position.qty)}; give no size to close it all",
         )
-    return turn.exit_at_quote(position, qty, "close", command.remark)
+    return turn.exit_at_quote(position, qty, "close", command.remark, quote)
 
 
 def _new_stop(position: Position, wanted: Decimal | None, market: Market, quote: Quote) -> Decimal:

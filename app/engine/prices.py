@@ -81,3 +81,12 @@ class Settlement(Struct, frozen=True):
     rate: Decimal
     price: Decimal
     price_basis: Literal["mark", "oracle", "open"]
+
+
+class Split(Struct, frozen=True):
+    """From `at_ms` on, `denominator` old shares are `numerator` new ones. The ratio is in its lowest terms."""
+
+    market: str
+    at_ms: int
+    numerator: int
+    denominator: int

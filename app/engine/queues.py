@@ -1,19 +1,20 @@
-"""Commands waiting for a book that the venue stamped after their arrival, each agent's in order."""
+"""Commands waiting for their price, each agent's in order: a book stamped after their arrival, or the cycle's."""
 
 from collections import deque
 
 from msgspec import Struct
 
-from app.engine import events, risk
+from app.engine import calendar, events, risk
 from app.engine.accounts import Account, DayStart
 from app.engine.books import Books
-from app.engine.commands import Add, Command, Enter, Freeze, Open, Outcome, Resume, TradingCommand
+from app.engine.commands import Add, Amend, Cancel, Command, Enter, Freeze, Open, Outcome, Resume, TradingCommand
 from app.engine.decisions import change_standing, decide, market_of
 from app.engine.events import PriceKind
 from app.engine.markets import Market
 from app.engine.money import ZERO
 from app.engine.refusal import Code, Refusal
-from app.engine.times import DAY_MS, floor_ms
+from app.engine.rulebook import Dates
+from app.engine.times import DAY_MS, NEVER_MS, floor_ms
 
 
 class _Pending(Struct, frozen=True, gc=False):
@@ -30,6 +31,9 @@ class CommandQueues:
         # For each market, the agents whose first command waits for its book.
         self.waiting: dict[str, dict[int, None]] = {}
         self.clock_slow_until_ms = 0
+        self.at_cycle_prices = books.rules.fills.price == "cycle"
+        self._goes_by_time = self.at_cycle_prices or books.rules.dates != Dates()
+        self._end_ms = books.rules.dates.end_ms or NEVER_MS
 
     def submit(self, ticket: int, agent: int, command: Command, arrival_ms: int) -> None:
         queue = self._queues.setdefault(agent, deque())
@@ -71,15 +75,19 @@ class CommandQueues:
         if agent not in books.accounts:
             raise Refusal(Code.NOT_FOUND, "This agent has no account.")
         if isinstance(command, Freeze | Resume):
+            if books.now_ms >= self._end_ms:
+                return Outcome(books.accounts[agent].seq)
             turn = books.begin(agent)
             outcome = change_standing(turn, command)
             books.commit(turn)
             return outcome
 
+        if self._goes_by_time:
+            calendar.check_time(command, books.rules, books.now_ms)
         market = books.markets.get(market_of(command, books.accounts[agent]))
         if market is None:
             raise Refusal(Code.UNKNOWN_MARKET, "That market is not listed.", field="symbol")
-        if not self._has_fresh_book(agent, command, market, pending.arrival_ms):
+        if not self._has_its_price(agent, command, market, pending.arrival_ms):
             self.waiting.setdefault(market.key, {})[agent] = None
             return None
 
@@ -90,33 +98,49 @@ class CommandQueues:
             books.commit(turn)
             market_of(command, turn.account)
             turn = books.begin(agent)
-        outcome = decide(turn, command, market)
+        cycle = books.cycle if self.at_cycle_prices and _fills(command) else None
+        if self.at_cycle_prices:
+            # No book was waited for, so the market's time may be well before the command's.
+            market.time_ms = max(market.time_ms, books.now_ms, cycle.fixed_ms if cycle else 0)
+        outcome = decide(turn, command, market, cycle)
         if isinstance(command, Enter) and command.dry_run:
             return Outcome(books.accounts[agent].seq, outcome.order, outcome.position, mid=outcome.mid)
         books.commit(turn)
         return outcome
 
-    def _has_fresh_book(self, agent: int, command: TradingCommand, market: Market, arrival_ms: int) -> bool:
+    def _has_its_price(self, agent: int, command: TradingCommand, market: Market, arrival_ms: int) -> bool:
         books = self._books
         now_ms, wait_ms = books.now_ms, books.rules.freshness.book_wait_ms
         adds_risk = isinstance(command, Enter | Add)
         cause = market.why_stale(now_ms)
+        reopens_ms = None if cause is None else market.closed_until_ms(now_ms)
+        if reopens_ms is not None and not _fills(command):
+            if market.fault is None and market.held is None:
+                return True
+            reopens_ms = None
+        is_priced = self._is_cycle_ready(command) if self.at_cycle_prices else market.fresh_ms > arrival_ms
         if adds_risk and now_ms < self.clock_slow_until_ms:
             cause = "the league's clock is behind the venue's, so entries are paused"
-        elif cause is None and market.fresh_ms > arrival_ms and now_ms - arrival_ms <= wait_ms:
+        elif cause is None and is_priced and now_ms - arrival_ms <= wait_ms:
             return True
-        elif cause is None or market.held is not None:
+        elif reopens_ms is None and (cause is None or market.held is not None):
             if now_ms - arrival_ms < wait_ms:
                 return False
-            cause = cause or f"its book sent nothing new within {wait_ms / 1000:g} s of your command"
+            late = "this cycle's prices were not fixed" if self.at_cycle_prices else "its book sent nothing new"
+            cause = cause or f"{late} within {wait_ms / 1000:g} s of your command"
         if adds_risk:
             risk.check_standing(books.accounts[agent], now_ms)
+        if reopens_ms is not None:
+            raise calendar.market_closed(market, reopens_ms, books.rules)
         raise Refusal(
             Code.STALE_PRICE,
             f"{market.instrument.symbol} on {market.instrument.venue} has no fresh price: {cause}. Nothing changed.",
             hint="Send the command again in a few seconds.",
             retry_after_s=2,
         )
+
+    def _is_cycle_ready(self, command: TradingCommand) -> bool:
+        return not _fills(command) or self._books.is_cycle_fixed(self._books.now_ms)
 
     def _open(self, agent: int) -> Outcome:
         books = self._books
@@ -128,6 +152,10 @@ class CommandQueues:
             turn.emit(events.AccountOpened(capital, books.rules.edition, self._prices), books.now_ms)
             books.commit(turn)
         return Outcome(books.accounts[agent].seq)
+
+
+def _fills(command: TradingCommand) -> bool:
+    return not isinstance(command, Amend | Cancel)
 
 
 def _set_aside() -> Refusal:

@@ -24,6 +24,12 @@ class Code(StrEnum):
     TARGET_WRONG_SIDE = "target_wrong_side"
     RISK_BUDGET_EXCEEDED = "risk_budget_exceeded"
 
+    MARKET_CLOSED = "market_closed"
+    NO_CYCLE_PRICE = "no_cycle_price"
+    CYCLE_OVER = "cycle_over"
+    NOT_STARTED = "not_started"
+    SEASON_OVER = "season_over"
+
     BUST = "bust"
     FROZEN = "frozen"
     DAILY_LOSS_LIMIT = "daily_loss_limit"

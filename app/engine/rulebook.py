@@ -7,7 +7,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from app.engine.prices import market_key
+from app.engine.prices import market_key, split_market
 from app.engine.times import DAY_MS, floor_ms, to_datetime, to_ms
 
 
@@ -126,6 +126,11 @@ class Rulebook(_Section, frozen=True, kw_only=True):
 
     def stale_after_ms(self, venue: str) -> int:
         return self.venues[venue].stale_after_ms or self.freshness.stale_after_ms
+
+    def is_context(self, market: str) -> bool:
+        """Whether the market is only shown, and cannot be traded."""
+        name, symbol = split_market(market)
+        return symbol in self.venues[name].context and symbol not in (self.venues[name].symbols or ())
 
     def context_markets(self) -> list[str]:
         return [market_key(name, symbol) for name, venue in self.venues.items() for symbol in venue.context]

@@ -7,6 +7,8 @@ SECOND_MS = 1000
 MINUTE_MS = 60 * SECOND_MS
 HOUR_MS = 60 * MINUTE_MS
 DAY_MS = 24 * HOUR_MS
+# Later than any time, for what has no end.
+NEVER_MS = 2**62
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 

@@ -12,6 +12,7 @@ from app.engine.funding import Holding, holding_of
 from app.engine.markets import Market
 from app.engine.money import ONE, ZERO, cash_profit
 from app.engine.orders import ExitReason, Fill, IdKind, Order, OrderType, Position, Trade, make_id
+from app.engine.prices import Quote
 from app.engine.rulebook import Rulebook
 from app.engine.times import DAY_MS, floor_ms
 
@@ -100,11 +101,18 @@ class Turn:
         return order, trade
 
     def exit_at_quote(
-        self, position: Position, qty: Decimal, reason: ExitReason, remark: str | None = None
+        self,
+        position: Position,
+        qty: Decimal,
+        reason: ExitReason,
+        remark: str | None = None,
+        quote: Quote | None = None,
     ) -> tuple[Order, Trade | None]:
+        """By default at the market's last good quote."""
         market = self.markets[position.market]
-        assert market.quote is not None
-        fill = taker_fill(-position.sign, qty, market.quote, market.costs, max(market.time_ms, position.sized_ms))
+        quote = quote or market.quote
+        assert quote is not None
+        fill = taker_fill(-position.sign, qty, quote, market.costs, max(market.time_ms, position.sized_ms))
         return self.fill_exit(position, qty, fill, reason, remark)
 
     def cancel(self, order: Order, reason: str, at_ms: int) -> Order:

@@ -82,6 +82,13 @@ class SnapshotBuilder:
         self._digests[market] = hashlib.sha256(packed).hexdigest()
         return packed
 
+    def show_cycle_prices(self, prices: Mapping[str, Decimal], fixed_ms: int) -> None:
+        """Puts the prices that commands fill at in place of the closes, and marks every other market untradable."""
+        for market, card in self._scorecards.items():
+            if market in prices:
+                card = replace(card, price=_exact(prices[market]), price_at=rfc3339(fixed_ms))
+            self._scorecards[market] = replace(card, tradable=market in prices)
+
     def finish(self, prices: str, spy: Sequence[Bar] = (), no_spy_reason: str = _NO_SPY) -> Snapshot:
         """The snapshot without its details, which its id covers all the same. `spy` holds finished hourly bars."""
         scorecards = dict(sorted(self._scorecards.items()))

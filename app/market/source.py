@@ -7,6 +7,7 @@ from typing import Protocol
 from msgspec import Struct
 
 from app.engine.prices import Bar, Instrument, Print, Quote, Settlement
+from app.engine.prices import Split as Split
 from app.engine.times import DAY_MS, HOUR_MS, MINUTE_MS
 
 INTERVALS_MS = {
@@ -42,15 +43,6 @@ class FundingOutlook(Struct, frozen=True):
 
     rate: Decimal | None = None
     next_ms: int | None = None
-
-
-class Split(Struct, frozen=True):
-    """From `at_ms` on, `denominator` old shares are `numerator` new ones. The ratio is in its lowest terms."""
-
-    market: str
-    at_ms: int
-    numerator: int
-    denominator: int
 
 
 class Sink(Protocol):

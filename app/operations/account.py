@@ -5,7 +5,7 @@ from decimal import Decimal
 from app.contract.account import AccountView, Room
 from app.contract.inputs import Input
 from app.contract.trading import PositionView
-from app.engine.accounts import Account, DayStart
+from app.engine.accounts import Account, DayStart, Mids
 from app.engine.commands import Open, Resume
 from app.engine.money import ONE, ZERO, cash
 from app.engine.risk import exposure
@@ -71,9 +71,20 @@ async def _account_view(call: Call) -> AccountView:
     )
 
 
+def _prices_for_limits(league: League, account: Account) -> Mids:
+    """A command that fills at the cycle's price is also checked at the cycle's prices."""
+    if league.rules.fills.price != "cycle":
+        return league.board.mids()
+    statuses = {key: league.board.market(key) for key in account.positions}
+    return {
+        **league.board.mids(),
+        **{key: each.cycle_price for key, each in statuses.items() if each and each.cycle_price},
+    }
+
+
 def _room(league: League, account: Account, day: DayStart) -> Room:
     limits, now_ms = league.rules.limits, league.clock.now_ms()
-    held = exposure(account, league.board.mids(), league.rules)
+    held = exposure(account, _prices_for_limits(league, account), league.rules)
     equity = held.equity
     # A start from an earlier day means that the account has not moved since midnight.
     midnight_equity = day.equity if day.day_ms >= floor_ms(now_ms, DAY_MS) else equity

@@ -28,7 +28,7 @@ def event_view(entry: events.Entry, remarks: Remarks) -> EventView:
 
 def _digests(event: events.Event) -> Iterator[str | None]:
     match event:
-        case events.OrderWaiting() | events.OrderFilled() | events.OrderCancelled():
+        case events.OrderWaiting() | events.OrderFilled() | events.OrderCancelled() | events.OrderSplit():
             yield event.order.remark
         case events.PositionAmended():
             yield event.remark
@@ -46,6 +46,10 @@ def _data(event: events.Event, remarks: Remarks) -> EventData:
             return shapes.FilledData(order_view(event.order, remarks), event.risk, event.profit)
         case events.PositionAmended():
             return _amended(event, remarks.get(event.remark) or Remark("", ""))
+        case events.PositionSplit():
+            return _split(event)
+        case events.OrderSplit():
+            return shapes.OrderSplitData(order_view(event.order, remarks), event.numerator, event.denominator)
         case events.TradeFinished():
             return shapes.TradeData(trade_view(event.trade, remarks))
         case events.FundingBooked():
@@ -72,6 +76,21 @@ def _amended(event: events.PositionAmended, remark: Remark) -> shapes.AmendedDat
         client_order_id=remark.client_order_id,
         why=None if withheld else remark.why,
         why_withheld=withheld,
+    )
+
+
+def _split(event: events.PositionSplit) -> shapes.PositionSplitData:
+    venue, symbol = split_market(event.market)
+    return shapes.PositionSplitData(
+        position_id=event.position_id,
+        venue=venue,
+        symbol=symbol,
+        numerator=event.numerator,
+        denominator=event.denominator,
+        qty=event.qty,
+        entry_price=event.entry_price,
+        stop=event.stop,
+        target=event.target,
     )
 
 

@@ -1,5 +1,6 @@
 """What can be traded, at what prices, and under which rules."""
 
+from msgspec import UNSET
 from msgspec.structs import asdict
 
 from app.contract.inputs import Input
@@ -38,6 +39,7 @@ async def list_markets(call: Call, given: ListMarkets) -> MarketList:
         instruments = [each for each in league.board.instruments().values() if each.venue in venues]
     else:
         instruments = [each for venue in venues if (each := symbols.find(venue, given.symbol)) is not None]
+    instruments = [each for each in instruments if not league.rules.is_context(each.market)]
     start = given.position() or 0
     end = start + given.limit
     statuses = (league.board.market(instrument.market) for instrument in instruments[start:end])
@@ -78,4 +80,6 @@ def _market_view(status: MarketStatus, now_ms: int) -> MarketView:
         min_notional=instrument.min_notional,
         funding_rate=status.outlook.rate,
         next_funding_at=time_or_none(status.outlook.next_ms),
+        closed_until=time_or_none(status.closed_until_ms) or UNSET,
+        cycle_price=status.cycle_price or UNSET,
     )

@@ -8,7 +8,7 @@ from sqlmodel import Session
 
 from app.engine.accounts import Mids
 from app.engine.rulebook import Rulebook
-from app.engine.times import DAY_MS, MINUTE_MS, floor_ms, rfc3339
+from app.engine.times import DAY_MS, MINUTE_MS, NEVER_MS, floor_ms, rfc3339
 from app.operations.background import background
 from app.operations.league import League
 from app.operations.standings import current_basket
@@ -16,7 +16,7 @@ from app.runtime.nightly.child import ScoringFailed, score_in_child
 from app.runtime.nightly.run import SETTLING_MS
 from app.store.marks import changed_equities, finish_mark, last_mark_ms, mark_time, write_equities
 from app.store.nights import next_midnight_to_score, read_clock_offset_ms, write_clock_offset_ms
-from app.store.trading import accounts_after
+from app.store.trading import accounts_after, latest_splits
 
 log = logging.getLogger(__name__)
 
@@ -37,9 +37,10 @@ async def take_marks(league: League) -> None:
     while True:
         now_ms = league.clock.now_ms()
         due_ms = mark_time(now_ms, league.rules)
-        has_prices = any(venue.tradable for venue in league.board.venues())
-        if due_ms > marked_ms and now_ms - due_ms < _MARK_GRACE_MS and has_prices:
-            await _take_mark(league, due_ms)
+        is_running = now_ms < (league.rules.dates.end_ms or NEVER_MS)
+        has_prices = is_running and any(venue.tradable or venue.closed for venue in league.board.venues())
+        is_due = due_ms > marked_ms and now_ms - due_ms < _MARK_GRACE_MS
+        if is_due and has_prices and await _take_mark(league, due_ms):
             marked_ms = due_ms
         await asyncio.sleep(_LOOK_AGAIN_S)
 
@@ -76,19 +77,26 @@ async def share_the_clock(league: League) -> None:
 async def _wait_for_recovery(league: League) -> None:
     """After a start, stops that were crossed during the outage fill first, unless a venue stays down."""
     for _ in range(round(_RECOVERY_PATIENCE_S / _LOOK_AGAIN_S)):
-        if all(0 < venue.tradable == venue.markets for venue in league.board.venues()):
+        if all(0 < venue.tradable + venue.closed == venue.markets for venue in league.board.venues()):
             return
         await asyncio.sleep(_LOOK_AGAIN_S)
 
 
-async def _take_mark(league: League, at_ms: int) -> None:
+async def _take_mark(league: League, at_ms: int) -> bool:
+    """False if a split came between reading the prices and the accounts, which would show as a profit or a loss."""
+    stored_splits = await league.database.read(latest_splits)
     mids, basket = dict(league.board.mids()), current_basket(league, fresh=True)
+    if any(each.split_ms != stored_splits.get(key, 0) for key in mids if (each := league.board.market(key))):
+        return False
     last: int | None = 0
     while last is not None:
         last, changed = await league.database.read(_changes_after, league.rules, at_ms, mids, last)
         if changed:
             await league.database.write(write_equities, at_ms, changed)
+    if await league.database.read(latest_splits) != stored_splits:
+        return False
     await league.database.write(finish_mark, at_ms, basket)
+    return True
 
 
 def _changes_after(

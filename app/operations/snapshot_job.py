@@ -17,6 +17,7 @@ from app.market.source import SourceError
 from app.operations.background import background
 from app.operations.league import League
 from app.settings import Settings
+from app.store.cycles import latest_cycle
 from app.store.identity import Prices
 from app.store.snapshots import StoredSnapshot, save_snapshot, snapshot_of_cycle, snapshot_rows
 
@@ -25,7 +26,9 @@ KEPT_SNAPSHOTS = 20
 _VENUE_ADDRESSES = [name for name in Settings.model_fields if name.endswith(("_ws", "_rest"))]
 # A venue needs a moment to finish a bar.
 _SETTLE_MS = SECOND_MS
-_GATHER_S = 4
+# The least and the most. A long cycle can spare more time for its many markets.
+_GATHER_S = (4, 90)
+_GATHER_SHARE = 1 / 240
 _LISTING_S = 2
 # A venue with a pace is read during this long before a snapshot, not all at once.
 _LEAD_MS = 10 * MINUTE_MS
@@ -80,7 +83,8 @@ async def build_snapshots(league: League) -> None:
     settle_ms = min(_SETTLE_MS, period_ms // 10)
     await _wait_for_listings(league)
     done_ms = None
-    while True:
+    end_ms = league.rules.dates.end_ms
+    while end_ms is None or league.clock.now_ms() < end_ms:
         now_ms = league.clock.now_ms() - settle_ms
         cycle_ms = floor_ms(now_ms, period_ms)
         left_ms = cycle_ms + period_ms - now_ms
@@ -109,9 +113,16 @@ async def _build(league: League, gatherer: Gatherer, spy: _Spy, cycle_ms: int, n
     """False if there is nothing yet to make a snapshot of."""
     if not (markets := list(league.board.instruments())):
         return False
+    rules, cycle = league.rules, None
+    if rules.fills.price == "cycle":
+        # From the store, so that what is shown is what any engine will fill at, even after a takeover.
+        cycle = await league.database.read(latest_cycle)
+        if cycle is None or cycle.start_ms != cycle_ms:
+            return False
     gatherer.follow(markets)
+    gather_s = min(max(rules.cycle_ms * _GATHER_SHARE / SECOND_MS, _GATHER_S[0]), _GATHER_S[1])
     with suppress(TimeoutError):
-        async with asyncio.timeout(_GATHER_S), asyncio.TaskGroup() as tasks:
+        async with asyncio.timeout(gather_s), asyncio.TaskGroup() as tasks:
             tasks.create_task(gatherer.top_up(now_ms))
             tasks.create_task(spy.top_up(now_ms))
     if not any(bars for market in markets for bars in gatherer.bars(market).values()):
@@ -121,7 +132,11 @@ async def _build(league: League, gatherer: Gatherer, spy: _Spy, cycle_ms: int, n
     builder, packed = SnapshotBuilder(at_ms), {}
     async for market in unhurried(markets):
         packed[market] = builder.add(market, gatherer.bars(market), gatherer.trouble(market, at_ms))
+    if cycle is not None:
+        prices = {market: price for market, price in cycle.prices.items() if not rules.is_context(market)}
+        builder.show_cycle_prices(prices, cycle.fixed_ms)
     snapshot = builder.finish(league.prices.label, spy.bars, spy.why_none)
     rows = await asyncio.to_thread(snapshot_rows, StoredSnapshot(cycle_ms, snapshot), packed)
-    await league.database.write(save_snapshot, rows, None if league.rules.admission.invite_only else KEPT_SNAPSHOTS)
+    is_contest = rules.admission.invite_only or rules.dates.end is not None
+    await league.database.write(save_snapshot, rows, None if is_contest else KEPT_SNAPSHOTS)
     return True

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from app.contract.fields import shown
 from app.contract.snapshot import Detail, Snapshot
+from app.engine.calendar import season_over
 from app.engine.prices import market_key
 from app.engine.refusal import Code, Refusal
 from app.engine.times import HOUR_MS, floor_ms, from_rfc3339
@@ -34,6 +35,8 @@ class SnapshotShelf:
 
     async def current(self) -> StoredSnapshot:
         """This cycle's, waited for while it is being built: an earlier one never stands in for it."""
+        if (end_ms := self._league.rules.dates.end_ms) is not None and self._league.clock.now_ms() >= end_ms:
+            raise season_over(end_ms)
         if (stored := self._at_hand()) is not None:
             return stored
         try:
@@ -47,16 +50,16 @@ class SnapshotShelf:
         except TimeoutError:
             raise Refusal(
                 Code.UNAVAILABLE,
-                "This cycle's snapshot has not been built yet: it needs bars from at least one venue.",
+                "This cycle's snapshot has not been built yet: it needs prices and bars from at least one venue.",
                 hint="GET /api/markets shows the state of each venue.",
                 retry_after_s=5,
             ) from None
 
-    async def by_id(self, snapshot_id: str) -> StoredSnapshot:
+    async def by_id(self, snapshot_id: str, field: str = "id") -> StoredSnapshot:
         if self._latest is not None and self._latest.snapshot.id == snapshot_id:
             return self._latest
         if (stored := await self._league.database.read(snapshot_by_id, snapshot_id)) is None:
-            raise _not_kept(snapshot_id)
+            raise _not_kept(snapshot_id, field)
         return stored
 
     async def detail(self, stored: StoredSnapshot, market: str) -> Detail:
@@ -87,7 +90,13 @@ class SnapshotShelf:
             bars = unpack_bars(market, await self._packed(stored, market))
             builder.add(market, bars | {interval: merged(bars["1m" if interval_ms < HOUR_MS else "1h"], interval_ms)})
         derived = builder.finish(snapshot.prices)
-        return replace(snapshot, interval=interval, cross_market=derived.cross_market, scorecards=derived.scorecards)
+        cards = tuple(
+            replace(new, price=old.price, price_at=old.price_at, tradable=old.tradable)
+            if old.tradable is not None
+            else new
+            for old, new in zip(snapshot.scorecards, derived.scorecards, strict=True)
+        )
+        return replace(snapshot, interval=interval, cross_market=derived.cross_market, scorecards=cards)
 
     async def _packed(self, stored: StoredSnapshot, market: str) -> bytes:
         if (packed := await self._league.database.read(packed_bars, stored.cycle_ms, market)) is None:
@@ -101,10 +110,10 @@ class SnapshotShelf:
         return self._latest if self._latest is not None and self._latest.cycle_ms >= self._cycle_ms() else None
 
 
-def _not_kept(snapshot_id: str) -> Refusal:
+def _not_kept(snapshot_id: str, field: str = "id") -> Refusal:
     return Refusal(
         Code.NOT_FOUND,
         f"There is no snapshot {shown(snapshot_id)}, or it is no longer kept.",
-        field="id",
-        hint="Leave out id for this cycle's.",
+        field=field,
+        hint=f"Leave out {field} for this cycle's.",
     )

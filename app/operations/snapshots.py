@@ -33,7 +33,8 @@ _TOO_NEW = "It was not listed when this snapshot was built."
 async def get_snapshot(call: Call, given: GetSnapshot) -> SnapshotView:
     """This cycle's view of the markets, from closed bars and the same for everyone: a scorecard of signals for each
     market, BTC against ETH, and the state of the US stock market. Name symbols to get just those, with every signal
-    and their latest bars. Prices here are closes: list_markets has the live bid and ask."""
+    and their latest bars. Prices here are closes, and list_markets has the live bid and ask; but in a contest, a
+    market marked tradable fills at the price shown here."""
     return await view_snapshot(call.league, given, small=call.door == "mcp")
 
 
@@ -95,6 +96,7 @@ def _card_view(card: Scorecard, *, brief: bool) -> ScorecardView:
         conviction=signals.conviction,
         volatility=signals.volatility,
         volume=signals.volume,
+        tradable=card.tradable,
     )
     return view if brief else replace(view, price_at=card.price_at, signals_at=card.signals_at, signals=signals)
 

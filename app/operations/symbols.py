@@ -48,6 +48,12 @@ class Symbols:
         venue = self.venue(written_venue)
         if (instrument := self.find(venue, written)) is not None:
             return instrument
+        rules = self._league.rules
+        if written_venue is None:
+            # A rulebook that names its markets has chosen where each is traded.
+            for other in self._league.venues:
+                if rules.venues[other].symbols is not None and (instrument := self.find(other, written)) is not None:
+                    return instrument
         if not self._spellings(venue):
             trouble = next(status.trouble for status in self._league.board.venues() if status.venue == venue)
             raise Refusal(
@@ -56,9 +62,10 @@ class Symbols:
                 hint="GET /api/markets shows what can be traded.",
                 retry_after_s=10,
             )
+        which = "liquid markets" if rules.venues[venue].symbols is None else "the markets that its rulebook names"
         raise Refusal(
             Code.UNKNOWN_MARKET,
-            f"{shown(written)} is not listed on {venue}: the league lists only liquid markets.",
+            f"{shown(written)} is not listed on {venue}: the league lists only {which}.",
             field="symbol",
             hint=f"{self._suggestion(venue, written)}GET /api/markets, or the list_markets tool, has them all.",
         )

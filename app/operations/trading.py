@@ -15,6 +15,7 @@ from app.contract.trading import (
     ClosePosition,
     CommandReply,
     PlaceOrder,
+    PricedInput,
     TradingInput,
 )
 from app.engine.codec import encode
@@ -24,6 +25,7 @@ from app.engine.prices import split_market
 from app.engine.refusal import Code, Refusal
 from app.operations.operation import Call, operation
 from app.operations.remarks import make_remark
+from app.operations.snapshot_shelf import SnapshotShelf
 from app.operations.symbols import Symbols, coin_of
 from app.operations.views import head_view, order_view, position_view, remarks_by_digest, remarks_for, trade_view
 from app.store.claims import Claim, Receipt, Remark, client_id_digest, find_receipts, short_digest
@@ -144,6 +146,9 @@ async def _market_of_original(call: Call, given: PlaceOrder) -> str | None:
 
 async def _send(call: Call, given: TradingInput, command: TradingCommand) -> CommandReply:
     client_order_id = _client_order_id(call, given)
+    if isinstance(given, PricedInput) and given.snapshot_id is not None and call.league.rules.fills.price == "cycle":
+        named = await call.league.part(SnapshotShelf).by_id(given.snapshot_id, field="snapshot_id")
+        command = replace(command, cycle_ms=named.cycle_ms)
     remark, notice = make_remark(given.why, given.strategy, client_order_id, given.decision_id)
     is_dry_run = isinstance(command, Enter) and command.dry_run
     id_digest, fingerprint = None, ""

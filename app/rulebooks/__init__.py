@@ -1,14 +1,18 @@
 """The rulebooks that ship with the league, and the reading of an operator's own."""
 
+import codecs
 import tomllib
 from decimal import Decimal
 from pathlib import Path
-
-import msgspec
+from typing import Any
 
 from app.engine.rulebook import Rulebook
+from app.rulebooks.checking import Wrong, checked, nearest, shown
 
 _SHIPPED = Path(__file__).parent
+_LARGEST_BYTES = 1 << 20
+
+_Table = dict[str, Any]
 
 
 class RulebookError(ValueError):
@@ -23,11 +27,53 @@ def load_rulebook(name_or_file: str = "open") -> Rulebook:
     shipped = shipped_rulebooks()
     path = _SHIPPED / f"{name_or_file}.toml" if name_or_file in shipped else Path(name_or_file)
     try:
-        values = tomllib.loads(path.read_text(encoding="utf-8-sig"), parse_float=Decimal)
-        return msgspec.convert(values, Rulebook)
+        values = _read(path)
+        return checked(_extended(values) if "extends" in values else values)
     except OSError as error:
         raise RulebookError(
             f"Cannot read the rulebook {name_or_file!r}: {error.strerror}. Give a file or one of: {', '.join(shipped)}."
         ) from error
-    except ValueError as error:
-        raise RulebookError(f"The rulebook {path} is wrong: {error}") from error
+    except Wrong as error:
+        raise RulebookError(f"The rulebook {path} is wrong: {error}") from None
+
+
+def _read(path: Path) -> _Table:
+    with path.open("rb") as file:
+        data = file.read(_LARGEST_BYTES + 1)
+    if len(data) > _LARGEST_BYTES:
+        raise Wrong("it is over a megabyte, and so not a rulebook.")
+    try:
+        text = data.decode("utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
+    except UnicodeError:
+        raise Wrong("it is not in UTF-8. Save it with that encoding.") from None
+    try:
+        return tomllib.loads(text, parse_float=Decimal)
+    except (ValueError, ArithmeticError, RecursionError) as error:
+        raise Wrong(
+            f"it is not valid TOML: {error}. Text goes in straight quotes, and numbers have no commas."
+        ) from None
+
+
+def _extended(own: _Table) -> _Table:
+    base, shipped = own.pop("extends"), shipped_rulebooks()
+    if base not in shipped:
+        raise Wrong(f"extends is {shown(base)}, and must be one of: {', '.join(shipped)}.{nearest(base, shipped)}")
+    if "name" not in own:
+        raise Wrong(f'name is missing. Trades record it, so a change to {base} needs its own, such as name = "my-cup".')
+    values = _read(_SHIPPED / f"{base}.toml") | {"version": 1}
+    if isinstance(dates := own.get("dates"), dict) and "end" in dates:
+        values.pop("dates", None)
+    return _merged(values, own)
+
+
+def _merged(base: _Table, own: _Table) -> _Table:
+    """Tables merge and all else replaces. `false` takes away what the base has, unless that is itself a switch."""
+    merged = dict(base)
+    for key, value in own.items():
+        if isinstance(value, dict) and isinstance(base.get(key), dict):
+            merged[key] = _merged(base[key], value)
+        elif value is False and not isinstance(base.get(key, False), bool):
+            del merged[key]
+        else:
+            merged[key] = value
+    return merged

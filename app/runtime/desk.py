@@ -65,6 +65,10 @@ class MarketStatus(Struct, frozen=True):
     quote: Quote | None
     why_stale: str | None
     outlook: FundingOutlook
+    closed_until_ms: int | None = None
+    cycle_price: Decimal | None = None
+    # The latest split that its price is counted after.
+    split_ms: int = 0
 
 
 class VenueStatus(Struct, frozen=True):
@@ -74,6 +78,8 @@ class VenueStatus(Struct, frozen=True):
     trouble: str | None
     markets: int
     tradable: int
+    # How many are not tradable through no fault: their exchange is closed, or the contest has ended.
+    closed: int = 0
 
 
 class Board(Protocol):

@@ -5,26 +5,23 @@ import logging
 from collections.abc import Callable
 from functools import partial
 
-from app.engine.books import Gap
 from app.engine.markets import Market
-from app.engine.prices import Bar, Print, Quote, split_market
-from app.engine.times import DAY_MS, MINUTE_MS, floor_ms, rfc3339
+from app.engine.prices import Print, Quote
+from app.engine.times import DAY_MS, floor_ms
 from app.market.clock import Clock
 from app.market.source import Offering, Source, SourceError
-from app.runtime.listing import busiest, delisted, relist
-from app.runtime.tasks import Errands, repeat
+from app.runtime.listing import chosen, delisted, relist
+from app.runtime.recovery import Recovery
+from app.runtime.tasks import repeat
 from app.runtime.writer import Writer
 from app.store.database import Database
-from app.store.gaps import record_gap
 
 log = logging.getLogger(__name__)
 
 _NOT_CONNECTED = "it has not connected yet"
-_RECOVERY_PAUSES_S = (0.0, 0.5, 1.5)
-_RECOVERY_TIMEOUT_S = 30
 _LISTING_RETRY_MS = (1000, 60_000)
-# A market in use that stays silent this long while its venue is connected may have been delisted.
-_SUSPICIOUS_SILENCE_MS = 15_000
+# A market in use that stays silent this long after going stale, while its venue is connected, may have been delisted.
+_SUSPICIOUS_SILENCE_MS = 5000
 
 
 class Feed:
@@ -37,11 +34,10 @@ class Feed:
         self.venue = source.venue
         self.connected = False
         self.listed: list[Offering] = []
+        self.recovery = Recovery(source, writer, database, clock)
         self._writer = writer
-        self._database = database
         self._clock = clock
         self._on_relisted = on_relisted
-        self._errands = Errands()
         self._stream_trouble: str | None = _NOT_CONNECTED
         self._listing_trouble: str | None = None
         self._watched: set[str] = set()
@@ -53,6 +49,11 @@ class Feed:
     @property
     def trouble(self) -> str | None:
         return self._listing_trouble or self._stream_trouble
+
+    @property
+    def has_failed(self) -> bool:
+        """As opposed to working, or still starting."""
+        return self.trouble not in (None, _NOT_CONNECTED)
 
     def markets(self) -> list[Market]:
         return [
@@ -67,7 +68,7 @@ class Feed:
                 tasks.create_task(repeat(f"The {self.venue} stream", 1, partial(self.source.stream, self)))
                 tasks.create_task(repeat(f"The {self.venue} listing", 1, self._keep_listing))
         finally:
-            await self._errands.cancel()
+            await self.recovery.errands.cancel()
             self.connected, self._stream_trouble, self._listed_day_ms = False, _NOT_CONNECTED, 0
 
     # The sink
@@ -77,7 +78,7 @@ class Feed:
         if writer.is_loaded:
             writer.engine.on_quote(quote, self._clock.now_ms())
             if writer.engine.gaps:
-                self._start_recoveries()
+                self.recovery.start()
             writer.wake()
 
     def on_print(self, trade: Print) -> None:
@@ -107,6 +108,7 @@ class Feed:
         pause_ms = self._retry_ms if is_due else _LISTING_RETRY_MS[1]
         if (
             self._writer.is_loaded
+            and not self._is_over(now_ms)
             and (is_due or self._has_silent_market(now_ms))
             and abs(now_ms - self._asked_ms) >= pause_ms
         ):
@@ -130,7 +132,7 @@ class Feed:
             await self._settle_delisted(key)
         if today_ms != self._listed_day_ms:
             self._listed_day_ms = today_ms
-            self.listed = busiest(offerings, self._writer.engine.rules.listing)
+            self.listed = chosen(offerings, self._writer.engine.rules, self.venue)
             log.info("Listed %d of the %d markets of %s", len(self.listed), len(offerings), self.venue)
         self._list_again()
 
@@ -138,6 +140,8 @@ class Feed:
         if self._listed_day_ms:
             relist(self._writer.engine, self.venue, self.listed, self._clock.now_ms())
             self._writer.wake()
+        for market in self.markets():
+            market.closed_until_ms = partial(self.source.closed_until_ms, market.instrument.symbol)
         self._on_relisted()
 
     async def _settle_delisted(self, key: str) -> None:
@@ -146,14 +150,24 @@ class Feed:
         self.listed = [offering for offering in self.listed if offering.instrument.market != key]
         engine, now_ms = self._writer.engine, self._clock.now_ms()
         market = engine.books.markets[key]
-        if market.triggers.by_agent and market.held is None and market.why_stale(now_ms) is not None:
-            await self._recover(Gap(key, market.seen_ms, now_ms))
+        if market.triggers.by_agent:
+            await self.recovery.catch_up(market, now_ms, may_do_without=True)
         if key in self._writer.engine.books.markets:
             self._writer.engine.unlist_market(key, self._clock.now_ms(), delisted=True)
 
+    def _is_over(self, now_ms: int) -> bool:
+        """After a contest's end its last listing stands."""
+        end_ms = self._writer.engine.rules.dates.end_ms
+        return end_ms is not None and now_ms >= end_ms
+
     def _has_silent_market(self, now_ms: int) -> bool:
+        silence_ms = self._writer.engine.rules.stale_after_ms(self.venue) + _SUSPICIOUS_SILENCE_MS
         return any(
-            market.triggers.by_agent and now_ms - market.seen_ms > _SUSPICIOUS_SILENCE_MS for market in self.markets()
+            market.triggers.by_agent
+            and now_ms - market.seen_ms > silence_ms
+            and market.closed_until_ms(now_ms) is None
+            and market.closed_until_ms(now_ms - silence_ms) is None
+            for market in self.markets()
         )
 
     def _watch_what_is_in_use(self) -> None:
@@ -161,45 +175,3 @@ class Feed:
         if symbols != self._watched:
             self._watched = symbols
             self.source.watch(symbols)
-
-    # Recovery
-
-    def _start_recoveries(self) -> None:
-        engine = self._writer.engine
-        for gap in [gap for gap in engine.gaps if split_market(gap.market)[0] == self.venue]:
-            engine.gaps.remove(gap)
-            self._errands.start(f"Recovering {gap.market} to {gap.to_ms} in {id(engine)}", partial(self._recover, gap))
-
-    async def _recover(self, gap: Gap) -> None:
-        engine = self._writer.engine
-        bars, trouble = await self._missed_bars(gap)
-        if engine is not self._writer.engine or not self._writer.is_loaded:
-            return
-        engine.recover(gap, bars, self._clock.now_ms())
-        self._start_recoveries()
-        self._writer.wake()
-        if trouble is not None:
-            span = f"{rfc3339(gap.from_ms)} to {rfc3339(gap.to_ms)}"
-            log.warning("%s went unwatched from %s: %s", gap.market, span, trouble)
-            await self._database.write(record_gap, gap, trouble)
-
-    async def _missed_bars(self, gap: Gap) -> tuple[list[Bar], str | None]:
-        symbol, start_ms = split_market(gap.market)[1], floor_ms(gap.from_ms, MINUTE_MS)
-        trouble = "the venue did not send its bars in time"
-        try:
-            async with asyncio.timeout(_RECOVERY_TIMEOUT_S):
-                for pause_s in _RECOVERY_PAUSES_S:
-                    await asyncio.sleep(pause_s)
-                    try:
-                        bars = await self.source.bars(symbol, "1m", start_ms, gap.to_ms, urgent=True)
-                    except SourceError as error:
-                        trouble = str(error)
-                    else:
-                        is_whole = bool(bars) and bars[0].start_ms <= start_ms + MINUTE_MS
-                        return bars, None if is_whole else "the venue has no bars for the start of it"
-        except TimeoutError:
-            pass
-        except Exception:
-            log.exception("The bars of %s could not be read", gap.market)
-            trouble = "its bars could not be read"
-        return [], trouble

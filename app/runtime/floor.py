@@ -2,15 +2,18 @@
 
 import asyncio
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Coroutine, Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal
+from functools import partial
+from typing import Any
 
 from app.engine.prices import Bar, Instrument
 from app.engine.times import MINUTE_MS, floor_ms
 from app.market.candles import Candles
 from app.market.clock import Clock
 from app.market.source import FundingOutlook, Source, SourceError
+from app.runtime.contest import CycleKeeper, end_when_due
 from app.runtime.desk import MarketStatus, VenueStatus
 from app.runtime.feeds import Feed
 from app.runtime.funding import Funder
@@ -22,6 +25,7 @@ from app.store.identity import Identity
 log = logging.getLogger(__name__)
 
 _TICK_S = 0.1
+_END_CHECK_S = 0.5
 _CLOCK_TIMEOUT_S = 3
 _CLOCK_CHECK_MS = 5 * MINUTE_MS
 _SLOW_CLOCK_CHECK_MS = 2000
@@ -59,7 +63,7 @@ class Floor:
                 repeat("The engine's clock", _TICK_S, self._tick),
                 repeat("The review of accounts", _TICK_S, self._review_each_minute),
                 repeat("The check of the clock", 0.5, self._watch_clock),
-                self._funder.run(),
+                *self._rulebook_work(),
                 *(feed.run() for feed in self._feeds),
             )
         ]
@@ -74,6 +78,15 @@ class Floor:
                 await asyncio.wait_for(self.writer.flush(), _LAST_FLUSH_S)
             committing.cancel()
             await asyncio.gather(committing, return_exceptions=True)
+
+    def _rulebook_work(self) -> list[Coroutine[Any, Any, None]]:
+        rules, parts = self.writer.engine.rules, (self.writer, self._feeds, self._clock)
+        work = [self._funder.run()] if rules.fills.funding else []
+        if rules.fills.price == "cycle":
+            work.append(repeat("Fixing the cycle's prices", _TICK_S, CycleKeeper(*parts).fix_when_ready))
+        if rules.dates.end is not None:
+            work.append(repeat("Ending the contest", _END_CHECK_S, partial(end_when_due, *parts)))
+        return work
 
     def held_markets(self) -> list[str]:
         return [key for key, market in self.writer.engine.books.markets.items() if market.triggers.by_agent]
@@ -91,17 +104,28 @@ class Floor:
             return None
         source = self._sources.get(market.instrument.venue)
         outlook = FundingOutlook() if source is None else source.outlook(market.instrument.symbol)
+        books, now_ms = self.writer.engine.books, self._clock.now_ms()
         return MarketStatus(
-            market.instrument, market.listed, market.quote, market.why_stale(self._clock.now_ms()), outlook
+            market.instrument,
+            market.listed,
+            market.quote,
+            market.why_stale(now_ms),
+            outlook,
+            market.closed_until_ms(now_ms),
+            books.cycle.prices.get(key) if books.cycle and books.is_cycle_fixed(now_ms) else None,
+            market.split_ms,
         )
 
     def venues(self) -> list[VenueStatus]:
         now_ms = self._clock.now_ms()
+        end_ms = self.writer.engine.rules.dates.end_ms
+        is_over = end_ms is not None and now_ms >= end_ms
         statuses = []
         for feed in self._feeds:
             listed = [market for market in feed.markets() if market.listed]
             tradable = sum(market.why_stale(now_ms) is None for market in listed)
-            statuses.append(VenueStatus(feed.venue, feed.connected, feed.trouble, len(listed), tradable))
+            closed = sum(is_over or market.closed_until_ms(now_ms) is not None for market in listed)
+            statuses.append(VenueStatus(feed.venue, feed.connected, feed.trouble, len(listed), tradable, closed))
         return statuses
 
     def clock_is_slow(self) -> bool:

@@ -6,6 +6,8 @@ from app.engine.commands import Open
 from app.engine.engine import Engine
 from app.store.agents import agents_without_account
 from app.store.commit import Committer
+from app.store.cycles import latest_cycle
+from app.store.ending import ended_at
 from app.store.identity import Identity
 from app.store.ownership import reclaim_epoch
 from app.store.trading import all_accounts, all_markets
@@ -20,6 +22,7 @@ def load_engine(session: Session, identity: Identity, epoch: int, now_ms: int) -
     engine = Engine(identity.rules, identity.prices.kind)
     for state in all_markets(session):
         engine.restore_market(state)
+    engine.books.cycle, engine.books.has_ended = latest_cycle(session), ended_at(session) is not None
     heads = {}
     for stored in all_accounts(session):
         engine.books.restore(stored.account, stored.day)

@@ -240,7 +240,8 @@ class Writer:
 
     async def _commit(self) -> None:
         changes, now_ms = self.engine.drain(), self._clock.now_ms()
-        markets = [market.state() for market in self.engine.books.markets.values() if self._needs_saving(market)]
+        known = self.engine.books.markets.values()
+        markets = [market.state() for market in known if changes.ended_ms or self._needs_saving(market)]
         for agent, error in changes.faults:
             log.error("Account %d is set aside until a restart, after an error in the engine", agent, exc_info=error)
         for observer in self.on_changes:
@@ -251,7 +252,7 @@ class Writer:
                 ORDER_WAIT.observe((now_ms - ticket.arrival_ms) / 1000)
                 if isinstance(answer, Outcome):
                     accepted[number] = (ticket.claim, answer)
-        if changes.accounts or accepted or markets:
+        if changes.accounts or accepted or markets or changes.cycle or changes.ended_ms:
             batch = Batch(now_ms, changes, list(accepted.values()), markets)
             with COMMIT_TIME.time():
                 receipts = await self._database.commit(self._committer.commit, batch)
@@ -272,6 +273,7 @@ class Writer:
             saved is None
             # On a grid, so that all the markets fall due together and share a commit.
             or market.seen_ms // _MARKET_SAVE_MS != saved.seen_ms // _MARKET_SAVE_MS
+            or market.split_ms != saved.split_ms
             or market.listed != saved.listed
             or market.instrument is not saved.instrument
         )

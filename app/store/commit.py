@@ -15,6 +15,8 @@ from app.engine.money import plain
 from app.engine.times import MINUTE_MS
 from app.store.bulk import insert_rows
 from app.store.claims import Claim, Receipt
+from app.store.cycles import write_cycle
+from app.store.ending import write_ended
 from app.store.ledger import GENESIS, Head, seal
 from app.store.ownership import check_epoch
 from app.store.tables.league import MarketRow
@@ -71,6 +73,10 @@ class Committer:
         _write_funding(session, changes)
         markets = [(state.instrument.market, _text(state), batch.now_ms - MINUTE_MS) for state in batch.markets]
         insert_rows(session, MarketRow, markets, replacing=("state",))
+        if changes.cycle is not None:
+            write_cycle(session, changes.cycle)
+        if changes.ended_ms is not None:
+            write_ended(session, changes.ended_ms)
 
         receipts = [
             Receipt(outcome, Head(outcome.seq, hashes[claim.agent, outcome.seq]), claim.fingerprint)
@@ -88,7 +94,7 @@ def _write_orders_and_trades(session: Session, entries: list[events.Entry]) -> N
     trades: list[_Row] = []
     for entry in entries:
         match event := entry.event:
-            case events.OrderFilled() | events.OrderWaiting() | events.OrderCancelled():
+            case events.OrderFilled() | events.OrderWaiting() | events.OrderCancelled() | events.OrderSplit():
                 order = event.order
                 orders[order.id] = (entry.agent, _seq(order.id), order.status, _text(order))
             case events.TradeFinished(trade=trade):

@@ -2,7 +2,7 @@
 
 from sqlmodel import Session, col, select
 
-from app.engine.books import Gap
+from app.engine.markets import Gap
 from app.store.tables.league import GapRow
 
 

@@ -48,6 +48,11 @@ def all_markets(session: Session) -> list[MarketState]:
     return [msgspec.json.decode(state, type=MarketState) for state in session.exec(select(MarketRow.state))]
 
 
+def latest_splits(session: Session) -> dict[str, int]:
+    """For each market that has split while held, the split that its stored positions are counted after."""
+    return {state.instrument.market: state.split_ms for state in all_markets(session) if state.split_ms}
+
+
 def find_order(session: Session, agent: int, seq: int) -> Order | None:
     row = session.get(OrderRow, (agent, seq))
     return None if row is None else decode_order(row.body)

@@ -1,26 +1,33 @@
 """Keeps an agent's books afresh from its entries, and holds each entry to them."""
 
-from datetime import UTC, datetime, timedelta
 from fractions import Fraction
 
 from msgspec.structs import replace
 
-from app.verify.entries import Amendment, Bust, Entry, Fill, Finish, Funding, Halt, Opening, Order, OrderNews, shaped
+from app.verify.contest import Contest
+from app.verify.entries import (
+    Amendment,
+    Bust,
+    Entry,
+    Fill,
+    Finish,
+    Funding,
+    Halt,
+    Opening,
+    Order,
+    OrderNews,
+    OrderSplit,
+    PositionSplit,
+    shaped,
+)
 from app.verify.exact import CASH_UNIT, agree, cash, written
 from app.verify.faults import Fault, require, shown
 from app.verify.fills import check_fill
 from app.verify.holding import Holding
 from app.verify.rules import Editions
+from app.verify.times import epoch_ms
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _ORDER_STATUSES = {"order.waiting": "waiting", "order.filled": "filled", "order.cancelled": "cancelled"}
-
-
-def epoch_ms(time: str) -> int:
-    try:
-        return (datetime.fromisoformat(time) - _EPOCH) // timedelta(milliseconds=1)
-    except (ValueError, TypeError):
-        raise Fault(f"'{shown(time)}' is not an RFC 3339 time") from None
 
 
 class Audit:
@@ -38,6 +45,8 @@ class Audit:
         self.edition = ""
         self._positions: dict[str, Holding] = {}
         self._waiting: dict[str, Order] = {}
+        self._contest = Contest()
+        self._splits: set[tuple[str, int]] = set()
         self._is_bust = self._is_frozen = False
 
     def take(self, entry: Entry) -> None:
@@ -51,6 +60,12 @@ class Audit:
                 self._order(entry, shaped(entry.data, OrderNews), at_ms)
             case "position.amended":
                 self._amend(shaped(entry.data, Amendment))
+            case "position.split":
+                split = shaped(entry.data, PositionSplit)
+                self._note_split(split.market, at_ms)
+                self._position(split.market, split.position_id).split(split)
+            case "order.split":
+                self._split_order(shaped(entry.data, OrderSplit), at_ms)
             case "trade.finished":
                 self._finish(shaped(entry.data, Finish), at_ms)
             case "funding.booked":
@@ -91,6 +106,8 @@ class Audit:
             self._waiting[order.market] = order
             return
         require(fill.at_ms == at_ms, "its time is not that of its fill")
+        rules = None if news.rulebook is None else self.editions.rules(news.rulebook)
+        self._contest.check_fill(order, fill, rules, waited=waiting is not None)
         if order.intent == "entry":
             require(order.position_id == f"pos_{entry.agent}_{entry.seq}", "its position is not named after it")
             self._enter(news, fill, waited=waiting is not None)
@@ -147,18 +164,35 @@ class Audit:
         if is_wider:
             self._check_risk_budget(held)
 
+    def _split_order(self, split: OrderSplit, at_ms: int) -> None:
+        self._note_split(split.order.market, at_ms)
+        if (old := self._waiting.get(split.order.market)) is None:
+            raise Fault("it splits an order that was not waiting")
+        price, stop, target = map(split.level, (old.price, old.stop, old.target))
+        expected = replace(old, qty=split.size(old.qty), price=price, stop=stop, target=target)
+        require(split.order == expected, f"its order is not {old.id} in new shares")
+        self._waiting[old.market] = expected
+
+    def _note_split(self, market: str, at_ms: int) -> None:
+        require((market, at_ms) not in self._splits, "that split is already booked")
+        self._splits.add((market, at_ms))
+
     def _finish(self, finish: Finish, at_ms: int) -> None:
         if self.finishing is None:
             raise Fault("no position has just been closed")
         held, order, fill = self.finishing
         require(fill.at_ms == at_ms, "its time is not that of its last fill")
         held.check_summary(finish.trade, order, fill)
+        if finish.trade.exit_reason == "ended":
+            self._contest.has_ended = True
         self.finishing = None
 
     def _fund(self, funding: Funding) -> None:
         held = self.trades.get(funding.position_id)
         if held is None or held.market != funding.market:
             raise Fault("it is for a position that the agent never held")
+        rules = self.editions.rules(held.edition)
+        require(rules is None or rules.fills.funding, f"the rulebook {shown(held.edition)} charges no funding")
         require((funding.market, funding.settled_ms) not in self.settlements, "that settlement is already booked")
         agree("the size held at its settlement", funding.qty, held.size_at(funding.settled_ms))
         require(funding.qty and funding.price > 0, "it has no size or no price")

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from fractions import Fraction
 from typing import Any
 
-from app.verify.audit import Audit, epoch_ms
+from app.verify.audit import Audit
 from app.verify.chain import Chain
 from app.verify.faults import CannotCheck, Fault, require, shown
 from app.verify.holding import Holding
@@ -13,6 +13,7 @@ from app.verify.published import Published, compare
 from app.verify.reading import objects_in
 from app.verify.rules import Editions, Rules, Scoring
 from app.verify.score import Score, score_of
+from app.verify.times import epoch_ms
 
 
 class Check:

@@ -1,10 +1,10 @@
 """The published format of an entry, as far as the check reads it."""
 
 from fractions import Fraction
-from typing import Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from app.verify.exact import read_decimal
 from app.verify.faults import Fault, shown
@@ -45,9 +45,10 @@ class Fill(Struct, frozen=True):
     liquidity: Literal["maker", "taker"]
     bid: Fraction
     ask: Fraction
-    basis: Literal["quote", "trade", "bar"]
+    basis: Literal["quote", "trade", "bar", "cycle"]
     through: Fraction | None = None
     recovered: bool = False
+    priced_ms: int | None = None
 
 
 class Order(Struct, frozen=True):
@@ -85,6 +86,30 @@ class Amendment(Struct, frozen=True):
     market: str
     stop: Fraction
     target: Fraction | None
+
+
+class Ratio(Struct, frozen=True):
+    numerator: Annotated[int, Meta(ge=1, le=10**9)]
+    denominator: Annotated[int, Meta(ge=1, le=10**9)]
+
+    def size(self, old: Fraction) -> Fraction:
+        return round(old * self.numerator / self.denominator, 16)
+
+    def level(self, old: Fraction | None) -> Fraction | None:
+        return None if old is None else round(old * self.denominator / self.numerator, 8)
+
+
+class PositionSplit(Ratio, frozen=True):
+    position_id: str
+    market: str
+    qty: Fraction
+    entry_price: Fraction
+    stop: Fraction
+    target: Fraction | None
+
+
+class OrderSplit(Ratio, frozen=True):
+    order: Order
 
 
 class Trade(Struct, frozen=True):

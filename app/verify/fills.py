@@ -12,6 +12,7 @@ def check_fill(order: Order, fill: Fill, *, waited: bool, edition: str, editions
     require(order.qty > 0, "its size is not above zero")
     require(0 < fill.bid <= fill.ask, "its quote is crossed, or not above zero")
     require(fill.basis != "bar" or fill.bid == fill.ask, "a bar gives one price, and its bid and ask differ")
+    require(fill.basis != "cycle" or fill.bid == fill.ask, "a cycle has one price, and its bid and ask differ")
     require(not fill.recovered or fill.basis == "bar", "it is marked as recovered, and is not from a bar")
     require(not fill.recovered or order.intent == "exit", "the bars of an outage fill only exits")
     rests = order.type == "target" or (order.type == "limit" and waited)

@@ -4,7 +4,7 @@ from bisect import bisect_left
 from dataclasses import dataclass, field
 from fractions import Fraction
 
-from app.verify.entries import Fill, Order, Trade
+from app.verify.entries import Fill, Order, PositionSplit, Trade
 from app.verify.exact import agree, agree_quotient, cash
 from app.verify.faults import require, shown
 
@@ -61,6 +61,17 @@ class Holding:
         self.exited_value += qty * fill.price
         self._resize(-qty, fill)
         return profit
+
+    def split(self, split: PositionSplit) -> None:
+        qty = split.size(self.qty)
+        require(qty > 0, "it leaves no shares")
+        agree("its qty", split.qty, qty)
+        self.average = round(self.average * self.qty / qty, _AVERAGE_PLACES)
+        agree_quotient("its entry_price", split.entry_price, self.average)
+        levels = split.level(self.stop), split.level(self.target)
+        require((split.stop, split.target) == levels, "its stop and target are not the old ones in new shares")
+        self.qty, self.entered_qty = qty, split.size(self.entered_qty)
+        self.stop, self.target = split.stop, split.target
 
     def loss_at_stop(self, taker_fee: Fraction, slippage: Fraction) -> Fraction:
         return self.fees - self.realised + self.loss_between(self.average, self.stop, taker_fee, slippage)

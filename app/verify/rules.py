@@ -32,6 +32,16 @@ class Scoring(Struct, frozen=True):
     strict: bool
 
 
+class Fills(Struct, frozen=True):
+    price: Literal["book", "cycle"] = "book"
+    funding: bool = True
+
+
+class Dates(Struct, frozen=True):
+    start: str | None = None
+    end: str | None = None
+
+
 class Rules(Struct, frozen=True):
     name: str
     version: int
@@ -39,6 +49,9 @@ class Rules(Struct, frozen=True):
     venues: dict[str, Costs]
     limits: Limits
     scoring: Scoring
+    cycle_ms: int | None = None
+    fills: Fills = Fills()
+    dates: Dates = Dates()
 
     @property
     def edition(self) -> str:

@@ -27,7 +27,7 @@ def health_routes(league: League) -> list[BaseRoute]:
         reasons = [cause] if (cause := league.desk.why_closed()) else []
         if league.board.clock_is_slow():
             reasons.append("the clock is slow: a venue's messages are stamped in the future, so entries are refused")
-        if not any(venue.tradable for venue in venues):
+        if not any(venue.tradable or venue.closed for venue in venues):
             reasons += [f"{venue.venue}: {venue.trouble or 'no market has a fresh book'}" for venue in venues]
         try:
             gaps = await recent_gaps.get(None) or []

@@ -135,7 +135,7 @@ class Server:
             return False
         if reply.status_code != 200 or state != "trading":
             return reply.status_code == 200
-        return all(0 < venue["tradable"] == venue["markets"] for venue in reply.json()["venues"])
+        return all(0 < venue["tradable"] + venue["closed"] == venue["markets"] for venue in reply.json()["venues"])
 
 
 class Trader:

@@ -263,6 +263,9 @@ class RemoteEngine:
             return
         states = [state for state in await self._database.read(all_markets) if state.instrument.venue in self._venues]
         if self._bulletin is None:
-            statuses = [MarketStatus(s.instrument, s.listed, s.quote, _SILENT, FundingOutlook()) for s in states]
+            statuses = [
+                MarketStatus(s.instrument, s.listed, s.quote, _SILENT, FundingOutlook(), split_ms=s.split_ms)
+                for s in states
+            ]
             mids = {quote.market: (quote.bid + quote.ask) / 2 for s in states if (quote := s.quote) is not None}
             self._show([s for s in statuses if s.listed], [s for s in statuses if not s.listed], mids)

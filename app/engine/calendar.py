@@ -1,0 +1,52 @@
+"""What the time decides: a contest's start and end, the end of a cycle, and an exchange's hours."""
+
+from app.engine.commands import Enter, TradingCommand
+from app.engine.cycles import next_chance
+from app.engine.fills import CYCLE_CHANNEL, taker_fill
+from app.engine.markets import Market
+from app.engine.prices import Quote
+from app.engine.refusal import Code, Refusal
+from app.engine.rulebook import Rulebook
+from app.engine.times import floor_ms, rfc3339
+from app.engine.turn import Turn
+
+
+def check_time(command: TradingCommand, rules: Rulebook, now_ms: int) -> None:
+    start_ms, end_ms = rules.dates.start_ms, rules.dates.end_ms
+    if end_ms is not None and now_ms >= end_ms:
+        raise season_over(end_ms)
+    if start_ms is not None and now_ms < start_ms and isinstance(command, Enter):
+        raise Refusal(Code.NOT_STARTED, f"This contest starts at {rfc3339(start_ms)}, and takes no entries until then.")
+    if command.cycle_ms is not None and command.cycle_ms != floor_ms(now_ms, rules.cycle_ms):
+        raise Refusal(
+            Code.CYCLE_OVER,
+            f"That snapshot's prices held until {rfc3339(command.cycle_ms + rules.cycle_ms)}. Nothing changed.",
+            field="snapshot_id",
+            hint="Get this cycle's snapshot, and decide again.",
+        )
+
+
+def season_over(end_ms: int) -> Refusal:
+    return Refusal(Code.SEASON_OVER, f"This contest ended at {rfc3339(end_ms)}. Nothing trades any more.")
+
+
+def market_closed(market: Market, reopens_ms: int, rules: Rulebook) -> Refusal:
+    return Refusal(
+        Code.MARKET_CLOSED,
+        f"The exchange of {market.instrument.symbol} is closed until {rfc3339(reopens_ms)}. Nothing changed.",
+        hint=next_chance(market, reopens_ms, rules.cycle_ms) if rules.fills.price == "cycle" else None,
+    )
+
+
+def close_out(turn: Turn, market: Market, last_ms: int) -> None:
+    """Ends what the account has in this market at the contest's last price, as a command would have then."""
+    if (order := turn.account.orders.get(market.key)) is not None:
+        turn.cancel(order, "ended", last_ms)
+        return
+    position, quote = turn.account.positions[market.key], market.quote
+    assert quote is not None
+    if turn.rules.fills.price == "cycle":
+        mid = turn.mids[market.key]
+        quote = Quote(market.key, last_ms, mid, mid, CYCLE_CHANNEL)
+    fill = taker_fill(-position.sign, position.qty, quote, market.costs, max(last_ms, position.sized_ms))
+    turn.fill_exit(position, position.qty, fill, "ended")

@@ -1,0 +1,83 @@
+"""The two moments of a contest that the engine cannot pick by itself: fixing a cycle's prices, and the end."""
+
+import asyncio
+import logging
+from collections.abc import Sequence
+
+from app.engine.markets import Market
+from app.engine.times import MINUTE_MS, SECOND_MS, floor_ms, rfc3339
+from app.market.clock import Clock
+from app.runtime.feeds import Feed
+from app.runtime.writer import Writer
+
+log = logging.getLogger(__name__)
+
+# How long the markets that have a price wait for one that is stale, and for one whose feed is only just starting.
+_STALE_PATIENCE_MS = 3 * SECOND_MS
+_STARTING_PATIENCE_MS = 45 * SECOND_MS
+# For quotes stamped before the end that are still on their way.
+_SETTLE_MS = SECOND_MS
+_BARS_PATIENCE_MS = 60 * MINUTE_MS
+_BARS_RETRY_S = 5
+_FUNDING_PATIENCE_S = 60
+
+
+class CycleKeeper:
+    def __init__(self, writer: Writer, feeds: Sequence[Feed], clock: Clock) -> None:
+        self._writer = writer
+        self._feeds = feeds
+        self._clock = clock
+        self._priced_since_ms = 0
+
+    async def fix_when_ready(self) -> None:
+        """In the usual case every market is fresh, and this fixes the prices as the cycle begins."""
+        engine, now_ms = self._writer.engine, self._clock.now_ms()
+        cycle_ms, end_ms = engine.rules.cycle_ms, engine.rules.dates.end_ms
+        if not self._writer.is_loaded or engine.books.is_cycle_fixed(now_ms) or (end_ms and now_ms >= end_ms):
+            return
+        listed = [(feed, market) for feed in self._feeds for market in feed.markets() if market.in_use]
+        opened = [(feed, market) for feed, market in listed if market.closed_until_ms(now_ms) is None]
+        stale = [(feed, market) for feed, market in opened if market.why_stale(now_ms) is not None]
+        unlisted = [feed for feed in self._feeds if not feed.markets()]
+        if (stale or unlisted) and len(stale) == len(opened):
+            self._priced_since_ms = 0
+            return
+        if self._priced_since_ms < floor_ms(now_ms, cycle_ms):
+            self._priced_since_ms = now_ms
+        starting = [*unlisted, *(feed for feed, market in stale if market.interrupted or market.held is not None)]
+        patience_ms = _STALE_PATIENCE_MS if stale or unlisted else 0
+        if not all(feed.has_failed for feed in starting):
+            patience_ms = _STARTING_PATIENCE_MS
+        if now_ms - self._priced_since_ms >= min(patience_ms, cycle_ms // 10):
+            if stale:
+                log.warning("No price in this cycle for %s", ", ".join(market.key for _, market in stale))
+            engine.fix_cycle(now_ms)
+            self._writer.wake()
+
+
+async def end_when_due(writer: Writer, feeds: Sequence[Feed], clock: Clock) -> None:
+    """Safe to repeat, after a failure or a restart, until the end is stored."""
+    engine, end_ms = writer.engine, writer.engine.rules.dates.end_ms
+    if end_ms is None or clock.now_ms() < end_ms + _SETTLE_MS or not writer.is_loaded or engine.books.has_ended:
+        return
+    give_up_ms = clock.now_ms() + _BARS_PATIENCE_MS
+
+    async def close_out(market: Market) -> None:
+        feed = next((each for each in feeds if each.venue == market.instrument.venue), None)
+        while engine is writer.engine and feed is not None:
+            may_do_without = not market.triggers.by_agent or clock.now_ms() >= give_up_ms
+            if await feed.recovery.catch_up(market, end_ms - 1, may_do_without=may_do_without):
+                break
+            await asyncio.sleep(_BARS_RETRY_S)
+        if engine is writer.engine:
+            engine.close_out(market.key)
+            writer.wake()
+
+    async with asyncio.TaskGroup() as tasks:
+        for market in [market for market in engine.books.markets.values() if market.in_use]:
+            tasks.create_task(close_out(market))
+    if engine.rules.fills.funding:
+        await asyncio.sleep(_FUNDING_PATIENCE_S)
+    engine.end()
+    if engine.books.has_ended and await writer.flush() and engine is writer.engine:
+        log.info("The contest ended at %s, and every position is closed", rfc3339(end_ms))
