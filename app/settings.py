@@ -1,7 +1,7 @@
 """The operator's settings. Each is an environment variable: `LEAGUE_` and its name in capitals."""
 
 from ipaddress import IPv4Network, IPv6Network, ip_network
-from typing import Annotated
+from typing import Annotated, Literal
 
 from limits import parse
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, ValidationError
@@ -96,6 +96,9 @@ class Settings(BaseSettings):
     export_rate: Rate = "10/minute"
     daily_writes: Annotated[int, Field(ge=0)] = 5000
     webhook_allow_private: bool = False
+
+    # Unset means text on a terminal, and JSON anywhere else.
+    log_format: Literal["json", "text"] | None = None
 
 
 def read_settings() -> Settings:
