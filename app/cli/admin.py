@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from app.cli.backup import backup, restore
 from app.cli.options import DEFAULT_DATA_DIR, DataDir, plain_errors
 
 if TYPE_CHECKING:
@@ -177,6 +178,10 @@ def password(data_dir: Annotated[Path | None, typer.Option(hidden=True)] = None)
         typer.echo(f"The password needs at least {_SHORTEST_PASSWORD} characters.", err=True)
         raise typer.Exit(1)
     typer.echo(PasswordHasher().hash(chosen.encode(errors="replace")))
+
+
+admin.command()(backup)
+admin.command()(restore)
 
 
 def _set_hidden(data_dir: Path, text_id: str, *, strategy: bool, hidden: bool) -> None:
