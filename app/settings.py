@@ -86,8 +86,7 @@ class Settings(BaseSettings):
     alpaca_secret_key: Annotated[SecretStr, AfterValidator(_header)] | None = None
     binance_ws: SocketAddress = "wss://data-stream.binance.vision/stream"
     binance_rest: HttpAddress = "https://data-api.binance.vision"
-    # Unset means Yahoo's own address.
-    yahoo_rest: HttpAddress | None = None
+    yahoo_rest: HttpAddress = "https://query2.finance.yahoo.com"
 
     # Unset means the rulebook's figure.
     walk_ins_per_day: Annotated[int, Field(ge=0)] | None = None

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from app.engine.rulebook import Rulebook
-from app.market import yahoo
+from app.market.addresses import address_of
 from app.market.alpaca import AlpacaBars
 from app.market.binance import BinanceSource
 from app.market.bybit import BybitSource
@@ -14,17 +14,20 @@ from app.market.source import Source
 from app.market.yahoo_source import YahooSource
 from app.settings import Settings, SetupError
 
-# Venues that choose their busiest markets by themselves, and venues that must be told which.
-_SOURCES: dict[str, Callable[[Settings, Clock], Source]] = {
-    "bybit": lambda settings, clock: BybitSource(settings.bybit_ws, settings.bybit_rest, clock),
-    "hyperliquid": lambda settings, clock: HyperliquidSource(settings.hyperliquid_ws, settings.hyperliquid_rest, clock),
-}
+# Venues that offer all their markets, and venues that must be told which.
+_WHOLE: dict[str, Callable[[str, str, Clock], Source]] = {"bybit": BybitSource, "hyperliquid": HyperliquidSource}
 _BY_NAME: dict[str, Callable[[Settings, Sequence[str], Clock], Source]] = {
     "kraken": lambda settings, names, clock: KrakenSource(
-        settings.kraken_ws, AlpacaBars(settings, clock), names, clock
+        address_of(settings, "kraken_ws"), AlpacaBars(settings, clock), names, clock
     ),
-    "binance": lambda settings, names, clock: BinanceSource(settings.binance_ws, settings.binance_rest, names, clock),
-    "yahoo": lambda settings, names, clock: YahooSource(settings.yahoo_rest or yahoo.ADDRESS, names, clock),
+    "binance": lambda settings, names, clock: BinanceSource(*_addresses(settings, "binance"), names, clock),
+    "yahoo": lambda settings, names, clock: YahooSource(address_of(settings, "yahoo_rest"), names, clock),
+}
+# The settings that give each venue's bars, and its quotes.
+SETTINGS_OF = {
+    **{venue: (f"{venue}_rest", f"{venue}_ws") for venue in ("bybit", "hyperliquid", "binance")},
+    "kraken": ("alpaca_rest", "kraken_ws"),
+    "yahoo": ("yahoo_rest", "yahoo_rest"),
 }
 
 
@@ -36,12 +39,16 @@ def live_sources(settings: Settings, rules: Rulebook, clock: Clock) -> list[Sour
 
 
 def _source(venue: str, settings: Settings, rules: Rulebook, clock: Clock) -> Source:
-    if venue in _SOURCES:
-        return _SOURCES[venue](settings, clock)
+    if venue in _WHOLE:
+        return _WHOLE[venue](*_addresses(settings, venue), clock)
     if venue not in _BY_NAME:
-        known = ", ".join([*_SOURCES, *_BY_NAME])
+        known = ", ".join([*_WHOLE, *_BY_NAME])
         raise SetupError(f"The rulebook names the venue {venue!r}; there are feeds for {known}.")
     symbols, context = rules.venues[venue].symbols, rules.venues[venue].context
     if symbols is None or not (symbols or context):
         raise SetupError(f"The rulebook must name its markets on {venue}: add `symbols` to [venues.{venue}].")
     return _BY_NAME[venue](settings, (*symbols, *context), clock)
+
+
+def _addresses(settings: Settings, venue: str) -> tuple[str, str]:
+    return address_of(settings, f"{venue}_ws"), address_of(settings, f"{venue}_rest")

@@ -10,6 +10,7 @@ from msgspec import Meta, Struct, field
 from app.engine.prices import Bar, market_key
 from app.engine.times import DAY_MS, HOUR_MS, MINUTE_MS, floor_ms, rfc3339, to_ms
 from app.market import new_york
+from app.market.addresses import address_of
 from app.market.clock import Clock
 from app.market.rate_budget import CASUAL, Priority, RateBudget
 from app.market.rest import Answer, RestClient
@@ -22,7 +23,7 @@ _CRYPTO = "/v1beta3/crypto/us/bars?"
 # The free plan refuses the last 15 minutes of the full feed. IEX alone is thin, but live.
 _STOCKS = "/v2/stocks/bars?feed=iex&adjustment=split&"
 _PAGE = 10_000
-_MAX_PAGES = 20
+_MAX_PAGES = 60
 _STOCK_HISTORY_MS = 90 * DAY_MS
 
 
@@ -52,19 +53,24 @@ class AlpacaBars:
     def __init__(self, settings: Settings, clock: Clock) -> None:
         keys = {"APCA-API-KEY-ID": settings.alpaca_key_id, "APCA-API-SECRET-KEY": settings.alpaca_secret_key}
         headers = {name: key.get_secret_value() for name, key in keys.items() if key}
-        self._rest = RestClient("Alpaca", settings.alpaca_rest, clock, RateBudget("Alpaca", 190, 60), _check, headers)
+        address = address_of(settings, "alpaca_rest")
+        self._rest = RestClient("Alpaca", address, clock, RateBudget("Alpaca", 190, 60), _check, headers)
 
     async def crypto(
         self, market: str, pair: str, interval: str, start_ms: int, end_ms: int, priority: Priority
     ) -> list[Bar]:
         return await self._bars(_CRYPTO, market, pair, interval_ms(interval), start_ms, end_ms, priority)
 
+    async def stock(self, symbol: str, interval: str, start_ms: int, end_ms: int) -> list[Bar]:
+        """As Alpaca cuts them, extended hours included."""
+        market = market_key(new_york.VENUE, symbol)
+        return await self._bars(_STOCKS, market, symbol, interval_ms(interval), start_ms, end_ms, CASUAL)
+
     async def stock_hours(self, symbol: str, now_ms: int) -> list[Bar]:
         """Three months of finished hourly bars in regular hours, oldest first, in today's shares."""
         await asyncio.to_thread(new_york.calendar)
         # Alpaca's own hours start on the hour, and so mix the open with the trading before it.
-        market = market_key(new_york.VENUE, symbol)
-        halves = await self._bars(_STOCKS, market, symbol, HOUR_MS // 2, now_ms - _STOCK_HISTORY_MS, now_ms, CASUAL)
+        halves = await self.stock(symbol, "30m", now_ms - _STOCK_HISTORY_MS, now_ms)
         return [bar for bar in in_sessions(halves, HOUR_MS, now_ms) if bar.last_ms < now_ms]
 
     async def aclose(self) -> None:
@@ -83,10 +89,9 @@ class AlpacaBars:
             page = read_body(answer.body, _Page, f"Alpaca's bars of {symbol}")
             for row in (page.bars or {}).get(symbol) or ():
                 if start_ms - span_ms < (at_ms := to_ms(row.t)) <= end_ms:
-                    bars[at_ms] = Candle(at_ms, row.o, row.h, row.low, row.c, row.v).bar(
-                        market, span_ms, answer.sent_ms
-                    )
-            if not page.next_page_token:
+                    candle = Candle(at_ms, row.o, row.h, row.low, row.c, row.v)
+                    bars[at_ms] = candle.bar(market, span_ms, answer.sent_ms)
+            if not page.next_page_token or page.next_page_token == query.get("page_token"):
                 return [bars[at_ms] for at_ms in sorted(bars)]
             query["page_token"] = page.next_page_token
         raise SourceError(f"At most {_MAX_PAGES} pages of Alpaca's bars can be read at once.")

@@ -44,6 +44,7 @@ class _Frame(Struct, gc=False):
 class _Book(Struct, rename="camel"):
     bid_price: Number
     ask_price: Number
+    symbol: str = ""
 
 
 class _Filter(Struct, rename="camel"):
@@ -126,7 +127,7 @@ class BinanceSource(Crypto, Spot):
         self._tick_s = timing.tick_s
         self._rest = RestClient("Binance", rest_url, clock, RateBudget("Binance", 5500, 60), _check)
         streams = "/".join(f"{quote(symbol.lower(), safe='')}@bookTicker" for symbol in self._markets.symbols)
-        address = f"{ws_url.removesuffix('/stream')}/stream?streams={streams}"
+        address = ws_url and f"{ws_url.removesuffix('/stream')}/stream?streams={streams}"
         connects, sends = RateBudget("Binance", 250, 300), RateBudget("Binance", 3, 1)
         self._socket = SocketLoop(address, self._frames, timing, connects, sends)
 
@@ -188,12 +189,15 @@ class BinanceSource(Crypto, Spot):
     async def _settle_doubts(self, sink: Sink) -> None:
         """The socket sends no snapshot, so a book that it has not shown lately is read over REST."""
         frames, books, now_s = self._frames, self._frames.books, asyncio.get_running_loop().time
-        due_s: dict[str, float] = {}
+        # For each symbol, on which connection it was last asked for, and when.
+        asked: dict[str, tuple[object, float]] = {}
         while True:
             await asyncio.sleep(self._tick_s)
             for symbol in sorted(books.watched):
-                if (connection := frames.connection) and books.is_in_doubt(symbol) and now_s() >= due_s.get(symbol, 0):
-                    due_s[symbol] = now_s() + _ASK_AGAIN_S
+                connection, (asked_on, asked_s) = frames.connection, asked.get(symbol, (None, 0))
+                is_due = asked_on is not connection or now_s() - asked_s >= _ASK_AGAIN_S
+                if connection and is_due and books.is_in_doubt(symbol):
+                    asked[symbol] = connection, now_s()
                     with suppress(SourceError):
                         book = await self._book(symbol)
                         # What the socket has sent meanwhile is newer.
@@ -203,4 +207,9 @@ class BinanceSource(Crypto, Spot):
     async def _book(self, symbol: str) -> _Book:
         target = f"/api/v3/ticker/bookTicker?{urlencode({'symbol': symbol})}"
         answer = await self._rest.request(target, REPEAT, weight=_BOOK_WEIGHT)
-        return read_body(answer.body, _Book, f"Binance's book of {symbol}")
+        what = f"Binance's book of {symbol}"
+        if not answer.body.lstrip().startswith(b"["):
+            return read_body(answer.body, _Book, what)
+        # The form with every pair, in which a dead one is quoted at zero.
+        books = read_body(answer.body, list[_Book], what)
+        return next((book for book in books if book.symbol == symbol), _Book(None, None))

@@ -1,6 +1,7 @@
 """Keeps the bars that snapshots need, asking each venue no faster than leaves room for other readers."""
 
 import asyncio
+import logging
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Set
 from dataclasses import dataclass, field
 
@@ -10,6 +11,8 @@ from app.market.rate_budget import Priority, RateBudget
 from app.market.snapshot import SIGNAL_BARS
 from app.market.source import INTERVALS_MS, SourceError
 
+log = logging.getLogger(__name__)
+
 Fetch = Callable[[str, str, int], Awaitable[list[Bar]]]
 
 # Weight a minute. Hyperliquid's readers have 575 in all.
@@ -18,6 +21,7 @@ _FIRST_FETCH_WEIGHT, _LATER_FETCH_WEIGHT = 29, 21
 _PATIENCE = Priority(share=1.0, patience_s=0.5)
 _AT_ONCE = 8
 _RETRY_MS = 10_000
+_LOG_EACH_MS = 10 * MINUTE_MS
 _WAITING = "The latest bars are still to be fetched, within the venue's rate limit."
 
 
@@ -49,6 +53,7 @@ class Gatherer:
         self._fetch = fetch
         self._budgets = {venue: RateBudget(venue, _PACES[venue], 60, now_s) for venue in paced & _PACES.keys()}
         self._held: dict[str, dict[str, _Series]] = {}
+        self._logged_ms: dict[str, int] = {}
 
     def follow(self, markets: Iterable[str]) -> None:
         self._held = {
@@ -95,5 +100,13 @@ class Gatherer:
                 series.bars = await self._fetch(series.market, series.interval, SIGNAL_BARS)
             except SourceError as error:
                 series.failure, series.failed_ms = str(error)[:160], at_ms
+                self._log(series, error)
             else:
                 series.failure, series.failed_ms, series.answered_ms = None, 0, at_ms
+
+    def _log(self, series: _Series, error: SourceError) -> None:
+        """Quotes may flow while bars do not, and then nothing else tells the operator."""
+        venue = split_market(series.market)[0]
+        if series.failed_ms >= self._logged_ms.get(venue, -_LOG_EACH_MS) + _LOG_EACH_MS:
+            self._logged_ms[venue] = series.failed_ms
+            log.warning("Snapshots lack the latest bars of %s: %s", series.market, error)

@@ -17,7 +17,7 @@ from app.market.clock import Clock
 from app.market.named_markets import NamedMarkets
 from app.market.rate_budget import CASUAL, URGENT, RateBudget
 from app.market.socket_loop import SocketLoop, Timing
-from app.market.source import Crypto, Offering, Sink, Spot
+from app.market.source import Crypto, Offering, Sink, SourceError, Spot
 from app.market.standing_books import ATTENTIVE, StandingBooks
 from app.market.wire import UNREADABLE, Number, read_number
 
@@ -75,7 +75,7 @@ class KrakenFrames:
     """Call `watch`, then `feed` each frame."""
 
     venue = VENUE
-    ping = '{"method":"ping"}'
+    ping = None
     forbidden = "Kraken refused this server's address (HTTP 403). Its region or network may be blocked."
 
     def __init__(self, clock: Clock) -> None:
@@ -93,7 +93,7 @@ class KrakenFrames:
 
     def feed(self, frame: bytes | str, sink: Sink) -> None:
         try:
-            message = _decode(frame)
+            message = _decode(frame) if frame else _Frame()
         except UNREADABLE:
             self._books.forget()
             return
@@ -145,7 +145,7 @@ class KrakenSource(Crypto, Spot):
         self._socket = SocketLoop(ws_url, self._frames, timing, connects, sends)
 
     async def offerings(self) -> list[Offering]:
-        with suppress(OSError, ValueError, WebSocketException, *UNREADABLE):
+        with suppress(SourceError, OSError, ValueError, WebSocketException, *UNREADABLE):
             async with asyncio.timeout(_LOOK_UP_S):
                 await self._look_up()
         return self._markets.offerings()

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 import httpx
 from msgspec import Struct
 
-from app.market.addresses import may_use_proxy
+from app.market.addresses import WITHHELD, may_use_proxy, why_withheld
 from app.market.clock import Clock
 from app.market.rate_budget import URGENT, Priority, RateBudget
 from app.market.source import SourceError
@@ -68,6 +68,8 @@ class RestClient:
 
     async def request(self, target: str, priority: Priority, *, weight: int = 1, json: object = None) -> Answer:
         """A GET, or a POST if there is `json`. An urgent request gets a second try."""
+        if self._base_url == WITHHELD:
+            raise SourceError(why_withheld(self._name, "REST"))
         try:
             return await self._attempt(target, priority, weight, json)
         except Hiccup:

@@ -11,9 +11,9 @@ from msgspec import Struct
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
-from app.market.addresses import may_use_proxy
+from app.market.addresses import WITHHELD, may_use_proxy, why_withheld
 from app.market.rate_budget import RateBudget
-from app.market.source import Sink
+from app.market.source import Sink, SourceError
 
 log = logging.getLogger(__name__)
 
@@ -90,6 +90,8 @@ class SocketLoop:
             failures += 1
 
     async def open(self) -> ClientConnection:
+        if self._url == WITHHELD:
+            raise SourceError(why_withheld(self._dialect.venue, "WS"))
         return await connect(
             self._url,
             ssl=self._tls,
@@ -166,6 +168,8 @@ class SocketLoop:
             await socket.send(self._dialect.ping)
 
     def _explain(self, error: Exception) -> str:
+        if isinstance(error, SourceError):
+            return str(error)
         if isinstance(error, _Silent):
             silent_s = self._timing.dead_ticks * self._timing.tick_s
             return f"The socket was silent for {silent_s:g} s and answered no ping."

@@ -15,8 +15,6 @@ from app.engine.times import HOUR_MS, SECOND_MS
 from app.market.new_york import VENUE, hour_on_day_ms
 from app.market.source import SourceError
 
-ADDRESS = "https://query2.finance.yahoo.com"
-
 _QUERY = {"interval": "1h", "range": "3mo", "includePrePost": "false"}
 # Yahoo is reported to turn away clients whose name does not start like a browser's.
 HEADERS = {"User-Agent": "Mozilla/5.0 (compatible; skill-league)"}

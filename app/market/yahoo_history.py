@@ -35,6 +35,16 @@ def points_of(result: Result, symbol: str, span_ms: int) -> list[Point]:
     return points
 
 
+def last_price(result: Result, symbol: str, now_ms: int) -> tuple[int, float] | None:
+    """The time in seconds and the price of the latest trade, from the summary or the rows, whichever is newer."""
+    closes = [(at_s, close) for at_s, *_, close, _ in rows_of(result, symbol) if close and at_s * SECOND_MS <= now_ms]
+    row, meta = max(closes, default=None), result.meta
+    at_s = meta.regular_market_time or (row and row[0])
+    if meta.regular_market_price and at_s and (row is None or row[0] <= at_s):
+        return at_s, meta.regular_market_price
+    return row
+
+
 def splits_of(result: Result, symbol: str) -> list[Split]:
     splits = []
     for event in sorted(result.events.splits.values(), key=lambda event: event.date):

@@ -20,7 +20,7 @@ from app.market.session_bars import in_sessions
 from app.market.source import Offering, Sink, SourceError, Split, Spot
 from app.market.wire import interval_ms
 from app.market.yahoo import HEADERS, Result, chart_path, exact, read_chart
-from app.market.yahoo_history import Point, points_of, restated, splits_of
+from app.market.yahoo_history import Point, last_price, points_of, restated, splits_of
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +48,6 @@ class _Reading:
     until_ms: int
     read_ms: int
     points: list[Point]
-    splits: list[Split]
 
 
 @dataclass
@@ -124,12 +123,10 @@ class YahooSource(Spot):
     async def splits(self, symbol: str, after_ms: int, until_ms: int) -> list[Split]:
         if after_ms >= until_ms:
             return []
-        if reading := self._reading(symbol, after_ms, until_ms):
-            splits = reading.splits
-        else:
-            window = _window(after_ms - DAY_MS, until_ms + DAY_MS)
-            splits = splits_of(await self._chart(symbol, "1d", window, URGENT), symbol)
-        return [split for split in splits if after_ms < split.at_ms <= until_ms]
+        if not self._reading(symbol, after_ms, until_ms):
+            await self._chart(symbol, "1d", _window(after_ms - DAY_MS, until_ms + DAY_MS), URGENT)
+        known = sorted(self._splits.get(symbol, {}).items())
+        return [split for _, split in known if after_ms < split.at_ms <= until_ms]
 
     async def clock_offset_ms(self) -> None:
         return None
@@ -142,7 +139,7 @@ class YahooSource(Spot):
         answer = await self._rest.request(f"{chart_path(symbol)}?{query}", priority)
         result = read_chart(answer.status, answer.body, symbol)
         for split in splits_of(result, symbol):
-            self._splits.setdefault(symbol, {})[new_york.session_from(split.at_ms)] = split
+            self._splits.setdefault(symbol, {}).setdefault(new_york.session_from(split.at_ms), split)
         return result
 
     def _reading(self, symbol: str, start_ms: int, end_ms: int) -> _Reading | None:
@@ -178,16 +175,14 @@ class YahooSource(Spot):
         read_ms = self._clock.now_ms()
         result = await self._chart(symbol, "1m", {"range": "1d"}, REPEAT)
         points = [point for point in points_of(result, symbol, MINUTE_MS) if point.at_ms >= session.open_ms]
-        price, at_s = result.meta.regular_market_price, result.meta.regular_market_time
-        if price is None or at_s is None:
-            if not points:
-                return None
-            price, at_s = points[-1].close, points[-1].at_ms // SECOND_MS
+        if (latest := last_price(result, symbol, self._clock.now_ms())) is None:
+            return None
+        at_s, price = latest
         # Until the first trade Yahoo shows the last close. And a gapped stop needs the first bar, to fill at its open.
         if at_s * SECOND_MS < session.open_ms or (not points and read_ms < session.open_ms + _FIRST_BAR_MS):
             return None
         at_ms = min(at_s * SECOND_MS, session.close_ms - 1)
-        poll.reading = _Reading(session.open_ms, at_ms, max(read_ms, at_ms), points, splits_of(result, symbol))
+        poll.reading = _Reading(session.open_ms, at_ms, max(read_ms, at_ms), points)
         return Quote(market_key(VENUE, symbol), at_ms, exact(price), exact(price))
 
     def _connect(self, sink: Sink) -> None:

@@ -5,15 +5,13 @@ import time
 from collections.abc import AsyncIterator, Iterable
 from contextlib import suppress
 
-import httpx
-
 from app.engine.prices import Bar
 from app.engine.times import HOUR_MS, MINUTE_MS, SECOND_MS, floor_ms
-from app.market import yahoo
-from app.market.addresses import may_use_proxy
+from app.market.addresses import ADDRESS_SETTINGS
 from app.market.gathering import Gatherer
 from app.market.snapshot import SnapshotBuilder
 from app.market.source import SourceError
+from app.market.spy import spy_hours
 from app.operations.background import background
 from app.operations.league import League
 from app.settings import Settings
@@ -23,7 +21,6 @@ from app.store.snapshots import StoredSnapshot, save_snapshot, snapshot_of_cycle
 
 KEPT_SNAPSHOTS = 20
 
-_VENUE_ADDRESSES = [name for name in Settings.model_fields if name.endswith(("_ws", "_rest"))]
 # A venue needs a moment to finish a bar.
 _SETTLE_MS = SECOND_MS
 # The least and the most. A long cycle can spare more time for its many markets.
@@ -40,12 +37,13 @@ def spy_address(settings: Settings, prices: Prices) -> str | None:
     """A league that is pointed at a local exchange calls nothing else, and a demo calls nothing at all."""
     if prices.kind != "live":
         return None
-    at_defaults = all(getattr(settings, name) == Settings.model_fields[name].default for name in _VENUE_ADDRESSES)
-    return settings.yahoo_rest or (yahoo.ADDRESS if at_defaults else None)
+    at_defaults = all(getattr(settings, name) == Settings.model_fields[name].default for name in ADDRESS_SETTINGS)
+    return settings.yahoo_rest if at_defaults or "yahoo_rest" in settings.model_fields_set else None
 
 
 class _Spy:
     def __init__(self, league: League) -> None:
+        self._league = league
         self._address = spy_address(league.settings, league.prices)
         self._due_ms = 0
         self.bars: list[Bar] = []
@@ -58,8 +56,7 @@ class _Spy:
             return
         self.why_none = "Yahoo did not answer in time."
         try:
-            async with httpx.AsyncClient(trust_env=may_use_proxy(self._address)) as client:
-                self.bars = await yahoo.hourly_bars(client, self._address, "SPY", now_ms) or self.bars
+            self.bars = await spy_hours(self._league.settings, self._league.clock, now_ms) or self.bars
         except SourceError as error:
             self.why_none, self._due_ms = str(error), now_ms + _SPY_RETRY_MS
         else:

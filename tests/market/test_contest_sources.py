@@ -1,20 +1,22 @@
 """Kraken, Alpaca and Binance against their loopback servers."""
 
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from decimal import Decimal
 
 import pytest
 from msgspec.structs import replace
 
-from app.cli.venues import live_sources
+from app.cli.venues import SETTINGS_OF, live_sources
 from app.engine.prices import Instrument
 from app.engine.times import HOUR_MS, MINUTE_MS, floor_ms, from_rfc3339, rfc3339
+from app.market.addresses import address_of
 from app.market.alpaca import AlpacaBars
 from app.market.binance import BinanceSource
 from app.market.clock import Clock
 from app.market.kraken import KrakenSource
 from app.market.socket_loop import Timing
 from app.market.source import SourceError
+from app.market.spy import spy_hours
 from app.rulebooks import load_rulebook
 from app.settings import Settings, SetupError, read_settings
 from tests.support.contest_exchange import ContestExchange
@@ -135,26 +137,52 @@ async def test_a_ban_by_binance_pauses_requests(exchange):
                 await source.bars("BTCUSDT", "1m", 0, 1)
 
 
-async def test_stocks_from_alpaca_need_the_keys_and_keep_regular_hours(exchange):
-    exchange.set_clock("2025-11-28T23:00:00Z")
-    exchange.set_candle("yahoo", "SPY", from_rfc3339("2025-11-28T14:29:00Z"), 500, 900, 100, 500)
-    exchange._venues["alpaca"].page_size = 10_000
-    settings = Settings(alpaca_rest=exchange.rest_url, alpaca_key_id=KEYS[0], alpaca_secret_key=KEYS[1])
-    async with aclosing(AlpacaBars(settings, SetClock(exchange.now_ms()))) as alpaca:
-        bars = await alpaca.stock_hours("SPY", exchange.now_ms())
-    assert [rfc3339(bar.last_ms + 1)[8:16] for bar in bars[-5:]] == [
-        *("26T21:00", "28T15:30", "28T16:30", "28T17:30", "28T18:00")
-    ]
-    assert {(bar.low, bar.high) for bar in bars} == {(500, 500)}
-    async with aclosing(AlpacaBars(Settings(alpaca_rest=exchange.rest_url), Clock())) as alpaca:
-        with pytest.raises(SourceError, match="LEAGUE_ALPACA_KEY_ID"):
-            await alpaca.stock_hours("SPY", exchange.now_ms())
-
-
 def test_a_badly_pasted_key_is_refused_without_being_shown(monkeypatch):
     monkeypatch.setenv("LEAGUE_ALPACA_SECRET_KEY", "hush\n")
     with pytest.raises(SetupError, match=r"^LEAGUE_ALPACA_SECRET_KEY: write the key alone[a-z, ]+$"):
         read_settings()
+
+
+@pytest.mark.parametrize("name", ["hold-challenge", "season"])
+async def test_a_league_pointed_at_loopback_calls_no_default_address(exchange, monkeypatch, name):
+    calls, rules, now_ms = [], load_rulebook(name), from_rfc3339("2025-11-28T15:00:00Z")
+    for opener in ("app.market.socket_loop.connect", "httpx.AsyncClient.stream"):
+        monkeypatch.setattr(opener, lambda *arguments, **_: calls.append(arguments))
+    for source in live_sources(Settings(bybit_rest=exchange.rest_url), rules, SetClock(now_ms)):
+        symbol, (bars_from, quotes_from) = rules.venues[source.venue].symbols[0], SETTINGS_OF[source.venue]
+        async with aclosing(source), streaming(source, symbol) as sink:
+            with suppress(SourceError):
+                await source.offerings()
+            with pytest.raises(SourceError, match=f"^LEAGUE_{bars_from.upper()} is not set"):
+                await source.bars(symbol, "1h", now_ms - HOUR_MS, now_ms)
+            await until(lambda: sink.reasons)
+            assert sink.reasons[0].startswith(f"LEAGUE_{quotes_from.upper()} is not set")
+    assert calls == []
+
+
+def test_an_address_that_is_set_is_called_and_a_remote_one_withholds_nothing():
+    default = Settings().kraken_ws
+    assert address_of(Settings(alpaca_rest="http://localhost:1", kraken_ws=default), "kraken_ws") == default
+    assert address_of(Settings(alpaca_rest="https://bars.example"), "kraken_ws") == default
+
+
+async def test_spy_comes_from_alpaca_only_when_yahoo_fails_and_there_are_keys(exchange):
+    exchange.set_clock("2025-11-28T23:00:00Z")
+    exchange._venues["alpaca"].page_size = 10_000
+    addresses, now_ms = {"yahoo_rest": exchange.rest_url, "alpaca_rest": exchange.rest_url}, exchange.now_ms()
+    with_keys, clock = Settings(**addresses, alpaca_key_id=KEYS[0], alpaca_secret_key=KEYS[1]), SetClock(now_ms)
+    exchange.set_candle("yahoo", "SPY", from_rfc3339("2025-11-28T14:29:00Z"), 500, 900, 100, 500)
+    exchange.fail_rest("yahoo", 429)
+    with pytest.raises(SourceError, match="429"):
+        await spy_hours(Settings(**addresses), clock, now_ms)
+    assert exchange.requests("alpaca") == []
+    bars = await spy_hours(with_keys, clock, now_ms)
+    assert [rfc3339(bar.last_ms + 1)[8:16] for bar in bars[-5:]] == [
+        *("26T21:00", "28T15:30", "28T16:30", "28T17:30", "28T18:00")
+    ]
+    assert {(bar.low, bar.high) for bar in bars} == {(500, 500)}
+    with pytest.raises(SourceError, match=r"429.*LEAGUE_ALPACA_KEY_ID"):
+        await spy_hours(Settings(**addresses, alpaca_key_id="a", alpaca_secret_key="b"), clock, now_ms)
 
 
 @pytest.mark.parametrize("name", ["hold-challenge", "season"])

@@ -78,8 +78,8 @@ class ContestExchange(Exchange):
     def freeze(self, venue):
         sockets = self._venues[venue].clients
         self._venues[venue].frozen.update(sockets)
-        # Binance is pinged in the protocol, which the library answers for as long as it reads.
-        for socket in sockets if venue == "binance" else ():
+        # These are pinged in the protocol, which the library answers for as long as it reads.
+        for socket in sockets if venue in ("kraken", "binance") else ():
             socket.transport.pause_reading()
 
     def _rest_venue(self, path):

@@ -54,9 +54,7 @@ class Kraken(_Quiet):
 
     def on_frame(self, socket, request):
         method, params = request["method"], request.get("params", {})
-        if method == "ping":
-            self.send([socket], {"method": "pong"})
-        elif params["channel"] == "instrument":
+        if params["channel"] == "instrument":
             pairs = [self._pair(market) for market in self.live_markets()]
             self.send([socket], {"channel": "instrument", "type": "snapshot", "data": {"assets": [], "pairs": pairs}})
         for pair in params.get("symbol", ()):
