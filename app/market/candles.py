@@ -6,6 +6,7 @@ from collections import OrderedDict
 from app.contract.markets import MOST_CANDLES
 from app.engine.prices import Bar, split_market
 from app.engine.times import floor_ms
+from app.market import new_york
 from app.market.clock import Clock
 from app.market.source import INTERVALS_MS, Source
 
@@ -33,16 +34,23 @@ class Candles:
         self._series.move_to_end((market, interval))
         if len(self._series) > _MOST_SERIES:
             self._series.popitem(last=False)
+        venue, symbol = split_market(market)
         async with series.lock:
             now_ms, interval_ms = self._clock.now_ms(), INTERVALS_MS[interval]
-            open_ms = floor_ms(now_ms, interval_ms)
-            is_current = bool(series.bars) and series.bars[-1].start_ms + interval_ms >= open_ms
-            if not is_current and not max(open_ms, now_ms - _RETRY_MS) <= series.fetched_ms <= now_ms:
+            if venue == new_york.VENUE:
+                start_ms, end_ms = new_york.closed_bars_span(MOST_CANDLES, interval_ms, now_ms)
+                # A split takes effect at an open, and restates every earlier bar.
+                if new_york.last_open_ms(now_ms) > series.fetched_ms:
+                    series.bars, series.fetched_ms = [], 0
+            else:
+                end_ms = floor_ms(now_ms, interval_ms)
+                start_ms = end_ms - MOST_CANDLES * interval_ms
+            is_current = bool(series.bars) and series.bars[-1].start_ms + interval_ms >= end_ms
+            if not is_current and not max(end_ms, now_ms - _RETRY_MS) <= series.fetched_ms <= now_ms:
                 # The last bar is fetched again, in case the venue corrected it after we read it.
-                start_ms = max(open_ms - MOST_CANDLES * interval_ms, series.bars[-1].start_ms if series.bars else 0)
-                venue, symbol = split_market(market)
+                start_ms = max(start_ms, series.bars[-1].start_ms if series.bars else 0)
                 fetched = await self._sources[venue].bars(symbol, interval, start_ms, now_ms)
-                by_start = {bar.start_ms: bar for bar in (*series.bars, *fetched) if bar.start_ms < open_ms}
+                by_start = {bar.start_ms: bar for bar in (*series.bars, *fetched) if bar.start_ms < end_ms}
                 series.bars = [by_start[start] for start in sorted(by_start)][-MOST_CANDLES:]
                 series.fetched_ms = now_ms
             return series.bars[-limit:]

@@ -38,7 +38,7 @@ def session_from(at_ms: int) -> Session:
 
 def sessions_between(start_ms: int, end_ms: int) -> list[Session]:
     """The sessions that hold any time from `start_ms` to `end_ms`."""
-    return calendar()[_first_unclosed(start_ms) : bisect_right(calendar(), end_ms, key=attrgetter("open_ms"))]
+    return calendar()[_first_unclosed(start_ms) : _last_opened(end_ms) + 1]
 
 
 def closed_until_ms(at_ms: int) -> int | None:
@@ -46,10 +46,34 @@ def closed_until_ms(at_ms: int) -> int | None:
     return open_ms if at_ms < open_ms else None
 
 
+def last_open_ms(at_ms: int) -> int:
+    """The open of the session that is running, or else of the last one."""
+    return calendar()[_last_opened(at_ms)].open_ms
+
+
+def closed_bars_span(count: int, span_ms: int, at_ms: int) -> tuple[int, int]:
+    """Where the last `count` finished bars start and end, if they count from each open and are cut at the close."""
+    starts_ms: list[int] = []
+    ends_ms: list[int] = []
+    for index in range(_last_opened(at_ms), -1, -1):
+        open_ms, close_ms = calendar()[index]
+        end_ms = close_ms if close_ms <= at_ms else at_ms - (at_ms - open_ms) % span_ms
+        if end_ms > open_ms:
+            starts_ms += reversed(range(open_ms, end_ms, span_ms))
+            ends_ms.append(end_ms)
+        if len(starts_ms) >= count:
+            break
+    return starts_ms[:count][-1], ends_ms[0]
+
+
 def hour_on_day_ms(at_ms: int, hour: int = CLOSE_HOUR) -> int:
     """That hour in New York, on the day that it is there at `at_ms`."""
     local = to_datetime(at_ms).astimezone(ZoneInfo("America/New_York"))
     return to_ms(local.replace(hour=hour, minute=0, second=0, microsecond=0))
+
+
+def _last_opened(at_ms: int) -> int:
+    return bisect_right(calendar(), at_ms, key=attrgetter("open_ms")) - 1
 
 
 def _first_unclosed(at_ms: int) -> int:

@@ -4,8 +4,13 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from app.engine.prices import Bar
-from app.market.new_york import session_from
+from app.engine.prices import Bar, split_market
+from app.market.new_york import VENUE, session_from
+
+
+def ends_session(bar: Bar) -> bool:
+    """Such a bar is finished, though it may be short."""
+    return split_market(bar.market)[0] == VENUE and bar.last_ms + 1 == session_from(bar.start_ms).close_ms
 
 
 def in_sessions(bars: Iterable[Bar], span_ms: int, read_ms: int) -> list[Bar]:

@@ -27,6 +27,7 @@ from app.engine.prices import Bar, split_market
 from app.engine.times import DAY_MS, rfc3339
 from app.market.new_york import EARLY_CLOSE_HOUR, hour_on_day_ms
 from app.market.packed_bars import pack_bars, unpack_bars
+from app.market.session_bars import ends_session
 from app.market.source import INTERVALS_MS
 from app.signals.columns import Columns
 from app.signals.cross import PairSeries, PairSignals, strongest_first
@@ -135,7 +136,8 @@ def _ended(bars: Iterable[Bar], at_ms: int) -> list[Bar]:
 
 def _closed(bars: Iterable[Bar], interval: str, at_ms: int) -> list[Bar]:
     """A bar that was read while unfinished stays unfinished, however long ago that was."""
-    return _ended((bar for bar in bars if bar.last_ms + 1 - bar.start_ms == INTERVALS_MS[interval]), at_ms)
+    span_ms = INTERVALS_MS[interval]
+    return _ended((bar for bar in bars if bar.last_ms + 1 - bar.start_ms == span_ms or ends_session(bar)), at_ms)
 
 
 def _cross_market(columns: Mapping[str, Columns], scorecards: Mapping[str, Scorecard], periods: Periods) -> CrossMarket:

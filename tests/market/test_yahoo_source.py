@@ -7,6 +7,8 @@ import pytest
 
 from app.engine.prices import Quote
 from app.engine.times import DAY_MS, MINUTE_MS, from_rfc3339, rfc3339
+from app.market.candles import Candles
+from app.market.snapshot import build_snapshot
 from app.market.source import SourceError, Split
 from app.market.yahoo_source import YahooSource
 from tests.support.contest_exchange import ContestExchange
@@ -146,3 +148,43 @@ async def test_a_long_outage_is_read_in_pages(exchange, source):
     exchange.set_clock(CLOSE_MS)
     bars = await source.bars("AAPL", "1m", from_rfc3339("2025-11-17T00:00:00Z"), CLOSE_MS, urgent=True)
     assert len(bars) == 8 * 390 + 210
+
+
+@pytest.mark.parametrize("meta", [{}, {"regularMarketPrice": 7, "regularMarketTime": WEDNESDAY_CLOSE_MS // 1000}])
+async def test_without_a_current_summary_the_last_row_is_the_quote(exchange, source, meta):
+    values = {name: [5, 6.5, None] for name in ("open", "high", "low", "close", "volume")}
+    times = [OPEN_MS // 1000 + seconds for seconds in (0, 437, 480)]
+    result = {"meta": meta, "timestamp": times, "indicators": {"quote": [values]}}
+    exchange.fail_rest("yahoo", 200, {"chart": {"result": [result]}})
+    async with streaming(source, "AAPL") as sink:
+        await until(lambda: sink.quotes)
+    assert (sink.quotes[0].at_ms, sink.quotes[0].bid) == (OPEN_MS + 437_000, Decimal("6.5"))
+
+
+async def test_readers_get_a_full_history_of_finished_bars_and_ask_once_a_bar(exchange, source):
+    candles = Candles({"yahoo": source}, ExchangeClock(exchange))
+    for now, last_end, asked in [
+        ("28T15:10", "26T21:00", 1),
+        ("28T15:29", "26T21:00", 1),
+        ("28T15:31", "28T15:30", 2),
+        ("28T16:10", "28T15:30", 2),
+        ("28T18:01", "28T18:00", 3),
+        ("30T12:00", "28T18:00", 3),
+    ]:
+        exchange.set_clock(f"2025-11-{now}:00Z")
+        bars = await candles.closed("yahoo:AAPL", "1h")
+        assert (len(bars), rfc3339(bars[-1].last_ms + 1)[8:16]) == (500, last_end)
+        assert len(exchange.requests("yahoo")) == asked
+    minutes = await candles.closed("yahoo:AAPL", "1m")
+    assert len(minutes) == 500
+    snapshot = build_snapshot(exchange.now_ms(), {"yahoo:AAPL": {"1h": bars, "1m": minutes}}, prices="simulated")
+    assert snapshot.scorecards[0].signals_at == rfc3339(CLOSE_MS)
+
+
+async def test_readers_see_no_step_at_a_split(exchange, source):
+    candles = Candles({"yahoo": source}, ExchangeClock(exchange))
+    exchange.set_clock(OPEN_MS - MINUTE_MS)
+    exchange.split("AAPL", 4, 1)
+    assert {bar.close for bar in await candles.closed("yahoo:AAPL", "1h")} == {200}
+    exchange.set_clock(OPEN_MS + MINUTE_MS)
+    assert {bar.close for bar in await candles.closed("yahoo:AAPL", "1h")} == {50}
