@@ -4,15 +4,21 @@ import asyncio
 from contextlib import aclosing, suppress
 
 from app.cli.checkup.finding import Finding
-from app.cli.venues import live_sources
+from app.cli.venues import SETTINGS_OF, live_sources
 from app.engine.prices import Print, Quote
 from app.engine.rulebook import Rulebook
+from app.engine.times import DAY_MS, rfc3339
 from app.market.clock import Clock
 from app.market.source import Source, SourceError
-from app.runtime.listing import busiest
+from app.runtime.listing import chosen
 from app.settings import Settings, SetupError
 
 _SYNCHRONISE = "Synchronise it, with chrony or systemd-timesyncd for example."
+# The others give the time of the last change or trade, which may be long ago, or no time at all.
+_PROMPT_STAMPS = ("bybit", "hyperliquid")
+_AT_ONCE = 4
+# Longer than a weekend with a holiday at each end.
+_LOOK_BACK_MS = 5 * DAY_MS
 
 
 class _FirstWord:
@@ -57,45 +63,77 @@ class _VenueCheck:
         self.socket = _FirstWord(clock)
         self._source = source
         self._rules = rules
+        self._clock = clock
+        wanted = rules.venues[source.venue]
+        self._named = (*(wanted.symbols or ()), *wanted.context)
+        self.stamps_promptly = source.venue in _PROMPT_STAMPS
 
     async def run(self) -> list[Finding]:
-        source, listing = self._source, self._rules.listing
-        rest, socket = f"{source.venue} REST", f"{source.venue} socket"
+        source, venue = self._source, self._source.venue
+        rest_setting, stream_setting = SETTINGS_OF[venue]
+        rest, stream = f"{venue} REST", f"{venue} {'socket' if stream_setting.endswith('_ws') else 'quotes'}"
         async with aclosing(source):
             try:
-                listed = busiest(await source.offerings(), listing)
+                offerings = await source.offerings()
             except SourceError as error:
-                untried = Finding("note", socket, "Not checked, for want of a market to ask for.")
-                return [Finding("FAULT", rest, f"{str(error).rstrip('.')}. {self._remedy('REST')}"), untried]
-            if not listed:
-                return [Finding("FAULT", rest, f"No market has the rulebook's turnover of ${listing.min_turnover:,}.")]
+                untried = Finding("note", stream, "Not checked, for want of a market to ask for.")
+                return [self._fault(rest, error, rest_setting), untried]
+            if not (listed := [each.instrument.symbol for each in chosen(offerings, self._rules, venue)]):
+                turnover = f"No market has the rulebook's turnover of ${self._rules.listing.min_turnover:,}."
+                return [
+                    Finding("FAULT", rest, "It offers none of the rulebook's markets." if self._named else turnover)
+                ]
+            findings = await self._check_bars(rest, listed) if self._named else []
             with suppress(SourceError):
                 self.offset_ms = await source.clock_offset_ms()
-            symbol = listed[0].instrument.symbol
-            await self._listen(symbol)
-        answered = Finding("ok", rest, f"It answers, with {len(listed)} markets to list.")
-        if self.socket.lead_ms is None:
-            return [answered, Finding("FAULT", socket, f"{self.socket.trouble} {self._remedy('WS')}")]
-        return [answered, Finding("ok", socket, f"It sent a quote for {symbol}.")]
+            heard = await self._check_stream(stream, listed[0])
+        if all(finding.verdict != "FAULT" for finding in findings):
+            findings.insert(0, Finding("ok", rest, f"It answers, with {len(listed)} markets to list."))
+        return [*findings, heard]
 
-    async def _listen(self, symbol: str) -> None:
+    async def _check_bars(self, subject: str, listed: list[str]) -> list[Finding]:
+        """A source that is given its markets by name lists them without the venue, so only bars show a wrong one."""
+        now_ms, at_once = self._clock.now_ms(), asyncio.Semaphore(_AT_ONCE)
+        troubles = {symbol: "It is not offered." for symbol in self._named if symbol not in listed}
+
+        async def check(symbol: str) -> None:
+            try:
+                async with at_once:
+                    if not await self._source.bars(symbol, "1h", now_ms - _LOOK_BACK_MS, now_ms, urgent=True):
+                        troubles[symbol] = "It has no recent bars."
+            except SourceError as error:
+                troubles[symbol] = str(error)
+
+        # If the first few all fail the service is down, and the rest would only wait for it too.
+        await asyncio.gather(*map(check, listed[:_AT_ONCE]))
+        if troubles.keys() >= set(listed[:_AT_ONCE]):
+            return [self._fault(subject, troubles[listed[0]], SETTINGS_OF[self._source.venue][0])]
+        await asyncio.gather(*map(check, listed[_AT_ONCE:]))
+        return [Finding("note", subject, f"{symbol}: {why}") for symbol, why in sorted(troubles.items())]
+
+    async def _check_stream(self, subject: str, symbol: str) -> Finding:
+        if (opens_ms := self._source.closed_until_ms(symbol, self._clock.now_ms())) is not None:
+            return Finding("note", subject, f"Not checked, because the exchange is closed until {rfc3339(opens_ms)}.")
         self._source.watch({symbol})
         streaming = asyncio.create_task(self._source.stream(self.socket))
         with suppress(TimeoutError):
             await asyncio.wait_for(self.socket.heard.wait(), self._rules.freshness.stale_after_ms / 1000)
         streaming.cancel()
         await asyncio.gather(streaming, return_exceptions=True)
+        if self.socket.lead_ms is None:
+            return self._fault(subject, self.socket.trouble, SETTINGS_OF[self._source.venue][1])
+        return Finding("ok", subject, f"It sent a quote for {symbol}.")
 
-    def _remedy(self, setting: str) -> str:
-        return (
-            f"Check LEAGUE_{self._source.venue.upper()}_{setting} and the firewall, or leave it out of LEAGUE_VENUES."
-        )
+    def _fault(self, subject: str, cause: object, setting: str) -> Finding:
+        remedy = f"Check LEAGUE_{setting.upper()} and the firewall, or leave the venue out of LEAGUE_VENUES."
+        return Finding("FAULT", subject, f"{str(cause).rstrip('.')}. {remedy}")
 
 
 def _judge_clock(checks: list[_VenueCheck], rules: Rulebook) -> Finding:
     tolerance_ms = rules.freshness.clock_tolerance_ms
     offset_ms = next((check.offset_ms for check in checks if check.offset_ms is not None), None)
-    leads_ms = [check.socket.lead_ms - (offset_ms or 0) for check in checks if check.socket.lead_ms is not None]
+    heard = {check: check.socket.lead_ms - (offset_ms or 0) for check in checks if check.socket.lead_ms is not None}
+    leads_ms = [lead_ms for check, lead_ms in heard.items() if check.stamps_promptly or lead_ms > tolerance_ms]
     if leads_ms and max(leads_ms) > tolerance_ms:
         text = f"It is slow: quotes are stamped {max(leads_ms)} ms in the future, so entries would be refused."
         return Finding("FAULT", "clock", f"{text} {_SYNCHRONISE}")
@@ -104,7 +142,7 @@ def _judge_clock(checks: list[_VenueCheck], rules: Rulebook) -> Finding:
         return Finding("FAULT", "clock", f"{text} {_SYNCHRONISE}")
     if offset_ms is None:
         if not leads_ms:
-            return Finding("note", "clock", "Not checked, because no venue answered.")
+            return Finding("note", "clock", "Not checked, because no venue told the time.")
         return Finding("ok", "clock", "It agrees with the stamps of the quotes.")
     text = f"It is {abs(offset_ms)} ms {'behind' if offset_ms > 0 else 'ahead of'} the venue's time service"
     if abs(offset_ms) > tolerance_ms:
