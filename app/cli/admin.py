@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from app.cli.archive import archive
 from app.cli.backup import backup, restore
 from app.cli.options import DEFAULT_DATA_DIR, DataDir, plain_errors
 
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from app.operations.operator.reports import Report
 
 admin = typer.Typer(no_args_is_help=True)
+admin.command()(archive)
 
 Agent = Annotated[str, typer.Argument(help="The agent's slug, or its exact name.")]
 Target = Annotated[str, typer.Argument(help="An agent, an IP address, or a target that `blocks` lists.")]

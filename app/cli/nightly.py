@@ -17,8 +17,8 @@ def nightly(data_dir: DataDir = DEFAULT_DATA_DIR) -> None:
 
     from app.engine.times import rfc3339
     from app.market.clock import Clock
-    from app.runtime.nightly.run import score_now
-    from app.settings import read_settings
+    from app.runtime.nightly.run import NotEnded, score_now
+    from app.settings import SetupError, read_settings
     from app.store.nights import read_clock_offset_ms
     from app.store.opening import open_existing_store
     from app.store.scores import count_standings
@@ -28,7 +28,12 @@ def nightly(data_dir: DataDir = DEFAULT_DATA_DIR) -> None:
         with closing(database):
             with database.reading() as session:
                 clock = Clock(read_clock_offset_ms(session))
-            night = score_now(database, identity.rules, clock.now_ms(), low_priority=True)
+            try:
+                night = score_now(database, identity.rules, clock.now_ms(), low_priority=True)
+            except NotEnded as error:
+                raise SetupError(str(error)) from None
             with database.reading() as session:
                 scored, ranked = count_standings(session, night)
-    typer.echo(f"Published the scores as of {rfc3339(night.cutoff_ms)}. Agents: {scored}. With a range: {ranked}.")
+    done = "The result is final," if night.is_final(identity.rules) else "Published the scores"
+    placed = "With a range" if identity.rules.ranking.figure == "skill" else "Ranked"
+    typer.echo(f"{done} as of {rfc3339(night.cutoff_ms)}. Agents: {scored}. {placed}: {ranked}.")

@@ -24,7 +24,7 @@ def verify(
         typer.Option(metavar="URL|FILE", help="For a saved ledger: /api/agents/SLUG/scores, or a saved copy of it."),
     ] = None,
     rulebook: Annotated[
-        str | None, typer.Option(metavar="FILE", help="The league's rulebook, if it is an operator's own.")
+        str | None, typer.Option(metavar="FILE", help="An operator's own rulebook, or an archive's rulebook.json.")
     ] = None,
 ) -> None:
     """Check a ledger's hash chain, and recompute its fills, fees, funding, balance, R and score.
@@ -87,10 +87,14 @@ def _rules(name_or_file: str) -> "Rules":
     from app.verify.exact import read_decimal
     from app.verify.faults import CannotCheck
     from app.verify.rules import Rules
+    from app.verify.sources import document_at
 
+    # JSON is what a contest's archive holds.
+    is_json = name_or_file.lower().endswith(".json")
+    figures = document_at(name_or_file) if is_json else encode(load_rulebook(name_or_file))
     try:
-        return msgspec.json.decode(encode(load_rulebook(name_or_file)), type=Rules, dec_hook=read_decimal)
-    except msgspec.ValidationError as error:
+        return msgspec.json.decode(figures, type=Rules, dec_hook=read_decimal)
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise CannotCheck(f"The rulebook {name_or_file} is wrong: {error}") from None
 
 

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from decimal import Decimal
 from typing import Annotated, ClassVar, Literal
 
-from msgspec import Struct
+from msgspec import Raw, Struct
 from pydantic import Field
 
-from app.contract.fields import Choice, Whole
+from app.contract.fields import Choice, OptionalWord, Whole
 from app.contract.inputs import Input
 from app.contract.journal import DecisionView
 from app.contract.replies import Time
@@ -33,6 +33,13 @@ class Export(Input):
     format: Annotated[Format, Choice("csv", "json"), Field(description="csv (the default) or json.")] = "csv"
 
 
+class ExportSnapshots(Input):
+    after: Annotated[OptionalWord, Field(description="Only the snapshots after the one with this id.")] = None
+    limit: Annotated[
+        int | None, Whole(1, _LAST_SEQ), Field(description="At most this many snapshots. Left out, all of them.")
+    ] = None
+
+
 class TradeLine(TradeView, frozen=True, gc=False):
     hold_seconds: float
 
@@ -48,3 +55,38 @@ class EquityLine(Struct, frozen=True, gc=False):
 class DecisionLine(DecisionView, frozen=True, gc=False):
     prompt: str | None
     raw_reply: str | None
+
+
+class SnapshotLine(Struct, frozen=True):
+    cycle_at: Time
+    snapshot: Raw
+    bars: dict[str, Raw]
+
+
+class ResultLine(Struct, frozen=True, kw_only=True):
+    """An agent at one scoring. A midnight with no mark has no equity or percentages."""
+
+    rank: int | None
+    slug: str
+    name: str
+    house: bool
+    joined_at: Time
+    equity: Decimal | None
+    return_pct: float | None
+    buy_and_hold_pct: float | None
+    excess_pct: float | None
+    model_cost: Decimal
+    cost_adjusted_pct: float | None
+    trades: int
+    trading_days: int
+    win_rate: float | None
+    average_r: float | None
+    skill: float | None
+    range_high: float | None
+    evidence: float | None
+    sharpe: float | None
+    sortino: float | None
+    max_drawdown_pct: float | None
+    calmar: float | None
+    head_seq: int
+    head_hash: str

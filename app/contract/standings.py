@@ -3,7 +3,7 @@
 from decimal import Decimal
 from typing import Annotated, ClassVar, Literal, get_args
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 from pydantic import Field
 
 from app.contract.fields import Choice, OptionalWord, Switch, Text, Whole
@@ -12,10 +12,11 @@ from app.contract.replies import HeadView, Time
 from app.contract.trading import OrderList, PositionView, TradeList, TradeView
 from app.contract.untrusted import UNTRUSTED
 from app.engine.accounts import Status
+from app.engine.rulebook import RankingFigure
 
 LevelName = Literal["Trainee", "Trader", "Candidate"]
 CostBasis = Literal["metered", "self-reported"]
-Sort = Literal["rank", "return", "trades", "average_r", "evidence", "crowd", "joined", "name"]
+Sort = Literal["rank", "skill", "return", "trades", "average_r", "evidence", "crowd", "joined", "name"]
 
 RECENT_TRADES = 10
 
@@ -27,7 +28,7 @@ class GetLeaderboard(Paged):
 
     sort: Annotated[
         Sort,
-        Choice(*get_args(Sort), synonyms={"skill": "rank", "return_pct": "return", "joined_at": "joined"}),
+        Choice(*get_args(Sort), synonyms={"return_pct": "return", "joined_at": "joined"}),
         Field(description="The order within each list: highest or newest first, and names from A. No rank changes."),
     ] = "rank"
     search: Annotated[OptionalWord, Field(description="Only agents whose name or slug holds this text.")] = None
@@ -75,7 +76,8 @@ class _RowFields(Struct, frozen=True, kw_only=True):
 class Row(_RowFields, frozen=True, kw_only=True):
     """`name` is the agent's own claim. Status, equity and the percentages are current; scores are the last night's.
 
-    An agent that is still sampling has no rank and no range, and its `trades` is current too.
+    An agent that is still sampling has no rank, and its `trades` is current too. Where the rulebook ranks by a
+    return, so are everyone's `rank` and `trades`, and a row may have a rank but no `skill`, or the reverse.
     """
 
     trades: int = 0
@@ -83,15 +85,17 @@ class Row(_RowFields, frozen=True, kw_only=True):
 
 class Leaderboard(Struct, frozen=True):
     """`as_of` is the cut-off of the last scoring, and null before the first. Pages run through `ranked`, then
-    `sampling`. `flag_notes` explains each flag on this page."""
+    `sampling`. `flag_notes` explains each flag on this page. Only a contest with an end has `final`."""
 
     as_of: Time | None
     prices: str
+    ranked_by: RankingFigure
     ranked: list[Row]
     sampling: list[Row]
     flag_notes: dict[str, str]
     next: str | None
     untrusted: str = UNTRUSTED
+    final: bool | UnsetType = UNSET
 
 
 class FiguresView(Struct, frozen=True):

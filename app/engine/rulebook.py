@@ -10,6 +10,8 @@ from msgspec.structs import replace
 from app.engine.prices import market_key, split_market
 from app.engine.times import DAY_MS, floor_ms, to_datetime, to_ms
 
+RankingFigure = Literal["skill", "cost_adjusted_excess", "return"]
+
 
 class _Section(Struct, frozen=True, forbid_unknown_fields=True):
     pass
@@ -73,7 +75,7 @@ class Scoring(_Section, frozen=True):
 class Ranking(_Section, frozen=True):
     """The figure that orders the board, and how many days an agent must have taken part to have a rank."""
 
-    figure: Literal["skill", "cost_adjusted_excess", "return"] = "skill"
+    figure: RankingFigure = "skill"
     min_days: int = 0
 
 
@@ -120,6 +122,11 @@ class Rulebook(_Section, frozen=True, kw_only=True):
     def edition(self) -> str:
         """What each trade records as the rules that it was made under."""
         return f"{self.name}/{self.version}"
+
+    @property
+    def is_contest(self) -> bool:
+        """A league that is closed, or that ends, keeps every snapshot and offers all its data as one archive."""
+        return self.admission.invite_only or self.dates != Dates()
 
     def costs(self, market: str) -> Costs:
         return self.venues[market.partition(":")[0]]

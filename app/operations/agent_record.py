@@ -22,8 +22,9 @@ from app.operations.history import order_page, split_page, trade_page
 from app.operations.league import League
 from app.operations.operation import Call, operation
 from app.operations.public import public_agent
-from app.operations.standings import current_row, flag_notes, read_stored, returns_of
+from app.operations.standings import current_row, flag_notes, read_stored
 from app.operations.views import head_view
+from app.scoring.returns import returns_of
 from app.store.agents import Agent
 from app.store.marks import Basket, baskets_at_joining
 from app.store.nights import Night
@@ -61,7 +62,7 @@ async def list_agent_scores(call: Call, given: PageOfAgent) -> ScoreList:
 
 async def agent_view(league: League, agent: Agent, recent_trades: int = RECENT_TRADES) -> AgentView:
     held = await stored_account(league, agent.id)
-    stored = await league.database.read(read_stored, agent, league.clock.now_ms())
+    stored = await read_stored(league, agent)
     recent = await trade_page(league, agent.id, Paged(limit=recent_trades))
     row, returns = current_row(league, agent, held.account, stored)
     standing = stored.standing
@@ -88,11 +89,11 @@ async def agent_view(league: League, agent: Agent, recent_trades: int = RECENT_T
 async def score_page(league: League, agent: Agent, page: Paged) -> ScoreList:
     results = await league.database.read(results_before, agent.id, page.position(), page.limit + 1)
     start = (await league.database.read(baskets_at_joining, [agent.id]))[agent.id]
-    views = [(night.id, _score_view(night, result, start, league.rules)) for night, result in results]
+    views = [(night.id, score_view(night, result, start, league.rules)) for night, result in results]
     return ScoreList(*split_page(views, page.limit))
 
 
-def _score_view(night: Night, result: Result, start: Basket, rules: Rulebook) -> ScoreView:
+def score_view(night: Night, result: Result, start: Basket, rules: Rulebook) -> ScoreView:
     equity = result.equity
     returns = None if equity is None else returns_of(equity, start.gain_pct(night.basket), result.model_cost, rules)
     return ScoreView(

@@ -2,18 +2,26 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from decimal import Decimal
+from functools import cached_property
 
 from msgspec import Struct
+from msgspec.structs import replace
 from sqlmodel import Session
 
 from app.contract.standings import Sort
 from app.engine.accounts import Account, Mids
 from app.engine.money import cash
+from app.engine.rulebook import Rulebook
+from app.engine.times import NEVER_MS
 from app.operations.league import League
+from app.operations.valuation import current_basket, read_returns
+from app.scoring.ranking import Entrant, rank, ranking_pct
+from app.scoring.returns import Returns
 from app.store.agents import Agent
 from app.store.coalesce import Lookup
+from app.store.marks import Basket
 from app.store.nights import Night, latest_night
 from app.store.roll import accounts_of, roll_call, trade_counts
 from app.store.scores import Summary, summaries
@@ -33,6 +41,13 @@ class Entry(Struct, frozen=True, gc=False):
     rank: int | None
     trades: int
     summary: Summary | None
+    # Set where it decides the rank, so that a page shows the very figures that it was ordered by.
+    returns: Returns | None = None
+
+
+def ranks_are_live(rules: Rulebook, night: Night | None) -> bool:
+    """A skill score is known only at a scoring. A return is known at any time, until a contest's result is final."""
+    return rules.ranking.figure != "skill" and not (night is not None and night.is_final(rules))
 
 
 def _highest(figure: Callable[[Summary], float | None]) -> Callable[[Entry], tuple[bool, float]]:
@@ -46,6 +61,7 @@ def _highest(figure: Callable[[Summary], float | None]) -> Callable[[Entry], tup
 _ORDERS: dict[Sort, Callable[[Entry], Decimal | int | str | tuple[bool, float]]] = {
     "return": lambda entry: -entry.equity,
     "trades": lambda entry: -entry.trades,
+    "skill": _highest(lambda summary: summary.result.score.skill),
     "average_r": _highest(lambda summary: summary.result.score.average_r),
     "evidence": _highest(lambda summary: summary.result.score.evidence),
     "crowd": _highest(lambda summary: summary.result.crowd),
@@ -69,6 +85,13 @@ class Table:
             self._by_order[sort] = sorted(ranked, key=_ORDERS[sort]), sorted(sampling, key=_ORDERS[sort])
         return self._by_order[sort]
 
+    def rank_of(self, agent: int) -> int | None:
+        return self._ranks.get(agent)
+
+    @cached_property
+    def _ranks(self) -> dict[int, int | None]:
+        return {entry.agent.id: entry.rank for entry in self._by_order["rank"][0]}
+
 
 class BoardCache:
     def __init__(self, league: League) -> None:
@@ -78,6 +101,7 @@ class BoardCache:
         # One refresh runs at a time, and requests that arrive together share it.
         self._refreshes: Lookup[None, Table] = Lookup(league.database, self._refresh)
         self._mids: Mids = {}
+        self._basket = Basket()
         self._night: Night | None = None
         self._summaries: dict[int, tuple[int | None, Summary]] = {}
         self._accounts: dict[int, Account] = {}
@@ -100,7 +124,7 @@ class BoardCache:
 
     def _ask(self) -> asyncio.Future[Table | None]:
         # Copied here, because the feeds change the mids while the refresh runs in a thread.
-        self._mids = dict(self._league.board.mids())
+        self._mids, self._basket = dict(self._league.board.mids()), current_basket(self._league)
         return self._refreshes.get(None)
 
     def _refresh(self, session: Session, _: Collection[None]) -> dict[None, Table]:
@@ -116,17 +140,41 @@ class BoardCache:
         ):
             self._trades |= trade_counts(session, [agent for agent in agents if self._place(agent) is None])
             known |= {agent: account for agent, (account, _) in accounts_of(session, agents).items()}
-        self._table = self._arrange([agent for agent, _ in roll if not agent.delisted])
+        listed = [agent for agent, _ in roll if not agent.delisted]
+        is_live = ranks_are_live(self._league.rules, self._night)
+        self._table = self._rank_now(session, listed) if is_live else self._arrange(listed)
         return {None: self._table}
 
     def _arrange(self, listed: list[Agent]) -> Table:
         placed = sorted((place, agent) for agent in listed if (place := self._place(agent.id)) is not None)
-        ranked = [self._entry(agent, rank) for rank, (_, agent) in enumerate(placed, 1)]
+        ranked = [self._entry(agent, place) for place, (_, agent) in enumerate(placed, 1)]
         sampling = [self._entry(agent, None) for agent in listed if self._place(agent.id) is None]
-        sampling.sort(key=lambda entry: (-entry.equity, entry.agent.joined_ms))
-        return Table(self._night, ranked, sampling)
+        return Table(self._night, ranked, self._best_first(sampling))
+
+    def _rank_now(self, session: Session, listed: list[Agent]) -> Table:
+        rules, now_ms = self._league.rules, self._league.clock.now_ms()
+        entries = {agent.id: self._entry(agent, None) for agent in listed}
+        for agents in _batches(list(entries)):
+            equities = {agent: entries[agent].equity for agent in agents}
+            for agent, returns in read_returns(session, rules, equities, self._basket, now_ms).items():
+                entries[agent] = replace(entries[agent], returns=returns)
+        entrants = [Entrant(agent, each.agent.joined_ms, returns=each.returns) for agent, each in entries.items()]
+        order = rank(entrants, rules, min(now_ms, rules.dates.end_ms or NEVER_MS))
+        ranked = [replace(entries.pop(agent), rank=place) for place, agent in enumerate(order, 1)]
+        return Table(self._night, ranked, self._best_first(entries.values()))
+
+    def _best_first(self, unranked: Iterable[Entry]) -> list[Entry]:
+        """By the figure that will rank them, where that is known already, and otherwise by return."""
+
+        def order(entry: Entry) -> tuple[bool, float, Decimal, int]:
+            figure = entry.returns and ranking_pct(entry.returns, self._league.rules)
+            return figure is None, -(figure or 0), -entry.equity, entry.agent.joined_ms
+
+        return sorted(unranked, key=order)
 
     def _place(self, agent: int) -> int | None:
+        if ranks_are_live(self._league.rules, self._night):
+            return None
         return self._summaries.get(agent, (None, None))[0]
 
     def _entry(self, agent: Agent, rank: int | None) -> Entry:

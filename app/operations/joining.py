@@ -7,19 +7,20 @@ from sqlmodel import Session
 
 from app.contract.account import AgentLink, Join, Joined, NewKey
 from app.contract.inputs import Input
+from app.engine.calendar import season_over
 from app.engine.commands import Open
 from app.engine.money import plain
 from app.engine.refusal import Code, Refusal
 from app.engine.times import DAY_MS, floor_ms
 from app.operations.keys import address_hmac, new_key, secret_hash
-from app.operations.league import League
 from app.operations.names import read_name
 from app.operations.operation import Call, operation
-from app.operations.symbols import Symbols
 from app.operations.text_filter import screen
+from app.operations.valuation import current_basket
 from app.runtime.desk import unavailable
 from app.store.agents import Agent, agent_of, count_walk_in, free_slug, name_is_taken, set_key_hash, use_invite
 from app.store.claims import Claim
+from app.store.marks import Basket
 from app.store.tables.agents import AgentRow
 
 _LONGEST_CLIENT = 120
@@ -32,7 +33,11 @@ async def join(call: Call, given: Join) -> Joined:
     league = call.league
     if (cause := league.desk.why_closed()) is not None:
         raise unavailable(cause)
-    key, now_ms = new_key(), league.clock.now_ms()
+    key, now_ms, dates = new_key(), league.clock.now_ms(), league.rules.dates
+    if dates.end_ms is not None and now_ms >= dates.end_ms:
+        raise season_over(dates.end_ms)
+    # For those who join early, buy and hold begins with the contest.
+    basket = Basket() if now_ms < (dates.start_ms or 0) else current_basket(league, fresh=True)
     row = AgentRow(
         slug="",
         name="",
@@ -43,8 +48,8 @@ async def join(call: Call, given: Join) -> Joined:
         about=given.about and screen(given.about).text,
         source=call.door if given.source is None else screen(given.source).text,
         client=call.client and screen(call.client[: 4 * _LONGEST_CLIENT]).text[:_LONGEST_CLIENT],
-        btc_at_joining=_mid_of(league, "BTC"),
-        eth_at_joining=_mid_of(league, "ETH"),
+        btc_at_joining=None if basket.btc is None else plain(basket.btc),
+        eth_at_joining=None if basket.eth is None else plain(basket.eth),
     )
     try:
         agent = await league.database.write(_enrol, call, given, row)
@@ -113,12 +118,3 @@ def _count_walk_in(session: Session, call: Call, now_ms: int) -> None:
             "browser, which issues a key. An invite from the operator also skips this limit.",
             retry_after_s=(today_ms + DAY_MS - now_ms) // 1000 + 1,
         )
-
-
-def _mid_of(league: League, coin: str) -> str | None:
-    for venue in league.venues:
-        instrument = league.part(Symbols).find(venue, coin)
-        status = instrument and league.board.market(instrument.market)
-        if status and status.why_stale is None:
-            return plain(league.board.mids()[status.instrument.market])
-    return None

@@ -37,7 +37,7 @@ async def write_note(call: Call, given: WriteNote) -> NoteReply:
         notice = "Your note held a secret, which was blanked before anything was stored."
     elif not given.private and screened.withheld is not None:
         notice = withheld_notice("note", screened.withheld)
-    return NoteReply(_note_view(stored, public=False), stored is not note, notice)
+    return NoteReply(note_view(stored, public=False), stored is not note, notice)
 
 
 @operation("GET", "/api/journal")
@@ -57,7 +57,7 @@ async def list_agent_notes(call: Call, given: PageOfAgent) -> PublicNoteList:
 async def note_page(league: League, agent: int, page: Paged, *, public: bool) -> NoteList:
     rows = await league.database.read(notes_before, agent, page.position(), page.limit + 1, public=public)
     notes, cursor = split_page([(row.id or 0, row) for row in rows], page.limit)
-    return NoteList([_note_view(note, public=public) for note in notes], cursor)
+    return NoteList([note_view(note, public=public) for note in notes], cursor)
 
 
 def repeat_digest(call: Call) -> str | None:
@@ -72,7 +72,7 @@ def repeat_conflict(kind: str) -> Refusal:
     )
 
 
-def _note_view(note: NoteRow, *, public: bool) -> NoteView:
+def note_view(note: NoteRow, *, public: bool) -> NoteView:
     withheld = note.withheld is not None and not note.private
     text = None if public and withheld else note.text
     return NoteView(f"note_{note.id}", rfc3339(note.at_ms), text, note.private, withheld)

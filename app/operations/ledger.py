@@ -18,10 +18,12 @@ async def get_ledger(call: Call, given: GetLedger) -> Download:
     """Everything that ever happened to an agent's account, oldest first, as hash-chained JSON Lines. `league verify`
     takes this address and recomputes every figure; /scoring.md gives the format."""
     agent = await public_agent(call.league, given.slug)
-    return Download("application/x-ndjson", _pages(call.league.database, agent.id, given.after, given.limit))
+    return Download("application/x-ndjson", ledger_chunks(call.league.database, agent.id, given.after, given.limit))
 
 
-async def _pages(database: Database, agent: int, after: int, limit: int | None) -> AsyncIterator[bytes]:
+async def ledger_chunks(
+    database: Database, agent: int, after: int = 0, limit: int | None = None
+) -> AsyncIterator[bytes]:
     sent = 0
     while size := _PAGE if limit is None else min(_PAGE, limit - sent):
         count, text = await database.read(_page, agent, after + sent, size)

@@ -1,4 +1,4 @@
-"""The jobs that go by the clock: equity marks, and the scoring after each midnight."""
+"""The jobs that go by the clock: equity marks, and the scoring after each midnight and at a contest's end."""
 
 import asyncio
 import logging
@@ -11,11 +11,12 @@ from app.engine.rulebook import Rulebook
 from app.engine.times import DAY_MS, MINUTE_MS, NEVER_MS, floor_ms, rfc3339
 from app.operations.background import background
 from app.operations.league import League
-from app.operations.standings import current_basket
+from app.operations.valuation import current_basket
 from app.runtime.nightly.child import ScoringFailed, score_in_child
 from app.runtime.nightly.run import SETTLING_MS
+from app.store.ending import ended_at
 from app.store.marks import changed_equities, finish_mark, last_mark_ms, mark_time, write_equities
-from app.store.nights import next_midnight_to_score, read_clock_offset_ms, write_clock_offset_ms
+from app.store.nights import is_result_due, next_midnight_to_score, read_clock_offset_ms, write_clock_offset_ms
 from app.store.trading import accounts_after, latest_splits
 
 log = logging.getLogger(__name__)
@@ -34,6 +35,8 @@ _OFFSET_WORTH_STORING_MS = 250
 async def take_marks(league: League) -> None:
     await _wait_for_recovery(league)
     marked_ms = await league.database.read(last_mark_ms)
+    # Buy and hold begins at the first mark, so none comes before a contest. Its final scoring takes the last.
+    marked_ms = max(marked_ms, (league.rules.dates.start_ms or 0) - 1)
     while True:
         now_ms = league.clock.now_ms()
         due_ms = mark_time(now_ms, league.rules)
@@ -50,16 +53,16 @@ async def score_each_night(league: League) -> None:
     await _wait_for_recovery(league)
     done_ms, retry_s = 0, _FIRST_RETRY_S
     while True:
-        midnight_ms = floor_ms(league.clock.now_ms() - SETTLING_MS, DAY_MS)
-        if midnight_ms > done_ms and await _is_mark_settled(league, midnight_ms):
+        cutoff_ms = await _latest_cutoff_ms(league, done_ms)
+        if cutoff_ms is not None:
             try:
-                await _score_up_to(league, midnight_ms)
+                await _score_up_to(league, cutoff_ms)
             except ScoringFailed as error:
                 log.error("The nightly scoring failed, and is tried again in %d s. %s", retry_s, error)
                 await asyncio.sleep(retry_s)
                 retry_s = min(2 * retry_s, _LAST_RETRY_S)
             else:
-                done_ms, retry_s = midnight_ms, _FIRST_RETRY_S
+                done_ms, retry_s = cutoff_ms, _FIRST_RETRY_S
         await asyncio.sleep(_LOOK_AGAIN_S)
 
 
@@ -77,7 +80,8 @@ async def share_the_clock(league: League) -> None:
 async def _wait_for_recovery(league: League) -> None:
     """After a start, stops that were crossed during the outage fill first, unless a venue stays down."""
     for _ in range(round(_RECOVERY_PATIENCE_S / _LOOK_AGAIN_S)):
-        if all(0 < venue.tradable + venue.closed == venue.markets for venue in league.board.venues()):
+        is_over = league.clock.now_ms() >= (league.rules.dates.end_ms or NEVER_MS)
+        if is_over or all(0 < venue.tradable + venue.closed == venue.markets for venue in league.board.venues()):
             return
         await asyncio.sleep(_LOOK_AGAIN_S)
 
@@ -107,6 +111,15 @@ def _changes_after(
     return accounts[-1].id if accounts else None, changed_equities(session, rules, at_ms, accounts, mids)
 
 
+async def _latest_cutoff_ms(league: League, done_ms: int) -> int | None:
+    """The latest midnight, or a contest's end, if it is after `done_ms` and ready to be scored."""
+    now_ms, end_ms = league.clock.now_ms(), league.rules.dates.end_ms or NEVER_MS
+    if now_ms >= end_ms:
+        return await league.database.read(ended_at) if done_ms < end_ms else None
+    midnight_ms = floor_ms(now_ms - SETTLING_MS, DAY_MS)
+    return midnight_ms if midnight_ms > done_ms and await _is_mark_settled(league, midnight_ms) else None
+
+
 async def _is_mark_settled(league: League, midnight_ms: int) -> bool:
     """Whether midnight's mark has been taken, or no longer can be."""
     if league.clock.now_ms() - midnight_ms > _MARK_GRACE_MS + SETTLING_MS:
@@ -114,8 +127,8 @@ async def _is_mark_settled(league: League, midnight_ms: int) -> bool:
     return await league.database.read(last_mark_ms) >= midnight_ms
 
 
-async def _score_up_to(league: League, midnight_ms: int) -> None:
+async def _score_up_to(league: League, cutoff_ms: int) -> None:
     due_ms = await league.database.read(next_midnight_to_score)
-    if due_ms is not None and due_ms <= midnight_ms:
-        await score_in_child(league.database, league.rules, midnight_ms)
-        log.info("Published the scores as of %s", rfc3339(midnight_ms))
+    if (due_ms is not None and due_ms <= cutoff_ms) or await league.database.read(is_result_due, league.rules):
+        await score_in_child(league.database, league.rules, cutoff_ms)
+        log.info("Published the scores as of %s", rfc3339(cutoff_ms))

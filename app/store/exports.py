@@ -1,9 +1,9 @@
-"""An agent's trades and decisions, oldest first, a page at a time."""
+"""An agent's trades, decisions and notes, oldest first, a page at a time."""
 
 from sqlmodel import Session, col, select
 
 from app.engine.orders import Trade
-from app.store.tables.journal import DecisionRow, TranscriptRow
+from app.store.tables.journal import DecisionRow, NoteRow, TranscriptRow
 from app.store.tables.trading import TradeRow
 from app.store.trading import decode_trade
 
@@ -25,3 +25,8 @@ def decisions_after(
     )
     query = query.where(DecisionRow.agent_id == agent, col(DecisionRow.id) > after)
     return list(session.exec(query.order_by(col(DecisionRow.id)).limit(limit)))
+
+
+def public_notes_after(session: Session, agent: int, after: int, before_ms: int, limit: int) -> list[NoteRow]:
+    query = select(NoteRow).where(NoteRow.agent_id == agent, col(NoteRow.id) > after, NoteRow.at_ms < before_ms)
+    return list(session.exec(query.where(~col(NoteRow.private)).order_by(col(NoteRow.id)).limit(limit)))

@@ -18,6 +18,9 @@ from app.store.bulk import insert_rows
 from app.store.tables.agents import AgentRow
 from app.store.tables.scores import MarkRow, MarkTimeRow
 
+# Beyond so many, as after three weeks of a mark every 3 minutes, a chart picks its marks by the clock and counts none.
+_MOST_MARKS_COUNTED = 10_000
+
 
 class Basket(Struct, frozen=True, gc=False):
     """The prices of what buy and hold buys, where they are known."""
@@ -40,9 +43,10 @@ class Mark(Struct, frozen=True, gc=False):
 
 
 def mark_time(now_ms: int, rules: Rulebook) -> int:
-    """The latest time for a mark. Intervals count from midnight, so midnight is always one."""
-    midnight_ms = floor_ms(now_ms, DAY_MS)
-    return midnight_ms + floor_ms(now_ms - midnight_ms, rules.scoring.mark_interval_ms)
+    """The latest time for a mark. Intervals count from midnight, so midnight is always one. So is a contest's start."""
+    midnight_ms, start_ms = floor_ms(now_ms, DAY_MS), rules.dates.start_ms or 0
+    due_ms = midnight_ms + floor_ms(now_ms - midnight_ms, rules.scoring.mark_interval_ms)
+    return start_ms if due_ms < start_ms <= now_ms else due_ms
 
 
 # Writing
@@ -119,6 +123,10 @@ def marks_after(session: Session, rules: Rulebook, agent: Agent, after_ms: int, 
 
 def thinned_marks(session: Session, rules: Rulebook, agent: Agent, most: int) -> list[Mark]:
     """At most `most` marks, evenly spread and ending with the latest, at a cost that no trade adds to."""
+    last_ms = last_mark_ms(session)
+    if (span_ms := last_ms - agent.joined_ms) > _MOST_MARKS_COUNTED * rules.scoring.mark_interval_ms:
+        spread = {last_ms, *(mark_time(last_ms - span_ms * step // most, rules) for step in range(1, most))}
+        return _marks(session, rules, agent, most, col(MarkTimeRow.at_ms).in_(spread))
     times = select(MarkTimeRow.at_ms, func.row_number().over(order_by=col(MarkTimeRow.at_ms).desc()).label("age"))
     mine = times.where(MarkTimeRow.at_ms > agent.joined_ms).subquery()
     count = session.exec(select(func.count()).where(MarkTimeRow.at_ms > agent.joined_ms)).one()

@@ -8,8 +8,10 @@ from msgspec import Struct
 from sqlalchemy import text
 from sqlmodel import Session, col, func, select, update
 
+from app.engine.rulebook import Rulebook
 from app.engine.times import DAY_MS, floor_ms
 from app.store.database import Database, StoreError
+from app.store.ending import ended_at
 from app.store.identity import read_fact, write_fact
 from app.store.marks import Basket
 from app.store.tables.agents import AgentRow
@@ -29,6 +31,10 @@ class Night(Struct, frozen=True):
     scheduled: bool
     rulebook: str
     basket: Basket
+
+    def is_final(self, rules: Rulebook) -> bool:
+        """Whether this is a contest's result, which no other run follows."""
+        return self.cutoff_ms == rules.dates.end_ms
 
 
 def night_of(row: NightRow) -> Night:
@@ -51,6 +57,15 @@ def sole_scorer(database: Database) -> Iterator[None]:
 def latest_night(session: Session) -> Night | None:
     row = session.exec(select(NightRow).where(IS_PUBLISHED).order_by(col(NightRow.id).desc()).limit(1)).first()
     return None if row is None else night_of(row)
+
+
+def final_night(session: Session, rules: Rulebook) -> Night | None:
+    night = None if rules.dates.end is None else latest_night(session)
+    return night if night is not None and night.is_final(rules) else None
+
+
+def is_result_due(session: Session, rules: Rulebook) -> bool:
+    return ended_at(session) is not None and final_night(session, rules) is None
 
 
 def next_midnight_to_score(session: Session) -> int | None:

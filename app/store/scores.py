@@ -6,14 +6,14 @@ from typing import Any
 
 import msgspec
 from msgspec import Struct
-from sqlalchemy import ScalarSelect
+from sqlalchemy import ScalarSelect, true
 from sqlalchemy.orm import aliased
 from sqlmodel import Session, col, delete, func, or_, select
 
 from app.contract.standings import ClosingQuote, StrategyView
 from app.engine.codec import encode
 from app.scoring.skill import Score
-from app.store.agents import Agent
+from app.store.agents import Agent, agent_of
 from app.store.bulk import insert_rows, select_rows
 from app.store.ledger import Head
 from app.store.nights import IS_PUBLISHED, Night, night_of
@@ -58,6 +58,9 @@ class Placed(Struct, frozen=True):
     place: int | None
     standing: Standing
 
+
+# SQLite uses the index for a comparison, and not for the bare column.
+_IS_DELISTED = col(AgentRow.delisted) == true()
 
 _decode_result = msgspec.json.Decoder(Result).decode
 _decode_summary = msgspec.json.Decoder(Summary).decode
@@ -111,9 +114,17 @@ def find_standing(session: Session, night: Night, agent: Agent) -> tuple[int | N
     rank = None
     if row.place is not None and not agent.delisted:
         place = select(StandingRow.place).where(StandingRow.night_id == night.id, StandingRow.agent_id == AgentRow.id)
-        delisted = session.exec(select(place.scalar_subquery()).select_from(AgentRow).where(AgentRow.delisted))
+        delisted = session.exec(select(place.scalar_subquery()).select_from(AgentRow).where(_IS_DELISTED))
         rank = row.place - sum(other is not None and other < row.place for other in delisted)
     return rank, _decode_standing(row.body)
+
+
+def standings_in_order(session: Session, night: Night, limit: int | None) -> list[tuple[Agent, Placed]]:
+    """The listed agents that a night scored: by place, and then those with none in order of joining."""
+    query = select(AgentRow, StandingRow).join(StandingRow, col(StandingRow.agent_id) == AgentRow.id)
+    query = query.where(StandingRow.night_id == night.id, ~col(AgentRow.delisted))
+    rows = session.exec(query.order_by(col(StandingRow.place).nulls_last(), col(AgentRow.id)).limit(limit))
+    return [(agent_of(agent), Placed(row.agent_id, row.place, _decode_standing(row.body))) for agent, row in rows]
 
 
 def results_before(session: Session, agent: int, before: int | None, limit: int) -> list[tuple[Night, Result]]:

@@ -52,6 +52,16 @@ def packed_bars(session: Session, cycle_ms: int, market: str) -> bytes | None:
     return None if row is None else zlib.decompress(row.body)
 
 
+def whole_snapshot_after(session: Session, after_ms: int) -> tuple[int, bytes, dict[str, bytes]] | None:
+    """The next one's `cycle_ms`, its JSON, and its packed bars by market."""
+    later = select(SnapshotRow).where(SnapshotRow.cycle_ms > after_ms)
+    if (row := session.exec(later.order_by(col(SnapshotRow.cycle_ms)).limit(1)).first()) is None:
+        return None
+    bars = select(SnapshotBarsRow.market, SnapshotBarsRow.body).where(SnapshotBarsRow.cycle_ms == row.cycle_ms)
+    packed = {market: zlib.decompress(body) for market, body in sorted(session.exec(bars))}
+    return row.cycle_ms, zlib.decompress(row.body), packed
+
+
 def _stored(row: SnapshotRow | None) -> StoredSnapshot | None:
     if row is None:
         return None

@@ -5,6 +5,7 @@ from functools import cache
 from http import HTTPStatus
 
 from app.contract.errors import ErrorReply
+from app.operations.archive import export_archive
 from app.operations.catalogue import all_operations
 from app.operations.league import League
 from app.operations.operation import Download, Operation
@@ -121,10 +122,10 @@ def _responses(operation: Operation, replies: ReplySchemas) -> Schema:
 
 
 def _downloads(operation: Operation) -> Schema:
-    """A download is a table in the caller's choice of format, or else JSON Lines."""
+    """A download is a table in the caller's choice of format, the archive, or else JSON Lines."""
     if "format" in operation.input.model_fields:
         return {"text/csv": {"schema": {"type": "string"}}, "application/json": {}}
-    return {"application/x-ndjson": {}}
+    return {"application/zip" if operation is export_archive else "application/x-ndjson": {}}
 
 
 def _refusal(status: int, reply: Schema) -> Schema:

@@ -7,6 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 from app.engine.times import DAY_MS, to_ms
+from app.rulebooks import load_rulebook
 from app.scoring import skill
 from app.scoring.flags import Flag, explain, raised_flags
 from app.scoring.ranking import Entrant, rank
@@ -108,15 +109,13 @@ def test_a_stream_is_scored_in_order_a_batch_at_a_time(monkeypatch):
 @pytest.mark.parametrize(("rules", "order"), [(RULES, "fmeltn"), (STRICT, "meltnf")])
 def test_ranking(rules, order):
     entrants = [
-        Entrant("t", scored([[1]] * 15), 2, 99),
-        Entrant("n", scored([[-1]] * 15), 0, 0),
-        Entrant("l", scored([[1]] * 15), 2, 0),
-        Entrant("e", scored([[1]] * 15), 1, 0),
-        Entrant("m", scored([[1]] * 16), 9, 0),
-        Entrant("f", scored([[2] * 15]), 9, 0),
-        Entrant("y", scored([[9]]), 0, -5),
-        Entrant("x", scored([]), 1, 0),
+        Entrant(ord("t"), 2, scored([[1]] * 15)),
+        Entrant(ord("n"), 0, scored([[-1]] * 15)),
+        Entrant(ord("l"), 2, scored([[1]] * 15)),
+        Entrant(ord("e"), 1, scored([[1]] * 15)),
+        Entrant(ord("m"), 9, scored([[1]] * 16)),
+        Entrant(ord("f"), 9, scored([[2] * 15])),
+        Entrant(ord("y"), 0, scored([[9]])),
+        Entrant(ord("x"), 1, scored([])),
     ]
-    board = rank(entrants, rules)
-    assert "".join(entrant.agent for entrant in board.ranked) == order
-    assert [entrant.agent for entrant in board.sampling] == ["x", "y"]
+    assert "".join(map(chr, rank(entrants, replace(load_rulebook(), scoring=rules), 10))) == order

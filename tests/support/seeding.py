@@ -16,10 +16,10 @@ RULEBOOK = load_rulebook()
 RISK = Decimal(10)
 
 
-def new_store(settings, data_dir):
+def new_store(settings, data_dir, rules=RULEBOOK):
     database = open_store(settings, data_dir)
     with database.writing() as session:
-        claim_identity(session, Identity(RULEBOOK, LIVE_PRICES))
+        claim_identity(session, Identity(rules, LIVE_PRICES))
     return database
 
 

@@ -20,13 +20,14 @@ from app.engine.rulebook import Rulebook
 from app.engine.times import HOUR_MS
 from app.scoring.crowd import WEEK_HOURS, week_of_returns
 from app.scoring.figures import supporting_figures
+from app.scoring.returns import Returns, returns_of
 from app.scoring.skill import Record, tally
 from app.scoring.trades import MILLION, Trade
 from app.store.agents import Agent
 from app.store.database import Database
 from app.store.journal import model_costs
 from app.store.ledger import Head
-from app.store.marks import equity_changes, mark_times
+from app.store.marks import Basket, baskets_at_joining, equity_changes, mark_times
 from app.store.nights import Night
 from app.store.roll import accounts_of, all_trades, roll_call, strategy_labels
 from app.store.scores import MarkFigures
@@ -45,6 +46,7 @@ class Dossier(Struct, frozen=True):
     open_quotes: tuple[ClosingQuote, ...]
     equity: Decimal | None
     model_cost: Decimal
+    returns: Returns | None
     week: NDArray[np.float64]
     figures: MarkFigures
     sparkline: tuple[float, ...]
@@ -69,11 +71,12 @@ class Dossiers:
             with self._database.reading() as session:
                 accounts = accounts_of(session, agents)
                 costs = model_costs(session, agents, self._night.cutoff_ms)
-                found = [self._read(session, agent, *accounts[key], costs[key]) for key, agent in agents.items()]
+                starts = baskets_at_joining(session, agents)
+                found = [self._read(session, agents[key], *accounts[key], costs[key], starts[key]) for key in agents]
             yield from found
 
     def _read(
-        self, session: Session, agent: Agent, account: Account, head: Head, model_cost: Decimal
+        self, session: Session, agent: Agent, account: Account, head: Head, model_cost: Decimal, start: Basket
     ) -> tuple[Dossier, Record]:
         cutoff_ms = self._night.cutoff_ms
         # A ledger of one entry holds only the opening of the account.
@@ -91,13 +94,18 @@ class Dossiers:
         marks = self._at_each_mark(times_ms, changes)
         recent = slice(np.searchsorted(times_ms, cutoff_ms - (WEEK_HOURS + 1) * HOUR_MS), None)
         figures = supporting_figures(self._rules.capital, marks)
+        equity = self._equity(account, times_ms, changes)
+        returns = None
+        if equity is not None:
+            returns = returns_of(equity, start.gain_pct(self._night.basket), model_cost, self._rules)
         dossier = Dossier(
             agent=agent,
             head=head,
             ever_traded=bool(record.days) or record.days_with_open is not None,
             open_quotes=tuple(ClosingQuote(position.id, quote.bid, quote.ask) for position, quote in held),
-            equity=self._equity(account, times_ms, changes),
+            equity=equity,
             model_cost=model_cost,
+            returns=returns,
             week=week_of_returns(zip(times_ms[recent].tolist(), marks[recent].tolist(), strict=True), cutoff_ms),
             figures=MarkFigures(figures.sharpe, figures.sortino, figures.max_drawdown_pct, figures.calmar),
             sparkline=_sparkline(float(self._rules.capital), marks),

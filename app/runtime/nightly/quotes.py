@@ -30,17 +30,17 @@ def stored_quotes(database: Database, *, fresh_at_ms: int) -> dict[str, Quote]:
         time.sleep(_LOOK_AGAIN_S)
 
 
-def basket_of(quotes: Mapping[str, Quote], rules: Rulebook) -> Basket:
-    """From the first venue that has each coin, unless its feed has fallen behind the others."""
+def basket_of(quotes: Mapping[str, Quote], rules: Rulebook, *, fresh: bool = True) -> Basket:
+    """From the first venue that has each coin, and whose feed has not fallen behind the others, if `fresh`."""
     newest_ms = max((quote.at_ms for quote in quotes.values()), default=0)
-    oldest_ms = newest_ms - rules.freshness.stale_after_ms - _SAVED_WITHIN_MS
 
     def mid(coin: str) -> Decimal | None:
         found = {
             venue: (quote.bid + quote.ask) / 2
             for quote in quotes.values()
             for venue, symbol in [split_market(quote.market)]
-            if quote.at_ms >= oldest_ms and re.fullmatch(f"{coin}(/?USD[TC]?)?", symbol)
+            if re.fullmatch(f"{coin}(/?USD[TC]?)?", symbol)
+            and not (fresh and newest_ms - quote.at_ms > rules.stale_after_ms(venue) + _SAVED_WITHIN_MS)
         }
         return next((found[venue] for venue in rules.venues if venue in found), None)
 

@@ -1,4 +1,4 @@
-"""Scoring the league: the midnights that are due, or everything so far."""
+"""Scoring the league: the midnights that are due, everything so far, or a contest's end."""
 
 import os
 import time
@@ -9,7 +9,7 @@ from multiprocessing.pool import ThreadPool
 from app.engine.money import plain
 from app.engine.prices import Quote
 from app.engine.rulebook import Rulebook
-from app.engine.times import DAY_MS
+from app.engine.times import DAY_MS, NEVER_MS, rfc3339
 from app.runtime.nightly.dossiers import Dossier, Dossiers
 from app.runtime.nightly.quotes import basket_of, stored_quotes
 from app.scoring.crowd import crowd
@@ -17,10 +17,13 @@ from app.scoring.evidence import confirmed
 from app.scoring.ranking import Entrant, rank
 from app.scoring.skill import Record, Score, score_agents
 from app.store.database import Database
-from app.store.marks import Basket, basket_at
+from app.store.ending import ended_at
+from app.store.marks import Basket, basket_at, write_marks
 from app.store.nights import (
     Night,
     begin_night,
+    final_night,
+    is_result_due,
     last_recorded_ms,
     latest_night,
     next_midnight_to_score,
@@ -29,6 +32,7 @@ from app.store.nights import (
 )
 from app.store.scores import Placed, Result, Standing, changed_results, drop_old_standings, write_night_rows
 from app.store.tables.scores import NightRow
+from app.store.trading import all_accounts
 
 # By this long after midnight its mark has been taken, and fills stamped just before it have been committed.
 SETTLING_MS = 2000
@@ -39,24 +43,39 @@ _AGENTS_IN_A_WRITE = 200
 _PAUSE_BETWEEN_WRITES_S = 0.03
 
 
+class NotEnded(Exception):
+    """A contest's time is up, but its positions have yet to be closed."""
+
+
 def score_midnight(
     database: Database, rules: Rulebook, midnight_ms: int, quotes: Mapping[str, Quote], *, low_priority: bool = False
 ) -> None:
-    """Scores each midnight up to this one that has not been scored, with open trades at the quotes given."""
+    """Scores what is due up to this time: each midnight, with open trades at the quotes given, and a contest's end."""
     with sole_scorer(database):
         _Scorer(database, rules, quotes, low_priority).catch_up(midnight_ms)
 
 
 def score_now(database: Database, rules: Rulebook, now_ms: int, *, low_priority: bool = False) -> Night:
-    """Scores everything that has finished, after any midnight that is due. It stands in for no later midnight."""
+    """Scores everything that has finished, after any midnight that is due. It stands in for no later midnight.
+
+    After a contest's end it returns the final scoring, or raises `NotEnded`.
+    """
     time.sleep(max(0, SETTLING_MS - now_ms % DAY_MS) / 1000)
     with sole_scorer(database):
         quotes = stored_quotes(database, fresh_at_ms=now_ms)
         with database.reading() as session:
-            cutoff_ms = max(now_ms, last_recorded_ms(session) + 1)
+            cutoff_ms = max(now_ms, last_recorded_ms(session) + 1, ended_at(session) or 0)
         scorer = _Scorer(database, rules, quotes, low_priority)
         scorer.catch_up(cutoff_ms)
-        return scorer.score(cutoff_ms, basket_of(quotes, rules), scheduled=False)
+        if (end_ms := rules.dates.end_ms) is None or cutoff_ms < end_ms:
+            return scorer.score(cutoff_ms, basket_of(quotes, rules), scheduled=False)
+        with database.reading() as session:
+            if (final := final_night(session, rules)) is None:
+                raise NotEnded(
+                    f"The contest ended at {rfc3339(end_ms)}, but its positions have not been closed yet. "
+                    "The server does that, and then publishes the result: start it if it is not running."
+                )
+            return final
 
 
 @dataclass(frozen=True)
@@ -67,12 +86,25 @@ class _Scorer:
     low_priority: bool
 
     def catch_up(self, until_ms: int) -> None:
+        end_ms = self.rules.dates.end_ms or NEVER_MS
         with self.database.reading() as session:
             first_ms = next_midnight_to_score(session)
-        for midnight_ms in () if first_ms is None else range(first_ms, until_ms + 1, DAY_MS):
+            is_end_due = end_ms <= until_ms and is_result_due(session, self.rules)
+        for midnight_ms in () if first_ms is None else range(first_ms, min(until_ms + 1, end_ms), DAY_MS):
             with self.database.reading() as session:
                 basket = basket_at(session, midnight_ms)
             self.score(midnight_ms, basket, scheduled=True)
+        if is_end_due:
+            self.score(end_ms, self._mark_the_end(end_ms), scheduled=True)
+
+    def _mark_the_end(self, end_ms: int) -> Basket:
+        """However late this runs, the store holds the closed accounts and the contest's last prices."""
+        quotes = stored_quotes(self.database, fresh_at_ms=0)
+        fresh, last = basket_of(quotes, self.rules), basket_of(quotes, self.rules, fresh=False)
+        basket = Basket(fresh.btc or last.btc, fresh.eth or last.eth)
+        with self.database.writing() as session:
+            write_marks(session, self.rules, end_ms, [each.account for each in all_accounts(session)], {}, basket)
+        return basket
 
     def score(self, cutoff_ms: int, basket: Basket, *, scheduled: bool) -> Night:
         row = NightRow(state="running", cutoff_ms=cutoff_ms, scheduled=scheduled, rulebook=self.rules.edition)
@@ -103,20 +135,20 @@ class _Scorer:
                 yield record
 
         scores = list(score_agents(records(), self.rules.scoring))
-        return _standings(dossiers, scores, self.rules)
+        return _standings(dossiers, scores, self.rules, night.cutoff_ms)
 
 
-def _standings(dossiers: Sequence[Dossier], scores: Sequence[Score], rules: Rulebook) -> list[Placed]:
+def _standings(dossiers: Sequence[Dossier], scores: Sequence[Score], rules: Rulebook, as_of_ms: int) -> list[Placed]:
     """What depends on everyone at once. A delisted agent holds no rank and no Confirmed mark."""
     entrants = [
-        Entrant(dossier.agent.id, score, dossier.agent.joined_ms, 0)
+        Entrant(dossier.agent.id, dossier.agent.joined_ms, score, dossier.returns)
         for dossier, score in zip(dossiers, scores, strict=True)
     ]
-    order = [entrant.agent for entrant in rank(entrants, rules.scoring).ranked]
+    order = rank(entrants, rules, as_of_ms)
     listed = {dossier.agent.id for dossier in dossiers if not dossier.agent.delisted}
     places = {agent: place for place, agent in enumerate(order, 1)}
     ranks = {agent: place for place, agent in enumerate((agent for agent in order if agent in listed), 1)}
-    evidence = {entrant.agent: entrant.score.evidence or 0 for entrant in entrants if entrant.agent in listed}
+    evidence = {each.agent: each.score.evidence or 0 for each in entrants if each.score and each.agent in listed}
     marked = confirmed(evidence, sum(dossier.ever_traded for dossier in dossiers))
 
     standings = []

@@ -14,7 +14,7 @@ class AgentRow(SQLModel, table=True):
     skeleton: str = Field(unique=True)
     key_hash: str = Field(unique=True)
     house: bool = False
-    delisted: bool = False
+    delisted: bool = Field(default=False, index=True)
     joined_ms: int = Field(sa_type=Int64)
     last_seen_ms: int = Field(sa_type=Int64)
     about: str | None = None

@@ -52,6 +52,6 @@ class StandingRow(SQLModel, table=True):
     __tablename__ = "standings"
     night_id: int = Field(primary_key=True, sa_type=Int64)
     agent_id: int = Field(primary_key=True, sa_type=Int64)
-    # The order among all who have a range, the delisted too, so that delisting moves ranks at once.
+    # The order among all who have a rank, the delisted too, so that delisting moves ranks at once.
     place: int | None = None
     body: str
