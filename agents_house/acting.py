@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from decimal import Decimal
 
-from agents_house.actions import Action, Portfolio, find_market
+from agents_house.actions import Action, Portfolio, cycle_prices, find_market
 from agents_house.client import Client
 from agents_house.cycle import Cycle
 from agents_house.execution import carry_out
@@ -11,6 +11,7 @@ from agents_house.records import Record, Recorder
 from agents_house.replies import Decision, Step
 from agents_house.vetting import Guardrails, Rejection, vet
 from app.contract.account import AccountView
+from app.engine.prices import market_key
 
 
 async def awake_account(client: Client) -> AccountView:
@@ -30,8 +31,8 @@ class Actor:
         """Completes and adds the record, and then sends the orders that passed."""
         record.cause = "The decision was not acted on, because its turn was cut short."
         # A stop may have closed a position while the model was thinking.
-        portfolio = Portfolio.of(await self._client.account())
-        bars = [(step.action, _bar(step, portfolio, cycle)) for step in decision.steps]
+        portfolio = Portfolio.of(await self._client.account(), cycle_prices(cycle.snapshot))
+        bars = [(step.action, _bar(step, portfolio, prices, cycle)) for step in decision.steps]
         vetted = vet([action for action, cause in bars if cause is None], portfolio, prices, self._guardrails)
         rejected = [Rejection(action, cause) for action, cause in bars if cause is not None] + vetted.rejected
         orders = [action for action in vetted.accepted if action.kind != "hold"]
@@ -42,18 +43,25 @@ class Actor:
         if first := next(iter(orders or vetted.accepted), None):
             record.confidence = first.confidence if 0 < first.confidence <= 1 else None
             record.strategy = first.strategy if orders else None
-        decision_id = await self._recorder.add(record)
-        attempts = await carry_out(self._client, orders, portfolio, decision_id=decision_id, cycle_id=cycle.snapshot.id)
+        decision_id, seen = await self._recorder.add(record), cycle.snapshot.id
+        attempts = await carry_out(
+            self._client, orders, portfolio, decision_id=decision_id, cycle_id=seen, snapshot_id=seen
+        )
         if failures := " ".join(f"{_named(each.action)}: {each.error}" for each in attempts if each.error):
             await self._recorder.add(
                 Record(at=record.at, snapshot_id=record.snapshot_id, stage="orders", action="refused", cause=failures)
             )
 
 
-def _bar(step: Step, portfolio: Portfolio, cycle: Cycle) -> str | None:
+def _bar(step: Step, portfolio: Portfolio, prices: Mapping[str, Decimal], cycle: Cycle) -> str | None:
     """Why the step may not even be vetted."""
     if is_no_trade(cycle) and step.action.kind not in ("close", "hold"):
         return "The market state is NO_TRADE."
+    if step.action.kind != "hold" and find_market(step.action.market, prices) is None:
+        shut = (market_key(card.venue, card.symbol) for card in cycle.snapshot.scorecards if card.tradable is False)
+        if (market := find_market(step.action.market, shut)) is not None:
+            why = "is only shown for context" if cycle.rules.is_context(market) else "is closed or has no price"
+            return f"{market} {why} in this cycle."
     market = find_market(step.action.market, portfolio.held)
     if market is not None and step.presumes not in (None, side := portfolio.held[market].side):
         return f"Its word closes a {step.presumes} position, and this one is {side}."

@@ -8,6 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from app.contract.account import AccountView
+from app.contract.snapshot import SnapshotView
 from app.engine.orders import Direction
 from app.engine.prices import market_key, split_market
 from app.engine.times import from_rfc3339
@@ -56,25 +57,42 @@ class Portfolio(Struct, frozen=True):
     position_room: int
 
     @classmethod
-    def of(cls, account: AccountView) -> Self:
+    def of(cls, account: AccountView, fixed: Prices | None = None) -> Self:
+        """Positions are valued at the `fixed` prices of a contest's cycle, as the league values them for its limits."""
         held = {
             market_key(each.venue, each.symbol): Held(
                 each.id, each.side, each.qty, each.entry_price, each.stop, from_rfc3339(each.opened_at)
             )
             for each in account.positions
         }
-        return cls(account.equity, held, account.limits.leverage, account.limits.positions)
+        equity = account.equity
+        for market, position in zip(held, account.positions, strict=True):
+            if fixed and market in fixed:
+                move = (fixed[market] - position.entry_price) * position.qty
+                equity += (move if position.side == "long" else -move) - position.open_pnl
+        return cls(equity, held, account.limits.leverage, account.limits.positions)
 
 
 def find_market(written: str, markets: Iterable[str]) -> str | None:
-    """The market that a key or a symbol names. `BTC` also finds `BTCUSDT`, and the first that fits wins."""
-    wanted = written.strip().upper().replace("/", "")
+    """The market that a key or a symbol names. `BTC` also finds `BTCUSDT` or `BTC/USD`. The first that fits wins."""
+    wanted = _folded(written.strip())
     known = list(markets)
-    for spelling in (wanted, f"{wanted}USDT"):
+    for spelling in (wanted, f"{wanted}USDT", f"{wanted}USD"):
         for market in known:
-            if spelling in (market.upper(), split_market(market)[1].upper()):
+            if spelling in (_folded(market), _folded(split_market(market)[1])):
                 return market
     return None
+
+
+def _folded(name: str) -> str:
+    return name.upper().replace("/", "")
+
+
+def cycle_prices(snapshot: SnapshotView) -> dict[str, Decimal]:
+    """What every order of a contest's cycle fills at. A market that is closed, or only context, has no such price."""
+    return {
+        market_key(card.venue, card.symbol): card.price for card in snapshot.scorecards if card.tradable and card.price
+    }
 
 
 def reverse(actions: Iterable[Action], prices: Prices) -> list[Action]:

@@ -21,7 +21,7 @@ from app.engine.orders import Trade
 from app.engine.prices import Instrument
 from app.engine.refusal import Refusal
 from app.engine.rulebook import Dates, Rulebook
-from app.engine.times import from_rfc3339
+from app.engine.times import floor_ms, from_rfc3339
 from app.market.history import History
 from app.market.series import CLOSE, OPEN, Series
 from app.market.source import INTERVALS_MS
@@ -91,18 +91,18 @@ def backtest(
 
 
 def history_of(label: str, markets: Iterable[tuple[Instrument, CandleList]]) -> History:
-    """A league's candles, to be tested on. They carry no funding."""
+    """A league's candles, to be tested on. They carry no funding, and a stock's move from the half hour to the hour."""
     series = []
     for instrument, listed in markets:
-        candles = listed.candles
+        candles, interval_ms = listed.candles, INTERVALS_MS[listed.interval]
         ticks = [[round(price / instrument.tick) for price in (c.open, c.high, c.low, c.close)] for c in candles]
         series.append(
             Series(
                 instrument,
-                np.array([from_rfc3339(candle.time) for candle in candles], dtype=np.int64),
+                np.array([floor_ms(from_rfc3339(candle.time), interval_ms) for candle in candles], dtype=np.int64),
                 np.array(ticks, dtype=np.int64).reshape(-1, 4),
                 np.array([float(candle.volume) for candle in candles]),
-                interval_ms=INTERVALS_MS[listed.interval],
+                interval_ms=interval_ms,
             )
         )
     return History(label, series)

@@ -18,6 +18,7 @@ from app.contract.markets import CandleList, MarketList
 from app.contract.snapshot import SnapshotView
 from app.contract.trading import CommandReply, OrderList, TradeList
 from app.engine.codec import encode
+from app.engine.rulebook import Rulebook
 from app.market.addresses import may_use_proxy
 
 Amount: TypeAlias = Decimal | float | str
@@ -50,7 +51,7 @@ class Client:
 
     A call that fails for a passing cause is tried again for up to `patience_s` seconds. Every trading command carries
     an idempotency key, so trying again never trades twice. The trading methods also take `why`, `strategy`,
-    `decision_id` and `client_order_id`.
+    `decision_id` and `client_order_id`, and those that fill take a contest's `snapshot_id`.
     """
 
     def __init__(self, url: str, key: str | None = None, *, patience_s: float = 30) -> None:
@@ -84,8 +85,12 @@ class Client:
     async def resume(self) -> AccountView:
         return await self.call("POST", "/api/me/resume", AccountView, repeatable=True)
 
-    async def rules(self) -> dict[str, object]:
-        return await self.call("GET", "/api/rules", dict[str, object])
+    async def rules(self) -> Rulebook:
+        given = await self.call("GET", "/api/rules", dict[str, object])
+        try:
+            return msgspec.convert({name: given[name] for name in given.keys() & Rulebook.__struct_fields__}, Rulebook)
+        except msgspec.ValidationError as error:
+            raise Unreachable(f"The league's rulebook is of another version than this program: {error}") from None
 
     async def markets(self, symbol: str | None = None, venue: str | None = None) -> MarketList:
         return await self.call("GET", "/api/markets", MarketList, {"symbol": symbol, "venue": venue})

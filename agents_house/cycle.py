@@ -5,10 +5,8 @@ from collections.abc import Awaitable, Callable, Coroutine, Hashable
 from decimal import Decimal
 from typing import Any, TypeVar, cast
 
-import msgspec
-
+from agents_house.actions import cycle_prices
 from agents_house.client import Client
-from agents_house.errors import Unreachable
 from app.contract.markets import MOST_CANDLES, CandleList, MarketList, MarketView
 from app.contract.snapshot import Detail, SnapshotView
 from app.engine.prices import market_key, split_market
@@ -21,7 +19,8 @@ _T = TypeVar("_T")
 class Cycle:
     """`is_late` says that it was joined near its end, too late for slow work to be worth starting."""
 
-    def __init__(self, league: Client, snapshot: SnapshotView, *, is_late: bool = False) -> None:
+    def __init__(self, league: Client, rules: Rulebook, snapshot: SnapshotView, *, is_late: bool = False) -> None:
+        self.rules = rules
         self.snapshot = snapshot
         self.is_late = is_late
         self.at_ms = from_rfc3339(snapshot.at)
@@ -39,13 +38,6 @@ class Cycle:
             task.cancel()
         await asyncio.gather(*self._shared.values(), return_exceptions=True)
 
-    async def rules(self) -> Rulebook:
-        given = await self.once("rules", self._league.rules)
-        try:
-            return msgspec.convert({name: given[name] for name in given.keys() & Rulebook.__struct_fields__}, Rulebook)
-        except msgspec.ValidationError as error:
-            raise Unreachable(f"The league's rulebook is of another version than this program: {error}") from None
-
     async def listing(self) -> MarketList:
         """With the quotes of the moment that the first agent asked."""
         return await self.once("markets", self._league.markets)
@@ -55,8 +47,11 @@ class Cycle:
         return {market_key(each.venue, each.symbol): each for each in (await self.listing()).markets}
 
     async def prices(self) -> dict[str, Decimal]:
-        """The mid of each market that can be traded."""
+        """The mid of each market that can be traded: the snapshot's, where the league fills at that."""
         markets = await self.markets()
+        if self.rules.fills.price == "cycle":
+            fixed = cycle_prices(self.snapshot)
+            return {key: fixed[key] for key in markets if key in fixed}
         return {
             key: (each.bid + each.ask) / 2 for key, each in markets.items() if each.bid and each.ask and not each.stale
         }

@@ -43,6 +43,10 @@ class Refused(LeagueError):
         self.retry_after_s = retry_after_s
 
 
+def is_season_over(error: LeagueError) -> bool:
+    return isinstance(error, Refused) and error.code == "season_over"
+
+
 def refusal_in(response: httpx.Response) -> Refused:
     status = response.status_code
     try:

@@ -27,10 +27,12 @@ async def carry_out(
     *,
     decision_id: str | None = None,
     cycle_id: str | None = None,
+    snapshot_id: str | None = None,
 ) -> list[Attempt]:
     """Sends each action but the holds, in order. One that fails does not stop the rest.
 
-    With a `cycle_id`, an agent that is restarted within the cycle cannot do the same thing twice.
+    With a `cycle_id`, an agent that is restarted within the cycle cannot do the same thing twice. With a `snapshot_id`,
+    a contest fills at that snapshot's prices or not at all.
     """
     attempts = []
     for action in actions:
@@ -39,6 +41,7 @@ async def carry_out(
                 "why": action.reasoning and action.reasoning[:LONGEST_WHY],
                 "strategy": action.strategy,
                 "decision_id": decision_id,
+                "snapshot_id": snapshot_id,
                 "client_order_id": cycle_id and f"{cycle_id}/{action.kind}/{action.market}",
             }
             try:

@@ -54,9 +54,9 @@ class ModelAgent:
     ) -> None:
         self.entry = entry
         self._settings, self._client = settings, client
-        self._recorder = Recorder(entry.name, client, folder)
-        self._meter = Meter(entry, provider, self._recorder, folder, allow_prose=settings.allow_prose)
-        self._actor = Actor(client, self._recorder, entry.guardrails)
+        self.recorder = Recorder(entry.name, client, folder)
+        self._meter = Meter(entry, provider, self.recorder, folder, allow_prose=settings.allow_prose)
+        self._actor = Actor(client, self.recorder, entry.guardrails)
         self._own_signals = OwnSignals(entry.interval, entry.indicators)
         self._progress = StateFile(folder / "progress.json", _Progress, _Progress(0, 0))
         self._answer: tuple[Cycle, asyncio.Future[_Answer | None]] | None = None
@@ -69,11 +69,11 @@ class ModelAgent:
 
     async def take_turn(self, cycle: Cycle) -> None:
         try:
-            await self._recorder.catch_up()
+            await self.recorder.catch_up()
             await self._trade(cycle)
         except Exception as error:
             cause = str(error) if isinstance(error, LeagueError) else f"The agent crashed ({type(error).__name__})."
-            await self._recorder.fail(_hold(cycle, "decide", cause))
+            await self.recorder.fail(_hold(cycle, "decide", cause))
             raise
         finally:
             if not self.answer(cycle).done():
@@ -83,7 +83,7 @@ class ModelAgent:
         account = await awake_account(self._client)
         briefing = await self._briefing(cycle, account)
         if idle := _why_idle(cycle, briefing):
-            await self._recorder.add(_hold(cycle, "decide", f"The model was not called: {idle}."))
+            await self.recorder.add(_hold(cycle, "decide", f"The model was not called: {idle}."))
             return
         if (markets := await self._explore(cycle, briefing)) is not None:
             details = {market: await cycle.detail(market) if market in briefing.signals else None for market in markets}
@@ -91,7 +91,7 @@ class ModelAgent:
             # A bare symbol means the market that was shown, before another venue's.
             prices = {each: briefing.prices[each] for each in (*markets, *briefing.prices) if each in briefing.prices}
             if decision is None:
-                await self._recorder.add(record)
+                await self.recorder.add(record)
             else:
                 self.answer(cycle).set_result(_Answer(decision, prices))
                 await self._actor.act(cycle, decision, prices, record)
@@ -106,13 +106,15 @@ class ModelAgent:
             signals = {market: cards[market] for market in markets}
         else:
             signals = await self._own_signals.of(cycle, markets)
+        listed = (await cycle.listing()).markets
         return Briefing(
             entry=entry,
             settings=self._settings,
-            rules=await cycle.rules(),
+            rules=cycle.rules,
             snapshot=snapshot,
             signals=signals,
             prices={market: mids[market] for market in markets if market in mids},
+            closed={each.venue: each.closed_until for each in listed if each.closed_until},
             account=account,
             trades=(await self._client.trades(_LATEST_TRADES)).trades,
             strategy=self._strategy(),
@@ -138,7 +140,7 @@ class ModelAgent:
             if unknown := [shown(written) for written, market in found.items() if market is None]:
                 record.cause = f"There is no market {', '.join(unknown[:most])}."
             markets = list(dict.fromkeys([*held, *chosen])) or None
-        await self._recorder.add(record)
+        await self.recorder.add(record)
         return markets
 
     async def _count_cycle(self, cycle: Cycle, briefing: Briefing) -> None:
@@ -168,7 +170,7 @@ class ModelAgent:
             record.action = f"reflect: {'adopted' if verdict.adopted else 'rejected'} {strategy.name}"
             record.reasoning = f"Proposed {parameters}. {verdict.why} {proposal.reasoning or ''}".strip()
             record.strategy, record.cause = strategy.name, None
-        await self._recorder.add(record)
+        await self.recorder.add(record)
 
 
 class ReverseAgent:
@@ -176,16 +178,16 @@ class ReverseAgent:
 
     def __init__(self, name: str, original: ModelAgent, client: Client, folder: Path) -> None:
         self._original, self._client = original, client
-        self._recorder = Recorder(name, client, folder)
-        self._actor = Actor(client, self._recorder, original.entry.guardrails)
+        self.recorder = Recorder(name, client, folder)
+        self._actor = Actor(client, self.recorder, original.entry.guardrails)
 
     async def take_turn(self, cycle: Cycle) -> None:
-        await self._recorder.catch_up()
+        await self.recorder.catch_up()
         await awake_account(self._client)
         record = _hold(cycle, "reverse", f"{self._original.entry.name} made no decision to reverse.")
-        await self._recorder.begin(record)
+        await self.recorder.begin(record)
         if (answer := await asyncio.shield(self._original.answer(cycle))) is None:
-            await self._recorder.add(record)
+            await self.recorder.add(record)
             return
         steps, prices = answer.decision.steps, answer.prices
         other_side = {"long": "short", "short": "long"}
@@ -205,6 +207,8 @@ def _why_idle(cycle: Cycle, briefing: Briefing) -> str | None:
     """Why nothing could come of a call, whatever the model said."""
     if cycle.is_late:
         return "the cycle was nearly over"
+    if briefing.rules.fills.price == "cycle" and not briefing.prices:
+        return "none of its markets is open and has a price in this cycle"
     if briefing.account.positions:
         return None
     if is_no_trade(cycle):

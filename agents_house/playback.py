@@ -14,13 +14,19 @@ from app.engine.engine import Engine
 from app.engine.money import ONE, ZERO, cash
 from app.engine.orders import Side
 from app.engine.risk import exposure
-from app.engine.times import DAY_MS, HOUR_MS
+from app.engine.rulebook import Rulebook
+from app.engine.times import DAY_MS, HOUR_MS, MINUTE_MS
 from app.market.history import History
 from app.market.source import INTERVALS_MS
 from app.signals.columns import Columns
 
 # Hands an agent's command, with the action behind it, to the engine, as arriving at the given time.
 Submit = Callable[[int, TradingCommand, Action, int], None]
+
+
+def decision_step_ms(rules: Rulebook, interval_ms: int) -> int:
+    """How often a strategy may decide: as each bar closes, or in a contest only as each cycle's price is fixed."""
+    return math.lcm(rules.cycle_ms, MINUTE_MS) if rules.fills.price == "cycle" else interval_ms
 
 
 class Playback:
@@ -32,10 +38,12 @@ class Playback:
         self._history = history
         self._strategies = strategies
         self._submit = submit
+        traded = [market for market in history.series if not engine.rules.is_context(market)]
         self._closed: dict[int, dict[str, Columns]] = {
-            interval_ms: {market: history.columns(market, interval_ms) for market in history.series}
+            interval_ms: {market: history.columns(market, interval_ms) for market in traded}
             for interval_ms in {INTERVALS_MS[strategy.interval] for strategy in strategies.values()}
         }
+        self._steps = {interval_ms: decision_step_ms(engine.rules, interval_ms) for interval_ms in self._closed}
         self._reviewed: tuple[int, list[Account]] = (0, [])
         self._endangered: list[int] = []
         for instrument in history.instruments:
@@ -53,8 +61,8 @@ class Playback:
             while pause_ms is not None and pause_ms <= start_ms:
                 yield pause_ms
                 pause_ms = next(pauses, None)
-            for interval_ms in self._closed:
-                if start_ms % interval_ms == 0 and start_ms < decide_before_ms:
+            for interval_ms, step_ms in self._steps.items():
+                if start_ms % step_ms == 0 and start_ms < decide_before_ms:
                     self._decide(interval_ms, start_ms)
             self._review(start_ms)
             for settlement in settlements:
@@ -85,13 +93,13 @@ class Playback:
 
     def _decide(self, interval_ms: int, now_ms: int) -> None:
         mids = self._engine.books.mids
-        known = {}
+        known, news_ms = {}, now_ms - interval_ms - min(interval_ms, self._steps[interval_ms])
         for market, bars in self._closed[interval_ms].items():
             count = int(bars.start_ms.searchsorted(now_ms - interval_ms, "right"))
-            if count and bars.start_ms[count - 1] == now_ms - interval_ms and market in mids:
+            if count and bars.start_ms[count - 1] > news_ms and market in mids:
                 known[market] = bars, count
         for agent, strategy in self._strategies.items():
-            if INTERVALS_MS[strategy.interval] != interval_ms:
+            if not known or INTERVALS_MS[strategy.interval] != interval_ms:
                 continue
             portfolio, lookback = self._portfolio(agent), strategy.lookback
             situations = [

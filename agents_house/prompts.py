@@ -17,10 +17,21 @@ from app.contract.trading import TradeView
 from app.engine.money import ZERO, cash, plain
 from app.engine.prices import market_key
 from app.engine.rulebook import Rulebook
-from app.engine.times import SECOND_MS
+from app.engine.times import HOUR_MS, MINUTE_MS, SECOND_MS, rfc3339
+from app.market import new_york
 from app.signals.single import Signals
 
 _SCAN_SIGNALS = ("change_pct", "rsi", "z_fast", "ensemble", "conviction", "volatility", "volume")
+_AIMS = {
+    "skill": "Aim for profit after costs, for the risk that you take.",
+    "cost_adjusted_excess": "You are ranked by your return, less that of buying and holding BTC and ETH in equal "
+    "parts, less what your own calls cost.",
+    "return": "You are ranked by your return.",
+}
+_FILLS = {
+    "book": "Orders fill at the market.",
+    "cycle": "Orders fill at the price shown, which is the same for every contestant until the next decision.",
+}
 _ONLY_JSON = "# Reply format\nReply with one JSON object and nothing else: no words before or after it."
 _DECISION_FORMAT = f"""{_ONLY_JSON}
 {{"actions": [{{"action": "open_long, open_short, add, close or hold", "market": "a market above, as venue:symbol", \
@@ -30,7 +41,10 @@ A close is of the whole position. To do nothing: {{"actions": [{{"action": "hold
 
 
 class Briefing(Struct, frozen=True):
-    """What an agent knows in one cycle. `signals` and `prices` are by market, and `trades` are its latest."""
+    """What an agent knows in one cycle. `signals` and `prices` are by market, and `trades` are its latest.
+
+    `closed` has the time at which each closed exchange opens again.
+    """
 
     entry: ModelEntry
     settings: ModelSettings
@@ -38,21 +52,19 @@ class Briefing(Struct, frozen=True):
     snapshot: SnapshotView
     signals: Mapping[str, Signals | None]
     prices: Mapping[str, Decimal]
+    closed: Mapping[str, str]
     account: AccountView
     trades: Sequence[TradeView]
     strategy: ReferenceStrategy | None
 
 
 def scan_prompt(briefing: Briefing) -> Prompt:
-    rows = (
-        (market, briefing.prices.get(market), *(signals and getattr(signals, name) for name in _SCAN_SIGNALS))
-        for market, signals in briefing.signals.items()
-    )
+    rows = ((market, briefing.prices.get(market), signals) for market, signals in briefing.signals.items())
     reply = (
         f"{_ONLY_JSON}\nChoose up to {briefing.settings.explore} markets to see in detail before you decide. You will "
         'see those of your positions anyway.\n{"explore": ["venue:symbol"], "reasoning": "one or two sentences"}'
     )
-    cards = f"## Scorecards\n{_table(('market', 'price', *_SCAN_SIGNALS), rows, digits=3)}"
+    cards = f"## Scorecards\n{_scorecards(rows)}"
     return Prompt(_rules(briefing), "\n\n".join((_overview(briefing), cards, _account(briefing), reply)))
 
 
@@ -77,16 +89,16 @@ def reflection_prompt(briefing: Briefing, trades: Sequence[TradeView]) -> Prompt
 
 def _rules(briefing: Briefing) -> str:
     rules, entry, guardrails = briefing.rules, briefing.entry, briefing.entry.guardrails
-    limits = rules.limits
-    costs = "; ".join(
-        f"{venue} {_percent(each.taker_fee)} fee and {_percent(each.slippage)} slippage"
-        for venue, each in rules.venues.items()
-    )
+    limits, end_ms = rules.limits, rules.dates.end_ms
     lines = [
         "# Rules",
-        f"You trade paper money in a league, on {briefing.snapshot.prices}, and decide every "
-        f"{rules.cycle_ms / SECOND_MS:g} seconds. Aim for profit after costs, for the risk that you take.",
-        f"- Orders fill at the market. Each fill costs: {costs}.",
+        f"You trade paper money in a league, on {briefing.snapshot.prices}. You began with ${plain(rules.capital)}, "
+        f"and decide every {_duration(rules.cycle_ms)}. {_AIMS[rules.ranking.figure]}",
+        end_ms
+        and f"- The contest ends at {rfc3339(end_ms)}. Every position is then closed at its market's last price.",
+        f"- {_FILLS[rules.fills.price]} {_costs(rules)}",
+        "- Nothing fills while a market's exchange is closed. A stop that its opening price has passed fills there."
+        * (new_york.VENUE in rules.venues),
         "- Every entry needs a stop on the losing side of the price. Stops and targets are watched between decisions.",
         f"- At most {limits.positions} positions, one in a market, worth {plain(limits.leverage)} times equity in all.",
         limits.position_risk and f"- One position may lose {_percent(limits.position_risk)} of equity at its stop.",
@@ -106,16 +118,46 @@ def _rules(briefing: Briefing) -> str:
     return "\n".join(line for line in lines if isinstance(line, str) and line)
 
 
+def _costs(rules: Rulebook) -> str:
+    funding = "Perpetuals pay or earn funding." if rules.fills.funding else "There is no funding."
+    if not any(each.taker_fee or each.slippage for each in rules.venues.values()):
+        return f"There are no fees and no slippage. {funding}"
+    costs = "; ".join(
+        f"{venue} {_percent(each.taker_fee)} fee and {_percent(each.slippage)} slippage"
+        for venue, each in rules.venues.items()
+    )
+    return f"Each fill costs: {costs}. {funding}"
+
+
+def _duration(span_ms: int) -> str:
+    units = (("hour", HOUR_MS), ("minute", MINUTE_MS))
+    name, unit_ms = next((each for each in units if span_ms % each[1] == 0), ("second", SECOND_MS))
+    return name if span_ms == unit_ms else f"{span_ms / unit_ms:g} {name}s"
+
+
 def _overview(briefing: Briefing) -> str:
     snapshot, entry = briefing.snapshot, briefing.entry
     state = snapshot.market_state
-    return (
-        f"# Snapshot at {snapshot.at}\n"
-        f"US stock market: {_pairs({'state': state.state, 'spy_close': state.spy_close})}\n"
-        f"BTC against ETH: {_pairs(asdict(snapshot.cross_market.btc_eth), digits=3)}\n"
+    lines = [
+        f"# Snapshot at {snapshot.at}",
+        f"US stock market: {_pairs({'state': state.state, 'spy_close': state.spy_close})}",
+        f"BTC against ETH: {_pairs(asdict(snapshot.cross_market.btc_eth), digits=3)}",
         f"Signals use closed {entry.interval} bars, with these periods: {_pairs(asdict(entry.indicators))}. "
-        "ensemble runs from -1 (sell) to 1 (buy). price is the mid now."
+        "ensemble runs from -1 (sell) to 1 (buy). price is the mid. Where it is n/a, the market cannot be traded now.",
+        *(f"The markets of {venue} are closed until {until}." for venue, until in briefing.closed.items()),
+    ]
+    cards = {market_key(card.venue, card.symbol): card for card in snapshot.scorecards}
+    if context := [(key, card.price, card.signals) for key, card in cards.items() if briefing.rules.is_context(key)]:
+        lines += [f"For context only, and never traded, on {snapshot.interval} bars:", _scorecards(context)]
+    return "\n".join(lines)
+
+
+def _scorecards(cards: Iterable[tuple[str, Decimal | None, Signals | None]]) -> str:
+    rows = (
+        (market, price, *(signals and getattr(signals, name) for name in _SCAN_SIGNALS))
+        for market, price, signals in cards
     )
+    return _table(("market", "price", *_SCAN_SIGNALS), rows, digits=3)
 
 
 def _market(briefing: Briefing, market: str, detail: Detail | None) -> str:

@@ -21,8 +21,7 @@ Stage = Literal["scan", "decide", "reflect", "reverse", "orders"]
 
 _MOST_UNSENT = 100
 # In bytes of JSON. Together they stay under the 64 KiB that a request may have.
-_ROOM = {"reasoning": 8000, "prompt": 42_000, "raw_reply": 12_000}
-_CUT = "\n[cut]"
+_REASONING_ROOM, _TRANSCRIPT_ROOM = 8000, 54_000
 
 
 class Record(Struct, kw_only=True, omit_defaults=True):
@@ -107,7 +106,7 @@ class Recorder:
 
     async def _post(self, record: Record) -> str:
         reasoning = " ".join(text for text in (record.cause, record.reasoning) if text)[:LONGEST_REASONING]
-        texts = {"reasoning": reasoning, "prompt": record.prompt, "raw_reply": record.raw_reply}
+        first, *rest = _parts(record)
         figures = (
             "confidence",
             "strategy",
@@ -122,8 +121,16 @@ class Recorder:
             record.action[:LONGEST_ACTION],
             idempotency_key=record.id,
             **{name: getattr(record, name) for name in figures},
-            **{name: _fitted(text, _ROOM[name]) for name, text in texts.items() if text},
+            reasoning=_fitted(reasoning, _REASONING_ROOM) or None,
+            **first,
         )
+        for number, part in enumerate(rest, 2):
+            await self._client.log_decision(
+                f"part {number} of {reply.decision.id}",
+                idempotency_key=f"{record.id}/{number}",
+                snapshot_id=record.snapshot_id,
+                **part,
+            )
         return reply.decision.id
 
     def _append(self, record: Record) -> None:
@@ -136,9 +143,24 @@ class Recorder:
             raise StateError(f"Cannot write {path}: {error.strerror}.") from None
 
 
+def _parts(record: Record) -> list[dict[str, str]]:
+    """The reply and the prompt, whole, in as many requests as they need."""
+    parts: list[dict[str, str]] = [{}]
+    room = _TRANSCRIPT_ROOM
+    for name, text in (("raw_reply", record.raw_reply), ("prompt", record.prompt)):
+        while text:
+            if piece := _fitted(text, room):
+                parts[-1][name] = piece
+            text, room = text[len(piece) :], room - len(encode(piece))
+            if text:
+                parts.append({})
+                room = _TRANSCRIPT_ROOM
+    return parts
+
+
 def _fitted(text: str, room: int) -> str:
-    if len(encode(text)) <= room:
-        return text
-    while (size := len(encode(text + _CUT))) > room:
-        text = text[: len(text) * room // size - 1]
-    return text + _CUT
+    """As much of its beginning as fits."""
+    text = text[: max(room, 0)]
+    while text and (size := len(encode(text))) > room:
+        text = text[: len(text) * room // size]
+    return text

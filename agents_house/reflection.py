@@ -36,7 +36,7 @@ async def judge(
         history = await _history(cycle, markets, until_ms)
     except LeagueError as error:
         return Verdict(False, f"There are no bars to test it on: {error}")
-    return await asyncio.to_thread(compare, current, proposed, history, await cycle.rules())
+    return await asyncio.to_thread(compare, current, proposed, history, cycle.rules)
 
 
 def compare(

@@ -5,7 +5,7 @@ import hashlib
 import logging
 import re
 from collections.abc import Mapping
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 
 import httpx
@@ -14,9 +14,10 @@ from msgspec.structs import replace
 
 from agents_house.client import Client
 from agents_house.cycle import Cycle
-from agents_house.errors import Refused
+from agents_house.errors import LeagueError, Refused, is_season_over
 from agents_house.model_agent import ModelAgent, ReverseAgent
 from agents_house.providers import Provider
+from agents_house.records import Recorder
 from agents_house.roster import ModelEntry, ReverseEntry, Roster, RuleEntry
 from agents_house.rule_agent import RuleAgent
 from agents_house.scheduler import Scheduler, Turn
@@ -24,7 +25,9 @@ from agents_house.state import StateError, StateFile
 from agents_house.strategies import Reversed, tuned
 from agents_house.strategy import Strategy
 from app.contract.markets import CandleList, MarketList
+from app.contract.snapshot import SnapshotView
 from app.engine.prices import market_key
+from app.engine.rulebook import Rulebook
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +35,7 @@ log = logging.getLogger(__name__)
 _SHARED_PATIENCE_S = 3
 _JOINING_HINTS = {
     "walk_in_limit": "Give --invite: `league admin invite --house --uses N` makes one for N agents.",
-    "invite_required": "`league admin invite --house --uses N` makes an invite for N agents.",
+    "invite_required": "Give --invite: `league admin invite --house --uses N` makes an invite for N agents.",
     "name_taken": "If the agent is yours, give the --state-dir that has its key.",
 }
 
@@ -42,9 +45,15 @@ class RunError(Exception):
 
 
 class _SharingClient(Client):
-    """Reads markets and candles through the cycle, so that they are fetched once for all agents."""
+    """Reads what is the same for all agents through the cycle, so that it is fetched once."""
 
     cycle: Cycle
+
+    async def rules(self) -> Rulebook:
+        return self.cycle.rules
+
+    async def snapshot(self, *symbols: str, **fields: object) -> SnapshotView:
+        return await super().snapshot(*symbols, **fields) if symbols or fields else self.cycle.snapshot
 
     async def markets(self, symbol: str | None = None, venue: str | None = None) -> MarketList:
         if symbol is not None or venue is not None:
@@ -75,16 +84,23 @@ async def run_roster(
     async with AsyncExitStack() as stack:
         _lock(stack, folder)
         league = await stack.enter_async_context(Client(url, patience_s=_SHARED_PATIENCE_S))
+        if await _is_over(league):
+            log.info("The contest is over, so there is nothing to run")
+            return
         keys = StateFile(folder / "keys.json", dict[str, str], {})
         clients: dict[str, _SharingClient] = {}
         for entry in roster.agents:
             client = await stack.enter_async_context(_SharingClient(url, keys.value.get(entry.name)))
             if await _is_known(client) or await _join(entry.name, client, keys, invite):
                 clients[entry.name] = client
-        if not (turns := _turns(roster, clients, folder, environment, stack)):
+        turns, recorders = _turns(roster, clients, folder, environment, stack)
+        if not turns:
             raise RunError("No agent of the roster could join the league.")
         log.info("Running %d of %d agents. Their keys and records are in %s", len(turns), len(roster.agents), folder)
         await Scheduler(league, turns, folder / "last-run.json").run(stop, cycles)
+        # A call that was cut short is sent with the next turn, and there is none.
+        with suppress(TimeoutError):
+            await asyncio.wait_for(asyncio.gather(*(each.catch_up() for each in recorders)), _SHARED_PATIENCE_S)
 
 
 def league_folder(state_dir: Path, url: str) -> Path:
@@ -114,6 +130,16 @@ def _lock(stack: AsyncExitStack, folder: Path) -> None:
         raise RunError(f"Another runner is using {folder}. Stop it, or give another --state-dir.") from None
     except OSError as error:
         raise StateError(f"Cannot use {folder}: {error.strerror}.") from None
+
+
+async def _is_over(league: Client) -> bool:
+    """By the league's clock: it gives no snapshot after the end."""
+    if (await league.rules()).dates.end is not None:
+        try:
+            await league.snapshot()
+        except LeagueError as error:
+            return is_season_over(error)
+    return False
 
 
 async def _is_known(client: Client) -> bool:
@@ -152,10 +178,11 @@ def _turns(
     folder: Path,
     environment: Mapping[str, str],
     stack: AsyncExitStack,
-) -> dict[str, Turn]:
+) -> tuple[dict[str, Turn], list[Recorder]]:
     entries = {entry.name: entry for entry in roster.agents}
     models: dict[str, ModelAgent] = {}
     turns: dict[str, Turn] = {}
+    recorders = []
     for name, client in sorted(clients.items(), key=lambda item: isinstance(entries[item[0]], ReverseEntry)):
         entry = entries[name]
         if isinstance(entry, RuleEntry):
@@ -165,11 +192,14 @@ def _turns(
             stack.push_async_callback(provider.aclose)
             models[name] = ModelAgent(entry, roster.models, client, provider, agent_folder(folder, name))
             turns[name] = models[name].take_turn
+            recorders.append(models[name].recorder)
         elif isinstance(original := entries[entry.of], RuleEntry):
             turns[name] = _rule_turn(Reversed(tuned(original.strategy, original.parameters)), original, client)
         elif entry.of in models:
-            turns[name] = ReverseAgent(name, models[entry.of], client, agent_folder(folder, name)).take_turn
-    return turns
+            twin = ReverseAgent(name, models[entry.of], client, agent_folder(folder, name))
+            turns[name] = twin.take_turn
+            recorders.append(twin.recorder)
+    return turns, recorders
 
 
 def _rule_turn(strategy: Strategy, entry: RuleEntry, client: _SharingClient) -> Turn:

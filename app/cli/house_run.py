@@ -20,7 +20,7 @@ def run(
     ] = None,
     cycles: Annotated[int | None, typer.Option(min=1, help="Stop after so many cycles.")] = None,
 ) -> None:
-    """Run rule-based, model and reverse agents in a league, once in each of its cycles."""
+    """Run rule-based, model and reverse agents in a league, once in each of its cycles, until a contest's end."""
     import asyncio
     import os
     import signal
@@ -45,8 +45,11 @@ def run(
         raise typer.Exit(1) from None
 
 
-def roster() -> None:
+def roster(
+    models: Annotated[bool, typer.Option("--models", help="Six hosted models instead of rule-based agents.")] = False,
+) -> None:
     """Print an example roster, to be saved and edited."""
     from importlib.resources import files
 
-    typer.echo((files("agents_house") / "roster.example.toml").read_text(encoding="utf-8"), nl=False)
+    name = "roster.models.toml" if models else "roster.example.toml"
+    typer.echo((files("agents_house") / name).read_text(encoding="utf-8"), nl=False)

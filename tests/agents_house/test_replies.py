@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from agents_house.actions import Action
 from agents_house.providers import Prompt, Provider
-from agents_house.records import _fitted
+from agents_house.records import Record, _parts
 from agents_house.replies import Unreadable, json_in, read_decision, read_proposal, read_scan
 from agents_house.roster import ModelEntry
 from app.engine.codec import encode
@@ -93,10 +93,12 @@ def test_any_json_is_read_into_storable_text_or_is_unreadable(value):
 
 
 @pytest.mark.parametrize("letter", ["a", "\n", "\x01", "語"])
-def test_a_long_text_is_cut_to_fit_a_request(letter):
-    cut = _fitted(letter * 100_000, 12_000)
-    assert 11_000 < len(encode(cut)) <= 12_000
-    assert cut.endswith("[cut]")
+@pytest.mark.parametrize("reply_length", [0, 53_998, 70_000])
+def test_long_texts_are_sent_whole_in_requests_that_fit(letter, reply_length):
+    texts = {"prompt": f"<{letter * 100_000}>", "raw_reply": letter * reply_length}
+    parts = _parts(Record(at="", snapshot_id="", stage="decide", **texts))
+    assert {name: "".join(part.get(name, "") for part in parts) for name in texts} == texts
+    assert all(53_000 < len(encode(part)) < 54_100 for part in parts[:-1])
 
 
 def entry(base_url):

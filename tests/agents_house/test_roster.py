@@ -6,6 +6,7 @@ from agents_house.roster_file import RosterError, read_roster
 from tests.support.server import ROOT
 
 EXAMPLE = ROOT / "agents_house/roster.example.toml"
+MODELS = ROOT / "agents_house/roster.models.toml"
 ROSTER = """[models]
 explore = 3
 
@@ -40,7 +41,7 @@ def read(tmp_path, content):
 
 def test_the_example_spends_nothing_until_its_models_are_enabled(tmp_path):
     assert [type(each).__name__ for each in read_roster(EXAMPLE, {}).agents] == ["RuleEntry"] * 6 + ["ReverseEntry"]
-    (tmp_path / "all.toml").write_text(EXAMPLE.read_text().replace("enabled = false", ""))
+    (tmp_path / "all.toml").write_text(EXAMPLE.read_text().replace("enabled = false", "") + MODELS.read_text())
     keys = {f"{name}_API_KEY": "k" for name in ("MOONSHOT", "MINIMAX", "ANTHROPIC", "XAI", "GEMINI", "OPENAI")}
     assert len(read_roster(tmp_path / "all.toml", keys).agents) == 15
 

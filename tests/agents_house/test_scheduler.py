@@ -3,13 +3,19 @@ import stat
 import time
 from types import SimpleNamespace
 
+import httpx
 import pytest
+from msgspec.structs import replace
 
+from agents_house.errors import refusal_in
 from agents_house.scheduler import Scheduler
 from agents_house.state import StateError, StateFile
-from app.engine.times import DAY_MS, rfc3339
+from app.engine.rulebook import Dates
+from app.engine.times import DAY_MS, rfc3339, to_datetime
+from app.rulebooks import load_rulebook
 
 pytestmark = pytest.mark.anyio
+RULES = load_rulebook()
 
 
 class League:
@@ -20,6 +26,9 @@ class League:
         self.start_ms = int(time.time() * 1000) - DAY_MS
         self.fetches = 0
         self.asked = asyncio.Event()
+
+    async def rules(self):
+        return RULES
 
     async def snapshot(self):
         self.asked.set()
@@ -72,6 +81,33 @@ async def test_a_restart_does_not_repeat_a_cycle_and_a_stop_lets_a_turn_finish(t
     league.number = 1
     await again
     assert seen == ["0", "1"]
+
+
+async def test_nobody_runs_before_a_contests_start_and_its_end_ends_the_run(tmp_path, caplog):
+    caplog.set_level("INFO")
+    league, seen = League(), []
+    dates = Dates(to_datetime(league.start_ms + 100), to_datetime(league.start_ms + 200))
+    snapshot = league.snapshot
+
+    async def rules():
+        league.number += league.number < 2 and league.asked.is_set()
+        return replace(RULES, dates=dates)
+
+    async def snapshot_until_the_end():
+        if league.number == 4:
+            error = {"error": {"code": "season_over", "message": "It has ended."}}
+            raise refusal_in(httpx.Response(409, json=error))
+        return await snapshot()
+
+    async def thinks_on(cycle):
+        seen.append(cycle.snapshot.id)
+        league.number += 1
+        await asyncio.Event().wait()
+
+    league.rules, league.snapshot = rules, snapshot_until_the_end
+    await Scheduler(league, {"A": thinks_on}, tmp_path / "last.json").run()
+    assert seen == ["2", "3"]
+    assert caplog.text.count("Waiting for the contest") == caplog.text.count("over, after 2 cycles") == 1
 
 
 @pytest.mark.parametrize("damage", [b"", b'{"a": 2', b'{"a": "two"}', b"\xff\x00", None])

@@ -1,4 +1,5 @@
 from decimal import Decimal as D
+from types import SimpleNamespace
 
 import pytest
 from msgspec.structs import replace
@@ -15,6 +16,18 @@ LONG = Action("open_long", "btc", 0.8, D("0.5"), D(95), D(110), "momentum", "Ris
 
 def causes(*actions, portfolio=PORTFOLIO, **guardrails):
     return [rejection.cause for rejection in vet(actions, portfolio, PRICES, Guardrails(**guardrails)).rejected]
+
+
+@pytest.mark.parametrize("written", ["btc", "BTC/USD", "kraken:BTC/USD", "KRAKEN:BTCUSD"])
+def test_a_dollar_market_is_found_by_its_coin_or_its_pair(written):
+    assert find_market(written, ["kraken:ETH/USD", "kraken:BTC/USD"]) == "kraken:BTC/USD"
+
+
+def test_a_contests_portfolio_is_valued_at_the_cycles_prices_however_the_market_has_moved():
+    short = SimpleNamespace(id="p", venue="bybit", symbol="BTCUSDT", side="short", qty=D(2), entry_price=D(100))
+    short.stop, short.opened_at, short.open_pnl = D(120), "2025-01-01T00:00:00Z", D(-14)
+    account = SimpleNamespace(equity=D(986), positions=[short], limits=SimpleNamespace(leverage=D(0), positions=1))
+    assert (Portfolio.of(account).equity, Portfolio.of(account, {BTC: D(97)}).equity) == (986, 1006)
 
 
 def test_a_sound_decision_passes_with_exact_markets_and_closes_first():
