@@ -5,25 +5,32 @@ from typing import Annotated
 
 import typer
 
-from app.cli.options import DataDir, Host, Port, RulebookName, plain_errors
+from app.cli.options import Host, Port, RulebookName, plain_errors
 
-_DEMO_DATA_DIR = Path("league-demo")
+_DEMOS = Path("league-demo")
 
 
 def demo(
     host: Host = "127.0.0.1",
     port: Port = 8000,
-    data_dir: DataDir = _DEMO_DATA_DIR,
+    data_dir: Annotated[
+        Path | None, typer.Option(help="The demo's folder. By default, one for each rulebook in league-demo.")
+    ] = None,
     recording: Annotated[
         Path | None, typer.Option(help="A folder of one-minute bars, to play instead of the simulated market.")
     ] = None,
     rulebook: RulebookName = "open",
+    finished: Annotated[
+        bool, typer.Option("--finished", help="Show a contest that has ended, with its final report and archive.")
+    ] = False,
 ) -> None:
-    """Run the league with no network: a simulated market, and house agents with a month behind them."""
+    """Run the league with no network: a simulated market, and house agents with a past behind them."""
     from app.cli.demo_server import run_demo
     from app.market.clock import Clock
     from app.rulebooks import load_rulebook
     from app.settings import read_settings
 
     with plain_errors():
-        run_demo(read_settings(), load_rulebook(rulebook), recording, data_dir, host, port, Clock())
+        rules = load_rulebook(rulebook)
+        folder = data_dir or _DEMOS / f"{rules.name}{'-finished' if finished else ''}"
+        run_demo(read_settings(), rules, recording, folder, host, port, Clock(), is_finished=finished)

@@ -7,7 +7,7 @@ from base64 import urlsafe_b64encode
 from collections.abc import Sequence
 
 from agents_house.client import Client
-from agents_house.errors import LeagueError
+from agents_house.errors import LeagueError, is_season_over
 from agents_house.rule_agent import RuleAgent
 from agents_house.strategies import STRATEGIES
 from agents_house.strategy import Reversed, Strategy
@@ -32,9 +32,12 @@ def key_of(strategy: Strategy, secret: bytes) -> str:
 
 def house_work(url: str, markets: Sequence[str]) -> Work:
     async def house_agents(league: League) -> None:
+        traded = [market for market in markets if not league.rules.is_context(market)]
         async with asyncio.TaskGroup() as tasks:
             for strategy in HOUSE:
-                tasks.create_task(_trade(strategy, url, markets, league))
+                tasks.create_task(_trade(strategy, url, traded, league))
+        # The contest is over, and work that returns would be started again.
+        await asyncio.Event().wait()
 
     return house_agents
 
@@ -50,6 +53,8 @@ async def _trade(strategy: Strategy, url: str, markets: Sequence[str], league: L
                     has_introduced = True
                     await client.write_note(_introduction(strategy), idempotency_key="introduction")
             except LeagueError as error:
+                if is_season_over(error):
+                    return
                 log.warning("%s missed a cycle: %s", name_of(strategy), error)
             await asyncio.sleep((MINUTE_MS - league.clock.now_ms() % MINUTE_MS) / SECOND_MS + 1)
 

@@ -1,5 +1,6 @@
-"""The demo's prices, and the claim on its store that keeps them the same at every start."""
+"""The demo's prices and dates, and the claim on its store that keeps them the same at every start."""
 
+from collections.abc import Iterator
 from contextlib import closing, suppress
 from hashlib import sha256
 from pathlib import Path
@@ -11,14 +12,16 @@ from sqlalchemy import inspect
 from sqlalchemy.exc import DatabaseError
 
 from app.engine.codec import encode
-from app.engine.rulebook import Listing, Rulebook
-from app.engine.times import DAY_MS, floor_ms
+from app.engine.rulebook import Dates, Listing, Rulebook
+from app.engine.times import DAY_MS, floor_ms, to_datetime
 from app.market.clock import Clock
 from app.market.history import History, Timeline
 from app.market.offline import OfflineSource
 from app.market.replay import Replay
-from app.market.simulated import COINS, Coin, Simulation
+from app.market.simulated import COINS
+from app.market.simulated_markets import SimulatedMarkets
 from app.market.source import Offering
+from app.operations.symbols import coin_of
 from app.settings import Settings, SetupError
 from app.store.database import Database, StoreError, database_url
 from app.store.identity import Identity, Prices, claim_identity, read_fact, read_identity, write_fact
@@ -30,24 +33,33 @@ PAST_MS = 30 * DAY_MS
 WARM_UP_MS = 2 * DAY_MS
 
 _SEED = 1
+_SHARE_PLAYED = 0.75
 _ORIGIN_FACT = "demo:origin"
 _ELSEWHERE = "Give another --data-dir, and unset LEAGUE_DATABASE_URL if it is set."
 
 
 class _Origin(Struct, frozen=True):
-    """All that decides a demo's prices. `recording` is a digest, and None for the simulated market."""
+    """All that decides a demo's prices and dates. `recording` is a digest, and None for the simulated market."""
 
     begun_ms: int
     seed: int
     recording: str | None
+    is_finished: bool = False
 
 
 def claim_market(
-    settings: Settings, data_dir: Path, rules: Rulebook, recording: History | None, now_ms: int
+    settings: Settings,
+    data_dir: Path,
+    rules: Rulebook,
+    recording: History | None,
+    now_ms: int,
+    *,
+    is_finished: bool = False,
 ) -> tuple[Timeline, Identity]:
     """The market that this store began with, or for an empty store a new one."""
     _refuse_live_store(settings, data_dir)
-    origin = _Origin(now_ms, _SEED, None if recording is None else _digest(recording))
+    origin = _Origin(now_ms, _SEED, None if recording is None else _digest(recording), is_finished)
+    dated = _dated(rules, origin)
     with closing(open_store(settings, data_dir)) as database, database.writing() as session:
         stored = read_identity(session)
         if stored is not None:
@@ -58,15 +70,39 @@ def claim_market(
                     f"This store holds a league on {stored.prices.label}, which are not the prices asked for now. "
                     f"Start it with the --recording, or none, that it began with. Or: {_ELSEWHERE}"
                 )
+            if first.is_finished != is_finished:
+                raise SetupError(
+                    f"This demo began {'with' if first.is_finished else 'without'} --finished, and must go on so. "
+                    f"Or: {_ELSEWHERE}"
+                )
             # The label is the stored one, so a recording's folder may be moved or renamed.
             timeline = _timeline(first, rules, recording)
-            return timeline, Identity(rules, stored.prices)
+            return timeline, Identity(_dated(rules, first), stored.prices)
         timeline = _timeline(origin, rules, recording)
-        identity = Identity(rules, Prices("simulated" if recording is None else "recorded", timeline.label))
+        identity = Identity(dated, Prices("simulated" if recording is None else "recorded", timeline.label))
         # Together, because the label of a recording depends on the day on which its demo began.
         claim_identity(session, identity)
         write_fact(session, _ORIGIN_FACT, encode(origin).decode())
         return timeline, identity
+
+
+def as_named(recording: History, rules: Rulebook) -> History:
+    """Where the first venue's markets are named, those of them that were recorded, under the rulebook's spelling."""
+    venue = next(iter(rules.venues.values()))
+    if venue.symbols is None:
+        return recording
+    recorded = {coin_of(series.instrument.symbol): series for series in recording.series.values()}
+    found = {
+        symbol: recorded[coin] for symbol in venue.symbols + venue.context if (coin := coin_of(symbol)) in recorded
+    }
+    if found.keys().isdisjoint(venue.symbols):
+        raise SetupError(f"The recording has none of the markets of the first venue: {', '.join(venue.symbols)}.")
+    renamed = []
+    for symbol, series in found.items():
+        instrument = replace(series.instrument, symbol=symbol)
+        settlements = tuple(replace(each, market=instrument.market) for each in series.settlements)
+        renamed.append(replace(series, instrument=instrument, settlements=settlements))
+    return History(recording.label, renamed)
 
 
 class DemoSource(OfflineSource):
@@ -97,17 +133,33 @@ def _refuse_live_store(settings: Settings, data_dir: Path) -> None:
 def _timeline(origin: _Origin, rules: Rulebook, recording: History | None) -> Timeline:
     if recording is not None:
         return Replay(recording, origin.begun_ms, origin.seed)
-    return Simulation(origin.seed, floor_ms(origin.begun_ms, DAY_MS) - PAST_MS - WARM_UP_MS, _coins(rules))
+    return SimulatedMarkets(origin.seed, floor_ms(origin.begun_ms, DAY_MS) - PAST_MS - WARM_UP_MS, _markets(rules))
 
 
-def _coins(rules: Rulebook) -> list[Coin]:
-    """Each coin trades where the rulebook has a venue for it, and failing that on the rulebook's first."""
-    coins = []
-    for coin in COINS:
-        known = tuple(each for each in coin.instruments if each.venue in rules.venues)
-        moved = replace(coin.instruments[0], venue=next(iter(rules.venues)))
-        coins.append(replace(coin, instruments=known or (moved,)))
-    return coins
+def _markets(rules: Rulebook) -> Iterator[tuple[str, str]]:
+    """Those that the rulebook names, and the usual coins on a venue where it names none."""
+    for name, venue in rules.venues.items():
+        usual = tuple(each.symbol for coin in COINS for each in coin.instruments if each.venue == name)
+        for symbol in (usual if venue.symbols is None else venue.symbols) + venue.context:
+            yield name, symbol
+
+
+def _dated(rules: Rulebook, origin: _Origin) -> Rulebook:
+    """A contest keeps its length, and is moved so that it is well under way, or ended at the last midnight."""
+    dates = rules.begun_at(origin.begun_ms).dates
+    if dates.end_ms is None:
+        if origin.is_finished:
+            raise SetupError(
+                f"The rulebook {rules.name!r} has no end, so it cannot be shown --finished. Try --rulebook season."
+            )
+        return replace(rules, dates=Dates())
+    length_ms = PAST_MS if dates.start_ms is None else dates.end_ms - dates.start_ms
+    if origin.is_finished:
+        start_ms = floor_ms(origin.begun_ms, DAY_MS) - length_ms
+    else:
+        start_ms = origin.begun_ms - min(int(length_ms * _SHARE_PLAYED), PAST_MS)
+        start_ms += -start_ms % rules.cycle_ms
+    return replace(rules, dates=Dates(to_datetime(start_ms), to_datetime(start_ms + length_ms)))
 
 
 def _digest(recording: History) -> str:

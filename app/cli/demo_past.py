@@ -1,7 +1,8 @@
-"""The month behind the demo: the house agents trade it through the engine, into the store."""
+"""The weeks behind the demo: the house agents trade it through the engine, into the store."""
 
 from collections.abc import Iterable, Mapping
 from decimal import Decimal
+from itertools import zip_longest
 
 import msgspec
 from msgspec import Struct
@@ -9,7 +10,7 @@ from msgspec.structs import replace
 from sqlmodel import Session
 
 from agents_house.actions import Action
-from agents_house.playback import Playback
+from agents_house.playback import Playback, decision_step_ms
 from agents_house.strategy import Strategy
 from app.cli.demo_house import HOUSE, key_of, name_of
 from app.cli.demo_market import PAST_MS, WARM_UP_MS
@@ -18,7 +19,8 @@ from app.engine.codec import encode
 from app.engine.commands import Outcome, TradingCommand
 from app.engine.money import plain
 from app.engine.prices import split_market
-from app.engine.times import DAY_MS, HOUR_MS, MINUTE_MS, floor_ms
+from app.engine.rulebook import Rulebook
+from app.engine.times import DAY_MS, HOUR_MS, MINUTE_MS, NEVER_MS, floor_ms
 from app.market.history import History, Timeline
 from app.market.series import OPEN
 from app.operations.keys import secret_hash
@@ -40,11 +42,12 @@ from app.store.tables.agents import AgentRow
 _HOUSE_FACT = "demo:house"
 # More would slow the first start.
 _MOST_MARKETS = 4
+_BUSIEST_OVER_MS = 5 * DAY_MS
 _BASKET = ("BTC", "ETH")
 
 
 class House(Struct, frozen=True):
-    """The markets that the house trades, each strategy's agent, and how far their past has been played."""
+    """The markets that the house trades or watches, each strategy's agent, and how far their past is played."""
 
     markets: list[str]
     agents: dict[str, int]
@@ -62,11 +65,10 @@ def find_house(session: Session, secret: bytes) -> House | None:
     return house
 
 
-def enrol_house(session: Session, secret: bytes, timeline: Timeline, now_ms: int) -> House:
-    from_ms = max(timeline.start_ms, floor_ms(now_ms, DAY_MS) - PAST_MS)
-    history = timeline.between(from_ms, now_ms)
-    markets = _house_markets(history)
-    first = _only(markets, history.between(from_ms, from_ms + HOUR_MS)).series.items()
+def enrol_house(session: Session, secret: bytes, rules: Rulebook, timeline: Timeline, now_ms: int) -> House:
+    from_ms = max(timeline.start_ms, floor_ms(now_ms, DAY_MS) - PAST_MS, rules.dates.start_ms or 0)
+    markets = _house_markets(timeline.between(now_ms - _BUSIEST_OVER_MS, now_ms), rules)
+    first = _history(timeline, markets, from_ms, from_ms + HOUR_MS).series.items()
     basket = _basket({market: int(each.ticks[0, OPEN]) * each.instrument.tick for market, each in first if len(each)})
     agents = {strategy.name: _enrol(session, strategy, secret, basket, from_ms, now_ms) for strategy in HOUSE}
     house = House(markets, agents, from_ms)
@@ -92,18 +94,32 @@ class Past:
 
     def play(self, timeline: Timeline, now_ms: int) -> None:
         books, from_ms = self._engine.books, self._house.played_ms
-        end_ms = max(from_ms, floor_ms(now_ms, MINUTE_MS))
-        history = _only(self._house.markets, timeline.between(from_ms - WARM_UP_MS, end_ms))
+        last_ms = books.rules.dates.end_ms or NEVER_MS
+        end_ms = max(from_ms, min(floor_ms(now_ms, MINUTE_MS), last_ms))
+        history = _history(timeline, self._house.markets, from_ms - WARM_UP_MS, end_ms)
         playback = Playback(self._engine, history, _strategies(self._house), self._submit)
         self._score(from_ms)
         # The latest bar is left to the agents to act on through the API, as soon as the server is up.
-        for at_ms in playback.play(from_ms, decide_before_ms=floor_ms(end_ms, HOUR_MS)):
+        step_ms = max(HOUR_MS, decision_step_ms(books.rules, HOUR_MS))
+        for at_ms in playback.play(from_ms, decide_before_ms=floor_ms(end_ms, step_ms)):
+            if at_ms == last_ms:
+                break
             if at_ms == mark_time(at_ms, books.rules):
                 self._marks.append((at_ms, list(books.accounts.values()), dict(books.mids)))
             if at_ms % DAY_MS == 0:
                 self._commit(history, at_ms, is_last=False)
                 self._score(at_ms)
+        if end_ms == last_ms:
+            self._end(end_ms)
         self._commit(history, end_ms, is_last=True)
+        if end_ms == last_ms:
+            self._score(end_ms)
+
+    def _end(self, end_ms: int) -> None:
+        self._engine.tick(end_ms)
+        for market in self._engine.books.markets:
+            self._engine.close_out(market)
+        self._engine.end()
 
     def _submit(self, agent: int, command: TradingCommand, action: Action, arrival_ms: int) -> None:
         remark, _ = make_remark(action.reasoning, action.strategy)
@@ -139,16 +155,21 @@ def _strategies(house: House) -> dict[int, Strategy]:
     return {house.agents[strategy.name]: strategy for strategy in HOUSE if strategy.name in house.agents}
 
 
-def _house_markets(history: History) -> list[str]:
-    """One market for each coin: those of buy and hold, and then the busiest."""
-    by_coin = {coin_of(series.instrument.symbol): series for series in reversed(history.series.values())}
-    turnover = {coin: float(series.columns().close @ series.volume) for coin, series in by_coin.items()}
-    coins = sorted(by_coin, key=lambda coin: (coin not in _BASKET, -turnover[coin]))
-    return [by_coin[coin].instrument.market for coin in coins[:_MOST_MARKETS]]
+def _house_markets(history: History, rules: Rulebook) -> list[str]:
+    """One market for each coin: those of buy and hold, even as mere context, and then each venue's busiest in turn."""
+    preferred = sorted(history.series.values(), key=lambda series: list(rules.venues).index(series.instrument.venue))
+    by_coin = {coin_of(series.instrument.symbol): series for series in reversed(preferred)}
+    basket = [by_coin.pop(coin).instrument.market for coin in _BASKET if coin in by_coin]
+    busiest = sorted(by_coin.values(), key=lambda series: -float(series.columns().close @ series.volume))
+    others = [series.instrument.market for series in busiest if not rules.is_context(series.instrument.market)]
+    by_venue = ([market for market in others if split_market(market)[0] == venue] for venue in rules.venues)
+    in_turn = [market for markets in zip_longest(*by_venue) for market in markets if market]
+    traded = sum(not rules.is_context(market) for market in basket)
+    return basket + in_turn[: _MOST_MARKETS - traded]
 
 
-def _only(markets: Iterable[str], history: History) -> History:
-    return History(history.label, (history.series[market] for market in markets))
+def _history(timeline: Timeline, markets: Iterable[str], start_ms: int, end_ms: int) -> History:
+    return History(timeline.label, (timeline.series_between(market, start_ms, end_ms) for market in markets))
 
 
 def _basket(prices: Mapping[str, Decimal]) -> Basket:

@@ -5,28 +5,54 @@ from pathlib import Path
 import typer
 
 from app.cli.demo_house import house_work
-from app.cli.demo_market import DemoSource, claim_market
+from app.cli.demo_market import DemoSource, as_named, claim_market
 from app.cli.demo_past import Past, enrol_house, find_house
-from app.cli.opening import opened_league
+from app.cli.opening import OpenedLeague, opened_league
 from app.cli.recordings import open_recording
 from app.cli.server import run_server
 from app.engine.rulebook import Rulebook
+from app.engine.times import NEVER_MS
 from app.market.clock import Clock
+from app.operations.invites import make_invite
 from app.settings import Settings
+
+_INVITED = 100
 
 
 def run_demo(
-    settings: Settings, rules: Rulebook, recording: Path | None, data_dir: Path, host: str, port: int, clock: Clock
+    settings: Settings,
+    rules: Rulebook,
+    recording: Path | None,
+    data_dir: Path,
+    host: str,
+    port: int,
+    clock: Clock,
+    *,
+    is_finished: bool,
 ) -> None:
-    recorded = None if recording is None else open_recording(recording, rules)
-    timeline, identity = claim_market(settings, data_dir, rules, recorded, clock.now_ms())
+    recorded = None if recording is None else as_named(open_recording(recording, rules), rules)
+    timeline, identity = claim_market(settings, data_dir, rules, recorded, clock.now_ms(), is_finished=is_finished)
+    rules = identity.rules
     with opened_league(settings, data_dir, identity, host, port) as opened:
         with opened.database.writing() as session:
-            house = find_house(session, opened.secret) or enrol_house(session, opened.secret, timeline, clock.now_ms())
+            house = find_house(session, opened.secret)
+            house = house or enrol_house(session, opened.secret, rules, timeline, clock.now_ms())
         if not house.is_played:
             typer.echo("The house agents are trading their past. That takes a few seconds, and is done only once.")
             Past(opened.database, identity, house).play(timeline, clock.now_ms())
         venues = {instrument.venue for instrument in timeline.instruments}
         sources = [DemoSource(venue, timeline, clock, rules.listing) for venue in rules.venues if venue in venues]
         typer.echo(f"This demo runs on {identity.prices.label}. Open {opened.local_url} in a browser; Ctrl+C stops it.")
+        typer.echo(_way_in(opened, clock.now_ms()))
         run_server(opened, sources, clock, [house_work(opened.local_url, house.markets)])
+
+
+def _way_in(opened: OpenedLeague, now_ms: int) -> str:
+    rules, url = opened.identity.rules, opened.local_url
+    if now_ms >= (rules.dates.end_ms or NEVER_MS):
+        return f"The contest has ended. Its final report is at {url}/report."
+    if not rules.admission.invite_only:
+        return f"Join it at {url}/join."
+    with opened.database.writing() as session:
+        code = make_invite(session, now_ms, uses=_INVITED)
+    return f"Entry is by invite. Join it at {url}/join with this one, which admits {_INVITED} agents: {code}"

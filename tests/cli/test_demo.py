@@ -1,5 +1,7 @@
+import re
 import sqlite3
 from contextlib import closing
+from decimal import Decimal
 
 import pytest
 from msgspec.structs import replace
@@ -7,9 +9,10 @@ from sqlalchemy import text
 from typer.testing import CliRunner
 
 from app.cli import demo_past
-from app.cli.demo_market import claim_market
+from app.cli.demo_market import as_named, claim_market
 from app.cli.main import league
-from app.engine.times import DAY_MS, HOUR_MS
+from app.cli.recordings import open_recording
+from app.engine.times import DAY_MS, HOUR_MS, from_rfc3339
 from app.market.clock import Clock
 from app.market.recording import read_recording, write_market
 from app.market.simulated import Simulation
@@ -40,7 +43,8 @@ def play(settings, data_dir, now_ms):
     timeline, identity = claim_market(settings, data_dir, RULES, None, now_ms)
     with closing(open_store(settings, data_dir)) as database:
         with database.writing() as session:
-            house = demo_past.find_house(session, b"s") or demo_past.enrol_house(session, b"s", timeline, now_ms)
+            house = demo_past.find_house(session, b"s")
+            house = house or demo_past.enrol_house(session, b"s", identity.rules, timeline, now_ms)
         demo_past.Past(database, identity, house).play(timeline, now_ms)
         with database.reading() as session:
             return [
@@ -62,10 +66,8 @@ def orders_of_the_house(server):
 
 def test_the_demo_serves_a_scored_month_and_a_restart_continues_it(tmp_path):
     server = Server(tmp_path, {}, command="demo")
-    server.launch()
     try:
-        wait_for(lambda: "Serving the" in server.log or not server.process.is_alive(), "the month", timeout_s=150)
-        server.wait_trading()
+        started(server)
         assert f"simulated prices. Open {server.url}" in server.log
         board = accepted(server.http.get("/api/leaderboard"))
         assert [(row["house"], row["trading_days"] > 20) for row in board["ranked"]] == [(True, True)] * 7
@@ -90,6 +92,91 @@ def test_the_demo_serves_a_scored_month_and_a_restart_continues_it(tmp_path):
         assert "ERROR" not in server.log
     finally:
         server.__exit__()
+
+
+def started(server):
+    server.launch()
+    wait_for(lambda: "Serving the" in server.log or not server.process.is_alive(), "the past", timeout_s=150)
+    server.wait_trading()
+
+
+def short_rulebook(folder, text):
+    (folder / "cup.toml").write_text(f'name = "cup"\n{text}')
+    return str(folder / "cup.toml")
+
+
+def test_a_contest_is_shown_under_way_and_a_visitor_joins_with_the_printed_invite(tmp_path):
+    rulebook = short_rulebook(tmp_path, 'extends = "hold-challenge"\ndates.days = 4\nranking.min_days = 2')
+    server = Server(tmp_path, {}, "--rulebook", rulebook, command="demo")
+    try:
+        started(server)
+        board = accepted(server.http.get("/api/leaderboard"))
+        figures = [row["cost_adjusted_pct"] for row in board["ranked"]]
+        assert (board["prices"], board["final"], len(figures)) == ("simulated prices", False, 7)
+        assert figures == sorted(figures, reverse=True)
+        assert {order["fill"]["fee"] for order in orders_of_the_house(server)} == {"0"}
+
+        visitor = server.join(invite=re.search(r"sli_\S+", server.log)[0])
+        snapshot = wait_for(lambda: server.http.get("/api/snapshot").json().get("scorecards"), "a snapshot")
+        assert [(card["symbol"], card["tradable"]) for card in snapshot] == [("BTC/USD", True), ("ETH/USD", True)]
+        assert visitor.enter(stop="1000")["order"]["fill"]["basis"] == "cycle"
+        wait_for(lambda: server.http.get("/api/agents/house-squeeze/journal").json()["notes"], "the house's cycle")
+        assert "ERROR" not in server.log
+    finally:
+        server.__exit__()
+
+
+def test_a_finished_season_has_its_report_and_its_house_traded_only_as_a_contestant_could(tmp_path):
+    rulebook = """extends = "season"
+        dates.days = 7
+        venues.binance.symbols = ["ETHUSDT"]
+        venues.hyperliquid.symbols = ["HYPE"]
+        venues.yahoo.symbols = ["AAPL", "MSFT"]"""
+    server = Server(tmp_path, {}, "--rulebook", short_rulebook(tmp_path, rulebook), "--finished", command="demo")
+    try:
+        started(server)
+        board = accepted(server.http.get("/api/leaderboard"))
+        returns = [row["return_pct"] for row in board["ranked"]]
+        assert (board["final"], len(returns), returns) == (True, 7, sorted(returns, reverse=True))
+        assert "simulated prices" in server.http.get(re.search(r"report is at (\S+)\.", server.log)[1]).text
+        trades = []
+        for row in board["ranked"]:
+            own = accepted(server.http.get(f"/api/agents/{row['slug']}/trades?limit=200"))["trades"]
+            assert Decimal(row["equity"]) == 10_000 + sum(Decimal(trade["pnl"]) for trade in own)
+            trades += own
+        assert {"ETHUSDT", "HYPE"} <= {trade["symbol"] for trade in trades} <= {"ETHUSDT", "HYPE", "AAPL", "MSFT"}
+        assert {from_rfc3339(trade["opened_at"]) % (6 * HOUR_MS) for trade in trades} == {0}
+        assert {trade["opened_at"][11:13] for trade in trades if trade["venue"] == "yahoo"} <= {"18"}
+        assert "ERROR" not in server.log
+    finally:
+        server.__exit__()
+
+
+def test_a_contest_keeps_its_length_and_the_dates_of_its_first_start(tmp_path):
+    season, midnight_ms = load_rulebook("season"), 20_000 * DAY_MS
+
+    def dates(folder, now_ms, rules=season, **options):
+        dates = claim_market(Settings(), tmp_path / folder, rules, None, now_ms, **options)[1].rules.dates
+        return dates.start_ms, dates.end_ms
+
+    # The first cycle after three quarters of 28 days ago.
+    start_ms = midnight_ms - 21 * DAY_MS + 12 * HOUR_MS
+    assert dates("a", NOW_MS) == dates("a", NOW_MS + 3 * DAY_MS) == (start_ms, start_ms + 28 * DAY_MS)
+    assert dates("b", NOW_MS, is_finished=True) == (midnight_ms - 28 * DAY_MS, midnight_ms)
+    with pytest.raises(SetupError, match="began with --finished"):
+        dates("b", NOW_MS)
+    with pytest.raises(SetupError, match="has no end"):
+        dates("c", NOW_MS, RULES, is_finished=True)
+
+
+def test_a_recording_takes_the_names_of_a_rulebooks_markets(thin_recording):
+    def named(name):
+        rules = load_rulebook(name)
+        return list(as_named(open_recording(thin_recording, rules), rules).series)
+
+    assert named("season") == ["binance:SOLUSDT", "binance:DOGEUSDT"]
+    with pytest.raises(SetupError, match=r"none of the markets.*BTC/USD, ETH/USD"):
+        named("hold-challenge")
 
 
 def test_the_house_goes_on_through_the_api(tmp_path, monkeypatch):
