@@ -24,7 +24,8 @@ def verify(
         typer.Option(metavar="URL|FILE", help="For a saved ledger: /api/agents/SLUG/scores, or a saved copy of it."),
     ] = None,
     rulebook: Annotated[
-        str | None, typer.Option(metavar="FILE", help="An operator's own rulebook, or an archive's rulebook.json.")
+        str | None,
+        typer.Option(metavar="NAME|FILE", help="The rulebook to hold it to, such as an archive's rulebook.json."),
     ] = None,
 ) -> None:
     """Check a ledger's hash chain, and recompute its fills, fees, funding, balance, R and score.
@@ -58,11 +59,18 @@ def _verify(source: str, head: str | None, scores: str | None, rulebook: str | N
     head = None if head is None else head.strip().lower()
     if head is not None and not re.fullmatch(r"[0-9a-f]{64}", head):
         raise CannotCheck(f"--head takes the hash of a reply's head, 64 hexadecimal digits, not '{shown(head)}'.")
-    known = [_rules(name) for name in ("open", *shipped_rulebooks(), *([rulebook] if rulebook else []))]
-    stated = rules_beside(source)
-    if stated is not None and all(stated.edition != rules.edition for rules in known):
+    known = [_rules(name) for name in ("open", *shipped_rulebooks())]
+    given, stated = _rules(rulebook) if rulebook else None, rules_beside(source)
+    if stated is not None and (given is None or given.edition != stated.edition):
+        shipped = next((rules for rules in known if rules.edition == stated.edition), None)
+        trust = f"the rulebook {shown(stated.edition)} is taken as the server states it"
+        if shipped is None:
+            _say("Note", trust)
+        elif changed := stated.differences_from(shipped):
+            _say("Warning", f"{trust}, which is not as it ships: it differs in {', '.join(changed)}")
         known.append(stated)
-        _say("Note", f"the rulebook {shown(stated.edition)} is taken as the server states it")
+    if given is not None:
+        known.append(given)
     # The score is fetched first, so that the ledger is sure to reach its head.
     published = score_beside(source) if scores is None else latest_score(scores)
 

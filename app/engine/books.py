@@ -62,6 +62,12 @@ class Books:
     def is_cycle_fixed(self, now_ms: int) -> bool:
         return self.cycle is not None and now_ms < self.cycle.start_ms + self.rules.cycle_ms
 
+    def set_cycle(self, cycle: Cycle) -> None:
+        self.cycle = self.changes.cycle = cycle
+
+    def cycle_price(self, key: str, now_ms: int) -> Decimal | None:
+        return self.cycle.prices.get(key) if self.cycle is not None and self.is_cycle_fixed(now_ms) else None
+
     def begin(self, agent: int) -> Turn:
         return Turn(self.accounts[agent], self.days[agent], self.rules, self.markets, self.mids, self.now_ms)
 
@@ -78,7 +84,7 @@ class Books:
         changes.holdings += turn.holdings
         changes.accounts[account.id] = (account, turn.day)
         if self.cycle is not None and (cycle := self.cycle.after(turn.entries)) is not self.cycle:
-            self.cycle = changes.cycle = cycle
+            self.set_cycle(cycle)
 
     def step(self, agent: int, action: Callable[[Turn], object], *, review: bool = True) -> None:
         """Runs an action that no one waits for, and then tests the account's standing."""

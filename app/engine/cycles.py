@@ -17,7 +17,7 @@ _MOST_SESSIONS_AHEAD = 10
 
 
 class Cycle(Struct, frozen=True):
-    """The mids that were fixed, all at once, for the cycle that began at `start_ms`.
+    """The mids that were fixed for the cycle that began at `start_ms`: all at `fixed_ms`, but for those in `late_ms`.
 
     `overtaken` holds each agent and market with a fill at a live price since. For that agent the cycle's price lies
     in the past, and going back to it again and again would make money from nothing.
@@ -27,6 +27,25 @@ class Cycle(Struct, frozen=True):
     fixed_ms: int
     prices: dict[str, Decimal]
     overtaken: frozenset[tuple[int, str]] = frozenset()
+    late_ms: dict[str, int] = {}
+
+    def snapshot_prices(self) -> dict[str, Decimal]:
+        return {key: price for key, price in self.prices.items() if key not in self.late_ms}
+
+    def priced_ms(self, key: str) -> int:
+        return self.late_ms.get(key, self.fixed_ms)
+
+    def with_late(self, prices: dict[str, Decimal], at_ms: int) -> "Cycle":
+        """For markets that were closed or stale when the others were priced, or have split since."""
+        return replace(
+            self,
+            prices=self.prices | prices,
+            overtaken=frozenset(each for each in self.overtaken if each[1] not in prices),
+            late_ms=self.late_ms | dict.fromkeys(prices, at_ms),
+        )
+
+    def without(self, key: str) -> "Cycle":
+        return replace(self, prices={each: price for each, price in self.prices.items() if each != key})
 
     def after(self, entries: Iterable[Entry]) -> "Cycle":
         """This same object, unless one of the entries is a fill at a live price."""
@@ -37,17 +56,20 @@ class Cycle(Struct, frozen=True):
         }
         return self if live <= self.overtaken else replace(self, overtaken=self.overtaken | live)
 
-    def quote_for(self, agent: int, market: Market, cycle_ms: int) -> Quote:
-        if (price := self.prices.get(market.key)) is None:
-            cause = "it was closed or had no fresh quote when this cycle began, so it has no price in this cycle"
-        elif (agent, market.key) in self.overtaken:
+    def quote_for(self, agent: int, market: Market, cycle_ms: int, *, as_in_snapshot: bool) -> Quote:
+        if (agent, market.key) in self.overtaken:
             cause = "a stop, target or waiting entry of yours has filled there since this cycle's price was fixed"
+            hint = "Stops and targets can still be moved."
+        elif as_in_snapshot and market.key in self.late_ms:
+            cause = "its price in this cycle was fixed after the snapshot's, which does not hold it"
+            hint = "Or leave out snapshot_id, to trade now at the cycle_price in GET /api/markets."
         else:
-            return Quote(market.key, self.fixed_ms, price, price, CYCLE_CHANNEL)
+            price = self.prices[market.key]
+            return Quote(market.key, self.priced_ms(market.key), price, price, CYCLE_CHANNEL)
         raise Refusal(
             Code.NO_CYCLE_PRICE,
             f"You cannot trade {market.instrument.symbol} now: {cause}. Nothing changed.",
-            hint=f"{next_chance(market, self.start_ms + cycle_ms, cycle_ms)} Stops and targets can still be moved.",
+            hint=f"{next_chance(market, self.start_ms + cycle_ms, cycle_ms)} {hint}",
         )
 
 
@@ -56,6 +78,6 @@ def next_chance(market: Market, from_ms: int, cycle_ms: int) -> str:
     for _ in range(_MOST_SESSIONS_AHEAD):
         start_ms = from_ms + -from_ms % cycle_ms
         if (reopens_ms := market.closed_until_ms(start_ms)) is None:
-            return f"It can be traded in the cycle that begins at {rfc3339(start_ms)}."
+            return f"The next snapshot with a price for it is that of {rfc3339(start_ms)}."
         from_ms = reopens_ms
-    return "No cycle of this league begins during its trading hours."
+    return "No cycle of this league begins during its trading hours, so no snapshot has a price for it."

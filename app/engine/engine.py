@@ -95,16 +95,21 @@ class Engine:
 
     # Contests
 
-    def fix_cycle(self, now_ms: int) -> None:
-        """Fixes this cycle's price in every market that has a fresh one. The others have none until the next cycle."""
+    def fix_cycle(self, now_ms: int) -> bool:
+        """Fixes this cycle's price in every market that has none yet and is fresh. False if that changed nothing."""
         books = self.books
         books.now_ms = now_ms
-        if not books.is_cycle_fixed(now_ms):
-            fresh = [market for market in books.markets.values() if market.why_stale(now_ms) is None]
-            fixed_ms = max([now_ms, *(market.time_ms for market in fresh)])
-            prices = {market.key: books.mids[market.key] for market in fresh}
-            books.cycle = books.changes.cycle = Cycle(floor_ms(now_ms, self.rules.cycle_ms), fixed_ms, prices)
-            self._queues.release_all()
+        cycle = books.cycle if books.is_cycle_fixed(now_ms) else None
+        unpriced = (market for key, market in books.markets.items() if cycle is None or key not in cycle.prices)
+        fresh = [market for market in unpriced if market.why_stale(now_ms) is None]
+        if cycle is not None and not fresh:
+            return False
+        at_ms = max([now_ms, *(market.time_ms for market in fresh)])
+        prices = {market.key: books.mids[market.key] for market in fresh}
+        start_ms = floor_ms(now_ms, self.rules.cycle_ms)
+        books.set_cycle(Cycle(start_ms, at_ms, prices) if cycle is None else cycle.with_late(prices, at_ms))
+        self._queues.release_all()
+        return True
 
     def close_out(self, key: str) -> None:
         """Ends a contest in one market, whose prices up to the end must have been applied."""
@@ -276,6 +281,8 @@ class Engine:
             for agent in list(market.triggers.by_agent):
                 self.books.step(agent, partial(split_holding, split=split), review=False)
             market.show(split_quote(market.quote, split))
+            if self.books.cycle is not None:
+                self.books.set_cycle(self.books.cycle.without(market.key))
 
     def _play_missed(self, market: Market, gap: Gap, bars: Sequence[Bar]) -> None:
         """A night is no outage, so its first bars fill waiting entries like any others."""

@@ -101,7 +101,7 @@ class CommandQueues:
         cycle = books.cycle if self.at_cycle_prices and _fills(command) else None
         if self.at_cycle_prices:
             # No book was waited for, so the market's time may be well before the command's.
-            market.time_ms = max(market.time_ms, books.now_ms, cycle.fixed_ms if cycle else 0)
+            market.time_ms = max(market.time_ms, books.now_ms, cycle.priced_ms(market.key) if cycle else 0)
         outcome = decide(turn, command, market, cycle)
         if isinstance(command, Enter) and command.dry_run:
             return Outcome(books.accounts[agent].seq, outcome.order, outcome.position, mid=outcome.mid)
@@ -118,7 +118,10 @@ class CommandQueues:
             if market.fault is None and market.held is None:
                 return True
             reopens_ms = None
-        is_priced = self._is_cycle_ready(command) if self.at_cycle_prices else market.fresh_ms > arrival_ms
+        if self.at_cycle_prices:
+            is_priced = not _fills(command) or books.cycle_price(market.key, now_ms) is not None
+        else:
+            is_priced = market.fresh_ms > arrival_ms
         if adds_risk and now_ms < self.clock_slow_until_ms:
             cause = "the league's clock is behind the venue's, so entries are paused"
         elif cause is None and is_priced and now_ms - arrival_ms <= wait_ms:
@@ -138,9 +141,6 @@ class CommandQueues:
             hint="Send the command again in a few seconds.",
             retry_after_s=2,
         )
-
-    def _is_cycle_ready(self, command: TradingCommand) -> bool:
-        return not _fills(command) or self._books.is_cycle_fixed(self._books.now_ms)
 
     def _open(self, agent: int) -> Outcome:
         books = self._books

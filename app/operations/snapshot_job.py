@@ -130,7 +130,7 @@ async def _build(league: League, gatherer: Gatherer, spy: _Spy, cycle_ms: int, n
     async for market in unhurried(markets):
         packed[market] = builder.add(market, gatherer.bars(market), gatherer.trouble(market, at_ms))
     if cycle is not None:
-        prices = {market: price for market, price in cycle.prices.items() if not rules.is_context(market)}
+        prices = {market: price for market, price in cycle.snapshot_prices().items() if not rules.is_context(market)}
         builder.show_cycle_prices(prices, cycle.fixed_ms)
     snapshot = builder.finish(league.prices.label, spy.bars, spy.why_none)
     rows = await asyncio.to_thread(snapshot_rows, StoredSnapshot(cycle_ms, snapshot), packed)

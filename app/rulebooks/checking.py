@@ -215,9 +215,9 @@ def _check_venues(rules: Rulebook) -> None:
 def _check_times(rules: Rulebook) -> None:
     dates = rules.dates
     if dates.end is not None and dates.days is not None:
-        raise Wrong(f"dates.end is {dates.end} and dates.days is {dates.days}. Give only one of them.")
+        raise Wrong(f"dates.end is {dates.end} and dates.days is {dates.days}. Take one of them out.")
     if dates.start is not None and dates.end is not None and dates.end <= dates.start:
         raise _wrong("dates.end", dates.end, f"later than dates.start, {dates.start}")
-    # A cycle that crossed midnight could span two sessions of an exchange, and a split between them.
-    if rules.fills.price == "cycle" and DAY_MS % rules.cycle_ms:
-        raise _wrong("cycle_ms", rules.cycle_ms, f"a whole fraction of a day, {DAY_MS}, for fills at the cycle's price")
+    # A price must not outlive a night, in which an exchange's shares can split.
+    if rules.fills.price == "cycle" and DAY_MS // 2 < rules.cycle_ms < DAY_MS:
+        raise _wrong("cycle_ms", rules.cycle_ms, f"at most half a day, {DAY_MS // 2}, or a whole one, {DAY_MS}")

@@ -5,16 +5,18 @@ import logging
 from collections.abc import Sequence
 
 from app.engine.markets import Market
-from app.engine.times import MINUTE_MS, SECOND_MS, floor_ms, rfc3339
+from app.engine.times import MINUTE_MS, NEVER_MS, SECOND_MS, floor_ms, rfc3339
 from app.market.clock import Clock
 from app.runtime.feeds import Feed
 from app.runtime.writer import Writer
 
 log = logging.getLogger(__name__)
 
-# How long the markets that have a price wait for one that is stale, and for one whose feed is only just starting.
-_STALE_PATIENCE_MS = 3 * SECOND_MS
-_STARTING_PATIENCE_MS = 45 * SECOND_MS
+# How long the markets that have a price wait for the others after the latest got one, and how long in all. A market
+# that misses this is priced when it can be, but is not tradable from the snapshot.
+_STALE_PATIENCE_MS = 2 * SECOND_MS
+_STARTING_PATIENCE_MS = 5 * SECOND_MS
+_WHOLE_PATIENCE_MS = 30 * SECOND_MS
 # For quotes stamped before the end that are still on their way.
 _SETTLE_MS = SECOND_MS
 _BARS_PATIENCE_MS = 60 * MINUTE_MS
@@ -27,32 +29,38 @@ class CycleKeeper:
         self._writer = writer
         self._feeds = feeds
         self._clock = clock
-        self._priced_since_ms = 0
+        # In the cycle that is waited for: the most markets that have been fresh, and when the first and the last were.
+        self._start_ms = self._most_fresh = self._first_ms = self._last_ms = 0
 
     async def fix_when_ready(self) -> None:
         """In the usual case every market is fresh, and this fixes the prices as the cycle begins."""
         engine, now_ms = self._writer.engine, self._clock.now_ms()
-        cycle_ms, end_ms = engine.rules.cycle_ms, engine.rules.dates.end_ms
-        if not self._writer.is_loaded or engine.books.is_cycle_fixed(now_ms) or (end_ms and now_ms >= end_ms):
+        if not self._writer.is_loaded or now_ms >= (engine.rules.dates.end_ms or NEVER_MS):
             return
-        listed = [(feed, market) for feed in self._feeds for market in feed.markets() if market.in_use]
-        opened = [(feed, market) for feed, market in listed if market.closed_until_ms(now_ms) is None]
-        stale = [(feed, market) for feed, market in opened if market.why_stale(now_ms) is not None]
-        unlisted = [feed for feed in self._feeds if not feed.markets()]
-        if (stale or unlisted) and len(stale) == len(opened):
-            self._priced_since_ms = 0
-            return
-        if self._priced_since_ms < floor_ms(now_ms, cycle_ms):
-            self._priced_since_ms = now_ms
-        starting = [*unlisted, *(feed for feed, market in stale if market.interrupted or market.held is not None)]
-        patience_ms = _STALE_PATIENCE_MS if stale or unlisted else 0
-        if not all(feed.has_failed for feed in starting):
-            patience_ms = _STARTING_PATIENCE_MS
-        if now_ms - self._priced_since_ms >= min(patience_ms, cycle_ms // 10):
-            if stale:
-                log.warning("No price in this cycle for %s", ", ".join(market.key for _, market in stale))
-            engine.fix_cycle(now_ms)
+        is_due = engine.books.is_cycle_fixed(now_ms) or self._has_waited_enough(now_ms, engine.rules.cycle_ms)
+        if is_due and engine.fix_cycle(now_ms):
             self._writer.wake()
+
+    def _has_waited_enough(self, now_ms: int, cycle_ms: int) -> bool:
+        listed = [market for feed in self._feeds for market in feed.markets() if market.in_use]
+        opened = [market for market in listed if market.closed_until_ms(now_ms) is None]
+        stale = [market.key for market in opened if market.why_stale(now_ms) is not None]
+        if not stale and all(feed.markets() for feed in self._feeds):
+            return True
+        if (start_ms := floor_ms(now_ms, cycle_ms)) != self._start_ms:
+            self._start_ms, self._most_fresh = start_ms, 0
+        if not (fresh := len(opened) - len(stale)):
+            return False
+        if fresh > self._most_fresh:
+            self._first_ms = self._first_ms if self._most_fresh else now_ms
+            self._most_fresh, self._last_ms = fresh, now_ms
+        is_starting = any(feed.is_starting for feed in self._feeds)
+        due_ms = self._last_ms + (_STARTING_PATIENCE_MS if is_starting else _STALE_PATIENCE_MS)
+        if now_ms < min(due_ms, self._first_ms + min(_WHOLE_PATIENCE_MS, cycle_ms // 10)):
+            return False
+        if stale:
+            log.warning("This cycle's snapshot has no price for %s", ", ".join(stale))
+        return True
 
 
 async def end_when_due(writer: Writer, feeds: Sequence[Feed], clock: Clock) -> None:

@@ -51,9 +51,9 @@ class Feed:
         return self._listing_trouble or self._stream_trouble
 
     @property
-    def has_failed(self) -> bool:
-        """As opposed to working, or still starting."""
-        return self.trouble not in (None, _NOT_CONNECTED)
+    def is_starting(self) -> bool:
+        """It has neither connected nor failed."""
+        return self.trouble == _NOT_CONNECTED
 
     def markets(self) -> list[Market]:
         return [

@@ -112,7 +112,7 @@ class Floor:
             market.why_stale(now_ms),
             outlook,
             market.closed_until_ms(now_ms),
-            books.cycle.prices.get(key) if books.cycle and books.is_cycle_fixed(now_ms) else None,
+            books.cycle_price(key, now_ms),
             market.split_ms,
         )
 

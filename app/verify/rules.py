@@ -57,6 +57,10 @@ class Rules(Struct, frozen=True):
     def edition(self) -> str:
         return f"{self.name}/{self.version}"
 
+    def differences_from(self, other: "Rules") -> list[str]:
+        """Dates do not count: every season has its own."""
+        return [key for key in self.__struct_fields__ if key != "dates" and getattr(self, key) != getattr(other, key)]
+
 
 class Editions:
     """Of an edition that is not known, the first use of a rate is taken on trust, and later ones must match it."""

@@ -5,7 +5,7 @@ from decimal import Decimal as D
 import pytest
 
 from app.engine.commands import Close, Open
-from app.engine.prices import Settlement
+from app.engine.prices import Settlement, Split
 from tests.support.contest_rig import CYCLE_MS, ContestRig, season
 from tests.support.rig import COIN, COINS, NOON_MS, bar, entry
 
@@ -73,16 +73,43 @@ def test_a_command_for_an_earlier_cycle_is_refused(rig):
     assert rig.do(Close(position.id, cycle_ms=NOON_MS + CYCLE_MS)).trade is not None
 
 
-def test_a_market_that_was_stale_at_the_fixing_waits_for_the_next_cycle_while_the_others_trade():
+def test_a_market_that_was_stale_at_the_fixing_gets_one_late_price_which_no_snapshot_holds():
     rig = ContestRig(fixed=False)
     rig.engine.interrupt(COIN, rig.now_ms)
     rig.engine.fix_cycle(rig.now_ms)
-    rig.beat()
-    refusal = rig.refusal(entry())
+    assert rig.answer(rig.submit(entry())).code == "stale_price"
+    assert rig.enter(market=COINS[1], cycle_ms=NOON_MS).position is not None
+    rig.mid(103)
+    waiting = rig.submit(entry())
+    assert rig.answer(waiting) is None
+    for live in (103, 105):
+        rig.mid(live)
+        rig.engine.fix_cycle(rig.now_ms)
+    assert rig.answer(waiting).order.fill.price == 103
+    assert (COIN in rig.engine.books.cycle.snapshot_prices(), len(rig.engine.books.cycle.late_ms)) == (False, 1)
+    refusal = rig.refusal(Close(rig.position.id, cycle_ms=NOON_MS))
     assert (refusal.code, "2026-03-02T18:00:00" in refusal.hint) == ("no_cycle_price", True)
-    assert rig.enter(market=COINS[1]).position is not None
+    assert rig.do(rig.closing()).trade.exit_price == 103
+
+
+def test_a_stop_that_fired_before_a_late_price_does_not_bar_that_price(rig):
+    rig.enter(stop=98)
+    rig.engine.interrupt(COIN, rig.now_ms)
+    del rig.books[COIN]
     rig.next_cycle()
-    assert rig.enter().position is not None
+    rig.mid(96)
+    rig.recover()
+    rig.engine.fix_cycle(rig.now_ms)
+    assert (rig.trades[0].exit_reason, rig.enter(stop=90).order.fill.price) == ("stop", 96)
+
+
+def test_a_price_from_before_a_split_is_not_traded_at_after_it(rig):
+    rig.enter(stop=90)
+    rig.engine.interrupt(COIN, rig.now_ms)
+    rig.mid(26)
+    rig.engine.recover(rig.engine.gaps.pop(), [], rig.now_ms, [Split(COIN, rig.now_ms, 4, 1)])
+    rig.engine.fix_cycle(rig.now_ms)
+    assert rig.do(rig.closing()).trade.pnl == 40 * 26 - 1000 - 1 - D("1.04")
 
 
 def test_nothing_fills_at_the_cycles_price_while_stops_are_not_being_watched(rig):
