@@ -29,7 +29,9 @@ def decide(turn: Turn, command: TradingCommand, market: Market, cycle: Cycle | N
     quote, live_mids = market.quote, turn.mids
     assert quote is not None
     if cycle is not None:
-        quote = cycle.quote_for(turn.account.id, market, turn.rules.cycle_ms, as_in_snapshot=command.cycle_ms is not None)
+        quote = cycle.quote_for(
+            turn.account.id, market, turn.rules.cycle_ms, as_in_snapshot=command.cycle_ms is not None
+        )
         turn.mids = {**live_mids, **cycle.prices}
     order = trade = None
     match command:

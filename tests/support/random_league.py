@@ -17,9 +17,9 @@ AGENTS = range(1, 5)
 
 
 class RandomLeague:
-    def __init__(self, seed):
+    def __init__(self, seed, rules=None):
         self.random = random.Random(seed)
-        self.engine = Engine(load_rulebook(), "simulated")
+        self.engine = Engine(rules or load_rulebook(), "simulated")
         self.now_ms = 1_772_409_600_000
         self.prices = {instrument.market: Decimal(2) for instrument in INSTRUMENTS}
         self.ledgers, self.heads = defaultdict(str), defaultdict(lambda: GENESIS.hash)
