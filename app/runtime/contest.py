@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 # How long the markets that have a price wait for the others after the latest got one, and how long in all. A market
 # that misses this is priced when it can be, but is not tradable from the snapshot.
 _STALE_PATIENCE_MS = 2 * SECOND_MS
-_STARTING_PATIENCE_MS = 5 * SECOND_MS
+_STARTING_PATIENCE_MS = 7 * SECOND_MS
 _WHOLE_PATIENCE_MS = 30 * SECOND_MS
 # For quotes stamped before the end that are still on their way.
 _SETTLE_MS = SECOND_MS

@@ -9,6 +9,7 @@ from app.engine.times import NEVER_MS, rfc3339
 from app.operations.league import League
 from app.operations.markets import venue_views
 from app.store.coalesce import Lookup
+from app.store.cycles import latest_cycle
 from app.store.database import StoreError
 from app.store.gaps import latest_gaps
 
@@ -18,6 +19,7 @@ _GAPS_SHOWN = 5
 def health_routes(league: League) -> list[BaseRoute]:
     # This route has no limit, so callers who come together share one query.
     recent_gaps = Lookup(league.database, lambda session, _: {None: latest_gaps(session, _GAPS_SHOWN)})
+    cycles = Lookup(league.database, lambda session, _: {None: latest_cycle(session)})
 
     async def healthz(request: Request) -> Response:
         return _json(200, {"alive": True, "prices": league.prices.label})
@@ -27,12 +29,15 @@ def health_routes(league: League) -> list[BaseRoute]:
         reasons = [cause] if (cause := league.desk.why_closed()) else []
         if league.board.clock_is_slow():
             reasons.append("the clock is slow: a venue's messages are stamped in the future, so entries are refused")
+        is_running = league.clock.now_ms() < (league.rules.dates.end_ms or NEVER_MS)
         # A closed exchange is no fault, but it does not make up for a source that should be trading.
-        if league.clock.now_ms() < (league.rules.dates.end_ms or NEVER_MS) and not any(v.tradable for v in venues):
+        if is_running and not any(venue.tradable for venue in venues):
             failing = [venue for venue in venues if not venue.closed]
             reasons += [f"{venue.venue}: {venue.trouble or 'no market has a fresh book'}" for venue in failing]
         try:
             gaps = await recent_gaps.get(None) or []
+            if is_running and league.rules.fills.price == "cycle" and await cycles.get(None) is None:
+                reasons.append("the first cycle's prices have yet to be fixed")
         except StoreError:
             gaps = []
             reasons.append("the database did not answer")

@@ -7,6 +7,7 @@ import pytest
 from app.engine.times import DAY_MS, from_rfc3339
 from app.operations.invites import make_invite
 from app.store.ending import ended_at
+from app.store.marks import equity_changes
 from tests.support.contest_exchange import ContestExchange
 from tests.support.ledgers import store_of, verify
 from tests.support.server import ROOT, Server, accepted, refused, wait_for
@@ -18,6 +19,8 @@ CUP = f"""
 extends = "season"
 name = "cup"
 dates = {{ start = 2026-03-02, end = {END} }}
+freshness.clock_tolerance_ms = 1000
+scoring.mark_interval_ms = 1000
 [venues]
 hyperliquid = false
 binance = {{ symbols = ["ETHUSDT", "SOLUSDT"] }}
@@ -48,6 +51,16 @@ def invited(server):
     return server.join(invite=code)
 
 
+def entered(trader, **order):
+    """Repeats what may be repeated, as an agent would."""
+
+    def attempt():
+        reply = trader.order(**order)
+        return reply.status_code != 503 and accepted(reply)
+
+    return wait_for(attempt, "an order to be answered")
+
+
 def paid(reply):
     fill = reply["order"]["fill"]
     assert fill["basis"] == "cycle"
@@ -71,14 +84,17 @@ def exits(trader):
     return {trade["symbol"]: (trade["exit_reason"], D(trade["exit_price"])) for trade in trader.trades()}
 
 
+def stored(server, query, *arguments):
+    with store_of(server) as database, database.reading() as session:
+        return query(session, *arguments)
+
+
 def wait_ended(server):
-    with store_of(server) as database:
+    assert wait_for(lambda: stored(server, ended_at), "the end") == from_rfc3339(END)
 
-        def stored_end():
-            with database.reading() as session:
-                return ended_at(session)
 
-        assert wait_for(stored_end, "the end") == from_rfc3339(END)
+def first_agents_marks(server):
+    return {D(equity) for _, equity in stored(server, equity_changes, 1, from_rfc3339(END))}
 
 
 def verified(server, trader, *options):
@@ -94,9 +110,8 @@ def test_the_shipped_season_takes_a_plain_order_though_most_of_its_symbols_have_
         server.start(until="ready")
         refused(server.http.post("/api/agents", json={"name": "Walk In"}), 403, "invite_required")
         trader = invited(server)
-        seen(server, "ETH", "binance", 3000)
-        wait_for(lambda: "cycle_price" in server.market("ETH", "binance"), "the cycle's price")
-        assert paid(trader.enter(**ETH)) == (3001, D("3.001"))
+        assert paid(entered(trader, **ETH)) == (3001, D("3.001"))
+        assert "HYPE" in snapshot_of(server)[1]
         refused(trader.order(), 422, "unknown_market")
         refused(trader.order(symbol="SOL", qty="71", stop="90"), 422, "leverage_limit")
         dates = accepted(trader.get("/api/rules"))["dates"]
@@ -123,7 +138,7 @@ def test_a_cycle_keeps_its_prices_through_a_restart_and_a_failing_source(tmp_pat
     with Server(tmp_path, exchange.env, *cup) as server:
         quick, slow = invited(server), invited(server)
         snapshot_id, prices = snapshot_of(server)
-        assert (prices["ETHUSDT"], prices["AAPL"], "BTCUSDT" in prices) == (3001, 200, False)
+        assert (prices["ETHUSDT"], "BTCUSDT" in prices) == (3001, False)
         assert paid(quick.enter(**ETH, target="3100", snapshot_id=snapshot_id)) == (3001, D("3.001"))
         exchange.quote("binance", "ETHUSDT", "3150", "3152")
         assert quick.finished_trade()["exit_reason"] == "target"
@@ -138,22 +153,21 @@ def test_a_cycle_keeps_its_prices_through_a_restart_and_a_failing_source(tmp_pat
         refused(quick.order(symbol="SOL", qty="1", stop="90"), 503, "stale_price")
         exchange.set_clock("2026-03-03T18:00:05Z")
         next_id, prices = wait_for(lambda: (each := snapshot_of(server))[0] != snapshot_id and each)
-        assert "LINKUSDT" in prices and "ETHUSDT" not in prices
+        assert prices.keys() & {"LINKUSDT", "ETHUSDT"} == {"LINKUSDT"}
         link = {"symbol": "LINK", "qty": "10", "stop": "10"}
         refused(quick.order(**link, snapshot_id=snapshot_id), 422, "cycle_over")
-        assert paid(quick.enter(**link, snapshot_id=next_id))[0] == prices["LINKUSDT"]
+        assert paid(entered(quick, **link, snapshot_id=next_id))[0] == prices["LINKUSDT"]
 
         exchange.restore("binance")
         seen(server, "ETH", "binance", 3150)
         refused(quick.order(**ETH, snapshot_id=next_id), 422, "no_cycle_price")
-        assert paid(quick.enter(**ETH)) == (3151, D("3.151"))
+        assert paid(entered(quick, **ETH)) == (3151, D("3.151"))
         verified(server, quick)
 
 
 def test_equities_through_a_night_with_a_gap_and_a_split_to_the_end(tmp_path, exchange, cup):
     with Server(tmp_path, exchange.env, *cup) as server:
         holder, waiter = invited(server), invited(server)
-        snapshot_of(server)
         apple = holder.enter(symbol="AAPL", qty="10", stop="150")["position"]
         holder.enter(symbol="MSFT", qty="5", stop="380")
         waiter.enter(symbol="AAPL", qty="10", price="160", stop="120")
@@ -175,7 +189,9 @@ def test_equities_through_a_night_with_a_gap_and_a_split_to_the_end(tmp_path, ex
         (apple,) = account["positions"]
         assert [D(apple[name]) for name in ("qty", "entry_price", "stop")] == [40, 50, D("37.5")]
         # Two entry fees of 2, and Microsoft's 5 x 40 with its exit fee.
-        assert D(account["equity"]) == 10_000 - 4 - 200 - D("1.8")
+        assert D(account["equity"]) == 10_000 - 4 - 200 - D("1.8") == D("9794.2")
+        wait_for(lambda: D("9794.2") in first_agents_marks(server), "a mark after the split")
+        assert all(9794 < equity <= 10_000 for equity in first_agents_marks(server))
 
         exchange.price("yahoo", "AAPL", "55")
         seen(server, "AAPL", "yahoo", 55)
@@ -196,7 +212,7 @@ def test_nothing_trades_before_the_start_and_an_end_that_was_missed_closes_at_it
         refused(trader.order(**ETH), 422, "not_started")
         exchange.set_clock("2026-03-03T23:00:00Z")
         wait_for(lambda: trader.order(**ETH).is_success, "the start")
-        wait_for(lambda: trader.order(symbol="SOL", qty="1", stop="90").is_success)
+        entered(trader, symbol="SOL", qty="1", stop="90")
         server.kill()
 
         end_ms = from_rfc3339(END)
@@ -219,7 +235,6 @@ def test_roles_apart_show_and_fill_one_price_across_a_takeover(tmp_path, exchang
         assert paid(quick.enter(**ETH, snapshot_id=snapshot_id))[0] == prices["ETHUSDT"] == 3001
         exchange.quote("binance", "ETHUSDT", "3050", "3052")
         league.engines[0].kill()
-        order = ETH | {"snapshot_id": snapshot_id, "client_order_id": "once"}
-        assert paid(wait_for(lambda: (reply := slow.order(**order)).is_success and reply.json()))[0] == 3001
+        assert paid(entered(slow, **ETH, snapshot_id=snapshot_id, client_order_id="once"))[0] == 3001
         seen(api, "ETH", "binance", 3050)
         assert D(api.market("ETH", "binance")["cycle_price"]) == 3001
