@@ -54,7 +54,7 @@ class CycleKeeper:
         if fresh > self._most_fresh:
             self._first_ms = self._first_ms if self._most_fresh else now_ms
             self._most_fresh, self._last_ms = fresh, now_ms
-        is_starting = any(feed.is_starting for feed in self._feeds)
+        is_starting = any(feed.is_starting(now_ms) for feed in self._feeds)
         due_ms = self._last_ms + (_STARTING_PATIENCE_MS if is_starting else _STALE_PATIENCE_MS)
         if now_ms < min(due_ms, self._first_ms + min(_WHOLE_PATIENCE_MS, cycle_ms // 10)):
             return False

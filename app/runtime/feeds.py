@@ -50,10 +50,11 @@ class Feed:
     def trouble(self) -> str | None:
         return self._listing_trouble or self._stream_trouble
 
-    @property
-    def is_starting(self) -> bool:
-        """It has neither connected nor failed."""
-        return self.trouble == _NOT_CONNECTED
+    def is_starting(self, now_ms: int) -> bool:
+        """It has not failed, and its first quote is due and has yet to come."""
+        markets = self.markets()
+        is_due = not markets or any(market.closed_until_ms(now_ms) is None for market in markets)
+        return is_due and self.trouble in (None, _NOT_CONNECTED) and not any(market.fresh_ms for market in markets)
 
     def markets(self) -> list[Market]:
         return [

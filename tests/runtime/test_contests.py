@@ -111,7 +111,7 @@ def test_the_shipped_season_takes_a_plain_order_though_most_of_its_symbols_have_
         refused(server.http.post("/api/agents", json={"name": "Walk In"}), 403, "invite_required")
         trader = invited(server)
         assert paid(entered(trader, **ETH)) == (3001, D("3.001"))
-        assert "HYPE" in snapshot_of(server)[1]
+        assert snapshot_of(server)[1]["ETHUSDT"] == 3001
         refused(trader.order(), 422, "unknown_market")
         refused(trader.order(symbol="SOL", qty="71", stop="90"), 422, "leverage_limit")
         dates = accepted(trader.get("/api/rules"))["dates"]
