@@ -68,8 +68,8 @@ class YahooSource(Spot):
         self._symbols = tuple(symbols)
         self._clock = clock
         self._least_period_s = least_period_s
-        # Yahoo publishes no limit. Polls take 100 a minute, and the rest is room for a burst of bars.
-        self._rest = RestClient("Yahoo", rest_url, clock, RateBudget("Yahoo", 480, 60), lambda _: None, HEADERS)
+        # Yahoo publishes no limit. Polls take 100 a minute, and the rest is room for the burst of bars at a start.
+        self._rest = RestClient("Yahoo", rest_url, clock, RateBudget("Yahoo", 720, 60), lambda _: None, HEADERS)
         self._polls: dict[str, _Poll] = {}
         # By symbol and session, because replies may stamp one split differently, or leave it out.
         self._splits: dict[str, dict[Session, Split]] = {}

@@ -13,6 +13,7 @@ from app.market.addresses import address_of
 from app.market.alpaca import AlpacaBars
 from app.market.binance import BinanceSource
 from app.market.clock import Clock
+from app.market.gathering import Gatherer
 from app.market.kraken import KrakenSource
 from app.market.socket_loop import Timing
 from app.market.source import SourceError
@@ -204,3 +205,14 @@ def test_such_a_venue_needs_its_markets_named():
     rules = load_rulebook("open")
     with pytest.raises(SetupError, match=r"add `symbols` to \[venues.kraken\]"):
         live_sources(Settings(), replace(rules, venues={"kraken": rules.venues["bybit"]}), Clock())
+
+
+async def test_missing_bars_are_logged_once_in_a_while_for_each_venue(caplog):
+    async def fetch(market, interval, limit):
+        raise SourceError("Alpaca is down.")
+
+    gatherer = Gatherer(fetch, set(), lambda: 0)
+    gatherer.follow(["kraken:BTC/USD", "kraken:ETH/USD"])
+    for minute, logged in [(60, 1), (61, 1), (70, 2)]:
+        await gatherer.top_up(minute * MINUTE_MS)
+        assert caplog.text.count("Alpaca is down.") == logged
