@@ -185,6 +185,9 @@ def test_equities_through_a_night_with_a_gap_and_a_split_to_the_end(tmp_path, ex
         assert exits(holder) == {"MSFT": ("stop", 360)}
         (order,) = wait_for(lambda: [each for each in waiter.orders() if D(each["qty"]) == 40])
         assert (order["status"], D(order["price"]), D(order["stop"])) == ("waiting", 40, 30)
+        for trader, kind in ((holder, "position.split"), (waiter, "order.split")):
+            events = accepted(trader.get("/api/events", after=0))["events"]
+            assert [each["data"]["numerator"] for each in events if each["type"] == kind] == [4]
         account = holder.me()
         (apple,) = account["positions"]
         assert [D(apple[name]) for name in ("qty", "entry_price", "stop")] == [40, 50, D("37.5")]

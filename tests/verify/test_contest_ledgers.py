@@ -1,6 +1,7 @@
 """The checker on contests: random agents through cycles, splits and an end, and forgeries of what they booked."""
 
 import copy
+from collections import defaultdict
 from decimal import Decimal
 
 import pytest
@@ -98,6 +99,30 @@ def test_a_forgery_is_caught_at_its_entry(contest, cause):
     result = contest.check(entries)
     assert (result.exit_code, f"entry {entry['seq']} " in result.output) == (1, True), result.output
     assert cause in result.output
+
+
+def fill_after(contest, is_wanted):
+    """A copy of a ledger, one of its fills at a cycle's price, and the fills before it in that market."""
+    for entries in map(copy.deepcopy, contest.entries.values()):
+        markets = defaultdict(list)
+        for entry in filter(fill_of, entries):
+            earlier, fill = markets[entry["data"]["order"]["market"]], fill_of(entry)
+            if earlier and "priced_ms" in fill and is_wanted(earlier[-1], fill):
+                return entries, fill, earlier
+            earlier.append(fill)
+    raise AssertionError("no ledger has such a fill")
+
+
+def test_a_second_price_in_one_cycle_is_caught(contest):
+    entries, fill, _ = fill_after(contest, lambda last, fill: last.get("priced_ms") == fill["priced_ms"])
+    scale(fill, "bid")
+    assert "its cycle's price is" in contest.check(entries).output
+
+
+def test_going_back_to_a_price_from_before_a_live_fill_is_caught(contest):
+    entries, fill, earlier = fill_after(contest, lambda last, _: "priced_ms" not in last)
+    fill["priced_ms"] = earlier[-1]["at_ms"] - 1
+    assert "before a live fill" in contest.check(entries).output
 
 
 @pytest.mark.parametrize(
