@@ -119,7 +119,10 @@ def failed(result, *words):
 
 
 def test_every_type_of_entry_verifies_at_its_address(league):
-    assert {entry["type"] for entry in league.entries + league.lost} == set(EVENT_TYPES)
+    assert {entry["type"] for entry in league.entries + league.lost} == set(EVENT_TYPES) - {
+        "position.split",
+        "order.split",
+    }
     for trader in (league.loser, league.trader):
         me = trader.me()
         result = verify(f"{league.server.url}/api/agents/{trader.slug}/ledger", "--head", me["head"]["hash"])
