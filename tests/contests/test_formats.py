@@ -4,10 +4,11 @@ Expected figures are worked out here in fractions, from the scripted prices and 
 """
 
 import asyncio
+import io
 import json
 import re
 import zipfile
-from contextlib import ExitStack
+from contextlib import ExitStack, chdir, redirect_stdout
 from decimal import Decimal
 from fractions import Fraction
 
@@ -20,7 +21,7 @@ from app.cli.house import house
 from app.cli.main import league
 from tests.support.contest_exchange import ContestExchange
 from tests.support.provider import HOLD, INPUT_TOKENS, OUTPUT_TOKENS, LoopbackProvider
-from tests.support.server import accepted, wait_for
+from tests.support.server import ROOT, accepted, wait_for
 from tests.support.time_travel import SharedClock, TravellingServer
 
 # Each contestant's slug, its model, and dollars per million input and output tokens. They join in this order.
@@ -63,9 +64,8 @@ class Contest:
     def quote(self, market, mid, half_spread="0"):
         venue, symbol = market.split(":")
         bid, ask = Decimal(mid) - Decimal(half_spread), Decimal(mid) + Decimal(half_spread)
-        self.exchange.quote(venue, symbol, bid, ask)
-        if self.get("/api/markets", venue=venue, symbol=symbol)["markets"]:
-            wait_for(lambda: Decimal(self.server.market(symbol, venue)["bid"] or 0) == bid, f"the quote of {market}")
+        self.exchange.quote(venue, symbol.replace("/", ""), bid, ask)
+        wait_for(lambda: Decimal(self.server.market(symbol, venue)["bid"] or 0) == bid, f"the quote of {market}")
 
     def run(self, at=None, **scripts):
         if at is not None:
@@ -128,6 +128,13 @@ class Contest:
         assert seen == [seen[0]] * len(MODELS)
         assert len(snapshots & set(seen[0])) == cycles
 
+    def reproduced(self):
+        """What the guide's script prints in the unpacked archive."""
+        script = re.search(r"```python\n(.*?)```", (ROOT / "docs/contests.md").read_text(), re.DOTALL)[1]
+        with chdir(self.folder / "archive"), redirect_stdout(io.StringIO()) as printed:
+            exec(script, {})
+        return [line.split() for line in printed.getvalue().splitlines()]
+
     def entry_price(self, slug):
         (trade,) = self.get(f"/api/agents/{slug}/trades")["trades"]
         return Decimal(trade["entry_price"]), trade["exit_reason"]
@@ -166,7 +173,7 @@ def test_the_hold_challenge_ranks_by_excess_return_after_the_cost_of_thinking(co
         end = {DAY}T12:06:00Z
         [ranking]
         min_days = 0"""
-    cup, btc, eth = contest(rulebook, "11:50:00"), "kraken:BTCUSD", "kraken:ETHUSD"
+    cup, btc, eth = contest(rulebook, "11:50:00"), "kraken:BTC/USD", "kraken:ETH/USD"
     assert (
         cup.server.http.post("/api/agents", json={"name": "Gatecrasher"}).json()["error"]["code"] == "invite_required"
     )
@@ -204,6 +211,7 @@ def test_the_hold_challenge_ranks_by_excess_return_after_the_cost_of_thinking(co
     assert sorted(figures, key=figures.get, reverse=True) == [KIMI, CLAUDE, MINIMAX, GEMINI, GPT, GROK]
     expected = [(slug, exactly(figures[slug])) for slug in (KIMI, CLAUDE, MINIMAX, GEMINI, GPT, GROK)]
     assert [(row["slug"], row["cost_adjusted_pct"]) for row in board] == expected
+    assert cup.reproduced() == [[slug, *[f"{float(figures[slug]):.6f}"] * 2] for slug, _ in expected]
     assert cup.entry_price(KIMI) == cup.entry_price(CLAUDE) == (100_000, "ended")
     assert len({cup.prompts(slug)[0] for slug in MODELS}) == 1
     told = ("$100000", "every 3 minutes", "4 times equity", "no fees", "holding BTC and ETH", f"ends at {DAY}T12:06")
