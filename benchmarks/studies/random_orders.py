@@ -1,0 +1,132 @@
+"""Every kind of order, long and short at once, sent through the engine at moments that nobody chose."""
+
+from collections.abc import Iterable, Sequence
+from decimal import Decimal
+from itertools import product
+from typing import NamedTuple, get_args
+
+from msgspec.structs import replace
+from scipy.special import stdtrit
+
+from app.engine.commands import Cancel, Close, Enter, Open
+from app.engine.engine import Engine
+from app.engine.fills import slipped
+from app.engine.orders import EntryType
+from app.engine.prices import Bar, Quote
+from app.engine.rulebook import Rulebook
+from app.engine.times import MINUTE_MS
+from benchmarks.studies.common import Estimate, clustered_mean, drain
+from benchmarks.studies.episodes import Episode, Update
+
+# In usual moves of one minute.
+DISTANCES = {"tight": Decimal("0.3"), "near": Decimal("1.5"), "far": Decimal(5)}
+_ENTRY_DISTANCE = Decimal("0.5")
+_NOTIONAL = Decimal(500)
+_FALSE_ALARMS = 0.01
+
+
+class Recipe(NamedTuple):
+    entry: EntryType
+    stop: str
+    target: str
+
+    def __str__(self) -> str:
+        return f"{self.entry}, {self.stop} stop, {self.target} target"
+
+
+RECIPES = [Recipe(*parts) for parts in product(get_args(EntryType), DISTANCES, DISTANCES)]
+_AGENTS = dict(enumerate(product(RECIPES, (1, -1)), 1))
+
+
+class Result(NamedTuple):
+    recipe: Recipe
+    cluster: int
+    r: float
+    basis_points: float
+    follows_tip: bool
+
+
+def trade_episodes(episodes: Iterable[Episode], rules: Rulebook) -> list[Result]:
+    """Each order has a new account, so that no limit and no earlier result decides which trades are made."""
+    # Four quotes to a minute would otherwise count as a lost feed.
+    rules = replace(rules, freshness=replace(rules.freshness, stale_after_ms=MINUTE_MS, book_wait_ms=MINUTE_MS))
+    return [result for episode in episodes for result in _trade(episode, rules)]
+
+
+def tipped(results: Iterable[Result]) -> list[Result]:
+    """Of each long and short, the one that an agent with the episode's tip would have sent."""
+    return [result for result in results if result.follows_tip]
+
+
+def by_recipe(results: Sequence[Result]) -> dict[Recipe, Estimate]:
+    return {
+        recipe: clustered_mean((each.cluster, each.r) for each in results if each.recipe == recipe)
+        for recipe in RECIPES
+    }
+
+
+def gaining(results: Sequence[Result]) -> list[Recipe]:
+    """The recipes whose mean R is above zero beyond sampling error: one-sided t tests, at 1% for all together."""
+    return [
+        recipe
+        for recipe, r in by_recipe(results).items()
+        if r.clusters > 1 and r.mean > r.error * stdtrit(r.clusters - 1, 1 - _FALSE_ALARMS / len(RECIPES))
+    ]
+
+
+def _trade(episode: Episode, rules: Rulebook) -> list[Result]:
+    engine = Engine(rules, "recorded")
+    engine.list_market(episode.instrument)
+    _play(engine, episode.before)
+    now_ms = engine.books.now_ms
+    for agent, (recipe, sign) in _AGENTS.items():
+        engine.submit(agent, agent, Open(), now_ms)
+        engine.submit(agent, agent, _entry(recipe, sign, episode, rules), now_ms)
+    _play(engine, episode.during)
+    now_ms = engine.books.now_ms
+    for agent in engine.exposed_agents():
+        account = engine.books.accounts[agent]
+        for position in account.positions.values():
+            engine.submit(agent, agent, Close(position.id), now_ms)
+        for order in account.orders.values():
+            engine.submit(agent, agent, Cancel(order.id), now_ms)
+    _play(engine, episode.after)
+    if left := list(engine.exposed_agents()):
+        raise RuntimeError(f"Agents {left} could not close at {now_ms}. Leaving their trades out would bias the study.")
+    results = []
+    for agent, trade in drain(engine)[0]:
+        recipe, sign = _AGENTS[agent]
+        basis_points = float(trade.pnl / (trade.qty * trade.entry_price)) * 10_000
+        results.append(Result(recipe, episode.cluster, float(trade.r), basis_points, sign == episode.tip))
+    return results
+
+
+def _entry(recipe: Recipe, sign: int, episode: Episode, rules: Rulebook) -> Enter:
+    market = episode.instrument.market
+
+    def away(moves: Decimal) -> Decimal:
+        return sign * max(moves * episode.move, episode.instrument.tick_at(episode.price))
+
+    price = episode.price + away(_ENTRY_DISTANCE) * {"market": 0, "limit": -1, "breakout": 1}[recipe.entry]
+    # A target inside the slippage would be refused.
+    fill = price if recipe.entry == "limit" else slipped(price, sign, rules.costs(market))
+    return Enter(
+        market,
+        "buy" if sign > 0 else "sell",
+        _NOTIONAL,
+        stop=price - away(DISTANCES[recipe.stop]),
+        unit="notional",
+        type=recipe.entry,
+        price=None if recipe.entry == "market" else price,
+        target=fill + away(DISTANCES[recipe.target]),
+    )
+
+
+def _play(engine: Engine, updates: Iterable[Update]) -> None:
+    for update in updates:
+        if isinstance(update, Bar):
+            engine.on_bars([update])
+        elif isinstance(update, Quote):
+            engine.on_quote(update, update.at_ms)
+        else:
+            engine.on_print(update, update.at_ms)
