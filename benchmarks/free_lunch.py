@@ -48,7 +48,7 @@ def bar_rows(history: History, rules: Rulebook, moments: int, seed: int) -> Iter
 
 
 def control_rows(episodes: Sequence[Episode], rules: Rulebook) -> Iterator[list[str]]:
-    """Leaks put in on purpose, which the study must find."""
+    """Leaks put in on purpose, to show how large one must be for the study to find it."""
     free = without_costs(rules)
     yield summary("Control: next bar known", "no", tipped(trade_episodes(episodes, free)))
     yield summary("Control: bar as four quotes", "no", tipped(trade_episodes(map(inside_four_quotes, episodes), free)))

@@ -14,7 +14,7 @@ from app.engine.events import TradeFinished
 from app.engine.money import ZERO
 from app.engine.orders import Trade
 from app.engine.refusal import Refusal
-from app.engine.rulebook import Costs, Rulebook
+from app.engine.rulebook import Rulebook
 from app.market.history import History
 from app.market.recording import RecordingError, read_recording
 
@@ -56,7 +56,8 @@ def read_recordings(parser: argparse.ArgumentParser, folders: Iterable[Path]) ->
 
 
 def without_costs(rules: Rulebook) -> Rulebook:
-    return replace(rules, venues=dict.fromkeys(rules.venues, Costs(ZERO, ZERO, ZERO)))
+    free = {name: replace(venue, taker_fee=ZERO, maker_fee=ZERO, slippage=ZERO) for name, venue in rules.venues.items()}
+    return replace(rules, venues=free)
 
 
 def drain(engine: Engine) -> tuple[list[tuple[int, Trade]], list[tuple[int, Refusal]]]:
