@@ -17,6 +17,10 @@ from app.engine.codec import encode
 
 Rows = Sequence[Sequence[object]]
 
+# A crash makes one batch of every stop. As a single value that is copied several times over, and PostgreSQL refuses
+# one of 256 MiB, as it would again after each reload.
+ROWS_AT_A_TIME = 2000
+
 _decode_rows = Decoder(list[list[Any]]).decode
 
 
@@ -25,10 +29,10 @@ def insert_rows(session: Session, model: type[SQLModel], rows: Rows, *, replacin
 
     With no `replacing`, an existing key is an error.
     """
-    if rows:
+    for start in range(0, len(rows), ROWS_AT_A_TIME):
         connection = session.connection()
         statement = _insert(model, connection.dialect.name, replacing)
-        connection.exec_driver_sql(statement, (encode(rows).decode(),))
+        connection.exec_driver_sql(statement, (encode(rows[start : start + ROWS_AT_A_TIME]).decode(),))
 
 
 def select_rows(
