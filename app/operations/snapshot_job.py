@@ -30,6 +30,7 @@ _LISTING_S = 2
 # A venue with a pace is read during this long before a snapshot, not all at once.
 _LEAD_MS = 10 * MINUTE_MS
 _SPY_RETRY_MS = 5 * MINUTE_MS
+_BARS_WAIT_MS = 12 * SECOND_MS
 _LOOK_S = 0.1
 
 
@@ -122,7 +123,9 @@ async def _build(league: League, gatherer: Gatherer, spy: _Spy, cycle_ms: int, n
         async with asyncio.timeout(gather_s), asyncio.TaskGroup() as tasks:
             tasks.create_task(gatherer.top_up(now_ms))
             tasks.create_task(spy.top_up(now_ms))
-    if not any(bars for market in markets for bars in gatherer.bars(market).values()):
+    has_bars = any(bars for market in markets for bars in gatherer.bars(market).values())
+    # A cycle's prices are worth showing alone, once the bars have had a second try.
+    if not has_bars and (cycle is None or now_ms < cycle.fixed_ms + min(_BARS_WAIT_MS, rules.cycle_ms // 10)):
         return False
     # After a start in the middle of a cycle, the snapshot is of that minute.
     at_ms = max(cycle_ms, floor_ms(now_ms, MINUTE_MS))

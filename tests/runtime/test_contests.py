@@ -121,6 +121,14 @@ def test_the_shipped_season_takes_a_plain_order_though_most_of_its_symbols_have_
         server.__exit__()
 
 
+def test_a_cycle_has_its_snapshot_when_no_bars_can_be_had(tmp_path, exchange):
+    exchange.fail_rest("alpaca", 500)
+    (path := tmp_path / "quick.toml").write_text('extends = "hold-challenge"\nname = "quick"\ncycle_ms = 3000')
+    with Server(tmp_path, exchange.env, "--rulebook", str(path)) as server:
+        assert snapshot_of(server)[1] == {"BTC/USD": D("100000.05"), "ETH/USD": D("3000.005")}
+        assert "500" in str(server.http.get("/api/snapshot").json()["incomplete"])
+
+
 def test_an_edited_copy_of_the_hold_challenge_trades_at_the_mid_for_nothing_and_verifies(tmp_path, exchange):
     shipped = (ROOT / "app/rulebooks/hold-challenge.toml").read_text()
     (path := tmp_path / "copy.toml").write_text(shipped.replace('"100000"', '"50000"'))
