@@ -83,7 +83,9 @@ class ResultLine(Struct, frozen=True, kw_only=True):
     average_r: float | None
     skill: float | None
     range_high: float | None
+    flags: str
     evidence: float | None
+    confirmed: bool
     sharpe: float | None
     sortino: float | None
     max_drawdown_pct: float | None

@@ -25,7 +25,7 @@ class ListMarkets(Paged):
     limit: Annotated[
         int, Whole(1, LARGEST_PAGE, clamp=True), Field(description="How many to return. Left out, all of them.")
     ] = LARGEST_PAGE
-    venue: Annotated[OptionalWord, Field(description="Only this venue, such as bybit or hyperliquid.")] = None
+    venue: Annotated[OptionalWord, Field(description="Only the markets of this venue.")] = None
     symbol: Annotated[OptionalWord, Field(description="Only this symbol, such as BTC.")] = None
 
 

@@ -40,7 +40,7 @@ class GetSnapshot(Input):
         tuple[str, ...],
         _SymbolList(),
         Field(
-            description=f"For detail: up to {MOST_SYMBOLS} symbols with commas between, such as BTC,hyperliquid:ETH."
+            description=f"For detail: up to {MOST_SYMBOLS} symbols with commas between, each SYMBOL or VENUE:SYMBOL."
         ),
     ] = ()
     venue: Annotated[OptionalWord, Field(description="Only this venue; also the venue of symbols that name none.")] = (

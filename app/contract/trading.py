@@ -16,11 +16,11 @@ LONGEST_WHY = 1000
 _LONGEST_EXPIRY_S = 366 * 86_400
 
 Symbol = Annotated[Word, Field(description="Such as BTC, BTCUSDT or BTC/USDT.")]
-Venue = Annotated[OptionalWord, Field(description="Such as bybit or hyperliquid. By default, the first in the rules.")]
+Venue = Annotated[OptionalWord, Field(description="As in the list of markets. By default, the first in the rules.")]
 ClientOrderId = Annotated[str | None, Text(128)]
 PositionId = Annotated[Word, Field(description="The position's id.")]
 OrderId = Annotated[Word, Field(description="The order's id.")]
-Qty = Annotated[Amount, Field(description="Size in coins. It rounds down to the market's step.")]
+Qty = Annotated[Amount, Field(description="Size in coins or shares. It rounds down to the market's step.")]
 Notional = Annotated[Amount, Field(description="Size as a value in dollars.")]
 
 
@@ -101,7 +101,7 @@ class AddToPosition(PricedInput):
 
 class ClosePosition(PricedInput):
     position_id: PositionId
-    qty: Annotated[Decimal | None, Number(), Field(description="Coins to close. Give no size to close it all.")] = None
+    qty: Annotated[Decimal | None, Number(), Field(description="Size to close. Give no size to close it all.")] = None
     fraction: Annotated[
         Decimal | None, Number(most=1), Field(description="The share to close, above 0 and at most 1.")
     ] = None

@@ -61,7 +61,7 @@ async def archive_chunks(database: Database, identity: Identity, now_ms: int) ->
     rules, night = identity.rules, await database.read(latest_night)
     is_final = night is not None and night.is_final(rules)
     made_ms = night.cutoff_ms if night and is_final else now_ms
-    results = [] if night is None else [line for _, line in await database.read(results_of, rules, night)]
+    results = [] if night is None else await database.read(results_of, rules, night)
     about = {
         "layout": _LAYOUT,
         "rulebook": rules.edition,

@@ -7,20 +7,17 @@ from app.contract.exports import ResultLine
 from app.engine.rulebook import Rulebook
 from app.engine.times import rfc3339
 from app.operations.agent_record import score_view
-from app.store.agents import Agent
 from app.store.marks import baskets_at_joining
 from app.store.nights import Night
 from app.store.scores import standings_in_order
 
 _FROM_SCORE = (
     *("equity", "return_pct", "excess_pct", "cost_adjusted_pct", "trades", "trading_days"),
-    *("win_rate", "average_r", "skill", "range_high", "evidence"),
+    *("win_rate", "average_r", "skill", "range_high", "evidence", "confirmed"),
 )
 
 
-def results_of(
-    session: Session, rules: Rulebook, night: Night, limit: int | None = None
-) -> list[tuple[Agent, ResultLine]]:
+def results_of(session: Session, rules: Rulebook, night: Night, limit: int | None = None) -> list[ResultLine]:
     """The ranked first. Ranks count the agents that are listed now."""
     lines = []
     for index, (agent, placed) in enumerate(standings_in_order(session, night, limit), 1):
@@ -33,11 +30,12 @@ def results_of(
             house=agent.house,
             joined_at=rfc3339(agent.joined_ms),
             buy_and_hold_pct=start.gain_pct(night.basket),
+            flags=" ".join(score.flags),
             model_cost=result.model_cost,
             **{name: getattr(score, name) for name in _FROM_SCORE},
             **asdict(placed.standing.figures),
             head_seq=result.head.seq,
             head_hash=result.head.hash,
         )
-        lines.append((agent, line))
+        lines.append(line)
     return lines

@@ -60,7 +60,8 @@ def _extended(own: _Table) -> _Table:
         raise Wrong(f"extends is {shown(base)}, and must be one of: {', '.join(shipped)}.{nearest(base, shipped)}")
     if "name" not in own:
         raise Wrong(f'name is missing. Trades record it, so a change to {base} needs its own, such as name = "my-cup".')
-    values = _read(_SHIPPED / f"{base}.toml") | {"version": 1}
+    # The site shows the description, which a change of figures could make untrue.
+    values = _read(_SHIPPED / f"{base}.toml") | {"version": 1, "description": ""}
     if isinstance(dates := own.get("dates"), dict) and "end" in dates:
         values.pop("dates", None)
     return _merged(values, own)

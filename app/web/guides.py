@@ -1,11 +1,9 @@
 """The documents that machines read: llms.txt, scoring.md and openapi.json, each true of the league that serves it."""
 
 from collections.abc import Callable
-from decimal import Decimal
 from functools import cache
 
 from jinja2 import Environment, StrictUndefined, Template
-from msgspec.structs import asdict
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import BaseRoute, Route
@@ -13,18 +11,20 @@ from starlette.routing import BaseRoute, Route
 from app.contract.events import LONGEST_WAIT_S
 from app.contract.trading import LONGEST_WHY
 from app.engine.codec import encode
-from app.engine.money import ONE, plain
-from app.engine.rulebook import Costs, Rulebook, Scoring
+from app.engine.money import plain
+from app.engine.rulebook import Rulebook
+from app.engine.times import rfc3339
 from app.operations.league import League
 from app.resources import resource
 from app.rulebooks import load_rulebook
 from app.web.bodies import LARGEST_BODY
 from app.web.calls import base_url
+from app.web.formats import FILTERS, exact, share
 from app.web.openapi import openapi_document
+from app.web.terms import terms_of
 
 # The address in a guide may come from the Host header, so no shared cache may keep it.
 _HEADERS = {"cache-control": "private, max-age=300", "x-content-type-options": "nosniff"}
-_EXAMPLE_RISK = Decimal("0.01")
 
 
 def guide_routes(league: League) -> list[BaseRoute]:
@@ -54,14 +54,15 @@ def scoring_text(league: League) -> str:
     rows = [
         f"| {meaning} | {figure} | {usual} |"
         for (meaning, figure), usual in zip(
-            _scoring_figures(rules.scoring).items(), _scoring_figures(standard.scoring).values(), strict=True
+            _scoring_figures(rules).items(), _scoring_figures(standard).values(), strict=True
         )
     ]
     notice = [
         "## The rulebook in force",
         "",
-        f"This league runs `{rules.edition}`, with a starting capital of {_dollars(rules.capital)}. The rest of this "
-        f"page, its worked example too, uses the figures of `{standard.edition}`. Read these in their place:",
+        f"This league runs `{rules.edition}`, with a starting capital of ${exact(rules.capital)}, and ranks by "
+        f"{league.part(terms_of).figure.name}. The rest of this page, its worked example too, uses the figures of "
+        f"`{standard.edition}`. Read these in their place:",
         "",
         "| Figure | In this league | On this page |",
         "|---|---|---|",
@@ -71,11 +72,17 @@ def scoring_text(league: League) -> str:
     return "\n".join([title, "", *notice, body])
 
 
-def _scoring_figures(scoring: Scoring) -> dict[str, object]:
+def _scoring_figures(rules: Rulebook) -> dict[str, object]:
+    scoring, dates = rules.scoring, rules.dates
     return {
+        "`ranking.figure`": f"`{rules.ranking.figure}`",
+        "`ranking.min_days`": rules.ranking.min_days,
+        "`dates.start`": "none" if dates.start_ms is None else rfc3339(dates.start_ms),
+        "`dates.end`": "none" if dates.end_ms is None else rfc3339(dates.end_ms),
+        "Funding": "paid" if rules.fills.funding else "none",
         "Resamples": f"{scoring.resamples:,}",
-        "Share of them in the range": _percent(scoring.range_share),
-        "Finished trades for a rank": scoring.min_trades,
+        "Share of them in the range": share(scoring.range_share),
+        "Finished trades for a range": scoring.min_trades,
         "Trading days for Candidate, and to lose `provisional`": scoring.candidate_days,
         "Gap in R for `open_losses`": plain(scoring.open_losses_gap),
         "Mean size of R under which `small_moves` applies": plain(scoring.small_moves_below),
@@ -87,43 +94,19 @@ def _scoring_figures(scoring: Scoring) -> dict[str, object]:
 @cache
 def _llms_template() -> Template:
     text = resource("llms.txt").read_text(encoding="utf-8")
-    return Environment(undefined=StrictUndefined, trim_blocks=True, keep_trailing_newline=True).from_string(text)
+    environment = Environment(undefined=StrictUndefined, trim_blocks=True, keep_trailing_newline=True)
+    environment.filters.update(FILTERS, plain=plain, rfc3339=rfc3339)
+    return environment.from_string(text)
 
 
 def _llms_figures(league: League) -> dict[str, object]:
     rules, settings = league.rules, league.settings
-    limits, scoring = rules.limits, rules.scoring
     walk_ins = settings.walk_ins_per_day
-    example_risk = _example_risk(rules)
     return {
         "prices": league.prices.label,
-        "capital": _dollars(rules.capital),
-        "invite_only": rules.admission.invite_only,
-        "venue": league.venues[0],
-        "venues": " or ".join(f"`{venue}`" for venue in league.venues),
-        "costs": [
-            {"venue": venue}
-            | {
-                name: _percent(rate)
-                for name, rate in asdict(rules.venues[venue]).items()
-                if name in Costs.__struct_fields__
-            }
-            for venue in league.venues
-        ],
-        "example_risk": plain(example_risk),
-        "example_add": plain(example_risk * 20),
-        "position_risk": limits.position_risk and _percent(limits.position_risk),
-        "total_risk": limits.total_risk and _percent(limits.total_risk),
-        "daily_loss": limits.daily_loss and _percent(limits.daily_loss),
-        "leverage": plain(limits.leverage),
-        "positions": limits.positions,
-        "idle_days": limits.idle_days,
-        "resamples": f"{scoring.resamples:,}",
-        "range_share": _percent(scoring.range_share),
-        "min_trades": scoring.min_trades,
-        "candidate_days": scoring.candidate_days,
-        "small_moves_below": plain(scoring.small_moves_below),
-        "strict": scoring.strict,
+        "rules": rules,
+        "terms": league.part(terms_of),
+        "venues": league.venues,
         "walk_ins_per_day": rules.admission.walk_ins_per_day if walk_ins is None else walk_ins,
         "key_rate": settings.key_rate,
         "address_rate": settings.address_rate,
@@ -133,18 +116,3 @@ def _llms_figures(league: League) -> dict[str, object]:
         "longest_wait_s": LONGEST_WAIT_S,
         "largest_body_kib": LARGEST_BODY // 1024,
     }
-
-
-def _example_risk(rules: Rulebook) -> Decimal:
-    """Small enough for any rulebook's limits: the examples' stop is 2% away, so their value is 50 times their risk."""
-    limits = rules.limits
-    allowed = min(limits.position_risk or ONE, limits.total_risk or ONE, limits.leverage / 50)
-    return rules.capital * min(_EXAMPLE_RISK, allowed / 2)
-
-
-def _percent(share: Decimal) -> str:
-    return f"{plain(share * 100)}%"
-
-
-def _dollars(amount: Decimal) -> str:
-    return f"${Decimal(plain(amount)):,f}"

@@ -33,7 +33,7 @@ def seeded(folder, database_url, rules):
 
 def results(database, rules):
     with database.reading() as session:
-        return [line for _, line in results_of(session, rules, latest_night(session))]
+        return results_of(session, rules, latest_night(session))
 
 
 def test_the_challenge_ranks_by_return_less_holding_and_cost_from_seven_days(tmp_path):

@@ -32,7 +32,7 @@ FIRST, LAST = Basket(Decimal(80_000), Decimal(3750)), Basket(Decimal(100_000), D
 # The day of joining, return and model cost in % of capital, and each day's results in R.
 CONTESTANTS = {
     "Big Spender": (0, "6", "2", [[2, -1]] + [[]] * 8 + [[1]]),
-    "Thrifty": (0, "5", "0.1", [[1.5, -1], [1, -0.5]] * 5),
+    "Thrifty": (0, "5", "0.1", [[1.2, -1], [2, -0.5]] * 5),
     "One Burst": (0, "1", "0.5", [[1, -1, 1] * 5]),
     "Underwater": (0, "-3", "0.25", [[-1, 0.5], [-1, -0.2]] * 5),
     "Latecomer": (7, "9", "0", [[]] * 7 + [[1, 2, -1] * 2] * 3),
@@ -98,9 +98,9 @@ def close_the_books(session, rules):
 
 
 @contextmanager
-def served_contest(folder, name, days_left=None):
+def served_contest(folder, name, days_left=None, more=""):
     """On the day after the tenth. With `days_left` it has dates, and with none left it is over."""
-    file = rulebook_file(folder, name, None if days_left is None else (START_MS, TODAY_MS + days_left * DAY_MS))
+    file = rulebook_file(folder, name, None if days_left is None else (START_MS, TODAY_MS + days_left * DAY_MS), more)
     rules = load_rulebook(file)
     with closing(new_store(Settings(), folder / "data", rules)) as database:
         with database.writing() as session:

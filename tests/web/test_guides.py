@@ -1,18 +1,14 @@
 """llms.txt and scoring.md say what is true of the league that serves them, and every example runs."""
 
-import os
 import re
-import subprocess
 
 import pytest
 
 from app.engine.refusal import Code
+from tests.support.examples import GUIDED_ORDERS, run_examples
 from tests.support.exchange import Exchange
-from tests.support.programs import require_program
 from tests.support.server import ROOT, Server
 
-# Reports each status beside the example's own output.
-CURL = """curl() { command curl --noproxy '*' -w '%{stderr}%{http_code} %{url_effective}\\n' "$@"; }\n"""
 CONTEST = {
     'name = "open"': 'name = "contest"',
     'capital = "2000"': 'capital = "100000"',
@@ -48,30 +44,6 @@ def contest(tmp_path_factory):
         Server(folder, exchange.env | settings, "--rulebook", str(folder / "contest.toml")) as server,
     ):
         yield server
-
-
-def run_examples(server, text, **variables):
-    """Runs the text's curl examples in one shell, and returns the new agent's orders, newest first."""
-    require_program("curl", "curl")
-    require_program("jq", "jq")
-    script = "".join(block for block in re.findall(r"```sh\n(.*?)```", text, re.DOTALL) if "curl " in block)
-    assert set(re.findall(r"https?://[^/\s]+", script)) == {server.url}
-    shell = subprocess.run(
-        ["sh", "-euc", f'{CURL}{script}\nprintf "\\n%s" "$KEY"'],
-        env=os.environ | variables,
-        capture_output=True,
-        text=True,
-        timeout=120,
-    )
-    statuses = [line[:3] for line in shell.stderr.splitlines()]
-    assert set(statuses) <= {"200", "201"}, shell.stderr + shell.stdout
-    assert (shell.returncode, len(statuses)) == (0, script.count("curl "))
-    headers = {"Authorization": f"Bearer {shell.stdout.splitlines()[-1]}"}
-    return [(each["type"], each["status"]) for each in server.http.get("/api/orders", headers=headers).json()["orders"]]
-
-
-# Newest first: the limit entry, two closes, the add and the entry.
-GUIDED_ORDERS = [("limit", "cancelled"), *[("market", "filled")] * 4]
 
 
 @pytest.mark.parametrize(("bid", "ask"), [("3123.4", "3123.5"), ("287654.3", "287654.4")])
@@ -129,5 +101,5 @@ def test_scoring_md_is_served_as_written_under_the_open_rulebook(open_league):
 
 def test_scoring_md_opens_with_the_figures_of_another_rulebook(contest):
     top = contest.http.get("/scoring.md").text.partition("## Trades and R")[0]
-    for line in ("`contest/1`", "$100,000", "| Finished trades for a rank | 30 | 15 |", "| `strict` | on | off |"):
+    for line in ("`contest/1`", "$100,000", "| Finished trades for a range | 30 | 15 |", "| `strict` | on | off |"):
         assert line in top

@@ -19,6 +19,7 @@ from app.web.site.joining import join_page
 from app.web.site.leaderboard import leaderboard_page, recent_trades_list
 from app.web.site.prose import privacy_page, rules_page
 from app.web.site.reference import reference_page
+from app.web.site.report import report_page
 from app.web.site.visits import PIXEL_PATH, count_visit
 
 __all__ = ["site_error_handlers", "site_routes"]
@@ -51,6 +52,7 @@ def site_routes(league: League) -> list[BaseRoute]:
         route("/", leaderboard_page),
         route("/agents/{slug}", agent_page),
         route("/agents/{slug}/badge.svg", agent_badge),
+        route("/report", report_page),
         route("/join", join_page, "POST"),
         route("/rules", rules_page),
         route("/reference", reference_page),

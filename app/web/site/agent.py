@@ -17,13 +17,14 @@ from app.operations.league import League
 from app.operations.public import public_agent
 from app.operations.standings import row_of
 from app.scoring.evidence import CONFIRMING_EVIDENCE, LEAST_FIELD
+from app.scoring.ranking import ranked_from_ms
 from app.store.agents import Agent
 from app.store.journal import decisions_before
 from app.store.shown_trades import fills_of, latest_rs
 from app.web.site.badge import draw_badge
 from app.web.site.charts import Point, drawdown_chart, evidence_chart, line_chart, r_chart, range_chart
 from app.web.site.equity import curves_of
-from app.web.site.pages import HEADERS, show_page
+from app.web.site.pages import HEADERS, phase_of, show_page
 from app.web.site.verdicts import verdict
 from app.web.site.view import whole_number
 
@@ -50,7 +51,7 @@ async def agent_page(league: League, request: Request) -> Response:
         request,
         "agent",
         agent=record,
-        verdict=verdict(record, record.trade_count, league.rules.scoring),
+        verdict=verdict(record, record.trade_count, league.rules.scoring, is_over=phase_of(league) == "over"),
         charts={
             "equity": line_chart([("hold", curves.hold), ("first", curves.own)]),
             "drawdown": drawdown_chart(curves.own),
@@ -58,6 +59,7 @@ async def agent_page(league: League, request: Request) -> Response:
             "ranges": range_chart(*(_series(ranged, figure) for figure in ("skill", "average_r", "range_high"))),
             "evidence": evidence_chart(_series(nights, "evidence"), _EVIDENCE_NEEDED),
         },
+        ranked_from_ms=ranked_from_ms(agent.joined_ms, league.rules),
         rs=rs,
         evidence_needed=_EVIDENCE_NEEDED,
         paged=paged,

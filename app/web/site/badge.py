@@ -2,8 +2,9 @@
 
 from app.contract.standings import Row
 from app.operations.league import League
-from app.web.site.formats import in_r
+from app.web.formats import fine_change, in_r
 from app.web.site.pages import Templates
+from app.web.terms import terms_of
 
 _LEFT_PX = 96
 _CHARACTER_PX = 6.1
@@ -13,7 +14,13 @@ _CLEAR, _FLAGGED, _PLAIN = "#0b6a5d", "#8a5a00", "#5e594c"
 
 def draw_badge(league: League, row: Row) -> bytes:
     """It travels without the page, so it carries its own warnings."""
-    parts = ["still sampling"] if row.skill is None else [f"#{row.rank} {row.level}", f"skill {in_r(row.skill)}"]
+    terms = league.part(terms_of)
+    if terms.by_skill:
+        parts = ["still sampling" if row.rank is None else f"#{row.rank} {row.level}"]
+    else:
+        place = "unranked" if row.rank is None else f"#{row.rank}"
+        parts = [place, f"{terms.figure.name} {fine_change(getattr(row, terms.figure.field))}"]
+    parts += [] if row.skill is None else [f"skill {in_r(row.skill)}"]
     parts += [word for word, applies in (("Confirmed", row.confirmed), ("flagged", row.flags)) if applies]
     parts.append("paper money" if league.prices.kind == "live" else f"{league.prices.kind} prices")
     message = " · ".join(parts)

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Sequence
 from msgspec import Struct
 
 from app.engine.times import DAY_MS
-from app.web.site.formats import day, minute, number, signed
+from app.web.formats import day, minute, number, signed
 from app.web.site.scales import Scale, scale_over
 
 # A time, and the value then.

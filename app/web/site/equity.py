@@ -4,16 +4,21 @@ from msgspec import Struct
 
 from app.contract.standings import AgentView, Row
 from app.operations.league import League
+from app.operations.standings import row_time_ms
 from app.store.agents import Agent
 from app.store.marks import thinned_marks
 from app.web.site.charts import Point
 
 
 class Curves(Struct, frozen=True):
-    """In percent, from joining until now. Both are empty before the first mark."""
+    """In percent, from joining until now, within a contest's dates. Both are empty before the first mark."""
 
     own: list[Point]
     hold: list[Point]
+
+
+def began_ms(league: League, agent: Agent) -> int:
+    return max(agent.joined_ms, league.rules.dates.start_ms or 0)
 
 
 async def curves_of(league: League, agent: Agent, now: Row | AgentView, points: int) -> Curves:
@@ -22,9 +27,9 @@ async def curves_of(league: League, agent: Agent, now: Row | AgentView, points: 
         return Curves([], [])
     own = [(mark.at_ms, float(mark.equity / league.rules.capital - 1) * 100) for mark in marks]
     hold = [(mark.at_ms, mark.buy_and_hold_pct) for mark in marks if mark.buy_and_hold_pct is not None]
-    now_ms = max(league.clock.now_ms(), marks[-1].at_ms)
+    now_ms = max(row_time_ms(league), marks[-1].at_ms)
     own.append((now_ms, now.return_pct))
     if now.excess_pct is not None:
         hold.append((now_ms, now.return_pct - now.excess_pct))
-    start = (agent.joined_ms, 0.0)
+    start = (began_ms(league, agent), 0.0)
     return Curves([start, *own], [start, *hold] if hold else [])

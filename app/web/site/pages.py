@@ -2,18 +2,21 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Literal
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
+from app.engine.times import NEVER_MS
 from app.operations.league import League
 from app.scoring.flags import Flag, explain
 from app.web.calls import base_url
+from app.web.formats import FILTERS
 from app.web.site.assets import asset_url
-from app.web.site.formats import FILTERS
 from app.web.site.scales import range_scale
 from app.web.site.visits import pixel_tag
+from app.web.terms import terms_of
 
 HEADERS = {
     "content-security-policy": (
@@ -42,6 +45,7 @@ class Templates:
             asset=asset_url,
             range_scale=range_scale,
             rules=league.rules,
+            terms=league.part(terms_of),
             prices=league.prices,
             venues=league.venues,
             contact=league.settings.contact,
@@ -52,12 +56,18 @@ class Templates:
         return self._environment.get_template(name).render(context).encode()
 
 
+def phase_of(league: League) -> Literal["before", "running", "over"]:
+    now_ms, dates = league.clock.now_ms(), league.rules.dates
+    return "before" if now_ms < (dates.start_ms or 0) else "running" if now_ms < (dates.end_ms or NEVER_MS) else "over"
+
+
 def draw_page(league: League, request: Request, page: str, /, **context: object) -> bytes:
     """A page as far as the visit image, and so the same for every visitor."""
     return league.part(Templates).render(
         f"{page}.html",
         page=page,
         base_url=base_url(league.settings, request.scope),
+        phase=phase_of(league),
         path=request.scope["path"],
         **context,
     )

@@ -12,6 +12,7 @@ PAGE_ROWS = 25
 LONGEST_SEARCH = 60
 SORTS: dict[Sort, str] = {
     "rank": "Rank",
+    "skill": "Skill score",
     "return": "Return",
     "average_r": "Average R",
     "evidence": "Evidence",

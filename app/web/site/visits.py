@@ -14,7 +14,7 @@ from app.store.visits import Aspect
 
 PIXEL_PATH = "/visit.gif"
 
-_PAGES = frozenset(("leaderboard", "agent", "join", "rules", "reference", "privacy", "error"))
+_PAGES = frozenset(("leaderboard", "agent", "report", "join", "rules", "reference", "privacy", "error"))
 _GIF = b64decode("R0lGODlhAQABAIAAAAAAAP///yH5BAEAAAAALAAAAAABAAEAAAIBRAA7")
 # The last label starts with a letter, so a network address is never kept as a domain.
 _DOMAIN = re.compile(r"(?=.{4,80}$)(?:[a-z0-9-]+\.)+[a-z][a-z0-9-]+")

@@ -2,48 +2,17 @@
 
 import subprocess
 import sys
-from contextlib import contextmanager
 
 import pytest
-from axe_playwright_python.sync_playwright import Axe
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
+from tests.support.browsing import DESKTOP, PATIENCE_MS, PHONE, assert_accessible, assert_fits, visiting
 from tests.support.server import Trader, accepted
 from tests.support.showcase import ARABIC, LONG_WORD, MARKUP
 
-QUIET = "--disable-gpu --disable-quic --disable-background-networking --disable-component-update --disable-sync"
-PHONE, DESKTOP = 360, 1280
-PATIENCE_MS = 40_000
 PAGES = ["/", "/agents/steady-hand", "/agents/learner", "/join", "/rules", "/reference", "/privacy", "/missing"]
 
 expect.set_options(timeout=PATIENCE_MS)
-
-
-@pytest.fixture(scope="module")
-def browser(chromium):
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=QUIET.split())
-
-
-@contextmanager
-def visiting(browser, server, width=DESKTOP, **options):
-    faults = []
-    with browser.new_context(base_url=server.url, viewport={"width": width, "height": 800}, **options) as context:
-        context.set_default_timeout(PATIENCE_MS)
-        page = context.new_page()
-
-        def note_console(message):
-            # Chromium logs the status of a page that is meant to be a refusal.
-            is_own_status = "status of 4" in message.text and message.location["url"].endswith(("/missing", "/join"))
-            if message.type in ("error", "warning") and not is_own_status:
-                faults.append(message.text)
-
-        page.on("console", note_console)
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("dialog", lambda dialog: faults.append(dialog.message))
-        page.on("request", lambda request: request.url.startswith(f"{server.url}/") or faults.append(request.url))
-        yield page
-        assert (faults, context.cookies()) == ([], [])
 
 
 def names(page, table="ranked"):
@@ -53,18 +22,6 @@ def names(page, table="ranked"):
 def follow(page, locator):
     with page.expect_navigation():
         locator.click()
-
-
-def assert_fits(page):
-    page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
-    page.evaluate("document.fonts.ready")
-    assert page.evaluate("document.documentElement.scrollWidth") <= page.viewport_size["width"], page.url
-
-
-def assert_accessible(page):
-    found = Axe().run(page, options={"resultTypes": ["violations"]}).response["violations"]
-    serious = [(each["id"], each["nodes"][0]["html"]) for each in found if each["impact"] in ("serious", "critical")]
-    assert serious == [], page.url
 
 
 def test_browsing_sorting_and_searching_need_no_script(browser, showcase):

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from app.contract.standings import Row
 from app.operations.board_cache import ALWAYS_FRESH_AGENTS
 from app.rulebooks import load_rulebook
-from app.web.site import formats, reuse
+from app.web import formats
+from app.web.site import reuse
 from app.web.site.charts import drawdown_chart, evidence_chart, r_chart
 from app.web.site.scales import Scale, range_scale
 from app.web.site.verdicts import headline, verdict

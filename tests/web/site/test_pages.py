@@ -161,7 +161,7 @@ def test_the_form_issues_a_key_once_and_keeps_what_was_typed(showcase):
 
 def test_pages_follow_the_rulebook_and_the_limit_in_force(tmp_path, exchange):
     rules = (ROOT / "app/rulebooks/open.toml").read_text()
-    rules = re.sub(r"(?m)^(position_risk|total_risk|daily_loss|idle_days) = .*\n", "", rules)
+    rules = re.sub(r"(?m)^(description|position_risk|total_risk|daily_loss|idle_days) = .*\n", "", rules)
     changes = {'"2000"': '"100000"', "min_trades = 15": "min_trades = 40", "invite_only = false": "invite_only = true"}
     for old, new in changes.items():
         rules = rules.replace(old, new)
@@ -178,3 +178,8 @@ def test_pages_follow_the_rulebook_and_the_limit_in_force(tmp_path, exchange):
         assert (reply.status_code, reply.headers["retry-after"]) == (429, "3600")
         assert "Try again in 60 minutes" in words(reply)
         assert server.http.get("/recent-trades").status_code == 200
+
+
+@pytest.mark.parametrize("path", ["/report", "/api/export/archive", "/api/export/snapshots"])
+def test_the_open_league_has_no_report_or_archive(showcase, path):
+    assert showcase.http.get(path).status_code == 404

@@ -1,4 +1,4 @@
-"""How the pages write numbers and times. Each public function is a template filter."""
+"""How the pages and the guides write numbers and times. Each public function is a template filter."""
 
 import re
 from datetime import datetime
@@ -36,6 +36,11 @@ def in_r(value: Figure) -> str:
 
 def change(value: Figure) -> str:
     return signed(value, 1, "%")
+
+
+def fine_change(value: Figure) -> str:
+    """For a figure that decides a rank."""
+    return signed(value, 2, "%")
 
 
 def percent(value: Figure, places: int = 0) -> str:
@@ -84,8 +89,7 @@ def roughly(span_ms: int) -> str:
 
 
 def day(at: int | str) -> str:
-    moment = _moment(at)
-    return f"{moment.day} {moment:%b}"
+    return f"{_moment(at).day} {_moment(at):%b}"
 
 
 def date(at: int | str) -> str:
@@ -94,6 +98,10 @@ def date(at: int | str) -> str:
 
 def minute(at: int | str) -> str:
     return f"{day(at)}, {_moment(at):%H:%M}"
+
+
+def moment(at: int | str) -> str:
+    return f"{date(at)}, {_moment(at):%H:%M} UTC"
 
 
 def contact_link(contact: str) -> str | None:
@@ -109,7 +117,7 @@ def _moment(at: int | str) -> datetime:
 FILTERS = {
     write.__name__: write
     for write in (
-        *(number, signed, in_r, change, percent, rate, dollars, gain, exact, price, share),
-        *(counted, period, roughly, day, date, minute, contact_link),
+        *(number, signed, in_r, change, fine_change, percent, rate, dollars, gain, exact, price, share),
+        *(counted, period, roughly, day, date, minute, moment, contact_link),
     )
 }

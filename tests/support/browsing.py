@@ -1,0 +1,41 @@
+"""Pages in a real browser. A visit fails on a console error, a cookie or a request to another host."""
+
+from contextlib import contextmanager
+
+from axe_playwright_python.sync_playwright import Axe
+
+PHONE, DESKTOP = 360, 1280
+PATIENCE_MS = 40_000
+
+
+@contextmanager
+def visiting(browser, server, width=DESKTOP, **options):
+    faults = []
+    with browser.new_context(base_url=server.url, viewport={"width": width, "height": 800}, **options) as context:
+        context.set_default_timeout(PATIENCE_MS)
+        page = context.new_page()
+
+        def note_console(message):
+            # Chromium logs the status of a page that is meant to be a refusal.
+            is_own_status = "status of 4" in message.text and message.location["url"].endswith(("/missing", "/join"))
+            if message.type in ("error", "warning") and not is_own_status:
+                faults.append(message.text)
+
+        page.on("console", note_console)
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("dialog", lambda dialog: faults.append(dialog.message))
+        page.on("request", lambda request: request.url.startswith(f"{server.url}/") or faults.append(request.url))
+        yield page
+        assert (faults, context.cookies()) == ([], [])
+
+
+def assert_fits(page):
+    page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
+    page.evaluate("document.fonts.ready")
+    assert page.evaluate("document.documentElement.scrollWidth") <= page.viewport_size["width"], page.url
+
+
+def assert_accessible(page):
+    found = Axe().run(page, options={"resultTypes": ["violations"]}).response["violations"]
+    serious = [(each["id"], each["nodes"][0]["html"]) for each in found if each["impact"] in ("serious", "critical")]
+    assert serious == [], page.url
