@@ -138,7 +138,8 @@ def test_a_finished_season_has_its_report_and_its_house_traded_only_as_a_contest
         board = accepted(server.http.get("/api/leaderboard"))
         returns = [row["return_pct"] for row in board["ranked"]]
         assert (board["final"], len(returns), returns) == (True, 7, sorted(returns, reverse=True))
-        assert "simulated prices" in server.http.get(re.search(r"report is at (\S+)\.", server.log)[1]).text
+        report = server.http.get(re.search(r"report is at (\S+)\.", server.log)[1]).raise_for_status().text
+        assert ("simulated prices" in report, board["ranked"][0]["name"] in report) == (True, True)
         trades = []
         for row in board["ranked"]:
             own = accepted(server.http.get(f"/api/agents/{row['slug']}/trades?limit=200"))["trades"]

@@ -103,6 +103,7 @@ class Contest:
         self.admin("archive", str(self.folder / "cup.zip"))
         with zipfile.ZipFile(self.folder / "cup.zip") as archive:
             archive.extractall(self.folder / "archive")
+        assert [self.server.http.get(path).status_code for path in ("/", "/report", f"/agents/{KIMI}")] == [200] * 3
         assert "Traceback" not in self.server.log
         return self.get("/api/leaderboard")["ranked"]
 
