@@ -7,8 +7,9 @@ from sqlmodel import Session
 from app.engine.refusal import Code, Refusal
 from app.engine.times import MINUTE_MS, SECOND_MS, rfc3339
 from app.operations.background import background
-from app.operations.counters import Rate, shared_counts
+from app.operations.counters import Rate
 from app.operations.league import League
+from app.operations.shared_counts import shared_counts
 from app.runtime.tasks import repeat
 from app.store.blocks import agent_in, blocks_fingerprint, blocks_in_force, put_block
 from app.store.tables.moderation import BlockRow

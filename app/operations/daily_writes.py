@@ -4,8 +4,9 @@ from collections import Counter
 
 from app.engine.times import DAY_MS, SECOND_MS, floor_ms
 from app.operations.background import background
-from app.operations.counters import Usage, shared_counts
+from app.operations.counters import Usage
 from app.operations.league import League
+from app.operations.shared_counts import shared_counts
 from app.runtime.tasks import attempt, repeat
 from app.store.coalesce import Lookup
 from app.store.daily_writes import AgentDay, add_daily_writes, find_daily_writes
@@ -56,7 +57,8 @@ class DailyWrites:
         self._unsaved[key] += amount
         if self._shared is None:
             return count
-        return max(count, await self._shared.add(f"writes:{key[0]}:{key[1]}", DAY_MS // SECOND_MS, amount) or 0)
+        shared = await self._shared.add(f"writes:{key[0]}:{key[1]}", DAY_MS // SECOND_MS, amount)
+        return count if shared is None else max(count, shared.total)
 
 
 @background("api")

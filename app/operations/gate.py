@@ -10,12 +10,13 @@ from typing import NoReturn
 
 from app.engine.refusal import Code, Refusal
 from app.operations.blocks import Blocks
-from app.operations.counters import Rate, Usage, shared_counts
+from app.operations.counters import Rate, Usage
 from app.operations.daily_writes import DailyWrites
 from app.operations.keys import address_hmac
 from app.operations.league import League
 from app.operations.operation import Allowance, Call
 from app.operations.presence import Presence
+from app.operations.shared_counts import shared_counts
 from app.store.blocks import address_subject, agent_subject
 
 _ADDRESSES_REMEMBERED = 4096
