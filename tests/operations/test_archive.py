@@ -39,7 +39,7 @@ PROMPT, REPLY = 'Line one\n"two", 日本語', '=[{"action": "open_long"}]'
 def invited(server, name):
     with store_of(server) as database, database.writing() as session:
         code = make_invite(session, house=False, now_ms=START_MS)
-    return server.join(name, invite=code)
+    return server.join(name, invite=code, about="Only for the operator.")
 
 
 def quote_eth(exchange, mid):
@@ -132,6 +132,11 @@ def test_a_trade_leads_to_its_prompt_its_reply_and_its_snapshot(season, archive)
     assert refused(season.http.get("/api/export/snapshots?after=nothing"), 404, "not_found")["field"] == "after"
 
 
+def test_it_holds_nothing_private(season, archive):
+    everything = b"".join(path.read_bytes() for path in archive.rglob("*") if path.is_file()).decode()
+    assert [each for each in ("Only for", season.bull.key, "127.0.0.1", "For all") if each in everything] == ["For all"]
+
+
 def test_the_manifest_covers_every_file_and_the_ledgers_verify_offline(archive, monkeypatch):
     files = {str(path.relative_to(archive)): path.read_bytes() for path in archive.rglob("*") if path.is_file()}
     manifest = json.loads(files.pop("manifest.json"))
@@ -139,7 +144,6 @@ def test_the_manifest_covers_every_file_and_the_ledgers_verify_offline(archive, 
     assert {each["path"]: each["sha256"] for each in manifest["files"]} == {
         path: hashlib.sha256(content).hexdigest() for path, content in files.items()
     }
-    assert [note["text"] for note in json.loads(files["agents/bear/notes.json"])] == ["For all to read."]
 
     monkeypatch.chdir(archive)
     command = re.search(r"league verify (.*)", files["README.md"].decode())[1]
