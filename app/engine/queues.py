@@ -16,11 +16,15 @@ from app.engine.refusal import Code, Refusal
 from app.engine.rulebook import Dates
 from app.engine.times import DAY_MS, NEVER_MS, floor_ms
 
+# A command behind one that waits in vain gets its turn only at the tick after that wait, when its own may be over too.
+_QUEUED_GRACE_MS = 1000
+
 
 class _Pending(Struct, frozen=True, gc=False):
     ticket: int
     arrival_ms: int
     command: Command
+    grace_ms: int
 
 
 class CommandQueues:
@@ -37,7 +41,7 @@ class CommandQueues:
 
     def submit(self, ticket: int, agent: int, command: Command, arrival_ms: int) -> None:
         queue = self._queues.setdefault(agent, deque())
-        queue.append(_Pending(ticket, arrival_ms, command))
+        queue.append(_Pending(ticket, arrival_ms, command, _QUEUED_GRACE_MS if queue else 0))
         if len(queue) == 1:
             self._advance(agent)
 
@@ -87,7 +91,7 @@ class CommandQueues:
         market = books.markets.get(market_of(command, books.accounts[agent]))
         if market is None:
             raise Refusal(Code.UNKNOWN_MARKET, "That market is not listed.", field="symbol")
-        if not self._has_its_price(agent, command, market, pending.arrival_ms):
+        if not self._has_its_price(agent, command, market, pending):
             self.waiting.setdefault(market.key, {})[agent] = None
             return None
 
@@ -108,8 +112,8 @@ class CommandQueues:
         books.commit(turn)
         return outcome
 
-    def _has_its_price(self, agent: int, command: TradingCommand, market: Market, arrival_ms: int) -> bool:
-        books = self._books
+    def _has_its_price(self, agent: int, command: TradingCommand, market: Market, pending: _Pending) -> bool:
+        books, arrival_ms = self._books, pending.arrival_ms
         now_ms, wait_ms = books.now_ms, books.rules.freshness.book_wait_ms
         adds_risk = isinstance(command, Enter | Add)
         cause = market.why_stale(now_ms)
@@ -124,7 +128,7 @@ class CommandQueues:
             is_priced = market.fresh_ms > arrival_ms
         if adds_risk and now_ms < self.clock_slow_until_ms:
             cause = "the league's clock is behind the venue's, so entries are paused"
-        elif cause is None and is_priced and now_ms - arrival_ms <= wait_ms:
+        elif cause is None and is_priced and now_ms - arrival_ms <= wait_ms + pending.grace_ms:
             return True
         elif reopens_ms is None and (cause is None or market.held is not None):
             if now_ms - arrival_ms < wait_ms:

@@ -58,6 +58,16 @@ def test_eight_seconds_without_a_book_refuse_the_command(rig):
     assert rig.position is None
 
 
+def test_a_command_behind_one_in_a_silent_market_keeps_the_book_that_came_in_time(rig):
+    rig.enter()
+    silent, close = rig.submit(entry(market=COINS[1])), rig.submit(rig.closing())
+    also_silent = rig.submit(entry(market=COINS[2]))
+    rig.quote("101")
+    rig.wait(8100)
+    assert rig.answer(silent).code == rig.answer(also_silent).code == "stale_price"
+    assert rig.answer(close).order.fill.bid == 101
+
+
 def test_a_silent_market_is_stale_while_the_others_trade(rig):
     del rig.books[COIN]
     rig.idle(10_001)
