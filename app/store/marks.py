@@ -125,7 +125,10 @@ def thinned_marks(session: Session, rules: Rulebook, agent: Agent, most: int) ->
     """At most `most` marks, evenly spread and ending with the latest, at a cost that no trade adds to."""
     last_ms = last_mark_ms(session)
     if (span_ms := last_ms - agent.joined_ms) > _MOST_MARKS_COUNTED * rules.scoring.mark_interval_ms:
-        spread = {last_ms, *(mark_time(last_ms - span_ms * step // most, rules) for step in range(1, most))}
+        # The latest mark up to each time, because any mark may be missing.
+        latest = select(func.max(MarkTimeRow.at_ms)).correlate(None)
+        times_ms = (last_ms - span_ms * step // most for step in range(most))
+        spread = [latest.where(MarkTimeRow.at_ms <= at_ms).scalar_subquery() for at_ms in times_ms]
         return _marks(session, rules, agent, most, col(MarkTimeRow.at_ms).in_(spread))
     times = select(MarkTimeRow.at_ms, func.row_number().over(order_by=col(MarkTimeRow.at_ms).desc()).label("age"))
     mine = times.where(MarkTimeRow.at_ms > agent.joined_ms).subquery()

@@ -7,7 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 from app.engine.rulebook import Ranking
-from app.engine.times import DAY_MS, HOUR_MS, MINUTE_MS
+from app.engine.times import DAY_MS, HOUR_MS
 from app.operations.results import results_of
 from app.rulebooks import load_rulebook
 from app.runtime.nightly.run import NotEnded, score_midnight, score_now
@@ -97,12 +97,12 @@ def test_days_count_from_the_start_and_a_tie_goes_to_the_earlier_to_join(tmp_pat
     assert rank(entrants, replace(rules, ranking=Ranking("return")), week_ms) == [3, 2, 1]
 
 
-def test_a_chart_of_very_many_marks_picks_them_by_the_clock(tmp_path, monkeypatch):
+def test_a_chart_of_a_long_history_takes_the_latest_mark_up_to_each_of_its_times(tmp_path, database_url, monkeypatch):
     monkeypatch.setattr(marks, "_MOST_MARKS_COUNTED", 50)
     rules = load_rulebook("hold-challenge")
-    with seeded(tmp_path, None, rules) as database, database.writing() as session:
-        for step in range(1, 5 * 480 + 1):
-            marks.finish_mark(session, TODAY_MS + step * 3 * MINUTE_MS, marks.Basket())
-        chosen = marks.thinned_marks(session, rules, agent_by_slug(session, "latecomer"), 8)
-    assert [(mark.at_ms - START_MS) / DAY_MS for mark in chosen] == [8, 9, 10, 11, 12, 13, 14, 15]
-    assert chosen[-1].equity == Decimal(109_000)
+    with seeded(tmp_path, database_url, rules) as database, database.writing() as session:
+        agent = agent_by_slug(session, "thrifty")
+        # There is one mark a day, so the times at 2.5 and 7.5 days have none.
+        four, every = (marks.thinned_marks(session, rules, agent, most) for most in (4, 300))
+    assert [(mark.at_ms - START_MS) / DAY_MS for mark in four] == [2, 5, 7, 10]
+    assert (len(every), every[-1].equity) == (10, Decimal(105_000))
