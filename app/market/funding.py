@@ -31,10 +31,11 @@ def is_retry_due(due_ms: int, asked_ms: int | None, now_ms: int) -> bool:
 
 
 class _Published:
-    __slots__ = ("rate", "settlement", "tried_ms")
+    __slots__ = ("is_new", "rate", "settlement", "tried_ms")
 
     def __init__(self, rate: Decimal) -> None:
         self.rate = rate
+        self.is_new = True
         self.settlement: Settlement | None = None
         self.tried_ms: int | None = None
 
@@ -67,7 +68,8 @@ class FundingDesk:
         for at_ms in wanted_ms:
             row = held[at_ms]
             if row.settlement is None:
-                priority = URGENT if at_ms == wanted_ms[0] and row.tried_ms is None else REPEAT
+                priority = URGENT if at_ms == wanted_ms[0] and row.is_new else REPEAT
+                row.is_new = False
                 row.settlement = await self._price(symbol, at_ms, row, priority)
             if row.settlement is not None:
                 ready.append(row.settlement)

@@ -83,6 +83,7 @@ class HyperliquidSource(Crypto):
         self._funding = FundingDesk(self, "oracle", clock)
         # For each coin: when its funding history was last read, and the hours that were wanted.
         self._asked: dict[str, tuple[int, Set[int]]] = {}
+        self._failing: set[str] = set()
 
     async def offerings(self) -> list[Offering]:
         return await self._offerings(URGENT)
@@ -109,12 +110,15 @@ class HyperliquidSource(Crypto):
         is_new = not missing_ms <= asked_hours_ms
         failure = None
         if is_new or (missing_ms and is_retry_due(max(missing_ms), asked_ms, now_ms)):
+            # Asking again and again, for a late rate or after a failure, must leave room for recovery.
+            priority = URGENT if is_new and symbol not in self._failing else REPEAT
             try:
-                # Asking again and again for a late rate must leave room for recovery.
-                await self._fetch_rates(symbol, min(missing_ms), max(missing_ms), URGENT if is_new else REPEAT)
+                await self._fetch_rates(symbol, min(missing_ms), max(missing_ms), priority)
                 self._asked[symbol] = (now_ms, missing_ms)
+                self._failing.discard(symbol)
             except SourceError as error:
                 failure = error
+                self._failing.add(symbol)
         return await self._funding.settlements(symbol, after_ms, until_ms, known, failure)
 
     async def clock_offset_ms(self) -> None:

@@ -1,5 +1,6 @@
 """Booking each settled funding rate once, for whoever held the market at that moment."""
 
+import logging
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
@@ -11,12 +12,14 @@ from app.engine.engine import Engine
 from app.engine.prices import Settlement
 from app.engine.times import DAY_MS, HOUR_MS
 from app.market.clock import Clock
-from app.market.source import Source
+from app.market.source import Source, SourceError
 from app.runtime.tasks import Errands, in_slices, repeat
 from app.runtime.writer import Writer
 from app.store.database import Database
 from app.store.funding import FundingProgress, close_funding_through, funding_progress, mark_booked, unfunded
 from app.store.ownership import Deposed, check_epoch
+
+log = logging.getLogger(__name__)
 
 POLL_S = 3.0
 # How long after a settlement its rate is still looked for, while the venue is answering.
@@ -33,6 +36,7 @@ class Funder:
         self._progress: dict[str, FundingProgress] = {}
         self._last_held_ms: dict[str, int] = {}
         self._saved_ms: dict[str, int] = {}
+        self._failing: set[str] = set()
         writer.on_changes.append(self._note_holdings)
         writer.on_loaded.append(self._progress.clear)
 
@@ -72,7 +76,20 @@ class Funder:
         if self._writer.is_loaded:
             for key, market in self._writer.engine.books.markets.items():
                 if market.instrument.venue in self._sources:
-                    self._errands.start(f"Funding in {key}", partial(self.poll, key))
+                    self._errands.start(f"Funding in {key}", partial(self._poll_and_report, key))
+
+    async def _poll_and_report(self, key: str) -> None:
+        """A venue's failure is logged when it begins and when it ends, not at every poll."""
+        try:
+            await self.poll(key)
+        except SourceError as error:
+            if key not in self._failing:
+                log.warning("Funding in %s waits until its venue answers: %s", key, error)
+            self._failing.add(key)
+        else:
+            if key in self._failing:
+                log.info("Funding in %s is no longer held up", key)
+            self._failing.discard(key)
 
     def _note_holdings(self, changes: Changes) -> None:
         for holding in changes.holdings:

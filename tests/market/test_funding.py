@@ -1,5 +1,6 @@
 """Settled funding: when the venue is asked, and which price is used."""
 
+from contextlib import suppress
 from decimal import Decimal
 
 import pytest
@@ -135,6 +136,19 @@ async def test_a_failed_request_is_an_error_and_is_made_again(exchange, venue, h
         with pytest.raises(SourceError, match="404"):
             await source.settlements(BTC[venue], hour_ms - 1, hour_ms, set())
         assert len(await source.settlements(BTC[venue], hour_ms - 1, hour_ms, set())) == 1
+
+
+@pytest.mark.parametrize("failing", ["fundingHistory", '"interval":"1m"'])
+async def test_asking_again_after_a_failure_leaves_room_for_recovery(exchange, hour_ms, failing):
+    exchange.settle_funding("hyperliquid", "BTC", hour_ms, RATE)
+    exchange.fail_rest("hyperliquid", 404, only=failing)
+    async with connected(exchange, "hyperliquid") as source:
+        # At a weight of 21 each, 55 requests would use up the minute's 1,150.
+        for _ in range(55):
+            with suppress(SourceError):
+                assert await source.settlements("BTC", hour_ms - 1, hour_ms, set()) == []
+        exchange.restore("hyperliquid")
+        assert await source.bars("BTC", "1m", hour_ms, hour_ms, urgent=True)
 
 
 def test_prices_at_funding_times_outlive_the_rest():
