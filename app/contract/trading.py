@@ -7,7 +7,7 @@ from typing import Annotated, ClassVar, Literal
 from msgspec import Struct
 from pydantic import Field
 
-from app.contract.fields import Amount, Choice, Number, OptionalWord, Switch, Text, Whole, Word
+from app.contract.fields import Amount, Choice, Number, OptionalWord, Switch, Text, Word
 from app.contract.inputs import Input, Paged
 from app.contract.replies import HeadView, Time
 from app.engine.orders import Basis, Direction, EntryType, ExitReason, Intent, OrderStatus, OrderType, Side
@@ -76,7 +76,9 @@ class PlaceOrder(PricedInput):
         Amount, Field(description="Dollars. Declares a larger risk, as room for adds or a wider stop. R divides by it.")
     ] = None
     expires_in: Annotated[
-        int | None, Whole(0, _LONGEST_EXPIRY_S), Field(description="Seconds after which a waiting entry is cancelled.")
+        Decimal | None,
+        Number(zero_is_absent=True, most=_LONGEST_EXPIRY_S),
+        Field(description="Seconds after which a waiting entry is cancelled."),
     ] = None
     dry_run: Annotated[Switch, Field(description="Shows what would happen, and changes nothing.")] = False
 

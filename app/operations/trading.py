@@ -1,5 +1,6 @@
 """The five trading commands."""
 
+import math
 from decimal import Decimal
 from typing import Literal, TypeVar
 
@@ -63,7 +64,7 @@ async def place_order(call: Call, given: PlaceOrder) -> CommandReply:
             raise
     if given.dry_run:
         call.status = 200
-    expires_in_ms = given.expires_in * 1000 if given.expires_in else None
+    expires_in_ms = math.ceil(given.expires_in * 1000) if given.expires_in else None
     command = Enter(
         market,
         given.side,

@@ -53,7 +53,7 @@ def test_waiting_entries_are_listed_cancelled_filled_and_expired(any_server, exc
     assert accepted(trader.get(f"/api/orders/{order['id']}"))["order"] == cancelled
     refused(trader.delete(f"/api/orders/{order['id']}"), 409, "order_not_waiting")
 
-    trader.enter(price=99000, expires_in=1)
+    trader.enter(price=99000, expires_in=0.5)
     wait_for(lambda: trader.orders()[0]["cancel_reason"] == "expired", "the expiry")
 
     trader.enter(price=99000)
