@@ -21,10 +21,10 @@ from pathlib import Path
 from typing import Any
 
 from app.engine.prices import market_key
-from app.market.bybit import BybitSource
-from app.market.bybit_frames import VENUE, BybitFrames
 from app.market.clock import Clock
-from app.market.wire import read_number
+from app.market.venues.bybit import BybitSource
+from app.market.venues.bybit_frames import VENUE, BybitFrames
+from app.market.venues.wire import read_number
 from app.runtime.feeds import Feed
 from app.runtime.writer import Writer
 from app.store.database import Database

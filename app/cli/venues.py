@@ -4,14 +4,14 @@ from collections.abc import Callable, Sequence
 
 from app.engine.rulebook import Rulebook
 from app.market.addresses import address_of
-from app.market.alpaca import AlpacaBars
-from app.market.binance import BinanceSource
-from app.market.bybit import BybitSource
 from app.market.clock import Clock
-from app.market.hyperliquid import HyperliquidSource
-from app.market.kraken import KrakenSource
 from app.market.source import Source
-from app.market.yahoo_source import YahooSource
+from app.market.venues.alpaca import AlpacaBars
+from app.market.venues.binance import BinanceSource
+from app.market.venues.bybit import BybitSource
+from app.market.venues.hyperliquid import HyperliquidSource
+from app.market.venues.kraken import KrakenSource
+from app.market.venues.yahoo_source import YahooSource
 from app.settings import Settings, SetupError
 
 # Venues that offer all their markets, and venues that must be told which.

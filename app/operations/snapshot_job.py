@@ -11,7 +11,7 @@ from app.market.addresses import ADDRESS_SETTINGS
 from app.market.gathering import Gatherer
 from app.market.snapshot import SnapshotBuilder
 from app.market.source import SourceError
-from app.market.spy import spy_hours
+from app.market.venues.spy import spy_hours
 from app.operations.background import background
 from app.operations.league import League
 from app.settings import Settings

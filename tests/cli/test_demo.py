@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from sqlalchemy import text
 from typer.testing import CliRunner
 
-from app.cli import demo_past
-from app.cli.demo_market import as_named, claim_market
+from app.cli.demo import past as demo_past
+from app.cli.demo.market import as_named, claim_market
 from app.cli.main import league
 from app.cli.recordings import open_recording
 from app.engine.times import DAY_MS, HOUR_MS, from_rfc3339

@@ -9,7 +9,7 @@ import typer
 from typer.testing import CliRunner
 
 from app.cli.score import score
-from app.cli.score_file import read_trades
+from app.cli.score.file import read_trades
 from tests.support.scoring import naive_draws, naive_evidence, naive_range
 
 ROOT = Path(__file__).parents[2]

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from app.cli.score_file import read_trades
-from app.cli.score_table import ScoreFileError
+from app.cli.score.file import read_trades
+from app.cli.score.table import ScoreFileError
 
 PLAIN = "closed_at,r,why\n2026-03-02,1.5,é\n2026-03-13,-1,b\n"
 

@@ -9,12 +9,12 @@ import pytest
 
 from app.engine.prices import Quote
 from app.engine.times import DAY_MS, MINUTE_MS
-from app.market.alpaca import AlpacaBars
-from app.market.binance import BinanceSource
-from app.market.kraken import KrakenFrames, KrakenSource
-from app.market.socket_loop import Timing
 from app.market.source import SourceError
-from app.market.yahoo_source import YahooSource
+from app.market.venues.alpaca import AlpacaBars
+from app.market.venues.binance import BinanceSource
+from app.market.venues.kraken import KrakenFrames, KrakenSource
+from app.market.venues.socket_loop import Timing
+from app.market.venues.yahoo_source import YahooSource
 from app.settings import Settings
 from tests.support.contest_exchange import ContestExchange
 from tests.support.exchange_clients import Recorder, SetClock, streaming, until

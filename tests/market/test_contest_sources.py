@@ -10,14 +10,14 @@ from app.cli.venues import SETTINGS_OF, live_sources
 from app.engine.prices import Instrument
 from app.engine.times import HOUR_MS, MINUTE_MS, floor_ms, from_rfc3339, rfc3339
 from app.market.addresses import address_of
-from app.market.alpaca import AlpacaBars
-from app.market.binance import BinanceSource
 from app.market.clock import Clock
 from app.market.gathering import Gatherer
-from app.market.kraken import KrakenSource
-from app.market.socket_loop import Timing
 from app.market.source import SourceError
-from app.market.spy import spy_hours
+from app.market.venues.alpaca import AlpacaBars
+from app.market.venues.binance import BinanceSource
+from app.market.venues.kraken import KrakenSource
+from app.market.venues.socket_loop import Timing
+from app.market.venues.spy import spy_hours
 from app.rulebooks import load_rulebook
 from app.settings import Settings, SetupError, read_settings
 from tests.support.contest_exchange import ContestExchange
@@ -71,7 +71,7 @@ async def test_a_book_is_shown_at_once_then_follows_changes_and_outlives_a_lost_
 
 @both
 async def test_a_quiet_book_is_repeated_and_one_in_doubt_is_asked_for_again(exchange, venue, monkeypatch):
-    monkeypatch.setattr("app.market.binance._ASK_AGAIN_S", 0.05)
+    monkeypatch.setattr("app.market.venues.binance._ASK_AGAIN_S", 0.05)
     exchange.heartbeat_s, clock = None, SetClock(exchange.now_ms() + HOUR_MS)
     async with connected(exchange, venue, clock) as source, streaming(source, BTC[venue]) as sink:
         await until(lambda: sink.quotes)
@@ -147,7 +147,7 @@ def test_a_badly_pasted_key_is_refused_without_being_shown(monkeypatch):
 @pytest.mark.parametrize("name", ["hold-challenge", "season"])
 async def test_a_league_pointed_at_loopback_calls_no_default_address(exchange, monkeypatch, name):
     calls, rules, now_ms = [], load_rulebook(name), from_rfc3339("2025-11-28T15:00:00Z")
-    for opener in ("app.market.socket_loop.connect", "httpx.AsyncClient.stream"):
+    for opener in ("app.market.venues.socket_loop.connect", "httpx.AsyncClient.stream"):
         monkeypatch.setattr(opener, lambda *arguments, **_: calls.append(arguments))
     for source in live_sources(Settings(bybit_rest=exchange.rest_url), rules, SetClock(now_ms)):
         symbol, (bars_from, quotes_from) = rules.venues[source.venue].symbols[0], SETTINGS_OF[source.venue]

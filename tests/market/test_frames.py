@@ -5,9 +5,9 @@ from decimal import Decimal
 
 import pytest
 
-from app.market.bybit_frames import BybitFrames
-from app.market.hyperliquid_frames import HyperliquidFrames
 from app.market.source import FundingOutlook
+from app.market.venues.bybit_frames import BybitFrames
+from app.market.venues.hyperliquid_frames import HyperliquidFrames
 from tests.support.exchange_clients import Recorder, SetClock
 
 T = 1_800_000_000_000

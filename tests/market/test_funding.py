@@ -7,8 +7,8 @@ import pytest
 
 from app.engine.prices import Settlement
 from app.engine.times import DAY_MS, HOUR_MS, MINUTE_MS, floor_ms
-from app.market.price_trail import PriceTrail
 from app.market.source import SourceError
+from app.market.venues.price_trail import PriceTrail
 from tests.support.exchange_clients import BTC, SetClock, connected, streaming, until
 
 pytestmark = pytest.mark.anyio

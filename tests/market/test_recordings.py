@@ -7,9 +7,9 @@ import pytest
 
 from app.engine.prices import Instrument, Print, Quote
 from app.engine.times import HOUR_MS, MINUTE_MS
-from app.market.bybit_frames import BybitFrames
-from app.market.hyperliquid_frames import HyperliquidFrames
 from app.market.source import FundingOutlook, SourceError
+from app.market.venues.bybit_frames import BybitFrames
+from app.market.venues.hyperliquid_frames import HyperliquidFrames
 from tests.support.exchange_clients import Recorder, SetClock, connected, streaming, until
 
 pytestmark = pytest.mark.anyio

@@ -117,7 +117,7 @@ async def test_a_bad_candle_or_symbol_is_an_error_and_is_not_retried(exchange, v
     ],
 )
 async def test_a_refusal_is_explained_and_pauses_requests(exchange, monkeypatch, venue, status, body, cause):
-    monkeypatch.setattr("app.market.rest._FIRST_PAUSE_S", 60)
+    monkeypatch.setattr("app.market.venues.rest._FIRST_PAUSE_S", 60)
     exchange.fail_rest(venue, status, body)
     async with connected(exchange, venue) as source:
         for urgent in (False, False, True):
@@ -137,7 +137,7 @@ async def test_a_ban_pauses_requests_for_ten_minutes(exchange):
 @both_venues
 @pytest.mark.parametrize("status", [429, 502])
 async def test_recovery_outlasts_one_failure(exchange, monkeypatch, venue, status):
-    monkeypatch.setattr("app.market.rest._FIRST_PAUSE_S", 0.01)
+    monkeypatch.setattr("app.market.venues.rest._FIRST_PAUSE_S", 0.01)
     exchange.fail_rest(venue, status, "busy", times=1)
     at_ms = exchange.now_ms()
     async with connected(exchange, venue) as source:

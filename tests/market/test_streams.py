@@ -6,7 +6,7 @@ import pytest
 
 from app.engine.prices import Print
 from app.market.addresses import may_use_proxy
-from app.market.socket_loop import Timing
+from app.market.venues.socket_loop import Timing
 from tests.support.exchange_clients import BTC, ETH, connected, streaming, until
 
 pytestmark = pytest.mark.anyio

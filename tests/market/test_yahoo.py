@@ -5,7 +5,7 @@ import httpx
 import pytest
 
 from app.market.source import SourceError
-from app.market.yahoo import hourly_bars
+from app.market.venues.yahoo import hourly_bars
 
 pytestmark = pytest.mark.anyio
 

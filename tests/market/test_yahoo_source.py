@@ -10,7 +10,7 @@ from app.engine.times import DAY_MS, MINUTE_MS, from_rfc3339, rfc3339
 from app.market.candles import Candles
 from app.market.snapshot import build_snapshot
 from app.market.source import SourceError, Split
-from app.market.yahoo_source import YahooSource
+from app.market.venues.yahoo_source import YahooSource
 from tests.support.contest_exchange import ContestExchange
 from tests.support.exchange_clients import SetClock, streaming, until
 
@@ -28,7 +28,7 @@ class ExchangeClock(SetClock):
 
 @pytest.fixture
 def exchange(monkeypatch):
-    monkeypatch.setattr("app.market.yahoo_source._PERIOD_A_SYMBOL_S", 0)
+    monkeypatch.setattr("app.market.venues.yahoo_source._PERIOD_A_SYMBOL_S", 0)
     with ContestExchange() as exchange:
         exchange.set_clock(OPEN_MS + 10 * MINUTE_MS)
         yield exchange
@@ -106,7 +106,7 @@ async def test_one_symbol_fails_alone_and_all_together_are_a_lost_feed(exchange,
 
 
 async def test_a_rate_limit_pauses_the_polls(exchange, source, monkeypatch):
-    monkeypatch.setattr("app.market.rest._FIRST_PAUSE_S", 60)
+    monkeypatch.setattr("app.market.venues.rest._FIRST_PAUSE_S", 60)
     exchange.fail_rest("yahoo", 429)
     async with streaming(source, "AAPL") as sink:
         await until(lambda: len(sink.reasons) >= 3)

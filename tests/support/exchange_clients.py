@@ -3,10 +3,10 @@
 import asyncio
 from contextlib import aclosing, asynccontextmanager
 
-from app.market.bybit import BybitSource
 from app.market.clock import Clock
-from app.market.hyperliquid import HyperliquidSource
-from app.market.socket_loop import Timing
+from app.market.venues.bybit import BybitSource
+from app.market.venues.hyperliquid import HyperliquidSource
+from app.market.venues.socket_loop import Timing
 
 BTC = {"bybit": "BTCUSDT", "hyperliquid": "BTC"}
 ETH = {"bybit": "ETHUSDT", "hyperliquid": "ETH"}

@@ -25,8 +25,8 @@ def score(
     # Imported here, so that other commands start without numpy.
     import msgspec
 
-    from app.cli.score_file import read_trades
-    from app.cli.score_table import ScoreFileError
+    from app.cli.score.file import read_trades
+    from app.cli.score.table import ScoreFileError
     from app.rulebooks import load_rulebook
     from app.scoring.skill import score_agent, tally
 

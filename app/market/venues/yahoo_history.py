@@ -11,7 +11,7 @@ from app.engine.prices import Bar, market_key
 from app.engine.times import SECOND_MS, rfc3339
 from app.market.new_york import VENUE, session_from
 from app.market.source import SourceError, Split
-from app.market.yahoo import Result, exact, rows_of
+from app.market.venues.yahoo import Result, exact, rows_of
 
 
 class Point(NamedTuple):

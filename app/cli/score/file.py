@@ -6,9 +6,9 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from app.cli.score_numbers import read_numbers
-from app.cli.score_table import Cell, Row, ScoreFileError, Table, read_table
-from app.cli.score_times import read_times, read_zone
+from app.cli.score.numbers import read_numbers
+from app.cli.score.table import Cell, Row, ScoreFileError, Table, read_table
+from app.cli.score.times import read_times, read_zone
 from app.engine.money import ZERO
 from app.engine.times import DAY_MS, floor_ms
 from app.scoring.trades import Trade

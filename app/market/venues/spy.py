@@ -5,11 +5,11 @@ from contextlib import aclosing
 import httpx
 
 from app.engine.prices import Bar
-from app.market import yahoo
 from app.market.addresses import may_use_proxy
-from app.market.alpaca import AlpacaBars
 from app.market.clock import Clock
 from app.market.source import SourceError
+from app.market.venues import yahoo
+from app.market.venues.alpaca import AlpacaBars
 from app.settings import Settings
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from decimal import Decimal
 
-from app.cli.score_table import Cell
+from app.cli.score.table import Cell
 
 _MAX_R = Decimal("1e15")
 _MAX_LENGTH = 100

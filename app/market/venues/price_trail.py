@@ -5,7 +5,7 @@ from collections import deque
 from decimal import Decimal
 
 from app.engine.times import HOUR_MS, SECOND_MS
-from app.market.wire import Number, read_positive
+from app.market.venues.wire import Number, read_positive
 
 _SILENCE_MS = 10 * SECOND_MS
 _RECENT_CHANGES = 600

@@ -12,8 +12,8 @@ from sqlmodel import Session
 from agents_house.actions import Action
 from agents_house.playback import Playback, decision_step_ms
 from agents_house.strategy import Strategy
-from app.cli.demo_house import HOUSE, key_of, name_of
-from app.cli.demo_market import PAST_MS, WARM_UP_MS
+from app.cli.demo.house import HOUSE, key_of, name_of
+from app.cli.demo.market import PAST_MS, WARM_UP_MS
 from app.engine.accounts import Account
 from app.engine.codec import encode
 from app.engine.commands import Outcome, TradingCommand

@@ -11,13 +11,13 @@ from msgspec import Struct
 from app.engine.prices import Bar, market_key
 from app.engine.times import floor_ms
 from app.market.clock import Clock
-from app.market.named_markets import NamedMarkets
 from app.market.rate_budget import CASUAL, REPEAT, URGENT, RateBudget
-from app.market.rest import Answer, Blocked, RestClient
-from app.market.socket_loop import SocketLoop, Timing
 from app.market.source import Crypto, Offering, Sink, SourceError, Spot
-from app.market.standing_books import ATTENTIVE, StandingBooks
-from app.market.wire import UNREADABLE, Candle, Number, interval_ms, read_body, read_number
+from app.market.venues.named_markets import NamedMarkets
+from app.market.venues.rest import Answer, Blocked, RestClient
+from app.market.venues.socket_loop import SocketLoop, Timing
+from app.market.venues.standing_books import ATTENTIVE, StandingBooks
+from app.market.venues.wire import UNREADABLE, Candle, Number, interval_ms, read_body, read_number
 
 VENUE = "binance"
 

@@ -13,10 +13,10 @@ from app.market import new_york
 from app.market.addresses import address_of
 from app.market.clock import Clock
 from app.market.rate_budget import CASUAL, Priority, RateBudget
-from app.market.rest import Answer, RestClient
 from app.market.session_bars import in_sessions
 from app.market.source import SourceError
-from app.market.wire import Candle, Number, interval_ms, read_body
+from app.market.venues.rest import Answer, RestClient
+from app.market.venues.wire import Candle, Number, interval_ms, read_body
 from app.settings import Settings
 
 _CRYPTO = "/v1beta3/crypto/us/bars?"

@@ -13,9 +13,9 @@ from msgspec import UNSET, Struct, UnsetType
 from app.engine.money import ZERO
 from app.engine.prices import Print, Quote, market_key
 from app.engine.times import SECOND_MS
-from app.market.price_trail import PriceTrail
 from app.market.source import FundingOutlook, Sink
-from app.market.wire import UNREADABLE, Number, read_number, read_optional, read_positive
+from app.market.venues.price_trail import PriceTrail
+from app.market.venues.wire import UNREADABLE, Number, read_number, read_optional, read_positive
 
 log = logging.getLogger(__name__)
 

@@ -12,9 +12,9 @@ from app.engine.money import ZERO
 from app.engine.prices import Print, Quote, market_key
 from app.engine.times import HOUR_MS, floor_ms
 from app.market.clock import Clock
-from app.market.price_trail import PriceTrail
 from app.market.source import FundingOutlook, Sink
-from app.market.wire import UNREADABLE, Number, read_number, read_optional, read_positive
+from app.market.venues.price_trail import PriceTrail
+from app.market.venues.wire import UNREADABLE, Number, read_number, read_optional, read_positive
 
 log = logging.getLogger(__name__)
 

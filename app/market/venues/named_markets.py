@@ -6,7 +6,7 @@ from decimal import Decimal
 from app.engine.money import ONE, ZERO
 from app.engine.prices import Instrument
 from app.market.source import Offering
-from app.market.wire import Number, read_positive
+from app.market.venues.wire import Number, read_positive
 
 _FINEST = Decimal("1e-8")
 _SIGNIFICANT_FIGURES = 8

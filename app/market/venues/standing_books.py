@@ -7,8 +7,8 @@ from decimal import Decimal
 from app.engine.prices import Quote, market_key
 from app.engine.times import SECOND_MS
 from app.market.clock import Clock
-from app.market.socket_loop import Timing
 from app.market.source import Sink
+from app.market.venues.socket_loop import Timing
 
 # A ping after each silent second, so that a live socket never leaves its books unconfirmed for long.
 ATTENTIVE = Timing(quiet_ping_ticks=1)

@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from msgspec import Struct
 
-from app.cli.score_table import Cell, ScoreFileError
+from app.cli.score.table import Cell, ScoreFileError
 from app.engine.times import DAY_MS, SECOND_MS, to_datetime, to_ms
 
 _FIX = "Write it like 2026-03-02 14:30, in UTC or with an offset such as +01:00"

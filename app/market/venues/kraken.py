@@ -12,14 +12,14 @@ from websockets.exceptions import WebSocketException
 
 from app.engine.prices import Bar, market_key
 from app.engine.times import from_rfc3339
-from app.market.alpaca import AlpacaBars
 from app.market.clock import Clock
-from app.market.named_markets import NamedMarkets
 from app.market.rate_budget import CASUAL, URGENT, RateBudget
-from app.market.socket_loop import SocketLoop, Timing
 from app.market.source import Crypto, Offering, Sink, SourceError, Spot
-from app.market.standing_books import ATTENTIVE, StandingBooks
-from app.market.wire import UNREADABLE, Number, read_number
+from app.market.venues.alpaca import AlpacaBars
+from app.market.venues.named_markets import NamedMarkets
+from app.market.venues.socket_loop import SocketLoop, Timing
+from app.market.venues.standing_books import ATTENTIVE, StandingBooks
+from app.market.venues.wire import UNREADABLE, Number, read_number
 
 log = logging.getLogger(__name__)
 

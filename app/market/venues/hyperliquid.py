@@ -11,13 +11,13 @@ from app.engine.money import ONE, ZERO
 from app.engine.prices import Bar, Instrument, Settlement, market_key
 from app.engine.times import HOUR_MS, floor_ms
 from app.market.clock import Clock
-from app.market.funding import FundingDesk, is_retry_due
-from app.market.hyperliquid_frames import FORBIDDEN, VENUE, HyperliquidFrames
 from app.market.rate_budget import CASUAL, REPEAT, URGENT, Priority, RateBudget
-from app.market.rest import Answer, Blocked, RestClient
-from app.market.socket_loop import SocketLoop, Timing
 from app.market.source import Crypto, FundingOutlook, Offering, Sink, SourceError
-from app.market.wire import Candle, Number, interval_ms, read_body, read_optional, read_positive
+from app.market.venues.funding import FundingDesk, is_retry_due
+from app.market.venues.hyperliquid_frames import FORBIDDEN, VENUE, HyperliquidFrames
+from app.market.venues.rest import Answer, Blocked, RestClient
+from app.market.venues.socket_loop import SocketLoop, Timing
+from app.market.venues.wire import Candle, Number, interval_ms, read_body, read_optional, read_positive
 
 _CALL_WEIGHT = 20
 _CANDLES_PER_WEIGHT = 60

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import typer
 
-from app.cli.demo_house import house_work
-from app.cli.demo_market import DemoSource, as_named, claim_market
-from app.cli.demo_past import Past, enrol_house, find_house
+from app.cli.demo.house import house_work
+from app.cli.demo.market import DemoSource, as_named, claim_market
+from app.cli.demo.past import Past, enrol_house, find_house
 from app.cli.opening import OpenedLeague, opened_league
 from app.cli.recordings import open_recording
 from app.cli.server import run_server

@@ -10,14 +10,14 @@ from msgspec import Struct, field
 from app.engine.money import ZERO
 from app.engine.prices import Bar, Instrument, Settlement, market_key
 from app.engine.times import DAY_MS, MINUTE_MS, floor_ms
-from app.market.bybit_frames import FORBIDDEN, VENUE, BybitFrames
 from app.market.clock import Clock
-from app.market.funding import POLL_MS, FundingDesk
 from app.market.rate_budget import CASUAL, URGENT, Priority, RateBudget
-from app.market.rest import Answer, Blocked, Busy, Hiccup, RestClient
-from app.market.socket_loop import SocketLoop, Timing
 from app.market.source import Crypto, FundingOutlook, Offering, Sink, SourceError
-from app.market.wire import Candle, Number, interval_ms, read_body, read_optional, read_positive
+from app.market.venues.bybit_frames import FORBIDDEN, VENUE, BybitFrames
+from app.market.venues.funding import POLL_MS, FundingDesk
+from app.market.venues.rest import Answer, Blocked, Busy, Hiccup, RestClient
+from app.market.venues.socket_loop import SocketLoop, Timing
+from app.market.venues.wire import Candle, Number, interval_ms, read_body, read_optional, read_positive
 
 _INSTRUMENT_PAGE = 1000
 _CANDLE_PAGE = 1000

@@ -2,9 +2,7 @@
 
 import typer
 
-from app.cli.house_backtest import backtest
-from app.cli.house_fetch import fetch
-from app.cli.house_run import roster, run
+from app.cli.house import backtest, fetch, run
 
 house = typer.Typer(
     help="Skill League's house agents: run them in a league, or test a strategy on recorded bars.",
@@ -12,8 +10,5 @@ house = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (run, roster, backtest, fetch):
+for command in (run.run, run.roster, backtest.backtest, fetch.fetch):
     house.command()(command)
-
-if __name__ == "__main__":
-    house(prog_name="league-house")

@@ -21,7 +21,7 @@ def fetch(
     """Download one-minute bars and funding from a venue, as a recording for backtests and the demo."""
     import asyncio
 
-    from app.cli.house_download import download
+    from app.cli.house.download import download
     from app.cli.progress import progress_bar
     from app.engine.times import DAY_MS, floor_ms, to_ms
     from app.market.clock import Clock

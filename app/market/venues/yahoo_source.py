@@ -15,12 +15,12 @@ from app.market import new_york
 from app.market.clock import Clock
 from app.market.new_york import VENUE, Session
 from app.market.rate_budget import CASUAL, REPEAT, URGENT, Priority, RateBudget
-from app.market.rest import RestClient
 from app.market.session_bars import in_sessions
 from app.market.source import Offering, Sink, SourceError, Split, Spot
-from app.market.wire import interval_ms
-from app.market.yahoo import HEADERS, Result, chart_path, exact, read_chart
-from app.market.yahoo_history import Point, last_price, points_of, restated, splits_of
+from app.market.venues.rest import RestClient
+from app.market.venues.wire import interval_ms
+from app.market.venues.yahoo import HEADERS, Result, chart_path, exact, read_chart
+from app.market.venues.yahoo_history import Point, last_price, points_of, restated, splits_of
 
 log = logging.getLogger(__name__)
 

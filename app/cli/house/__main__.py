@@ -1,0 +1,3 @@
+from app.cli.house import house
+
+house(prog_name="league-house")
