@@ -137,6 +137,5 @@ async def _build(league: League, gatherer: Gatherer, spy: _Spy, cycle_ms: int, n
         builder.show_cycle_prices(prices, cycle.fixed_ms)
     snapshot = builder.finish(league.prices.label, spy.bars, spy.why_none)
     rows = await asyncio.to_thread(snapshot_rows, StoredSnapshot(cycle_ms, snapshot), packed)
-    is_contest = rules.admission.invite_only or rules.dates.end is not None
-    await league.database.write(save_snapshot, rows, None if is_contest else KEPT_SNAPSHOTS)
+    await league.database.write(save_snapshot, rows, None if rules.is_contest else KEPT_SNAPSHOTS)
     return True

@@ -5,12 +5,14 @@ from decimal import Decimal
 from types import SimpleNamespace
 
 import pytest
+from msgspec.structs import replace
 
 from app.contract.inputs import read_input
 from app.contract.snapshot import GetSnapshot
 from app.engine.codec import encode
 from app.engine.prices import Bar
-from app.engine.times import DAY_MS, HOUR_MS, MINUTE_MS, floor_ms
+from app.engine.rulebook import Dates
+from app.engine.times import DAY_MS, HOUR_MS, MINUTE_MS, floor_ms, to_datetime
 from app.market.gathering import Gatherer
 from app.market.packed_bars import merged
 from app.market.rate_budget import CASUAL, RateBudget
@@ -18,7 +20,7 @@ from app.market.simulated import Simulation
 from app.market.snapshot import SnapshotBuilder
 from app.market.source import INTERVALS_MS
 from app.operations.league import League
-from app.operations.snapshot_job import spy_address
+from app.operations.snapshot_job import _build, _Spy, spy_address
 from app.operations.snapshots import view_snapshot
 from app.rulebooks import load_rulebook
 from app.settings import Settings
@@ -119,3 +121,18 @@ def test_longer_bars_are_made_only_of_whole_spans():
 )
 def test_where_spy_is_fetched(settings, kind, address):
     assert spy_address(Settings.model_construct(**settings), Prices(kind, "any")) == address
+
+
+@pytest.mark.parametrize(("dates", "kept"), [(Dates(), 20), (Dates(start=to_datetime(AT_MS)), 22)])
+async def test_a_league_with_only_a_start_keeps_every_snapshot_for_its_archive(database, dates, kept):
+    async def fetch(market, interval, limit):
+        return [bar(AT_MS - INTERVALS_MS[interval], INTERVALS_MS[interval])]
+
+    rules, prices = replace(load_rulebook(), dates=dates), Prices("simulated", "simulated prices")
+    board = SimpleNamespace(instruments=lambda: {"bybit:BTCUSDT": None})
+    league = League(Settings(), b"", rules, prices, None, database, ("bybit",), None, board)
+    gatherer, cycles_ms = Gatherer(fetch, set(), lambda: 0), [AT_MS + n * rules.cycle_ms for n in range(22)]
+    for cycle_ms in cycles_ms:
+        assert await _build(league, gatherer, _Spy(league), cycle_ms, cycle_ms)
+    with database.reading() as session:
+        assert sum(snapshot_of_cycle(session, cycle_ms) is not None for cycle_ms in cycles_ms) == kept
