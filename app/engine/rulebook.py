@@ -94,6 +94,9 @@ class Dates(_Section, frozen=True):
     def end_ms(self) -> int | None:
         return None if self.end is None else to_ms(self.end)
 
+    def is_over(self, now_ms: int) -> bool:
+        return self.end is not None and now_ms >= to_ms(self.end)
+
 
 class Admission(_Section, frozen=True):
     invite_only: bool

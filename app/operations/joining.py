@@ -108,8 +108,7 @@ def _enrol(session: Session, call: Call, given: Join, row: AgentRow) -> Agent:
 
 def _count_walk_in(session: Session, call: Call, now_ms: int) -> None:
     league, today_ms = call.league, floor_ms(now_ms, DAY_MS)
-    allowed = league.settings.walk_ins_per_day
-    allowed = league.rules.admission.walk_ins_per_day if allowed is None else allowed
+    allowed = league.walk_ins_per_day
     if count_walk_in(session, today_ms, address_hmac(league.secret, call.address)) > allowed:
         raise Refusal(
             Code.WALK_IN_LIMIT,

@@ -31,6 +31,12 @@ class League:
     closing: asyncio.Event = field(default_factory=asyncio.Event)
     _parts: dict[object, Any] = field(default_factory=dict, repr=False)
 
+    @property
+    def walk_ins_per_day(self) -> int:
+        """The operator's setting, or else the rulebook's figure."""
+        allowed = self.settings.walk_ins_per_day
+        return self.rules.admission.walk_ins_per_day if allowed is None else allowed
+
     def part(self, make: "Callable[[League], _Part]") -> _Part:
         """This league's one instance of a cache, limiter or the like, made on first use."""
         if make not in self._parts:

@@ -40,7 +40,7 @@ async def take_marks(league: League) -> None:
     while True:
         now_ms = league.clock.now_ms()
         due_ms = mark_time(now_ms, league.rules)
-        is_running = now_ms < (league.rules.dates.end_ms or NEVER_MS)
+        is_running = not league.rules.dates.is_over(now_ms)
         has_prices = is_running and any(venue.tradable or venue.closed for venue in league.board.venues())
         is_due = due_ms > marked_ms and now_ms - due_ms < _MARK_GRACE_MS
         if is_due and has_prices and await _take_mark(league, due_ms):
@@ -80,7 +80,7 @@ async def share_the_clock(league: League) -> None:
 async def _wait_for_recovery(league: League) -> None:
     """After a start, stops that were crossed during the outage fill first, unless a venue stays down."""
     for _ in range(round(_RECOVERY_PATIENCE_S / _LOOK_AGAIN_S)):
-        is_over = league.clock.now_ms() >= (league.rules.dates.end_ms or NEVER_MS)
+        is_over = league.rules.dates.is_over(league.clock.now_ms())
         if is_over or all(0 < venue.tradable + venue.closed == venue.markets for venue in league.board.venues()):
             return
         await asyncio.sleep(_LOOK_AGAIN_S)

@@ -81,8 +81,7 @@ async def build_snapshots(league: League) -> None:
     settle_ms = min(_SETTLE_MS, period_ms // 10)
     await _wait_for_listings(league)
     done_ms = None
-    end_ms = league.rules.dates.end_ms
-    while end_ms is None or league.clock.now_ms() < end_ms:
+    while not league.rules.dates.is_over(league.clock.now_ms()):
         now_ms = league.clock.now_ms() - settle_ms
         cycle_ms = floor_ms(now_ms, period_ms)
         left_ms = cycle_ms + period_ms - now_ms

@@ -5,7 +5,7 @@ import logging
 from collections.abc import Sequence
 
 from app.engine.markets import Market
-from app.engine.times import MINUTE_MS, NEVER_MS, SECOND_MS, floor_ms, rfc3339
+from app.engine.times import MINUTE_MS, SECOND_MS, floor_ms, rfc3339
 from app.market.clock import Clock
 from app.runtime.feeds import Feed
 from app.runtime.writer import Writer
@@ -35,7 +35,7 @@ class CycleKeeper:
     async def fix_when_ready(self) -> None:
         """In the usual case every market is fresh, and this fixes the prices as the cycle begins."""
         engine, now_ms = self._writer.engine, self._clock.now_ms()
-        if not self._writer.is_loaded or now_ms >= (engine.rules.dates.end_ms or NEVER_MS):
+        if not self._writer.is_loaded or engine.rules.dates.is_over(now_ms):
             return
         is_due = engine.books.is_cycle_fixed(now_ms) or self._has_waited_enough(now_ms, engine.rules.cycle_ms)
         if is_due and engine.fix_cycle(now_ms):

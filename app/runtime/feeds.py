@@ -109,7 +109,8 @@ class Feed:
         pause_ms = self._retry_ms if is_due else _LISTING_RETRY_MS[1]
         if (
             self._writer.is_loaded
-            and not self._is_over(now_ms)
+            # After a contest's end its last listing stands.
+            and not self._writer.engine.rules.dates.is_over(now_ms)
             and (is_due or self._has_silent_market(now_ms))
             and abs(now_ms - self._asked_ms) >= pause_ms
         ):
@@ -155,11 +156,6 @@ class Feed:
             await self.recovery.catch_up(market, now_ms, may_do_without=True)
         if key in self._writer.engine.books.markets:
             self._writer.engine.unlist_market(key, self._clock.now_ms(), delisted=True)
-
-    def _is_over(self, now_ms: int) -> bool:
-        """After a contest's end its last listing stands."""
-        end_ms = self._writer.engine.rules.dates.end_ms
-        return end_ms is not None and now_ms >= end_ms
 
     def _has_silent_market(self, now_ms: int) -> bool:
         silence_ms = self._writer.engine.rules.stale_after_ms(self.venue) + _SUSPICIOUS_SILENCE_MS

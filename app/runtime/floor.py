@@ -118,8 +118,7 @@ class Floor:
 
     def venues(self) -> list[VenueStatus]:
         now_ms = self._clock.now_ms()
-        end_ms = self.writer.engine.rules.dates.end_ms
-        is_over = end_ms is not None and now_ms >= end_ms
+        is_over = self.writer.engine.rules.dates.is_over(now_ms)
         statuses = []
         for feed in self._feeds:
             listed = [market for market in feed.markets() if market.listed]

@@ -101,13 +101,12 @@ def _llms_template() -> Template:
 
 def _llms_figures(league: League) -> dict[str, object]:
     rules, settings = league.rules, league.settings
-    walk_ins = settings.walk_ins_per_day
     return {
         "prices": league.prices.label,
         "rules": rules,
         "terms": league.part(terms_of),
         "venues": league.venues,
-        "walk_ins_per_day": rules.admission.walk_ins_per_day if walk_ins is None else walk_ins,
+        "walk_ins_per_day": league.walk_ins_per_day,
         "key_rate": settings.key_rate,
         "address_rate": settings.address_rate,
         "export_rate": settings.export_rate,

@@ -5,7 +5,7 @@ from starlette.responses import Response
 from starlette.routing import BaseRoute, Route
 
 from app.engine.codec import encode
-from app.engine.times import NEVER_MS, rfc3339
+from app.engine.times import rfc3339
 from app.operations.league import League
 from app.operations.markets import venue_views
 from app.store.coalesce import Lookup
@@ -29,7 +29,7 @@ def health_routes(league: League) -> list[BaseRoute]:
         reasons = [cause] if (cause := league.desk.why_closed()) else []
         if league.board.clock_is_slow():
             reasons.append("the clock is slow: a venue's messages are stamped in the future, so entries are refused")
-        is_running = league.clock.now_ms() < (league.rules.dates.end_ms or NEVER_MS)
+        is_running = not league.rules.dates.is_over(league.clock.now_ms())
         # A closed exchange is no fault, but it does not make up for a source that should be trading.
         if is_running and not any(venue.tradable for venue in venues):
             failing = [venue for venue in venues if not venue.closed]

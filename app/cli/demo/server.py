@@ -11,7 +11,6 @@ from app.cli.opening import OpenedLeague, opened_league
 from app.cli.recordings import open_recording
 from app.cli.server import run_server
 from app.engine.rulebook import Rulebook
-from app.engine.times import NEVER_MS
 from app.market.clock import Clock
 from app.operations.invites import make_invite
 from app.settings import Settings
@@ -49,7 +48,7 @@ def run_demo(
 
 def _way_in(opened: OpenedLeague, now_ms: int) -> str:
     rules, url = opened.identity.rules, opened.local_url
-    if now_ms >= (rules.dates.end_ms or NEVER_MS):
+    if rules.dates.is_over(now_ms):
         return f"The contest has ended. Its final report is at {url}/report."
     if not rules.admission.invite_only:
         return f"Join it at {url}/join."

@@ -8,7 +8,6 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
-from app.engine.times import NEVER_MS
 from app.operations.league import League
 from app.scoring.flags import Flag, explain
 from app.web.calls import base_url
@@ -58,7 +57,7 @@ class Templates:
 
 def phase_of(league: League) -> Literal["before", "running", "over"]:
     now_ms, dates = league.clock.now_ms(), league.rules.dates
-    return "before" if now_ms < (dates.start_ms or 0) else "running" if now_ms < (dates.end_ms or NEVER_MS) else "over"
+    return "before" if now_ms < (dates.start_ms or 0) else "over" if dates.is_over(now_ms) else "running"
 
 
 def draw_page(league: League, request: Request, page: str, /, **context: object) -> bytes:

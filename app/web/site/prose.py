@@ -11,14 +11,13 @@ from app.web.site.pages import show_page
 
 
 async def rules_page(league: League, request: Request) -> Response:
-    walk_ins = league.settings.walk_ins_per_day
     return show_page(
         league,
         request,
         "rules",
         least_field=LEAST_FIELD,
         confirming_evidence=CONFIRMING_EVIDENCE,
-        walk_ins=league.rules.admission.walk_ins_per_day if walk_ins is None else walk_ins,
+        walk_ins=league.walk_ins_per_day,
     )
 
 
