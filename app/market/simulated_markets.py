@@ -1,6 +1,5 @@
 """Simulated prices for any list of markets, such as a contest's."""
 
-import re
 import zlib
 from collections.abc import Iterable
 from decimal import Decimal
@@ -10,11 +9,11 @@ from msgspec.structs import replace
 from app.engine.money import ONE
 from app.engine.prices import Instrument
 from app.market import new_york
+from app.market.coins import coin_of
 from app.market.history import History
 from app.market.series import Series
 from app.market.simulated import COINS, LABEL, SPOT_VENUES, Coin, Simulation, random_stream
 
-_DOLLARS = re.compile(r"(?<=.)/?USD[TC]?$")
 _DAILY_TURNOVER = 2e8
 _CRYPTO_STREAM, _STOCK_STREAM = 1, 2
 
@@ -27,17 +26,17 @@ class SimulatedMarkets:
         usual = Simulation(seed, origin_ms)
         self.label, self.start_ms = LABEL, usual.start_ms
         own = {(each.venue, each.symbol): each for each in usual.instruments}
-        twins = {_asset(coin.instruments[0].symbol): coin.instruments[0] for coin in COINS}
+        twins = {coin_of(coin.instruments[0].symbol): coin.instruments[0] for coin in COINS}
         # For each market: its instrument, the simulation that draws it, and its name there.
         self._drawn: dict[str, tuple[Instrument, Simulation, str]] = {}
         names: dict[bool, dict[str, list[tuple[str, str]]]] = {False: {}, True: {}}
         for venue, symbol in sorted(set(markets)):
             is_stock = venue == new_york.VENUE
-            if not is_stock and (twin := own.get((venue, symbol)) or twins.get(_asset(symbol))):
+            if not is_stock and (twin := own.get((venue, symbol)) or twins.get(coin_of(symbol))):
                 instrument = replace(twin, venue=venue, symbol=symbol)
                 self._drawn[instrument.market] = instrument, usual, twin.market
             else:
-                names[is_stock].setdefault(symbol if is_stock else _asset(symbol), []).append((venue, symbol))
+                names[is_stock].setdefault(symbol if is_stock else coin_of(symbol), []).append((venue, symbol))
         for is_stock, assets in names.items():
             if coins := [_coin(asset, listings, is_stock) for asset, listings in assets.items()]:
                 group_seed = seed + ((_STOCK_STREAM if is_stock else _CRYPTO_STREAM) << 32)
@@ -55,10 +54,6 @@ class SimulatedMarkets:
         return replace(
             series, instrument=instrument, settlements=tuple(replace(each, market=market) for each in settled)
         )
-
-
-def _asset(symbol: str) -> str:
-    return _DOLLARS.sub("", symbol)
 
 
 def _coin(asset: str, listings: list[tuple[str, str]], is_stock: bool) -> Coin:

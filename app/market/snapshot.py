@@ -1,7 +1,6 @@
 """Builds a snapshot from bars. It is pure: the same closed bars always give the same bytes."""
 
 import hashlib
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 from typing import TypeVar
@@ -25,6 +24,7 @@ from app.engine.codec import encode
 from app.engine.money import plain
 from app.engine.prices import Bar, split_market
 from app.engine.times import DAY_MS, rfc3339
+from app.market.coins import coin_of
 from app.market.new_york import EARLY_CLOSE_HOUR, hour_on_day_ms
 from app.market.packed_bars import pack_bars, unpack_bars
 from app.market.session_bars import ends_session
@@ -42,7 +42,6 @@ SIGNAL_BARS = 500
 _NO_SPY = "There is no source of SPY prices."
 # Longer than a weekend with a holiday at each end.
 _SPY_STALE_MS = 5 * DAY_MS
-_PAIR_SYMBOL = re.compile(r"(BTC|ETH)(/?USD[TC]?)?")
 _Figures = TypeVar("_Figures", bound=Struct)
 
 
@@ -148,8 +147,8 @@ def _cross_market(columns: Mapping[str, Columns], scorecards: Mapping[str, Score
     )
     coins: dict[str, dict[str, Columns]] = {}
     for market, card in scorecards.items():
-        if (match := _PAIR_SYMBOL.fullmatch(card.symbol)) and len(columns[market]):
-            coins.setdefault(card.venue, {}).setdefault(match[1], columns[market])
+        if (coin := coin_of(card.symbol)) in ("BTC", "ETH") and len(columns[market]):
+            coins.setdefault(card.venue, {}).setdefault(coin, columns[market])
     pairs = {venue: PairSeries(both["BTC"], both["ETH"], periods) for venue, both in coins.items() if len(both) == 2}
     venue = max(pairs, key=lambda venue: pairs[venue].start_ms[-1:].tolist(), default=None)
     return CrossMarket(venue, _rounded(pairs[venue].at(-1)) if venue else PairSignals(), ranking)

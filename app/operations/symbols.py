@@ -7,16 +7,10 @@ from collections.abc import Mapping
 from app.contract.fields import shown
 from app.engine.prices import Instrument
 from app.engine.refusal import Code, Refusal
+from app.market.coins import coin_of
 from app.operations.league import League
 
-_DECORATION = re.compile(r"(?:[-/_ ]?USDT|[-/_ ]?USDC?)?(?::USD[TC]?|[-_ ](?:PERP|SWAP)|\.P)?$")
 _BUNDLE = re.compile(r"^(?:10{3,}|K)|10{3,}$")
-
-
-def coin_of(symbol: str) -> str:
-    """`BTC` for each spelling of it. A multiplier is part of the coin: 1000PEPE is not PEPE."""
-    upper = symbol.upper()
-    return _DECORATION.sub("", upper, count=1) or upper
 
 
 class Symbols:

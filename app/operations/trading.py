@@ -24,10 +24,11 @@ from app.engine.commands import Add, Amend, Cancel, Close, Enter, SizeUnit, Trad
 from app.engine.orders import seq_of
 from app.engine.prices import split_market
 from app.engine.refusal import Code, Refusal
+from app.market.coins import coin_of
 from app.operations.operation import Call, operation
 from app.operations.remarks import make_remark
 from app.operations.snapshot_shelf import SnapshotShelf
-from app.operations.symbols import Symbols, coin_of
+from app.operations.symbols import Symbols
 from app.operations.views import head_view, order_view, position_view, remarks_by_digest, remarks_for, trade_view
 from app.store.claims import Claim, Receipt, Remark, client_id_digest, find_receipts, short_digest
 from app.store.database import StoreError

@@ -6,8 +6,8 @@ from msgspec import Struct
 
 from app.engine.money import ONE
 from app.engine.rulebook import Rulebook
+from app.market.coins import coin_of
 from app.operations.league import League
-from app.operations.symbols import coin_of
 from app.web.formats import counted
 
 _EXAMPLE_RISK = Decimal("0.01")

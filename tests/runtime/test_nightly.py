@@ -13,8 +13,11 @@ from msgspec.structs import replace
 from sqlmodel import func, select
 
 from app.engine.accounts import Account
+from app.engine.prices import Quote
 from app.engine.times import DAY_MS, HOUR_MS, MINUTE_MS
+from app.rulebooks import load_rulebook
 from app.runtime.nightly import run
+from app.runtime.nightly.quotes import basket_of
 from app.runtime.nightly.run import score_midnight, score_now
 from app.settings import Settings
 from app.store.agents import agent_by_slug
@@ -207,3 +210,10 @@ def test_strict_puts_the_flagged_last_and_only_the_listed_are_ranked_or_confirme
     assert table() == {"brief": (1, False), "gone": (None, False), "steady": (2, True)}
     score(database, 11, replace(RULEBOOK, scoring=replace(RULEBOOK.scoring, strict=True)))
     assert table() == {"brief": (2, False), "gone": (None, False), "steady": (1, True)}
+
+
+@pytest.mark.parametrize("spelling", ["{}", "{}USDT", "{}/USD", "{}-USD"])
+def test_buy_and_hold_finds_its_coins_in_any_spelling(spelling):
+    prices = {f"bybit:{spelling.format(coin)}": Decimal(price) for coin, price in (("BTC", 100), ("ETH", 10))}
+    quotes = {market: Quote(market, 0, price - 1, price + 1) for market, price in prices.items()}
+    assert basket_of(quotes, load_rulebook()) == Basket(Decimal(100), Decimal(10))

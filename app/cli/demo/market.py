@@ -15,13 +15,13 @@ from app.engine.codec import encode
 from app.engine.rulebook import Dates, Listing, Rulebook
 from app.engine.times import DAY_MS, floor_ms, to_datetime
 from app.market.clock import Clock
+from app.market.coins import coin_of
 from app.market.history import History, Timeline
 from app.market.offline import OfflineSource
 from app.market.replay import Replay
 from app.market.simulated import COINS
 from app.market.simulated_markets import SimulatedMarkets
 from app.market.source import Offering
-from app.operations.symbols import coin_of
 from app.settings import Settings, SetupError
 from app.store.database import Database, StoreError, database_url
 from app.store.identity import Identity, Prices, claim_identity, read_fact, read_identity, write_fact

@@ -21,12 +21,12 @@ from app.engine.money import plain
 from app.engine.prices import split_market
 from app.engine.rulebook import Rulebook
 from app.engine.times import DAY_MS, HOUR_MS, MINUTE_MS, NEVER_MS, floor_ms
+from app.market.coins import coin_of
 from app.market.history import History, Timeline
 from app.market.series import OPEN
 from app.operations.keys import secret_hash
 from app.operations.names import read_name
 from app.operations.remarks import make_remark
-from app.operations.symbols import coin_of
 from app.runtime.loading import load_engine
 from app.runtime.nightly.run import score_midnight
 from app.store.agents import agent_of, free_slug, set_key_hash

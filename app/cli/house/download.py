@@ -15,12 +15,12 @@ from app.engine.money import ONE
 from app.engine.prices import Bar, Settlement
 from app.engine.times import DAY_MS, MINUTE_MS, rfc3339
 from app.market.clock import Clock
+from app.market.coins import coin_of
 from app.market.recording import RecordingError, read_label, write_label, write_market
 from app.market.source import Source, SourceError
 from app.market.venues.bybit import BybitSource
 from app.market.venues.hyperliquid import HyperliquidSource
 from app.market.venues.rest import Blocked
-from app.operations.symbols import coin_of
 from app.settings import Settings, SetupError
 
 _Answer = TypeVar("_Answer")

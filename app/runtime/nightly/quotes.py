@@ -1,12 +1,12 @@
 """Prices for a process that has no feed: those that the engine has stored."""
 
-import re
 import time
 from collections.abc import Mapping
 from decimal import Decimal
 
 from app.engine.prices import Quote, split_market
 from app.engine.rulebook import Rulebook
+from app.market.coins import coin_of
 from app.store.database import Database
 from app.store.marks import Basket
 from app.store.trading import all_accounts, all_markets
@@ -39,7 +39,7 @@ def basket_of(quotes: Mapping[str, Quote], rules: Rulebook, *, fresh: bool = Tru
             venue: (quote.bid + quote.ask) / 2
             for quote in quotes.values()
             for venue, symbol in [split_market(quote.market)]
-            if re.fullmatch(f"{coin}(/?USD[TC]?)?", symbol)
+            if coin_of(symbol) == coin
             and not (fresh and newest_ms - quote.at_ms > rules.stale_after_ms(venue) + _SAVED_WITHIN_MS)
         }
         return next((found[venue] for venue in rules.venues if venue in found), None)
