@@ -21,10 +21,9 @@ from app.engine.orders import Trade
 from app.engine.prices import Instrument
 from app.engine.refusal import Refusal
 from app.engine.rulebook import Dates, Rulebook
-from app.engine.times import floor_ms, from_rfc3339
+from app.engine.times import INTERVALS_MS, floor_ms, from_rfc3339
 from app.market.history import History
 from app.market.series import CLOSE, OPEN, Series
-from app.market.source import INTERVALS_MS
 from app.scoring import trades as scored
 from app.scoring.figures import Figures, buy_and_hold, supporting_figures
 from app.scoring.skill import Score, score_agent, tally

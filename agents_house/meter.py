@@ -17,6 +17,7 @@ from agents_house.roster import ModelEntry
 from agents_house.state import StateFile
 from app.engine.money import ZERO, plain
 from app.engine.times import DAY_MS, HOUR_MS, SECOND_MS, floor_ms, rfc3339
+from app.market.clock import Clock
 
 _Reply = TypeVar("_Reply")
 
@@ -73,7 +74,7 @@ class Meter:
             record.cause, record.detail = str(error), error.detail or None
             if error.pause_s:
                 pause_ms = min(error.pause_s * SECOND_MS, _LONGEST_PAUSE_MS)
-                self._spending.value.paused_until_ms = _now_ms() + int(pause_ms)
+                self._spending.value.paused_until_ms = Clock().now_ms() + int(pause_ms)
             await self._charge(ZERO if error.may_be_billed else -most)
             return None, record
         record.raw_reply = completion.text
@@ -99,7 +100,7 @@ class Meter:
         spending, cap = self._spending.value, self._entry.daily_cap
         if (day_ms := floor_ms(at_ms, DAY_MS)) > spending.day_ms:
             spending.day_ms, spending.spent = day_ms, ZERO
-        if _now_ms() < spending.paused_until_ms:
+        if Clock().now_ms() < spending.paused_until_ms:
             return f"its provider asked for a pause until {rfc3339(spending.paused_until_ms)}"
         if spending.spent + most > cap:
             spent = plain(spending.spent)
@@ -112,7 +113,3 @@ class Meter:
     async def _charge(self, dollars: Decimal) -> None:
         self._spending.value.spent += dollars
         await self._spending.save()
-
-
-def _now_ms() -> int:
-    return time.time_ns() // 1_000_000

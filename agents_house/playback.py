@@ -15,9 +15,8 @@ from app.engine.money import ONE, ZERO, cash
 from app.engine.orders import Side
 from app.engine.risk import exposure
 from app.engine.rulebook import Rulebook
-from app.engine.times import DAY_MS, HOUR_MS, MINUTE_MS
+from app.engine.times import DAY_MS, HOUR_MS, INTERVALS_MS, MINUTE_MS
 from app.market.history import History
-from app.market.source import INTERVALS_MS
 from app.signals.columns import Columns
 
 # Hands an agent's command, with the action behind it, to the engine, as arriving at the given time.

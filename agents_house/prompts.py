@@ -14,7 +14,7 @@ from agents_house.strategies import STRATEGIES, ReferenceStrategy, parameters_of
 from app.contract.account import AccountView
 from app.contract.snapshot import Detail, SnapshotBar, SnapshotView
 from app.contract.trading import TradeView
-from app.engine.money import ZERO, cash, plain
+from app.engine.money import ZERO, as_percent, cash, plain
 from app.engine.prices import market_key
 from app.engine.rulebook import Rulebook
 from app.engine.times import HOUR_MS, MINUTE_MS, SECOND_MS, rfc3339
@@ -101,11 +101,11 @@ def _rules(briefing: Briefing) -> str:
         * (new_york.VENUE in rules.venues),
         "- Every entry needs a stop on the losing side of the price. Stops and targets are watched between decisions.",
         f"- At most {limits.positions} positions, one in a market, worth {plain(limits.leverage)} times equity in all.",
-        limits.position_risk and f"- One position may lose {_percent(limits.position_risk)} of equity at its stop.",
-        limits.total_risk and f"- All positions together may lose {_percent(limits.total_risk)} at their stops.",
-        limits.daily_loss and f"- Losing {_percent(limits.daily_loss)} in a day halts your account.",
+        limits.position_risk and f"- One position may lose {as_percent(limits.position_risk)} of equity at its stop.",
+        limits.total_risk and f"- All positions together may lose {as_percent(limits.total_risk)} at their stops.",
+        limits.daily_loss and f"- Losing {as_percent(limits.daily_loss)} in a day halts your account.",
         f"- To open or add, your confidence must be at least {guardrails.min_confidence:g}.",
-        guardrails.max_size and f"- One position may be worth {_percent(guardrails.max_size)} of equity.",
+        guardrails.max_size and f"- One position may be worth {as_percent(guardrails.max_size)} of equity.",
         guardrails.one_new_position and "- You may open one position in each decision.",
         guardrails.no_reopening and "- You may not close and reopen a market in one decision.",
         "- While the market state is NO_TRADE you may only close or hold.",
@@ -123,7 +123,7 @@ def _costs(rules: Rulebook) -> str:
     if not any(each.taker_fee or each.slippage for each in rules.venues.values()):
         return f"There are no fees and no slippage. {funding}"
     costs = "; ".join(
-        f"{venue} {_percent(each.taker_fee)} fee and {_percent(each.slippage)} slippage"
+        f"{venue} {as_percent(each.taker_fee)} fee and {as_percent(each.slippage)} slippage"
         for venue, each in rules.venues.items()
     )
     return f"Each fill costs: {costs}. {funding}"
@@ -219,7 +219,3 @@ def _shown(value: object, digits: int) -> str:
     if isinstance(value, float):
         return np.format_float_positional(value, precision=digits, fractional=False, trim="-")
     return "n/a" if value is None else plain(value) if isinstance(value, Decimal) else str(value)
-
-
-def _percent(share: Decimal) -> str:
-    return f"{plain(share * 100)}%"

@@ -15,8 +15,7 @@ from app.contract.markets import MOST_CANDLES, CandleView
 from app.contract.snapshot import SnapshotView
 from app.engine.prices import market_key, split_market
 from app.engine.rulebook import Rulebook
-from app.engine.times import NEVER_MS, from_rfc3339
-from app.market.source import INTERVALS_MS
+from app.engine.times import INTERVALS_MS, NEVER_MS, from_rfc3339
 from app.signals.columns import Columns
 
 log = logging.getLogger(__name__)

@@ -13,6 +13,7 @@ from agents_house.cycle import Cycle
 from agents_house.errors import LeagueError, is_season_over
 from agents_house.state import StateError, StateFile
 from app.engine.times import NEVER_MS, SECOND_MS, from_rfc3339, rfc3339
+from app.market.clock import Clock
 
 log = logging.getLogger(__name__)
 
@@ -104,7 +105,7 @@ class Scheduler:
                 self._due_s, overdue_ms = time.monotonic() + _RETRY_S, None
                 continue
             at_ms, ends_ms = from_rfc3339(snapshot.at), from_rfc3339(snapshot.next_at)
-            is_new, own_ms = ends_ms != self._last.value.ends_ms, time.time_ns() // 1_000_000
+            is_new, own_ms = ends_ms != self._last.value.ends_ms, Clock().now_ms()
             # This machine's clock may differ from the league's. A cycle that was seen to begin shows by how much.
             if overdue_ms not in (None, ends_ms):
                 self._skew_ms = at_ms - own_ms

@@ -7,6 +7,7 @@ from typing import Annotated, ClassVar, Literal
 from msgspec import Raw, Struct
 from pydantic import Field
 
+from app.contract.events import LARGEST_SEQ
 from app.contract.fields import Choice, OptionalWord, Whole
 from app.contract.inputs import Input
 from app.contract.journal import DecisionView
@@ -14,15 +15,13 @@ from app.contract.replies import Time
 from app.contract.standings import OfAgent, Slug
 from app.contract.trading import TradeView
 
-_LAST_SEQ = 10**15 - 1
-
 Format = Literal["csv", "json"]
 
 
 class GetLedger(OfAgent):
-    after: Annotated[int, Whole(0, _LAST_SEQ), Field(description="Only the entries after this `seq`.")] = 0
+    after: Annotated[int, Whole(0, LARGEST_SEQ), Field(description="Only the entries after this `seq`.")] = 0
     limit: Annotated[
-        int | None, Whole(1, _LAST_SEQ), Field(description="At most this many entries. Left out, all of them.")
+        int | None, Whole(1, LARGEST_SEQ), Field(description="At most this many entries. Left out, all of them.")
     ] = None
 
 
@@ -36,7 +35,7 @@ class Export(Input):
 class ExportSnapshots(Input):
     after: Annotated[OptionalWord, Field(description="Only the snapshots after the one with this id.")] = None
     limit: Annotated[
-        int | None, Whole(1, _LAST_SEQ), Field(description="At most this many snapshots. Left out, all of them.")
+        int | None, Whole(1, LARGEST_SEQ), Field(description="At most this many snapshots. Left out, all of them.")
     ] = None
 
 

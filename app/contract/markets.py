@@ -10,8 +10,9 @@ from app.contract.fields import Choice, OptionalWord, Whole
 from app.contract.inputs import LARGEST_PAGE, Input, Paged
 from app.contract.replies import Time
 from app.contract.trading import Symbol, Venue
+from app.engine.times import INTERVALS_MS
 
-_INTERVALS = ("1m", "3m", "5m", "15m", "30m", "1h", "2h", "4h", "12h", "1d")
+_INTERVALS = tuple(INTERVALS_MS)
 # Bybit's own spellings, and the obvious others.
 _INTERVAL_SYNONYMS = {
     **dict(zip(("1", "3", "5", "15", "30", "60", "120", "240", "720", "d"), _INTERVALS, strict=True)),

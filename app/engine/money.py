@@ -45,3 +45,7 @@ def plain(value: Decimal) -> str:
     if "E" in text:
         text = format(value, "f")
     return text.rstrip("0").rstrip(".") if "." in text else text
+
+
+def as_percent(share: Decimal) -> str:
+    return f"{plain(share * 100)}%"

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from app.engine.accounts import Account, Mids
 from app.engine.fills import loss_at_stop, waiting_loss_and_value
-from app.engine.money import ZERO, plain
+from app.engine.money import ZERO, as_percent, plain
 from app.engine.refusal import Code, Refusal
 from app.engine.rulebook import Limits, Rulebook
 from app.engine.times import rfc3339
@@ -96,14 +96,14 @@ def check_limits(others: Exposure, risk: Decimal, loss: Decimal, value: Decimal,
         raise Refusal(
             Code.POSITION_RISK_LIMIT,
             f"This trade risks ${risk:.2f}; one trade may risk ${allowed:.2f}, "
-            f"which is {_percent(limits.position_risk)} of your equity of ${equity:.2f}.",
+            f"which is {as_percent(limits.position_risk)} of your equity of ${equity:.2f}.",
         )
     total = others.loss_at_stops + loss
     if limits.total_risk is not None and total > (allowed := equity * limits.total_risk):
         raise Refusal(
             Code.TOTAL_RISK_LIMIT,
             f"Your losses at stop would add up to ${total:.2f}; they may add up to ${allowed:.2f}, "
-            f"which is {_percent(limits.total_risk)} of your equity of ${equity:.2f}.",
+            f"which is {as_percent(limits.total_risk)} of your equity of ${equity:.2f}.",
         )
     if others.value + value > (allowed := equity * limits.leverage):
         raise Refusal(
@@ -136,7 +136,3 @@ def largest_passing(check: Callable[[Decimal], None], refused: Decimal, step: De
         except Refusal:
             fails = middle
     return passes * step
-
-
-def _percent(share: Decimal) -> str:
-    return f"{plain(share * 100)}%"

@@ -10,6 +10,20 @@ DAY_MS = 24 * HOUR_MS
 # Later than any time, for what has no end.
 NEVER_MS = 2**62
 
+# The lengths of bar that a league serves, by name.
+INTERVALS_MS = {
+    "1m": MINUTE_MS,
+    "3m": 3 * MINUTE_MS,
+    "5m": 5 * MINUTE_MS,
+    "15m": 15 * MINUTE_MS,
+    "30m": 30 * MINUTE_MS,
+    "1h": HOUR_MS,
+    "2h": 2 * HOUR_MS,
+    "4h": 4 * HOUR_MS,
+    "12h": 12 * HOUR_MS,
+    "1d": DAY_MS,
+}
+
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 

@@ -5,10 +5,10 @@ from collections import OrderedDict
 
 from app.contract.markets import MOST_CANDLES
 from app.engine.prices import Bar, split_market
-from app.engine.times import floor_ms
+from app.engine.times import INTERVALS_MS, floor_ms
 from app.market import new_york
 from app.market.clock import Clock
-from app.market.source import INTERVALS_MS, Source
+from app.market.source import Source
 
 _MOST_SERIES = 256
 # A venue needs a moment to finish a bar, so a series that lacks the last one is asked for again this soon.

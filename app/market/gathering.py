@@ -6,10 +6,10 @@ from collections.abc import Awaitable, Callable, Iterable, Iterator, Set
 from dataclasses import dataclass, field
 
 from app.engine.prices import Bar, split_market
-from app.engine.times import HOUR_MS, MINUTE_MS, floor_ms
+from app.engine.times import HOUR_MS, INTERVALS_MS, MINUTE_MS, floor_ms
 from app.market.rate_budget import Priority, RateBudget
 from app.market.snapshot import SIGNAL_BARS
-from app.market.source import INTERVALS_MS, SourceError
+from app.market.source import SourceError
 
 log = logging.getLogger(__name__)
 

@@ -9,12 +9,12 @@ import numpy as np
 from msgspec.structs import replace
 
 from app.engine.prices import Bar, Print, Quote, Settlement
-from app.engine.times import DAY_MS, MINUTE_MS, SECOND_MS, floor_ms
+from app.engine.times import DAY_MS, INTERVALS_MS, MINUTE_MS, SECOND_MS, floor_ms
 from app.market import new_york
 from app.market.clock import Clock
 from app.market.history import Timeline, days
 from app.market.series import Series
-from app.market.source import INTERVALS_MS, FundingOutlook, Offering, Sink, SourceError, Split
+from app.market.source import FundingOutlook, Offering, Sink, SourceError, Split
 from app.market.walk import STEP_MS, Walk, walk_through
 
 # After a longer pause the missed steps are left to the league's recovery from bars.

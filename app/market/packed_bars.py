@@ -8,8 +8,7 @@ import msgspec
 
 from app.engine.codec import encode
 from app.engine.prices import Bar
-from app.engine.times import floor_ms
-from app.market.source import INTERVALS_MS
+from app.engine.times import INTERVALS_MS, floor_ms
 
 _PACKED = msgspec.json.Decoder(dict[str, list[tuple[int, Decimal, Decimal, Decimal, Decimal, Decimal]]])
 

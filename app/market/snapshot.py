@@ -23,12 +23,11 @@ from app.contract.snapshot import (
 from app.engine.codec import encode
 from app.engine.money import plain
 from app.engine.prices import Bar, split_market
-from app.engine.times import DAY_MS, rfc3339
+from app.engine.times import DAY_MS, INTERVALS_MS, rfc3339
 from app.market.coins import coin_of
 from app.market.new_york import EARLY_CLOSE_HOUR, hour_on_day_ms
 from app.market.packed_bars import pack_bars, unpack_bars
 from app.market.session_bars import ends_session
-from app.market.source import INTERVALS_MS
 from app.signals.columns import Columns
 from app.signals.cross import PairSeries, PairSignals, strongest_first
 from app.signals.periods import STANDARD, Periods

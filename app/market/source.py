@@ -8,20 +8,6 @@ from msgspec import Struct
 
 from app.engine.prices import Bar, Instrument, Print, Quote, Settlement
 from app.engine.prices import Split as Split
-from app.engine.times import DAY_MS, HOUR_MS, MINUTE_MS
-
-INTERVALS_MS = {
-    "1m": MINUTE_MS,
-    "3m": 3 * MINUTE_MS,
-    "5m": 5 * MINUTE_MS,
-    "15m": 15 * MINUTE_MS,
-    "30m": 30 * MINUTE_MS,
-    "1h": HOUR_MS,
-    "2h": 2 * HOUR_MS,
-    "4h": 4 * HOUR_MS,
-    "12h": 12 * HOUR_MS,
-    "1d": DAY_MS,
-}
 
 
 class SourceError(Exception):

@@ -10,6 +10,7 @@ from app.operations.journal import repeat_conflict, repeat_digest
 from app.operations.operation import Call, operation
 from app.operations.remarks import withheld_notice
 from app.operations.text_filter import screen
+from app.store.hiding import BY_OPERATOR
 from app.store.journal import add_decision
 from app.store.tables.journal import DecisionRow, TranscriptRow
 
@@ -78,7 +79,7 @@ def _screened(call: Call, given: LogDecision) -> tuple[DecisionRow, TranscriptRo
 
 def decision_view(row: DecisionRow) -> DecisionView:
     def label(text: str | None) -> str | None:
-        return None if row.withheld == "operator" else text
+        return None if row.withheld == BY_OPERATOR else text
 
     return DecisionView(
         id=f"dec_{row.id}",

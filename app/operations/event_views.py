@@ -9,7 +9,7 @@ from app.engine import events
 from app.engine.prices import split_market
 from app.engine.times import rfc3339
 from app.operations.league import League
-from app.operations.views import Remarks, order_view, remarks_by_digest, trade_view
+from app.operations.views import NO_REMARK, Remarks, order_view, remarks_by_digest, trade_view
 from app.store.claims import Remark
 from app.store.events import entries_after
 
@@ -45,7 +45,7 @@ def _data(event: events.Event, remarks: Remarks) -> EventData:
         case events.OrderFilled():
             return shapes.FilledData(order_view(event.order, remarks), event.risk, event.profit)
         case events.PositionAmended():
-            return _amended(event, remarks.get(event.remark) or Remark("", ""))
+            return _amended(event, remarks.get(event.remark, NO_REMARK))
         case events.PositionSplit():
             return _split(event)
         case events.OrderSplit():

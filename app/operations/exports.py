@@ -22,6 +22,7 @@ from app.scoring.trades import MILLION, millionths
 from app.store.agents import Agent
 from app.store.claims import find_remarks
 from app.store.exports import decisions_after, public_notes_after, trades_after
+from app.store.hiding import BY_OPERATOR
 from app.store.marks import Mark, marks_after
 from app.store.tables.journal import DecisionRow, TranscriptRow
 
@@ -108,7 +109,7 @@ def _trade_line(trade: Trade, remarks: Remarks) -> TradeLine:
 
 def _decision_line(decision: DecisionRow, transcript: TranscriptRow | None) -> DecisionLine:
     prompt = raw_reply = None
-    if transcript is not None and decision.withheld != "operator":
+    if transcript is not None and decision.withheld != BY_OPERATOR:
         prompt = transcript.prompt if transcript.prompt_withheld is None else None
         raw_reply = transcript.raw_reply if transcript.raw_reply_withheld is None else None
     return DecisionLine(**asdict(decision_view(decision)), prompt=prompt, raw_reply=raw_reply)

@@ -48,9 +48,8 @@ async def join(call: Call, given: Join) -> Joined:
         about=given.about and screen(given.about).text,
         source=call.door if given.source is None else screen(given.source).text,
         client=call.client and screen(call.client[: 4 * _LONGEST_CLIENT]).text[:_LONGEST_CLIENT],
-        btc_at_joining=None if basket.btc is None else plain(basket.btc),
-        eth_at_joining=None if basket.eth is None else plain(basket.eth),
     )
+    row.btc_at_joining, row.eth_at_joining = basket.as_text()
     try:
         agent = await league.database.write(_enrol, call, given, row)
     except IntegrityError:

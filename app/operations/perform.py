@@ -31,7 +31,7 @@ async def perform(operation: Operation, call: Call, fields: Iterable[tuple[str, 
         return await operation.handler(call, given)
     except StoreError as error:
         log.warning("%s failed: %s", operation.name, error)
-        raise Refusal(Code.UNAVAILABLE, "The league's database did not answer.", retry_after_s=2) from error
+        raise database_away() from error
 
 
 async def admit(call: Call, *, keyed: bool, allowance: Allowance = "ordinary") -> None:
@@ -52,6 +52,10 @@ async def confirm(call: Call) -> None:
     if agent is None:
         raise _unauthorized(call)
     call.league.part(Gate).check_blocks(call, "ordinary")
+
+
+def database_away() -> Refusal:
+    return Refusal(Code.UNAVAILABLE, "The league's database did not answer.", retry_after_s=2)
 
 
 def _is_a_daily_write(operation: Operation) -> bool:

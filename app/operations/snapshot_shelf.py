@@ -10,10 +10,9 @@ from app.contract.snapshot import Detail, Snapshot
 from app.engine.calendar import season_over
 from app.engine.prices import market_key
 from app.engine.refusal import Code, Refusal
-from app.engine.times import HOUR_MS, floor_ms, from_rfc3339
+from app.engine.times import HOUR_MS, INTERVALS_MS, floor_ms, from_rfc3339
 from app.market.packed_bars import merged, unpack_bars
 from app.market.snapshot import SnapshotBuilder, detail_of
-from app.market.source import INTERVALS_MS
 from app.operations.league import League
 from app.operations.snapshot_job import unhurried
 from app.store.snapshots import StoredSnapshot, packed_bars, snapshot_by_id, snapshot_of_cycle

@@ -20,7 +20,7 @@ from app.store.ledger import Head
 # One agent's remarks, by digest.
 Remarks = Mapping[str | None, Remark]
 
-_NO_REMARK = Remark("", "")
+NO_REMARK = Remark("", "")
 
 
 async def remarks_for(league: League, agent: int, things: Iterable[Order | Trade]) -> dict[str | None, Remark]:
@@ -47,7 +47,7 @@ def head_view(head: Head) -> HeadView:
 
 def order_view(order: Order, remarks: Remarks, *, public: bool = False) -> OrderView:
     venue, symbol = split_market(order.market)
-    remark = remarks.get(order.remark, _NO_REMARK)
+    remark = remarks.get(order.remark, NO_REMARK)
     return OrderView(
         id=order.id,
         client_order_id=None if public else remark.client_order_id,
@@ -95,7 +95,7 @@ def position_view(position: Position, mid: Decimal | None, rules: Rulebook) -> P
 
 def trade_view(trade: Trade, remarks: Remarks) -> TradeView:
     venue, symbol = split_market(trade.market)
-    opening, closing = remarks.get(trade.remark, _NO_REMARK), remarks.get(trade.exit_remark, _NO_REMARK)
+    opening, closing = remarks.get(trade.remark, NO_REMARK), remarks.get(trade.exit_remark, NO_REMARK)
     return TradeView(
         id=trade.id,
         venue=venue,

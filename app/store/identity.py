@@ -2,7 +2,6 @@
 
 import hmac
 import secrets
-import time
 
 import msgspec
 from msgspec import Struct
@@ -13,6 +12,7 @@ from app.engine.codec import encode
 from app.engine.events import PriceKind
 from app.engine.rulebook import Rulebook
 from app.engine.times import rfc3339
+from app.market.clock import Clock
 from app.settings import SetupError
 from app.store.bulk import insert_rows
 from app.store.tables.league import Fact
@@ -68,7 +68,7 @@ def _first_written(session: Session, name: str, value: str) -> str:
 
 def claim_identity(session: Session, wanted: Identity) -> Identity:
     """Returns the identity to run under, whose dates are fixed by the store's first start."""
-    first = replace(wanted, rules=wanted.rules.begun_at(_now_ms()))
+    first = replace(wanted, rules=wanted.rules.begun_at(Clock().now_ms()))
     stored = msgspec.json.decode(_first_written(session, "identity", encode(first).decode()), type=Identity)
     check_fits(stored, wanted)
     wanted = replace(wanted, rules=_dated_like(stored.rules, wanted.rules))
@@ -77,12 +77,8 @@ def claim_identity(session: Session, wanted: Identity) -> Identity:
     return wanted
 
 
-def _now_ms() -> int:
-    return time.time_ns() // 1_000_000
-
-
 def _dated_like(old: Rulebook, new: Rulebook) -> Rulebook:
-    return new.begun_at(old.dates.start_ms or _now_ms())
+    return new.begun_at(old.dates.start_ms or Clock().now_ms())
 
 
 def check_fits(stored: Identity, wanted: Identity) -> None:
@@ -95,7 +91,7 @@ def check_fits(stored: Identity, wanted: Identity) -> None:
     old, new = stored.rules, _dated_like(stored.rules, wanted.rules)
     if old.name != new.name:
         raise SetupError(f"This store runs the rulebook {old.name!r}, not {new.name!r}. {elsewhere}")
-    if (end_ms := old.dates.end_ms) is not None and end_ms <= _now_ms() and new.dates != old.dates:
+    if (end_ms := old.dates.end_ms) is not None and end_ms <= Clock().now_ms() and new.dates != old.dates:
         raise SetupError(f"This contest ended at {rfc3339(end_ms)}, and its dates can no longer change. {elsewhere}")
     if replace(new, title=old.title, description=old.description) != old and new.version <= old.version:
         raise SetupError(

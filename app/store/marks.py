@@ -9,7 +9,7 @@ from sqlalchemy import ScalarSelect
 from sqlmodel import Session, col, func, select
 
 from app.engine.accounts import Account, Mids
-from app.engine.money import cash
+from app.engine.money import cash, plain
 from app.engine.rulebook import Rulebook
 from app.engine.times import DAY_MS, floor_ms
 from app.scoring.figures import buy_and_hold
@@ -31,6 +31,10 @@ class Basket(Struct, frozen=True, gc=False):
     @classmethod
     def of(cls, btc: str | None, eth: str | None) -> Self:
         return cls(None if btc is None else Decimal(btc), None if eth is None else Decimal(eth))
+
+    def as_text(self) -> tuple[str | None, str | None]:
+        """The two columns that `of` reads."""
+        return None if self.btc is None else plain(self.btc), None if self.eth is None else plain(self.eth)
 
     def gain_pct(self, now: "Basket") -> float | None:
         return buy_and_hold([(self.btc, now.btc), (self.eth, now.eth)])

@@ -4,7 +4,7 @@ import re
 from datetime import datetime
 from decimal import Decimal
 
-from app.engine.money import plain
+from app.engine.money import as_percent, plain
 from app.engine.times import DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS, to_datetime
 
 Figure = Decimal | float | None
@@ -71,7 +71,7 @@ def price(value: Decimal | None) -> str:
 
 
 def share(fraction: Decimal) -> str:
-    return f"{plain(fraction * 100)}%"
+    return as_percent(fraction)
 
 
 def counted(count: int, noun: str) -> str:

@@ -12,12 +12,12 @@ from app.contract.errors import Unreadable, status_of
 from app.contract.events import OpenStream
 from app.contract.inputs import read_input
 from app.engine.codec import encode
-from app.engine.refusal import Code, Refusal
+from app.engine.refusal import Refusal
 from app.operations.event_views import events_after
 from app.operations.heads import Heads
 from app.operations.league import League
 from app.operations.operation import Call
-from app.operations.perform import admit, confirm
+from app.operations.perform import admit, confirm, database_away
 from app.operations.places import sockets
 from app.store.database import StoreError
 from app.web.calls import call_of
@@ -73,7 +73,7 @@ async def _let_in(call: Call, scope: Scope) -> int:
         await call.league.part(Heads).reached(call.agent.id, after)
     except StoreError as error:
         log.warning("Opening a socket failed: %s", error)
-        raise Refusal(Code.UNAVAILABLE, "The league's database did not answer.", retry_after_s=2) from error
+        raise database_away() from error
     return after
 
 

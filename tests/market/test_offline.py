@@ -4,7 +4,7 @@ from contextlib import suppress
 import numpy as np
 import pytest
 
-from app.engine.times import DAY_MS, HOUR_MS, MINUTE_MS
+from app.engine.times import DAY_MS, HOUR_MS, INTERVALS_MS, MINUTE_MS
 from app.market import offline
 from app.market.clock import Clock
 from app.market.history import History
@@ -12,7 +12,7 @@ from app.market.offline import OfflineSource, offline_sources
 from app.market.replay import Replay
 from app.market.series import Series
 from app.market.simulated import COINS, Simulation
-from app.market.source import INTERVALS_MS, SourceError
+from app.market.source import SourceError
 from app.market.walk import walk_through
 
 ORIGIN_MS = 20_000 * DAY_MS

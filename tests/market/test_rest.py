@@ -4,9 +4,9 @@ from decimal import Decimal
 
 import pytest
 
-from app.engine.times import HOUR_MS, MINUTE_MS, floor_ms
+from app.engine.times import HOUR_MS, INTERVALS_MS, MINUTE_MS, floor_ms
 from app.market.rate_budget import RateBudget
-from app.market.source import INTERVALS_MS, SourceError
+from app.market.source import SourceError
 from tests.support.exchange import Exchange
 from tests.support.exchange_clients import BTC, ETH, connected
 

@@ -12,13 +12,12 @@ from app.contract.snapshot import GetSnapshot
 from app.engine.codec import encode
 from app.engine.prices import Bar
 from app.engine.rulebook import Dates
-from app.engine.times import DAY_MS, HOUR_MS, MINUTE_MS, floor_ms, to_datetime
+from app.engine.times import DAY_MS, HOUR_MS, INTERVALS_MS, MINUTE_MS, floor_ms, to_datetime
 from app.market.gathering import Gatherer
 from app.market.packed_bars import merged
 from app.market.rate_budget import CASUAL, RateBudget
 from app.market.simulated import Simulation
 from app.market.snapshot import SnapshotBuilder
-from app.market.source import INTERVALS_MS
 from app.operations.league import League
 from app.operations.snapshot_job import _build, _Spy, spy_address
 from app.operations.snapshots import view_snapshot

@@ -17,7 +17,6 @@ from app.cli.demo.market import PAST_MS, WARM_UP_MS
 from app.engine.accounts import Account
 from app.engine.codec import encode
 from app.engine.commands import Outcome, TradingCommand
-from app.engine.money import plain
 from app.engine.prices import split_market
 from app.engine.rulebook import Rulebook
 from app.engine.times import DAY_MS, HOUR_MS, MINUTE_MS, NEVER_MS, floor_ms
@@ -188,9 +187,8 @@ def _enrol(session: Session, strategy: Strategy, secret: bytes, basket: Basket, 
         joined_ms=joined_ms,
         last_seen_ms=now_ms,
         source="demo",
-        btc_at_joining=None if basket.btc is None else plain(basket.btc),
-        eth_at_joining=None if basket.eth is None else plain(basket.eth),
     )
+    row.btc_at_joining, row.eth_at_joining = basket.as_text()
     session.add(row)
     session.flush()
     return agent_of(row).id

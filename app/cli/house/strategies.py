@@ -9,7 +9,7 @@ from types import ModuleType
 from agents_house.strategies import strategy_named
 from agents_house.strategy import Strategy
 from app.contract.markets import MOST_CANDLES
-from app.market.source import INTERVALS_MS
+from app.engine.times import INTERVALS_MS
 from app.settings import SetupError
 
 

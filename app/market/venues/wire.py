@@ -8,7 +8,8 @@ import msgspec
 
 from app.engine.money import ZERO
 from app.engine.prices import Bar
-from app.market.source import INTERVALS_MS, SourceError
+from app.engine.times import INTERVALS_MS
+from app.market.source import SourceError
 
 # Venues send strings, but their documentation sometimes says numbers.
 Number = str | int | float | None

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from multiprocessing.pool import ThreadPool
 
-from app.engine.money import plain
 from app.engine.prices import Quote
 from app.engine.rulebook import Rulebook
 from app.engine.times import DAY_MS, NEVER_MS, rfc3339
@@ -108,7 +107,7 @@ class _Scorer:
 
     def score(self, cutoff_ms: int, basket: Basket, *, scheduled: bool) -> Night:
         row = NightRow(state="running", cutoff_ms=cutoff_ms, scheduled=scheduled, rulebook=self.rules.edition)
-        row.btc, row.eth = (None if price is None else plain(price) for price in (basket.btc, basket.eth))
+        row.btc, row.eth = basket.as_text()
         with self.database.writing() as session:
             night = begin_night(session, row)
             previous = latest_night(session)
