@@ -7,7 +7,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from app.engine.prices import market_key, split_market
+from app.engine.prices import split_market
 from app.engine.times import DAY_MS, floor_ms, to_datetime, to_ms
 
 RankingFigure = Literal["skill", "cost_adjusted_excess", "return"]
@@ -141,9 +141,6 @@ class Rulebook(_Section, frozen=True, kw_only=True):
         """Whether the market is only shown, and cannot be traded."""
         name, symbol = split_market(market)
         return symbol in self.venues[name].context and symbol not in (self.venues[name].symbols or ())
-
-    def context_markets(self) -> list[str]:
-        return [market_key(name, symbol) for name, venue in self.venues.items() for symbol in venue.context]
 
     def begun_at(self, first_start_ms: int) -> "Rulebook":
         """With its dates filled in: a length in days counts from `start`, or else from the league's first cycle."""

@@ -28,7 +28,7 @@ class Candles:
         self._clock = clock
         self._series: OrderedDict[tuple[str, str], _Series] = OrderedDict()
 
-    async def closed(self, market: str, interval: str, limit: int = MOST_CANDLES) -> list[Bar]:
+    async def closed(self, market: str, interval: str, limit: int) -> list[Bar]:
         """Oldest first. Raises `SourceError` if they are due from the venue and it cannot answer."""
         series = self._series.setdefault((market, interval), _Series())
         self._series.move_to_end((market, interval))

@@ -150,8 +150,3 @@ def _so_far(earlier: Series, walk: Walk, now_ms: int) -> Series:
         np.array([[seen[0], seen.max(), seen.min(), seen[-1]]]),
         walk.volume[step : step + 1],
     )
-
-
-def offline_sources(timeline: Timeline, clock: Clock) -> list[OfflineSource]:
-    venues = dict.fromkeys(instrument.venue for instrument in timeline.instruments)
-    return [OfflineSource(venue, timeline, clock) for venue in venues]

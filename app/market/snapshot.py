@@ -106,22 +106,6 @@ class SnapshotBuilder:
         return replace(content, id=hashlib.sha256(encode((content, sorted(self._digests.items())))).hexdigest()[:24])
 
 
-def build_snapshot(
-    at_ms: int,
-    markets: Mapping[str, Mapping[str, Sequence[Bar]]],
-    *,
-    prices: str,
-    spy: Sequence[Bar] = (),
-    no_spy_reason: str = _NO_SPY,
-    interval: str = "1h",
-    periods: Periods = STANDARD,
-) -> Snapshot:
-    """The whole snapshot in one go, from each market's bars by interval."""
-    builder = SnapshotBuilder(at_ms, interval, periods)
-    details = [detail_of(market, builder.add(market, markets[market])) for market in sorted(markets)]
-    return replace(builder.finish(prices, spy, no_spy_reason), details=tuple(details))
-
-
 def detail_of(market: str, packed: bytes) -> Detail:
     bars = unpack_bars(market, packed)
     return Detail(*split_market(market), _shown(bars["1m"][-MINUTE_BARS:]), _shown(bars["1h"][-HOURLY_BARS:]))

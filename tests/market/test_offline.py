@@ -8,7 +8,7 @@ from app.engine.times import DAY_MS, HOUR_MS, INTERVALS_MS, MINUTE_MS
 from app.market import offline
 from app.market.clock import Clock
 from app.market.history import History
-from app.market.offline import OfflineSource, offline_sources
+from app.market.offline import OfflineSource
 from app.market.replay import Replay
 from app.market.series import Series
 from app.market.simulated import COINS, Simulation
@@ -95,7 +95,9 @@ async def test_the_unfinished_bar_holds_only_what_has_happened(monkeypatch, inte
 
 @pytest.mark.anyio
 async def test_funding_and_turnover_come_from_the_past():
-    bybit, hyperliquid = offline_sources(SIMULATION, SetClock(MINUTE_START_MS))
+    bybit, hyperliquid = (
+        OfflineSource(venue, SIMULATION, SetClock(MINUTE_START_MS)) for venue in ("bybit", "hyperliquid")
+    )
     today_ms = ORIGIN_MS + 2 * DAY_MS
     settled = await bybit.settlements("BTCUSDT", today_ms - 16 * HOUR_MS, today_ms + DAY_MS, {today_ms})
     assert [each.at_ms for each in settled] == [today_ms - 8 * HOUR_MS, today_ms + 8 * HOUR_MS]

@@ -12,7 +12,7 @@ from app.contract.snapshot import MarketState, Snapshot
 from app.engine.prices import Bar
 from app.engine.times import DAY_MS, HOUR_MS, MINUTE_MS, to_ms
 from app.market.simulated import Simulation
-from app.market.snapshot import build_snapshot
+from tests.support.snapshots import build_snapshot
 
 START_MS = to_ms(datetime.fromisoformat("2025-01-01T00:00Z"))
 AT_MS = START_MS + 22 * DAY_MS + 9 * MINUTE_MS

@@ -8,11 +8,11 @@ import pytest
 from app.engine.prices import Quote
 from app.engine.times import DAY_MS, MINUTE_MS, from_rfc3339, rfc3339
 from app.market.candles import Candles
-from app.market.snapshot import build_snapshot
 from app.market.source import SourceError, Split
 from app.market.venues.yahoo_source import YahooSource
 from tests.support.contest_exchange import ContestExchange
 from tests.support.exchange_clients import SetClock, streaming, until
+from tests.support.snapshots import build_snapshot
 
 pytestmark = pytest.mark.anyio
 
@@ -172,10 +172,10 @@ async def test_readers_get_a_full_history_of_finished_bars_and_ask_once_a_bar(ex
         ("30T12:00", "28T18:00", 3),
     ]:
         exchange.set_clock(f"2025-11-{now}:00Z")
-        bars = await candles.closed("yahoo:AAPL", "1h")
+        bars = await candles.closed("yahoo:AAPL", "1h", 500)
         assert (len(bars), rfc3339(bars[-1].last_ms + 1)[8:16]) == (500, last_end)
         assert len(exchange.requests("yahoo")) == asked
-    minutes = await candles.closed("yahoo:AAPL", "1m")
+    minutes = await candles.closed("yahoo:AAPL", "1m", 500)
     assert len(minutes) == 500
     snapshot = build_snapshot(exchange.now_ms(), {"yahoo:AAPL": {"1h": bars, "1m": minutes}}, prices="simulated")
     assert snapshot.scorecards[0].signals_at == rfc3339(CLOSE_MS)
@@ -185,6 +185,6 @@ async def test_readers_see_no_step_at_a_split(exchange, source):
     candles = Candles({"yahoo": source}, ExchangeClock(exchange))
     exchange.set_clock(OPEN_MS - MINUTE_MS)
     exchange.split("AAPL", 4, 1)
-    assert {bar.close for bar in await candles.closed("yahoo:AAPL", "1h")} == {200}
+    assert {bar.close for bar in await candles.closed("yahoo:AAPL", "1h", 500)} == {200}
     exchange.set_clock(OPEN_MS + MINUTE_MS)
-    assert {bar.close for bar in await candles.closed("yahoo:AAPL", "1h")} == {50}
+    assert {bar.close for bar in await candles.closed("yahoo:AAPL", "1h", 500)} == {50}
