@@ -11,9 +11,10 @@ from msgspec import Struct, field
 
 from agents_house.client import Client
 from agents_house.errors import LeagueError, Refused
-from agents_house.state import StateError, StateFile, private
+from agents_house.state import StateError, StateFile
 from app.contract.journal import LONGEST_ACTION, LONGEST_REASONING
 from app.engine.codec import encode
+from app.files import owner_only
 
 log = logging.getLogger(__name__)
 
@@ -137,7 +138,7 @@ class Recorder:
         path = self._folder / f"records-{record.at[:10]}.jsonl"
         try:
             self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            with open(path, "ab", opener=private) as file:
+            with open(path, "ab", opener=owner_only) as file:
                 file.write(encode(record) + b"\n")
         except OSError as error:
             raise StateError(f"Cannot write {path}: {error.strerror}.") from None

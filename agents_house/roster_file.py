@@ -1,6 +1,5 @@
 """Reads a roster's TOML file. A mistake is named with its line, its agent and its field."""
 
-import codecs
 import difflib
 import re
 import tomllib
@@ -17,6 +16,7 @@ from agents_house.roster import Entry, ModelEntry, ModelSettings, ReverseEntry, 
 from agents_house.strategies import tuned
 from agents_house.vetting import Guardrails
 from app.contract.fields import shown
+from app.files import decoded
 from app.signals.periods import Periods
 
 _T = TypeVar("_T", bound=Struct)
@@ -82,7 +82,7 @@ def _text(path: Path) -> str:
     if len(data) > _LARGEST_BYTES:
         raise RosterError(f"{path} is larger than 1 MiB, so it cannot be a roster.")
     try:
-        text = data.decode("utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
+        text = decoded(data)
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise RosterError(f"{path}, line {line}: this is not UTF-8. Save the file as UTF-8.") from None

@@ -2,12 +2,13 @@
 
 import asyncio
 import logging
-import os
 import threading
 from pathlib import Path
 from typing import Generic, TypeVar
 
 import msgspec
+
+from app.files import whole_file
 
 log = logging.getLogger(__name__)
 
@@ -16,11 +17,6 @@ _T = TypeVar("_T")
 
 class StateError(Exception):
     """State cannot be read or written. The message says what to mend."""
-
-
-def private(path: str, flags: int) -> int:
-    """An opener for files that no other user may read."""
-    return os.open(path, flags, 0o600)
 
 
 class StateFile(Generic[_T]):
@@ -60,32 +56,15 @@ class StateFile(Generic[_T]):
         return initial
 
     def _write(self, number: int, content: bytes) -> None:
-        fresh = self._path.with_name(f"{self._path.name}.new")
         with self._lock:
             # A save whose caller was cancelled may still be on its way, and must not undo a later one.
             if number < self._written:
                 return
             try:
                 self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-                fresh.unlink(missing_ok=True)
-                with open(fresh, "xb", opener=private) as file:
+                # A crash between its two renames leaves only the previous copy, and loading falls back to that.
+                with whole_file(self._path, private=True, previous=self._previous if self._is_sound else None) as file:
                     file.write(content)
-                    file.flush()
-                    os.fsync(file.fileno())
-                # Between the two renames the previous copy is the latest state, and loading falls back to it.
-                if self._is_sound and self._path.exists():
-                    self._path.replace(self._previous)
-                fresh.replace(self._path)
-                _sync_folder(self._path.parent)
             except OSError as error:
                 raise StateError(f"Cannot write {self._path}: {error.strerror}.") from None
             self._written, self._is_sound = number, True
-
-
-def _sync_folder(folder: Path) -> None:
-    if os.name == "posix":
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)

@@ -16,6 +16,7 @@ def archive(
     """Write all of a contest's public data as one zip file."""
     import asyncio
 
+    from app.files import whole_file
     from app.market.clock import Clock
     from app.operations.archive import archive_chunks
     from app.settings import SetupError, read_settings
@@ -35,15 +36,9 @@ def archive(
                 raise SetupError("Only a contest has an archive. This league is open to all and has no dates.")
             with database.reading() as session:
                 final, clock = final_night(session, identity.rules), Clock(read_clock_offset_ms(session))
-            # Under another name until it is whole.
-            partial = file.with_name(f"{file.name}.partial")
             try:
-                try:
-                    with partial.open("wb") as out:
-                        asyncio.run(write(out, clock.now_ms()))
-                    partial.rename(file)
-                finally:
-                    partial.unlink(missing_ok=True)
+                with whole_file(file) as out:
+                    asyncio.run(write(out, clock.now_ms()))
             except OSError as error:
                 raise SetupError(f"Cannot write {file}: {error.strerror}.") from None
     typer.echo(f"Wrote {file}, with {'the data so far: no result is final' if final is None else 'the final result'}.")

@@ -101,10 +101,10 @@ def _put_secret(path: Path, secret: bytes) -> None:
     """Another secret that is there may be all that is left of another league, so it is kept."""
     import secrets
 
-    from app.store.backup_file import private_file
+    from app.files import whole_file
 
     if path.exists() and path.read_bytes().strip() != secret:
         kept = path.rename(path.with_name(f"{path.name}.replaced-{secrets.token_hex(4)}"))
         typer.echo(f"The folder had another secret, which is now {kept}.", err=True)
-    with private_file(path) as file:
+    with whole_file(path, private=True) as file:
         file.write(secret)

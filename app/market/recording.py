@@ -12,6 +12,7 @@ import numpy as np
 from app.engine.money import plain
 from app.engine.prices import Bar, Instrument, Settlement
 from app.engine.times import MINUTE_MS, SECOND_MS, floor_ms, rfc3339
+from app.files import whole_file
 from app.market.history import History
 from app.market.recording_table import RecordingError, Row, fault, read_rows
 from app.market.series import Series
@@ -75,11 +76,10 @@ def write_label(folder: Path, label: str) -> None:
 
 
 def _replace(path: Path, content: bytes) -> None:
-    partial = path.with_name(f".{path.name}.partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        partial.write_bytes(content)
-        partial.replace(path)
+        with whole_file(path) as file:
+            file.write(content)
     except OSError as error:
         raise RecordingError(f"{path} cannot be written: {error.strerror}.") from None
 

@@ -1,6 +1,5 @@
 """Reads one CSV file of a recording as timed rows of numbers, however it was saved."""
 
-import codecs
 import csv
 import gzip
 import io
@@ -13,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from app.engine.times import to_ms
+from app.files import decoded
 
 _LARGEST_BYTES = 256 * 2**20
 _HEADER_WITHIN_LINES = 20
@@ -80,9 +80,8 @@ def _text(path: Path) -> str:
         raise RecordingError(f"{path} cannot be read: {error}") from None
     if len(data) > _LARGEST_BYTES:
         raise RecordingError(f"{path} holds more than {_LARGEST_BYTES // 2**20} MiB. Cut it to a shorter period.")
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     # The columns that matter are ASCII, so another encoding elsewhere does no harm.
-    return data.decode("utf-16" if wide else "utf-8-sig", errors="replace")
+    return decoded(data, errors="replace")
 
 
 def _header(path: Path, lines: io.StringIO, names: Sequence[str]) -> tuple[int, str, list[str]]:

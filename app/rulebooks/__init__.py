@@ -1,12 +1,12 @@
 """The rulebooks that ship with the league, and the reading of an operator's own."""
 
-import codecs
 import tomllib
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
 from app.engine.rulebook import Rulebook
+from app.files import decoded
 from app.rulebooks.checking import Wrong, checked, nearest, shown
 
 _SHIPPED = Path(__file__).parent
@@ -43,7 +43,7 @@ def _read(path: Path) -> _Table:
     if len(data) > _LARGEST_BYTES:
         raise Wrong("it is over a megabyte, and so not a rulebook.")
     try:
-        text = data.decode("utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
+        text = decoded(data)
     except UnicodeError:
         raise Wrong("it is not in UTF-8. Save it with that encoding.") from None
     try:

@@ -5,18 +5,16 @@ The last line is a `Seal`: the SHA-256 of every line before it.
 """
 
 import gzip
-import os
-import tempfile
 import zlib
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager
 from hashlib import sha256
 from pathlib import Path
-from typing import IO
 
 import msgspec
 from msgspec import Struct
 
+from app.files import whole_file
 from app.settings import SetupError
 
 _FORMAT = 1
@@ -45,32 +43,12 @@ class Seal(Struct, frozen=True, tag_field="is", tag="seal"):
 
 
 @contextmanager
-def private_file(path: Path) -> Iterator[IO[bytes]]:
-    """Only its owner can read it, and it appears whole or not at all."""
-    handle, name = tempfile.mkstemp(prefix=f".{path.name}.", suffix=".part", dir=path.parent)
-    try:
-        with os.fdopen(handle, "wb") as file:
-            yield file
-            file.flush()
-            os.fsync(handle)
-        Path(name).replace(path)
-    finally:
-        Path(name).unlink(missing_ok=True)
-    if os.name == "posix":
-        folder = os.open(path.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
-
-
-@contextmanager
 def writing_backup(path: Path, header: Header) -> Iterator[Callable[[object], None]]:
     """Gives a function that adds a section or a row."""
     digest = sha256()
     try:
         _check_replaceable(path)
-        with private_file(path) as file, gzip.GzipFile("", "wb", 3, file) as packed:
+        with whole_file(path, private=True) as file, gzip.GzipFile("", "wb", 3, file) as packed:
 
             def add(value: object) -> None:
                 line = msgspec.json.encode(value) + b"\n"
