@@ -5,7 +5,6 @@ from contextlib import contextmanager
 
 import filelock
 from msgspec import Struct
-from sqlalchemy import text
 from sqlmodel import Session, col, func, select, update
 
 from app.engine.rulebook import Rulebook
@@ -13,13 +12,12 @@ from app.engine.times import DAY_MS, floor_ms
 from app.store.database import Database, StoreError
 from app.store.ending import ended_at
 from app.store.identity import read_fact, write_fact
+from app.store.locks import AdvisoryLock, hold_until_commit
 from app.store.marks import Basket
 from app.store.tables.agents import AgentRow
 from app.store.tables.scores import NightRow
 from app.store.tables.trading import TradeRow
 
-# An arbitrary number that names the scoring's advisory lock on PostgreSQL.
-_SCORING_LOCK = 0x4C45414755450002
 _CLOCK_OFFSET = "clock_offset_ms"
 
 IS_PUBLISHED = col(NightRow.state) == "published"
@@ -50,7 +48,7 @@ def sole_scorer(database: Database) -> Iterator[None]:
             yield
     else:
         with database.writing() as session:
-            session.connection().execute(text("SELECT pg_advisory_xact_lock(:lock)"), {"lock": _SCORING_LOCK})
+            hold_until_commit(session, AdvisoryLock.SCORING)
             yield
 
 

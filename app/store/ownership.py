@@ -13,13 +13,12 @@ from sqlmodel import Session
 
 from app.settings import SetupError
 from app.store.database import Database, StoreError
+from app.store.locks import AdvisoryLock
 
 log = logging.getLogger(__name__)
 
 Duty = Literal["engine", "jobs"]
 
-# Arbitrary numbers that name the league's advisory locks on PostgreSQL.
-_LOCKS: dict[Duty, int] = {"engine": 0x4C45414755450001, "jobs": 0x4C45414755450003}
 _RENEW_S = 0.5
 # PostgreSQL itself ends the session of a holder that has been silent this long, paused or cut off, and frees its lock.
 _SILENCE_MS = 4000
@@ -49,7 +48,7 @@ class Lease:
         self._wedged_s = wedged_s
         self._pulse_s: float | None = None
         self._database = database
-        self._lock = _LOCKS[duty]
+        self._lock = AdvisoryLock[duty.upper()].value
         self._connection: Connection | None = None
         self._ending = threading.Event()
         self._thread = threading.Thread(target=self._keep, name=f"{duty}-lease", daemon=True)

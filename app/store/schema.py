@@ -6,13 +6,11 @@ from alembic import command
 from alembic.config import Config
 from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
-from sqlalchemy import Connection, text
+from sqlalchemy import Connection
 
 from app.settings import SetupError
 from app.store.database import Database
-
-# An arbitrary number that names the advisory lock under which PostgreSQL is migrated.
-_MIGRATION_LOCK = 0x4C45414755450002
+from app.store.locks import AdvisoryLock, hold_until_commit
 
 
 def alembic_config(connection: Connection | None = None) -> Config:
@@ -36,5 +34,5 @@ def migrate(database: Database) -> None:
     with database.writing() as session:
         connection = session.connection()
         if not database.is_sqlite:
-            connection.execute(text("SELECT pg_advisory_xact_lock(:lock)"), {"lock": _MIGRATION_LOCK})
+            hold_until_commit(session, AdvisoryLock.MIGRATION)
         command.upgrade(alembic_config(connection), "head")

@@ -1,5 +1,7 @@
 """Migrations, and what a store refuses to become."""
 
+from contextlib import closing
+
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
@@ -7,7 +9,10 @@ from msgspec.structs import replace
 from sqlalchemy import text
 
 from app.settings import Settings, SetupError
+from app.store.database import Database
+from app.store.database import database_url as store_url
 from app.store.identity import LIVE_PRICES, Identity, Prices, claim_identity
+from app.store.nights import latest_night, sole_scorer
 from app.store.opening import open_existing_store, open_store, read_secret
 from app.store.schema import migrate
 from app.store.tables import all_tables
@@ -59,3 +64,12 @@ def test_a_bad_database_address_is_explained_without_its_password(tmp_path, url)
 def test_the_secret_is_made_once_and_kept_private(tmp_path):
     assert read_secret(Settings(), tmp_path) == read_secret(Settings(), tmp_path) != b""
     assert [(path.name, path.stat().st_mode & 0o777) for path in tmp_path.iterdir()] == [("secret", 0o600)]
+
+
+def test_a_migration_does_not_wait_for_the_scorings_lock(postgres_url, tmp_path):
+    url = store_url(Settings(database_url=postgres_url), tmp_path)
+    impatient = url.update_query_dict({"options": "-c lock_timeout=2000"})
+    with closing(Database(impatient)) as database, sole_scorer(database):
+        migrate(database)
+        with database.reading() as session:
+            assert latest_night(session) is None
