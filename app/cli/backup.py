@@ -84,11 +84,11 @@ def _check_has_league(database: "Database") -> None:
 
     from app.settings import SetupError
     from app.store.backup import holds_league
+    from app.store.opening import is_missing_file
 
     where = database.url.render_as_string()
     try:
-        # Connecting would make the file.
-        if not database.is_sqlite or Path(database.url.database or "").exists():
+        if not is_missing_file(database.url):
             with database.reading() as session:
                 if holds_league(session.connection()):
                     return

@@ -4,10 +4,10 @@ from collections.abc import Collection, Mapping
 
 from msgspec import Struct
 from sqlalchemy import bindparam
-from sqlalchemy.dialects import postgresql, sqlite
 from sqlmodel import Session, col, delete, or_, select, update
 
 from app.store.bulk import select_rows
+from app.store.counting import add_counts
 from app.store.tables.agents import AgentRow, Invite, WalkIn
 from app.store.tables.trading import AccountRow
 
@@ -99,10 +99,7 @@ def delete_walk_ins_before(session: Session, day_ms: int) -> None:
 
 def count_walk_in(session: Session, day_ms: int, address_hmac: str) -> int:
     """Counts one more and returns the day's total. Rolling the transaction back uncounts it."""
-    insert = sqlite.insert if session.connection().dialect.name == "sqlite" else postgresql.insert
-    statement = insert(WalkIn).values(day_ms=day_ms, address_hmac=address_hmac, count=1)
-    key = ["day_ms", "address_hmac"]
-    session.exec(statement.on_conflict_do_update(index_elements=key, set_={"count": col(WalkIn.count) + 1}))
+    add_counts(session, WalkIn, {(day_ms, address_hmac): 1})
     return session.get_one(WalkIn, (day_ms, address_hmac)).count
 
 

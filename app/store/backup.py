@@ -7,8 +7,6 @@ from typing import Any
 
 import msgspec
 from alembic import command
-from alembic.runtime.migration import MigrationContext
-from alembic.script import ScriptDirectory
 from sqlalchemy import Connection, MetaData, NullPool, Table, create_engine, delete, func, inspect, select
 from sqlalchemy.exc import StatementError
 from sqlmodel import col
@@ -17,7 +15,7 @@ from app.settings import SetupError
 from app.store.backup_file import Header, Section, read_backup, writing_backup
 from app.store.database import Database
 from app.store.ownership import sole_engine
-from app.store.schema import alembic_config
+from app.store.schema import alembic_config, known_schemas, schema_of
 from app.store.tables.league import Fact
 
 _VERSION_TABLE = "alembic_version"
@@ -32,7 +30,7 @@ def holds_league(connection: Connection) -> bool:
 
 
 def check_known(schema: str, what: str) -> None:
-    if schema not in {script.revision for script in ScriptDirectory.from_config(alembic_config()).walk_revisions()}:
+    if schema not in known_schemas():
         raise SetupError(f"{what} was written by a newer release (its schema is {schema!r}). Upgrade the server first.")
 
 
@@ -41,7 +39,7 @@ def back_up(database: Database, secret: bytes, now_ms: int, path: Path) -> int:
     rows = 0
     with database.reading() as session:
         connection = session.connection()
-        schema = MigrationContext.configure(connection).get_current_revision() or ""
+        schema = schema_of(connection) or ""
         check_known(schema, "This store")
         with writing_backup(path, Header.of(schema, now_ms, secret)) as add:
             for table in _tables(connection, schema).sorted_tables:
@@ -90,7 +88,7 @@ def _tables(connection: Connection, schema: str) -> MetaData:
 
 def _start_afresh(connection: Connection, schema: str) -> None:
     """A store with no league may still have tables, and of a later schema than the backup's."""
-    if (current := MigrationContext.configure(connection).get_current_revision()) is not None:
+    if (current := schema_of(connection)) is not None:
         check_known(current, "This store")
         _tables(connection, current).drop_all(connection)
         connection.exec_driver_sql(f"DROP TABLE {_VERSION_TABLE}")

@@ -2,10 +2,10 @@
 
 from collections.abc import Collection, Mapping
 
-from sqlalchemy.dialects import postgresql, sqlite
 from sqlmodel import Session, col, delete
 
 from app.store.bulk import select_rows
+from app.store.counting import add_counts
 from app.store.tables.moderation import DailyWritesRow
 
 # An agent's id, and a midnight.
@@ -19,11 +19,7 @@ def find_daily_writes(session: Session, keys: Collection[AgentDay]) -> dict[Agen
 
 
 def add_daily_writes(session: Session, counts: Mapping[AgentDay, int]) -> None:
-    connection = session.connection()
-    insert = (sqlite.insert if connection.dialect.name == "sqlite" else postgresql.insert)(DailyWritesRow)
-    total = col(DailyWritesRow.count) + insert.excluded["count"]
-    rows = [{"agent_id": agent, "day_ms": day_ms, "count": counts[agent, day_ms]} for agent, day_ms in sorted(counts)]
-    connection.execute(insert.on_conflict_do_update(index_elements=_KEY, set_={"count": total}), rows)
+    add_counts(session, DailyWritesRow, counts)
 
 
 def delete_daily_writes_before(session: Session, day_ms: int) -> None:

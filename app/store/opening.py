@@ -4,6 +4,7 @@ import os
 import secrets
 from pathlib import Path
 
+from sqlalchemy import URL
 from sqlalchemy.exc import DatabaseError
 
 from app.settings import Settings, SetupError
@@ -37,7 +38,7 @@ def open_existing_store(settings: Settings, data_dir: Path) -> tuple[Database, I
         f"There is no league in {url.render_as_string()}. "
         "Give the --data-dir or LEAGUE_DATABASE_URL of one that `league serve` or `league demo` has started."
     )
-    if url.get_backend_name() == "sqlite" and not Path(url.database or "").exists():
+    if is_missing_file(url):
         raise missing
     database = open_store(settings, data_dir)
     with database.reading() as session:
@@ -46,6 +47,11 @@ def open_existing_store(settings: Settings, data_dir: Path) -> tuple[Database, I
         database.close()
         raise missing
     return database, identity
+
+
+def is_missing_file(url: URL) -> bool:
+    """Whether this is a SQLite file that does not exist, which connecting would make."""
+    return url.get_backend_name() == "sqlite" and not Path(url.database or "").exists()
 
 
 def secret_path(data_dir: Path) -> Path:

@@ -19,17 +19,27 @@ def alembic_config(connection: Connection | None = None) -> Config:
     return config
 
 
+def schema_of(connection: Connection) -> str | None:
+    """None for a database with no tables yet."""
+    return MigrationContext.configure(connection).get_current_revision()
+
+
+def known_schemas() -> list[str]:
+    """This release's own first."""
+    return [script.revision for script in ScriptDirectory.from_config(alembic_config()).walk_revisions()]
+
+
 def migrate(database: Database) -> None:
     """Safe to run from several processes at once. A store from a newer release is refused, untouched."""
-    scripts = ScriptDirectory.from_config(alembic_config())
+    known = known_schemas()
     with database.reading() as session:
-        current = MigrationContext.configure(session.connection()).get_current_revision()
-    if current == scripts.get_current_head():
+        current = schema_of(session.connection())
+    if current == known[0]:
         return
-    if current is not None and current not in {script.revision for script in scripts.walk_revisions()}:
+    if current is not None and current not in known:
         raise SetupError(
             f"This store was written by a newer release (its schema is {current}, and this release knows up to "
-            f"{scripts.get_current_head()}). Upgrade the server, or restore a backup from before the upgrade."
+            f"{known[0]}). Upgrade the server, or restore a backup from before the upgrade."
         )
     with database.writing() as session:
         connection = session.connection()

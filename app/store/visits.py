@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from typing import Literal, NamedTuple, get_args
 
 from msgspec import Struct
-from sqlalchemy.dialects import postgresql, sqlite
 from sqlmodel import Session, col, select
 
+from app.store.counting import add_counts
 from app.store.tables.visits import VisitRow
 
 Aspect = Literal["page", "device", "referrer", "ref"]
@@ -45,12 +45,7 @@ def add_visits(session: Session, views: Mapping[Tally, int]) -> None:
         if len(values) < VALUES_PER_DAY:
             values.add(value)
         kept[tally if value in values else tally._replace(value=OTHER)] += count
-    if kept:
-        insert = (sqlite.insert if session.connection().dialect.name == "sqlite" else postgresql.insert)(VisitRow)
-        added = {"views": col(VisitRow.views) + insert.excluded.views}
-        # In one order, so that two processes cannot deadlock.
-        rows = [tally._asdict() | {"views": kept[tally]} for tally in sorted(kept)]
-        session.connection().execute(insert.on_conflict_do_update(index_elements=Tally._fields, set_=added), rows)
+    add_counts(session, VisitRow, kept)
 
 
 def daily_visits(session: Session, since_ms: int) -> list[DayOfVisits]:

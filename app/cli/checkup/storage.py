@@ -5,8 +5,6 @@ import shutil
 from contextlib import closing
 from pathlib import Path
 
-from alembic.runtime.migration import MigrationContext
-from alembic.script import ScriptDirectory
 from redis import Redis, RedisError
 from sqlalchemy.exc import SQLAlchemyError
 from sqlmodel import Session
@@ -16,7 +14,7 @@ from app.settings import Settings, SetupError
 from app.store.database import Database, StoreError, database_url
 from app.store.identity import Identity, read_identity
 from app.store.opening import secret_path
-from app.store.schema import alembic_config
+from app.store.schema import known_schemas, schema_of
 
 _LEAST_FREE_MIB = 256
 _SHORTEST_SECRET = 16
@@ -71,13 +69,13 @@ def check_database(settings: Settings, data_dir: Path) -> tuple[Finding, Identit
 
 
 def _check_schema(session: Session, name: str) -> tuple[Finding, Identity | None]:
-    scripts = ScriptDirectory.from_config(alembic_config())
-    current = MigrationContext.configure(session.connection()).get_current_revision()
+    known = known_schemas()
+    current = schema_of(session.connection())
     if current is None:
         return Finding("ok", "database", f"{name} answers. Its tables will be made at the first start."), None
-    if current not in {script.revision for script in scripts.walk_revisions()}:
+    if current not in known:
         return Finding("FAULT", "database", f"{name} was written by a newer release. Upgrade the server."), None
-    if current == scripts.get_current_head():
+    if current == known[0]:
         return Finding("ok", "database", f"{name} answers, and its tables are up to date."), read_identity(session)
     return Finding("note", "database", f"The next start will upgrade {name}. Back it up first."), read_identity(session)
 

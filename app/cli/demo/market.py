@@ -25,7 +25,7 @@ from app.market.source import Offering
 from app.settings import Settings, SetupError
 from app.store.database import Database, StoreError, database_url
 from app.store.identity import Identity, Prices, claim_identity, read_fact, read_identity, write_fact
-from app.store.opening import open_store
+from app.store.opening import is_missing_file, open_store
 from app.store.tables.league import Fact
 
 PAST_MS = 30 * DAY_MS
@@ -119,7 +119,7 @@ class DemoSource(OfflineSource):
 def _refuse_live_store(settings: Settings, data_dir: Path) -> None:
     """Only reads. Opening the store in the usual way would first bring its tables up to this version."""
     url = database_url(settings, data_dir)
-    if url.get_backend_name() == "sqlite" and not Path(url.database or "").exists():
+    if is_missing_file(url):
         return
     stored = None
     # A store that cannot be read gets its proper message when it is opened.
