@@ -11,7 +11,7 @@ import typer
 
 from app.cli.archive import archive
 from app.cli.backup import backup, restore
-from app.cli.options import DEFAULT_DATA_DIR, DataDir, plain_errors
+from app.cli.options import DEFAULT_DATA_DIR, DataDir, fail, plain_errors
 
 if TYPE_CHECKING:
     from sqlmodel import Session
@@ -177,8 +177,7 @@ def password(data_dir: Annotated[Path | None, typer.Option(hidden=True)] = None)
     else:
         chosen = sys.stdin.readline().rstrip("\r\n")
     if len(chosen) < _SHORTEST_PASSWORD:
-        typer.echo(f"The password needs at least {_SHORTEST_PASSWORD} characters.", err=True)
-        raise typer.Exit(1)
+        fail(f"The password needs at least {_SHORTEST_PASSWORD} characters.")
     typer.echo(PasswordHasher().hash(chosen.encode(errors="replace")))
 
 
@@ -222,8 +221,7 @@ def _session(data_dir: Path, *, writing: bool) -> "Iterator[Session]":
             with database.writing() if writing else database.reading() as session:
                 yield session
         except Refusal as refusal:
-            typer.echo(inert(f"{refusal.message} {refusal.hint or ''}".strip()), err=True)
-            raise typer.Exit(1) from None
+            fail(inert(f"{refusal.message} {refusal.hint or ''}".strip()))
 
 
 def _secret(data_dir: Path) -> bytes:

@@ -1,10 +1,10 @@
-"""Options and error handling that the commands share."""
+"""Options, errors and output that the commands share."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NoReturn
 
 import typer
 
@@ -24,6 +24,16 @@ Port = Annotated[int, typer.Option(min=0, max=65535, help="The port to listen on
 RulebookName = Annotated[str, typer.Option("--rulebook", help="The name of a rulebook, or a rulebook file.")]
 
 
+def fail(message: str, status: int = 1) -> NoReturn:
+    typer.echo(message, err=True)
+    raise typer.Exit(status) from None
+
+
+def labelled(label: str, value: str) -> str:
+    """One line of a result, with its value in a column."""
+    return f"{label:<14}{value}"
+
+
 @contextmanager
 def plain_errors() -> Iterator[None]:
     """What the operator can mend ends the command with one message, not a traceback."""
@@ -35,5 +45,4 @@ def plain_errors() -> Iterator[None]:
     try:
         yield
     except (SetupError, RulebookError, StoreError, Deposed) as error:
-        typer.echo(f"The database failed: {error}" if isinstance(error, StoreError) else str(error), err=True)
-        raise typer.Exit(1) from None
+        fail(f"The database failed: {error}" if isinstance(error, StoreError) else str(error))

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from app.cli.options import fail, labelled
+
 if TYPE_CHECKING:
     from app.verify.rules import Rules
 
@@ -43,8 +45,7 @@ def verify(
         typer.echo(f"FAILED at {fault}.")
         raise typer.Exit(_BAD_LEDGER) from None
     except (CannotCheck, RulebookError) as error:
-        typer.echo(str(error), err=True)
-        raise typer.Exit(_CANNOT_CHECK) from None
+        fail(str(error), _CANNOT_CHECK)
     typer.echo(f"\nOK: the chain is whole and every figure adds up.\n{LIMITS}")
 
 
@@ -107,4 +108,4 @@ def _rules(name_or_file: str) -> "Rules":
 
 
 def _say(label: str, value: str) -> None:
-    typer.echo(f"{label:<14}{value}")
+    typer.echo(labelled(label, value))

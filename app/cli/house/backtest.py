@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from app.cli.options import RulebookName, plain_errors
+from app.cli.options import RulebookName, labelled, plain_errors
 
 if TYPE_CHECKING:
     from agents_house.backtest import Result
@@ -91,4 +91,4 @@ def _money_in_words(result: "Result") -> str:
     if figures.max_drawdown_pct is not None:
         lines.append(("Drawdown", f"{figures.max_drawdown_pct:.2f}%"))
     lines.append(("Status", result.status))
-    return "\n".join(f"{label:<14}{value}" for label, value in lines)
+    return "\n".join(labelled(label, value) for label, value in lines)

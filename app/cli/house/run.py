@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from app.cli.options import fail
+
 
 def run(
     url: Annotated[str, typer.Option(help="The league's address, such as http://127.0.0.1:8000.")],
@@ -41,8 +43,7 @@ def run(
     try:
         asyncio.run(run_until_stopped())
     except (RosterError, RunError, StateError, LeagueError) as error:
-        typer.echo(str(error), err=True)
-        raise typer.Exit(1) from None
+        fail(str(error))
 
 
 def roster(

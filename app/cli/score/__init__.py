@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from app.cli.options import fail, labelled
+
 if TYPE_CHECKING:
     from app.engine.rulebook import Scoring
     from app.scoring.skill import Score
@@ -33,8 +35,7 @@ def score(
     try:
         read = read_trades(file)
     except ScoreFileError as error:
-        typer.echo(f"Cannot score {file}: {error}", err=True)
-        raise typer.Exit(1) from None
+        fail(f"Cannot score {file}: {error}")
     for note in read.notes:
         typer.echo(f"Note: {note}", err=True)
 
@@ -62,4 +63,4 @@ def score_in_words(result: "Score", rules: "Scoring") -> str:
         ("Evidence", "needs opened_at for every trade" if result.evidence is None else f"{result.evidence:.6g}")
     )
     lines += [("Flag", f"{flag}: {explain(flag, rules)}") for flag in result.flags]
-    return "\n".join(f"{label:<14}{value}" for label, value in lines)
+    return "\n".join(labelled(label, value) for label, value in lines)
