@@ -1,5 +1,6 @@
 """SPY's hourly bars, for the market state: from Yahoo, and from Alpaca when Yahoo fails and there are keys."""
 
+import asyncio
 from contextlib import aclosing
 
 import httpx
@@ -15,13 +16,14 @@ from app.settings import Settings
 
 async def spy_hours(settings: Settings, clock: Clock, now_ms: int) -> list[Bar]:
     try:
-        async with httpx.AsyncClient(trust_env=may_use_proxy(settings.yahoo_rest)) as client:
+        # Each client is made off the event loop, since loading the certificates takes a while.
+        async with await asyncio.to_thread(httpx.AsyncClient, trust_env=may_use_proxy(settings.yahoo_rest)) as client:
             return await yahoo.hourly_bars(client, settings.yahoo_rest, "SPY", now_ms)
     except SourceError as first:
         if not (settings.alpaca_key_id and settings.alpaca_secret_key):
             raise
         try:
-            async with aclosing(AlpacaBars(settings, clock)) as alpaca:
+            async with aclosing(await asyncio.to_thread(AlpacaBars, settings, clock)) as alpaca:
                 return await alpaca.stock_hours("SPY", now_ms)
         except SourceError as second:
             raise SourceError(f"{str(first).rstrip('.')}. {second}") from None
