@@ -1,4 +1,4 @@
-"""Carrying out one command on one account, once its moment has come."""
+"""Carrying out one command on one account, once it has its price."""
 
 from app.engine import entries, events, positions
 from app.engine.accounts import Account

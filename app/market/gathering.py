@@ -15,8 +15,9 @@ log = logging.getLogger(__name__)
 
 Fetch = Callable[[str, str, int], Awaitable[list[Bar]]]
 
-# Weight a minute. Hyperliquid's readers have 575 in all.
+# The request weight that snapshots may spend in a minute, out of the 575 that all readers of Hyperliquid's bars share.
 _PACES = {"hyperliquid": 360}
+# What Hyperliquid charges for a market's whole history, and for its latest few bars.
 _FIRST_FETCH_WEIGHT, _LATER_FETCH_WEIGHT = 29, 21
 _PATIENCE = Priority(share=1.0, patience_s=0.5)
 _AT_ONCE = 8

@@ -17,6 +17,7 @@ class Priority(Struct, frozen=True):
     patience_s: float
 
 
+# For recovery, new funding and listings; for what will be asked again anyway; and for readers of candles.
 URGENT = Priority(share=1.0, patience_s=5.0)
 REPEAT = Priority(share=0.75, patience_s=0.0)
 CASUAL = Priority(share=0.5, patience_s=0.5)

@@ -1,4 +1,4 @@
-"""Bounds on connections that stay open. They guard this process's memory and descriptors, so each counts its own."""
+"""How many sockets and long polls may be open. This guards memory and descriptors, so each process counts its own."""
 
 from collections import Counter
 from collections.abc import Iterator

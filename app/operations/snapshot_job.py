@@ -23,11 +23,11 @@ KEPT_SNAPSHOTS = 20
 
 # A venue needs a moment to finish a bar.
 _SETTLE_MS = SECOND_MS
-# The least and the most. A long cycle can spare more time for its many markets.
+# Fetching bars may take this share of a cycle, within these bounds: a long cycle can spare more for its many markets.
 _GATHER_S = (4, 90)
 _GATHER_SHARE = 1 / 240
 _LISTING_S = 2
-# A venue with a pace is read during this long before a snapshot, not all at once.
+# A venue with a tight rate limit is read bit by bit during this long before a snapshot, not all at once.
 _LEAD_MS = 10 * MINUTE_MS
 _SPY_RETRY_MS = 5 * MINUTE_MS
 _BARS_WAIT_MS = 12 * SECOND_MS

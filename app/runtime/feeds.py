@@ -19,6 +19,7 @@ from app.store.database import Database
 log = logging.getLogger(__name__)
 
 _NOT_CONNECTED = "it has not connected yet"
+# The first pause after a failed listing, and the longest.
 _LISTING_RETRY_MS = (1000, 60_000)
 # A market in use that stays silent this long after going stale, while its venue is connected, may have been delisted.
 _SUSPICIOUS_SILENCE_MS = 5000

@@ -19,8 +19,10 @@ from app.store.gaps import record_gap
 
 log = logging.getLogger(__name__)
 
+# Before each try at a gap's bars.
 _PAUSES_S = (0.0, 0.5, 1.5)
 _TIMEOUT_S = 30
+# The first pause after failing to learn of splits, and the longest.
 _SPLITS_RETRY_S = (0.5, 30)
 
 

@@ -81,7 +81,7 @@ def count_matrix(days: int, resamples: int) -> NDArray[np.uint8]:
     """How often each resample (a row) draws each day (a column)."""
     stream = hashlib.shake_256(f"boot-v1:{days}".encode("ascii")).digest(4 * resamples * days)
     numbers = np.frombuffer(stream, dtype="<u4").reshape(resamples, days)
-    # A byte is enough: one day is drawn 256 times in a resample with a chance under 1 in 256!.
+    # A byte is enough: the chance that a resample draws one day 256 times is under one in 256 factorial.
     counts = np.empty((resamples, days), dtype=np.uint8)
     for block in _blocks(counts):
         picks = (numbers[block].astype(np.int64) * days) >> 32

@@ -114,6 +114,7 @@ def _check(answer: Answer) -> None:
             "or leave Bybit out of LEAGUE_VENUES."
         )
     if status.ret_code:
+        # These two are Bybit's own timeout and internal error.
         raise (Hiccup if status.ret_code in (10000, 10016) else SourceError)(failure)
 
 

@@ -26,7 +26,7 @@ FORBIDDEN = (
 
 _CHANNELS = ("l2Book", "bbo", "trades", "activeAssetCtx")
 _MAX_COINS = 1000 // len(_CHANNELS)
-# Each subscription replays the last 30.
+# Each new subscription replays the last 30 trades, which must not fill an order a second time.
 _REMEMBERED_TRADES = 256
 
 
