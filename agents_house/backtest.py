@@ -16,7 +16,7 @@ from app.engine.accounts import Status
 from app.engine.commands import Open, TradingCommand
 from app.engine.engine import Engine
 from app.engine.events import TradeFinished
-from app.engine.money import cash
+from app.engine.money import ZERO, cash
 from app.engine.orders import Trade
 from app.engine.prices import Instrument
 from app.engine.refusal import Refusal
@@ -26,6 +26,7 @@ from app.market.history import History
 from app.market.series import CLOSE, OPEN, Series
 from app.scoring import trades as scored
 from app.scoring.figures import Figures, buy_and_hold, supporting_figures
+from app.scoring.returns import Returns, returns_of
 from app.scoring.skill import Score, score_agent, tally
 
 _AGENT = 1
@@ -37,7 +38,7 @@ class Result(Struct, frozen=True):
 
     trades: list[Trade]
     equity: Decimal
-    return_pct: float
+    returns: Returns
     status: Status
     score: Score
     figures: Figures
@@ -81,10 +82,10 @@ def backtest(
     return Result(
         trades=finished,
         equity=equity,
-        return_pct=float((equity / rules.capital - 1) * 100),
+        returns=returns_of(equity, _buy_and_hold(history, from_ms), ZERO, rules),
         status=account.status(books.now_ms),
         score=score_agent(record, rules.scoring),
-        figures=supporting_figures(rules.capital, marks, buy_and_hold_pct=_buy_and_hold(history, from_ms)),
+        figures=supporting_figures(rules.capital, marks),
         refusals=dict(refusals.most_common()),
     )
 

@@ -24,11 +24,12 @@ from app.operations.operation import Call, operation
 from app.operations.public import public_agent
 from app.operations.standings import current_row, flag_notes, read_stored
 from app.operations.views import head_view
+from app.scoring.figures import Figures
 from app.scoring.returns import returns_of
 from app.store.agents import Agent
 from app.store.marks import Basket, baskets_at_joining
 from app.store.nights import Night
-from app.store.scores import MarkFigures, Result, results_before
+from app.store.scores import Result, results_before
 
 
 @operation("GET", "/api/agents/{slug}", "/api/models/{slug}", keyed=False)
@@ -77,7 +78,7 @@ async def agent_view(league: League, agent: Agent, recent_trades: int = RECENT_T
             **asdict(returns),
             model_cost=stored.model_cost,
             model_cost_basis="metered" if agent.house else "self-reported",
-            **asdict(MarkFigures() if standing is None else standing.figures),
+            **asdict(Figures() if standing is None else standing.figures),
             win_rate=None if standing is None else standing.result.score.win_rate,
         ),
         strategies=[] if standing is None else standing.strategies,

@@ -15,15 +15,13 @@ ROUNDING_NOISE = 1e-14
 
 
 class Figures(Struct, frozen=True):
-    return_pct: float | None
-    buy_and_hold_pct: float | None
-    excess_pct: float | None
-    cost_adjusted_pct: float | None
-    sharpe: float | None
-    sortino: float | None
+    """What an agent's equity marks show."""
+
+    sharpe: float | None = None
+    sortino: float | None = None
     # A size: zero or more, and above 100 if equity went below zero.
-    max_drawdown_pct: float | None
-    calmar: float | None
+    max_drawdown_pct: float | None = None
+    calmar: float | None = None
 
 
 def buy_and_hold(prices: Sequence[tuple[Decimal | None, Decimal | None]]) -> float | None:
@@ -41,13 +39,7 @@ def mark_returns(equity: NDArray[np.float64]) -> NDArray[np.float64]:
     return np.where((equity[:-1] > 0) & np.isfinite(returns), returns, np.nan)
 
 
-def supporting_figures(
-    capital: Decimal,
-    marks: Sequence[Decimal] | Sequence[float] | NDArray[np.float64],
-    *,
-    buy_and_hold_pct: float | None = None,
-    model_cost: Decimal = ZERO,
-) -> Figures:
+def supporting_figures(capital: Decimal, marks: Sequence[Decimal] | Sequence[float] | NDArray[np.float64]) -> Figures:
     """`marks` is the equity at each mark after the start, oldest first. The first return runs from `capital`."""
     equity = np.concatenate(([float(capital)], np.asarray(marks, dtype=np.float64)))
     returns = mark_returns(equity)
@@ -55,14 +47,9 @@ def supporting_figures(
     # What has no divisor travels as NaN or infinity, and becomes None at the end.
     with np.errstate(all="ignore"):
         return_pct = (equity[-1] - equity[0]) / equity[0] * 100
-        excess_pct = return_pct - (math.nan if buy_and_hold_pct is None else buy_and_hold_pct)
         peaks = np.maximum.accumulate(equity)
         drawdown_pct = ((peaks - equity) / peaks).max() * 100
         return Figures(
-            return_pct=_finite(return_pct),
-            buy_and_hold_pct=buy_and_hold_pct,
-            excess_pct=_finite(excess_pct),
-            cost_adjusted_pct=_finite(excess_pct - float(model_cost) / equity[0] * 100),
             sharpe=_sharpe(returns),
             sortino=_sortino(returns),
             max_drawdown_pct=_finite(drawdown_pct),

@@ -12,6 +12,7 @@ from sqlmodel import Session, col, delete, func, or_, select
 
 from app.contract.standings import ClosingQuote, StrategyView
 from app.engine.codec import encode
+from app.scoring.figures import Figures
 from app.scoring.skill import Score
 from app.store.agents import Agent, agent_of
 from app.store.bulk import insert_rows, select_rows
@@ -34,13 +35,6 @@ class Result(Struct, frozen=True, omit_defaults=True):
     open_quotes: tuple[ClosingQuote, ...] = ()
 
 
-class MarkFigures(Struct, frozen=True):
-    sharpe: float | None = None
-    sortino: float | None = None
-    max_drawdown_pct: float | None = None
-    calmar: float | None = None
-
-
 class Summary(Struct, frozen=True):
     """The part of a standing that the leaderboard keeps in memory."""
 
@@ -49,7 +43,7 @@ class Summary(Struct, frozen=True):
 
 
 class Standing(Summary, frozen=True):
-    figures: MarkFigures
+    figures: Figures
     strategies: list[StrategyView]
 
 

@@ -48,7 +48,8 @@ def backtest(
         typer.echo(f"Note: {count} refused: {cause}", err=True)
     if json:
         row = asdict(_row(chosen.name, result, rfc3339(history.start_ms)))
-        typer.echo(encode({**row, "figures": result.figures, "prices": history.label}).decode())
+        figures = asdict(result.returns) | asdict(result.figures)
+        typer.echo(encode({**row, "figures": figures, "prices": history.label}).decode())
     else:
         span = f"{rfc3339(history.start_ms)[:10]} to {rfc3339(history.end_ms - 1)[:10]}"
         typer.echo(f"{chosen.name} on {history.label}, {span}")
@@ -76,18 +77,18 @@ def _row(name: str, result: "Result", joined_at: str) -> "Row":
         skill_with_open=score.skill_with_open,
         evidence=score.evidence,
         equity=result.equity,
-        return_pct=result.return_pct,
-        excess_pct=result.figures.excess_pct,
-        cost_adjusted_pct=result.figures.cost_adjusted_pct,
+        return_pct=result.returns.return_pct,
+        excess_pct=result.returns.excess_pct,
+        cost_adjusted_pct=result.returns.cost_adjusted_pct,
         joined_at=joined_at,
     )
 
 
 def _money_in_words(result: "Result") -> str:
-    figures = result.figures
-    lines = [("Equity", f"${result.equity:,.2f}"), ("Return", f"{result.return_pct:+.2f}%")]
-    if figures.buy_and_hold_pct is not None:
-        lines.append(("Buy and hold", f"{figures.buy_and_hold_pct:+.2f}%"))
+    returns, figures = result.returns, result.figures
+    lines = [("Equity", f"${result.equity:,.2f}"), ("Return", f"{returns.return_pct:+.2f}%")]
+    if returns.buy_and_hold_pct is not None:
+        lines.append(("Buy and hold", f"{returns.buy_and_hold_pct:+.2f}%"))
     if figures.max_drawdown_pct is not None:
         lines.append(("Drawdown", f"{figures.max_drawdown_pct:.2f}%"))
     lines.append(("Status", result.status))

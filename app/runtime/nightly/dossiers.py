@@ -13,13 +13,13 @@ from sqlmodel import Session
 from app.contract.standings import ClosingQuote, StrategyView
 from app.engine.accounts import Account
 from app.engine.fills import taker_fill
-from app.engine.money import ZERO, cash
+from app.engine.money import ZERO, cash, cash_profit
 from app.engine.orders import Position
 from app.engine.prices import Quote
 from app.engine.rulebook import Rulebook
 from app.engine.times import HOUR_MS
 from app.scoring.crowd import WEEK_HOURS, week_of_returns
-from app.scoring.figures import supporting_figures
+from app.scoring.figures import Figures, supporting_figures
 from app.scoring.returns import Returns, returns_of
 from app.scoring.skill import Record, tally
 from app.scoring.trades import MILLION, Trade
@@ -30,7 +30,6 @@ from app.store.ledger import Head
 from app.store.marks import Basket, baskets_at_joining, equity_changes, mark_times
 from app.store.nights import Night
 from app.store.roll import accounts_of, all_trades, roll_call, strategy_labels
-from app.store.scores import MarkFigures
 from app.store.trading import decode_trade
 
 SPARKLINE_POINTS = 32
@@ -48,7 +47,7 @@ class Dossier(Struct, frozen=True):
     model_cost: Decimal
     returns: Returns | None
     week: NDArray[np.float64]
-    figures: MarkFigures
+    figures: Figures
     sparkline: tuple[float, ...]
     strategies: list[StrategyView]
 
@@ -93,7 +92,6 @@ class Dossiers:
         times_ms = self._times_ms[np.searchsorted(self._times_ms, agent.joined_ms, side="right") :]
         marks = self._at_each_mark(times_ms, changes)
         recent = slice(np.searchsorted(times_ms, cutoff_ms - (WEEK_HOURS + 1) * HOUR_MS), None)
-        figures = supporting_figures(self._rules.capital, marks)
         equity = self._equity(account, times_ms, changes)
         returns = None
         if equity is not None:
@@ -107,7 +105,7 @@ class Dossiers:
             model_cost=model_cost,
             returns=returns,
             week=week_of_returns(zip(times_ms[recent].tolist(), marks[recent].tolist(), strict=True), cutoff_ms),
-            figures=MarkFigures(figures.sharpe, figures.sortino, figures.max_drawdown_pct, figures.calmar),
+            figures=supporting_figures(self._rules.capital, marks),
             sparkline=_sparkline(float(self._rules.capital), marks),
             strategies=_by_strategy(rows, trades, labels, cutoff_ms) if labels else [],
         )
@@ -122,7 +120,7 @@ class Dossiers:
     def _as_if_closed(self, position: Position, quote: Quote) -> Trade:
         cutoff_ms = self._night.cutoff_ms
         fill = taker_fill(-position.sign, position.qty, quote, self._rules.costs(position.market), cutoff_ms)
-        profit = position.realised + cash(position.profit_at(fill.price, position.qty))
+        profit = position.realised + cash_profit(position.profit_at(fill.price, position.qty))
         pnl = profit - position.fees - fill.fee - position.funding
         return Trade.from_pnl(position.opened_ms, cutoff_ms, pnl, position.risk)
 
