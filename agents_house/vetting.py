@@ -10,6 +10,9 @@ from agents_house.actions import Action, Portfolio, Prices, find_market
 from app.contract.fields import shown
 from app.engine.money import ZERO, plain
 
+# The league rounds the equity and the room that it shows, so a size that takes all the room can seem a hair too large.
+_ROUNDING = Decimal("0.00001")
+
 
 class Guardrails(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """`max_size` bounds one position's value, as a share of equity. The two switches apply within one decision."""
@@ -112,7 +115,7 @@ class _Plan:
             raise _Unsound("The size must be a share of equity above zero.")
         if action.stop is not None:
             _check_level("stop", action.stop, self._prices[market], above=not is_long)
-        if self._equity <= 0 or size > self._value_room / self._equity:
+        if self._equity <= 0 or size > (self._value_room + _ROUNDING) / self._equity:
             raise _Unsound(f"The account has room for ${self._value_room:.2f} more, which is less than this size.")
         value = size * self._equity
         whole, largest = self._values.get(market, ZERO) + value, self._guardrails.max_size

@@ -30,6 +30,14 @@ def test_a_contests_portfolio_is_valued_at_the_cycles_prices_however_the_market_
     assert (Portfolio.of(account).equity, Portfolio.of(account, {BTC: D(97)}).equity) == (986, 1006)
 
 
+def test_all_of_an_account_without_leverage_can_move_to_another_market():
+    # Cash of 10 and ETH worth 989.999999996, which the league shows as an equity of 1000.
+    held = {ETH: Held("pos_1_2", "long", D("98.9999999996"), D(9), D(8), 0)}
+    portfolio, close = Portfolio(D(1000), held, D(10), 7), Action("close", ETH)
+    assert causes(close, replace(LONG, size=D(1)), portfolio=portfolio) == []
+    assert "has room for $1000.00" in causes(close, replace(LONG, size=D("1.00001")), portfolio=portfolio)[0]
+
+
 def test_a_sound_decision_passes_with_exact_markets_and_closes_first():
     vetted = vet([LONG, Action("hold"), Action("close", "ETH/USDT")], PORTFOLIO, PRICES, Guardrails())
     assert vetted.accepted == [Action("close", ETH), replace(LONG, market=BTC), Action("hold")]
