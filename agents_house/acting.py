@@ -23,6 +23,15 @@ def is_no_trade(cycle: Cycle) -> bool:
     return cycle.snapshot.market_state.state == "NO_TRADE"
 
 
+def why_shut(written: str, cycle: Cycle) -> str | None:
+    """For a market that a contest's snapshot shows, and that cannot be traded."""
+    shut = (market_key(card.venue, card.symbol) for card in cycle.snapshot.scorecards if card.tradable is False)
+    if (market := find_market(written, shut)) is None:
+        return None
+    why = "is only shown for context" if cycle.rules.is_context(market) else "is closed or has no price"
+    return f"{market} {why} in this cycle."
+
+
 class Actor:
     def __init__(self, client: Client, recorder: Recorder, guardrails: Guardrails) -> None:
         self._client, self._recorder, self._guardrails = client, recorder, guardrails
@@ -57,11 +66,9 @@ def _bar(step: Step, portfolio: Portfolio, prices: Mapping[str, Decimal], cycle:
     """Why the step may not even be vetted."""
     if is_no_trade(cycle) and step.action.kind not in ("close", "hold"):
         return "The market state is NO_TRADE."
-    if step.action.kind != "hold" and find_market(step.action.market, prices) is None:
-        shut = (market_key(card.venue, card.symbol) for card in cycle.snapshot.scorecards if card.tradable is False)
-        if (market := find_market(step.action.market, shut)) is not None:
-            why = "is only shown for context" if cycle.rules.is_context(market) else "is closed or has no price"
-            return f"{market} {why} in this cycle."
+    has_no_price = step.action.kind != "hold" and find_market(step.action.market, prices) is None
+    if has_no_price and (cause := why_shut(step.action.market, cycle)):
+        return cause
     market = find_market(step.action.market, portfolio.held)
     if market is not None and step.presumes not in (None, side := portfolio.held[market].side):
         return f"Its word closes a {step.presumes} position, and this one is {side}."

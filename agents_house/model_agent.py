@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec import Struct, field
 
-from agents_house.acting import Actor, awake_account, is_no_trade
+from agents_house.acting import Actor, awake_account, is_no_trade, why_shut
 from agents_house.actions import find_market, reverse
 from agents_house.client import Client
 from agents_house.cycle import Cycle
@@ -137,8 +137,9 @@ class ModelAgent:
             found = {written: find_market(written, briefing.prices) for written in scan.explore}
             chosen = [market for market in dict.fromkeys(found.values()) if market][:most]
             record.action, record.reasoning = f"scan {', '.join(chosen)}" if chosen else "hold", scan.reasoning
-            if unknown := [shown(written) for written, market in found.items() if market is None]:
-                record.cause = f"There is no market {', '.join(unknown[:most])}."
+            unknown = [written for written, market in found.items() if market is None][:most]
+            causes = (why_shut(each, cycle) or f"There is no market {shown(each)}." for each in unknown)
+            record.cause = " ".join(causes) or None
             markets = list(dict.fromkeys([*held, *chosen])) or None
         await self.recorder.add(record)
         return markets

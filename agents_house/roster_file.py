@@ -3,7 +3,7 @@
 import difflib
 import re
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from decimal import Decimal
 from pathlib import Path
 from typing import Any, TypeVar, get_args
@@ -154,13 +154,19 @@ def _convert(table: object, kind: type[_T], prefix: str = "") -> _T:
         return msgspec.convert(table, kind, strict=False)
     except msgspec.ValidationError as error:
         message, _, field = str(error).partition(" - at `$.")
+        field = re.split(r"[`\[]", field)[0]
         if missing := re.fullmatch(r"Object missing required field `(\w+)`", message):
             raise _Mistake(prefix + missing[1], "It is missing.") from None
-        raise _Mistake((prefix + re.split(r"[`\[]", field)[0]).rstrip("."), f"{message.rstrip('.')}.") from None
+        if message.startswith("Invalid enum value"):
+            choices = next(get_args(each.type) for each in msgspec.structs.fields(kind) if each.name == field)
+            message = f"Give one of {', '.join(choices)}"
+        raise _Mistake((prefix + field).rstrip("."), f"{message.rstrip('.')}.") from None
 
 
-def _refuse_unknown(table: Mapping[str, object], known: Iterable[str], prefix: str = "") -> None:
+def _refuse_unknown(table: Mapping[str, object], known: Collection[str], prefix: str = "") -> None:
     for name in table:
+        if name in ("key", "api_key") and "key_env" in known:
+            raise _Mistake(name, "Keep the key in an environment variable, and give that variable's name as key_env.")
         if name not in known:
             fields = f" The fields are {', '.join(known)}."
             raise _Mistake(prefix + shown(name)[1:-1], f"There is no such field.{_guess(name, known) or fields}")

@@ -4,7 +4,7 @@ import asyncio
 import hashlib
 import logging
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 
@@ -12,13 +12,14 @@ import httpx
 from filelock import FileLock, Timeout
 from msgspec.structs import replace
 
+from agents_house.actions import find_market
 from agents_house.client import Client
 from agents_house.cycle import Cycle
 from agents_house.errors import LeagueError, Refused, is_season_over
 from agents_house.model_agent import ModelAgent, ReverseAgent
 from agents_house.providers import Provider
 from agents_house.records import Recorder
-from agents_house.roster import ModelEntry, ReverseEntry, Roster, RuleEntry
+from agents_house.roster import Entry, ModelEntry, ReverseEntry, Roster, RuleEntry
 from agents_house.rule_agent import RuleAgent
 from agents_house.scheduler import Scheduler, Turn
 from agents_house.state import StateError, StateFile
@@ -87,6 +88,8 @@ async def run_roster(
         if await _is_over(league):
             log.info("The contest is over, so there is nothing to run")
             return
+        listed = [market_key(each.venue, each.symbol) for each in (await league.markets()).markets]
+        roster = replace(roster, agents=tuple(with_listed_markets(entry, listed) for entry in roster.agents))
         keys = StateFile(folder / "keys.json", dict[str, str], {})
         clients: dict[str, _SharingClient] = {}
         for entry in roster.agents:
@@ -101,6 +104,21 @@ async def run_roster(
         # A call that was cut short is sent with the next turn, and there is none.
         with suppress(TimeoutError):
             await asyncio.wait_for(asyncio.gather(*(each.catch_up() for each in recorders)), _SHARED_PATIENCE_S)
+
+
+def with_listed_markets(entry: Entry, listed: Sequence[str]) -> Entry:
+    """Its markets as the league writes them. One that is not listed is kept, since it may be later."""
+    if isinstance(entry, ReverseEntry):
+        return entry
+    found = {written: find_market(written, listed) for written in entry.markets}
+    if listed and (unknown := [written for written, market in found.items() if market is None]):
+        log.warning(
+            "%s cannot trade %s, which the league does not list now. /api/markets has those that it does, such as %s",
+            entry.name,
+            ", ".join(unknown),
+            listed[0],
+        )
+    return replace(entry, markets=tuple(market or written for written, market in found.items()))
 
 
 def league_folder(state_dir: Path, url: str) -> Path:

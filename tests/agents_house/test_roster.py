@@ -3,6 +3,7 @@ from decimal import Decimal
 import pytest
 
 from agents_house.roster_file import RosterError, read_roster
+from agents_house.runner import with_listed_markets
 from tests.support.server import ROOT
 
 EXAMPLE = ROOT / "agents_house/roster.example.toml"
@@ -46,6 +47,13 @@ def test_the_example_spends_nothing_until_its_models_are_enabled(tmp_path):
     assert len(read_roster(tmp_path / "all.toml", keys).agents) == 15
 
 
+def test_markets_take_the_leagues_spelling_and_one_that_it_lacks_is_named(tmp_path, caplog):
+    text = ROSTER.replace('"momentum"', '"momentum"\nmarkets = ["kraken:btcusd", "kraken:ETH", "bybit:SOLUSDT"]')
+    entry = with_listed_markets(read(tmp_path, text.encode()).agents[0], ["kraken:BTC/USD", "kraken:ETH/USD"])
+    assert entry.markets == ("kraken:BTC/USD", "kraken:ETH/USD", "bybit:SOLUSDT")
+    assert "Rules cannot trade bybit:SOLUSDT, which" in caplog.text
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_roster_as_editors_save_it(tmp_path, encoding):
     roster = read(tmp_path, ROSTER.replace("\n", "\r\n").encode(encoding))
@@ -77,6 +85,9 @@ def test_a_roster_as_editors_save_it(tmp_path, encoding):
         ("0.14", "0,14", "line 15, column"),
         ("http://127", "http://me:sk-pasted@127", "line 12, agent 2 ('Café'), base_url:"),
         ('"KEY"', '"sk-pasted"', "line 14, agent 2 ('Café'), key_env: Give the name"),
+        ('key_env = "KEY"', 'api_key = "sk-pasted"', "line 14, agent 2 ('Café'), api_key: Keep the key in an"),
+        ('"KEY"', '"KEY"\napi = "gemini"', "line 15, agent 2 ('Café'), api: Give one of openai, anthropic."),
+        ('"KEY"', '"KEY"\ninterval = "7m"', "line 15, agent 2 ('Café'), interval: Give one of 1m, 3m, 5m,"),
         ('"KEY"', '"OTHER"', "line 14, agent 2 ('Café'), key_env: That variable is not set"),
         ("rsi = 7", "rsx = 7", "line 19, agent 2 ('Café'), indicators.rsx: There is no such field. Did you mean rsi"),
         ("rsi = 7", "rsi = 1", "line 18, agent 2 ('Café'), indicators: The period rsi is 1"),
