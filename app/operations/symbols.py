@@ -42,12 +42,16 @@ class Symbols:
         venue = self.venue(written_venue)
         if (instrument := self.find(venue, written)) is not None:
             return instrument
-        rules = self._league.rules
+        rules, searched = self._league.rules, [venue]
         if written_venue is None:
             # A rulebook that names its markets has chosen where each is traded.
-            for other in self._league.venues:
-                if rules.venues[other].symbols is not None and (instrument := self.find(other, written)) is not None:
+            searched += [each for each in self._league.venues if each != venue and rules.venues[each].symbols]
+            for other in searched[1:]:
+                if (instrument := self.find(other, written)) is not None:
                     return instrument
+        # A venue that has been down since the start has listed nothing, not even what the rulebook names.
+        homes = (each for each in searched if coin_of(written) in map(coin_of, rules.venues[each].symbols or ()))
+        venue = next(homes, venue)
         if not self._spellings(venue):
             trouble = next(status.trouble for status in self._league.board.venues() if status.venue == venue)
             raise Refusal(
@@ -59,14 +63,14 @@ class Symbols:
         which = "liquid markets" if rules.venues[venue].symbols is None else "the markets that its rulebook names"
         raise Refusal(
             Code.UNKNOWN_MARKET,
-            f"{shown(written)} is not listed on {venue}: the league lists only {which}.",
+            f"{shown(written)} is not listed on {' or '.join(searched)}: the league lists only {which}.",
             field="symbol",
-            hint=f"{self._suggestion(venue, written)}GET /api/markets, or the list_markets tool, has them all.",
+            hint=f"{self._suggestion(searched, written)}GET /api/markets, or the list_markets tool, has them all.",
         )
 
-    def _suggestion(self, venue: str, written: str) -> str:
+    def _suggestion(self, venues: list[str], written: str) -> str:
         coin = coin_of(written)
-        coins = {coin_of(each.symbol): each.symbol for each in self._spellings(venue).values()}
+        coins = {coin_of(each.symbol): each.symbol for venue in venues for each in self._spellings(venue).values()}
         for listed, symbol in coins.items():
             if _BUNDLE.sub("", listed, count=1) == coin:
                 return f"{symbol} is listed, but one unit of it is a bundle of 1,000 coins or more, and priced so. "
