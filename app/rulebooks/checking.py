@@ -12,7 +12,7 @@ from msgspec import Struct
 from msgspec.structs import fields
 
 from app.engine.money import plain
-from app.engine.rulebook import Rulebook
+from app.engine.rulebook import Rulebook, Venue
 from app.engine.times import DAY_MS, HOUR_MS, MINUTE_MS
 
 VENUES = ("bybit", "hyperliquid", "kraken", "binance", "yahoo")
@@ -61,6 +61,8 @@ _TEXTS = {
     "description": (r"[^\x00-\x1f]{0,400}", "one line of up to 400 characters"),
 }
 _SYMBOL = (r"[A-Za-z0-9][A-Za-z0-9./-]{0,29}", 'a symbol as the venue writes it, such as "BTCUSDT" or "BRK-B"')
+# These take any name without complaint, and then never quote it.
+_PAIRS = {"binance": (r"[A-Z0-9]{5,}", "ETHUSDT"), "kraken": (r"[A-Z0-9]+(/[A-Z0-9]+|USD[TC]?)", "ETH/USD")}
 _YEARS = range(2015, 2071)
 
 
@@ -72,6 +74,7 @@ def checked(values: dict[str, Any]) -> Rulebook:
     rules: Rulebook = _table("", values, Rulebook)
     _check_venues(rules)
     _check_times(rules)
+    _check_ranking(rules)
     if rules.fills.price == "cycle" and not rules.admission.invite_only:
         raise Wrong(
             'fills.price is "cycle" and admission.invite_only is false. Anyone who watches live prices can beat a '
@@ -130,7 +133,10 @@ def _table(prefix: str, value: object, kind: type[Struct]) -> Any:
             )
     for name, field in known.items():
         if field.required and name not in value:
-            raise Wrong(f'{prefix}{name} is missing. To give only what differs, begin with extends = "open".')
+            advice = 'To give only what differs, begin with extends = "open".'
+            if kind is Venue:
+                advice = "A venue needs taker_fee, maker_fee and slippage, unless the rulebook that is extended has it."
+            raise Wrong(f"{prefix}{name} is missing. {advice}")
     return kind(**{name: _value(prefix + name, each, known[name].type) for name, each in value.items()})
 
 
@@ -210,6 +216,23 @@ def _check_venues(rules: Rulebook) -> None:
             raise Wrong(f"venues.{name}.symbols is missing: {name} lists only the markets that a rulebook names.")
         if venue.symbols == () and not venue.context:
             raise Wrong(f"venues.{name}.symbols is empty. Name a market, or drop the venue with venues.{name} = false.")
+        pattern, example = _PAIRS.get(name, (".*", ""))
+        for symbol in (*(venue.symbols or ()), *venue.context):
+            if not re.fullmatch(pattern, symbol):
+                raise _wrong(f"a market of venues.{name}", symbol, f'a pair as {name} writes it, such as "{example}"')
+
+
+def _check_ranking(rules: Rulebook) -> None:
+    venues = rules.venues.values()
+    if rules.ranking.figure != "cost_adjusted_excess" or any(venue.symbols is None for venue in venues):
+        return
+    named = [symbol for venue in venues for symbol in (*(venue.symbols or ()), *venue.context)]
+    for coin in ("BTC", "ETH"):
+        if not any(re.fullmatch(rf"{coin}(/?USD[TC]?)?", symbol) for symbol in named):
+            raise Wrong(
+                f'ranking.figure is "cost_adjusted_excess", which is measured against holding BTC and ETH, and no '
+                f"venue has {coin}, so nobody could be ranked. Add it to a venue's symbols or context."
+            )
 
 
 def _check_times(rules: Rulebook) -> None:

@@ -90,7 +90,10 @@ def check_fits(stored: Identity, wanted: Identity) -> None:
         )
     old, new = stored.rules, _dated_like(stored.rules, wanted.rules)
     if old.name != new.name:
-        raise SetupError(f"This store runs the rulebook {old.name!r}, not {new.name!r}. {elsewhere}")
+        raise SetupError(
+            f"This store runs the rulebook {old.name!r}, not {new.name!r}. To go on with it, give that rulebook as "
+            "--rulebook. For a new league, give another --data-dir or LEAGUE_DATABASE_URL."
+        )
     if (end_ms := old.dates.end_ms) is not None and end_ms <= Clock().now_ms() and new.dates != old.dates:
         raise SetupError(f"This contest ended at {rfc3339(end_ms)}, and its dates can no longer change. {elsewhere}")
     if replace(new, title=old.title, description=old.description) != old and new.version <= old.version:
