@@ -12,6 +12,7 @@ import time
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 
 import uvloop
 
@@ -20,6 +21,7 @@ from tests.support.services import free_port
 
 Script = Generator[bytes, bytes, None]
 
+_ACCEPTING_S = 0.2
 _WARM_UP_S = 1.0
 
 
@@ -49,16 +51,20 @@ def repeating(raw: bytes) -> Script:
 
 
 class _Connection(asyncio.Protocol):
-    def __init__(self, script: Script, result: Result, window: tuple[float, float], done: asyncio.Future[None]) -> None:
-        self._script, self._result, self._window, self._done = script, result, window, done
+    def __init__(self, script: Script, result: Result) -> None:
+        self.done: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._script, self._result = script, result
         self._buffer = b""
 
     def connection_made(self, transport: asyncio.Transport) -> None:
         self._transport = transport
+
+    def begin(self, window: tuple[float, float]) -> None:
+        self._window = window
         self._send(next(self._script))
 
     def connection_lost(self, error: Exception | None) -> None:
-        self._done.set_result(None)
+        self.done.set_result(None)
 
     def data_received(self, data: bytes) -> None:
         self._buffer += data
@@ -84,13 +90,16 @@ def run_load(port: int, scripts: Iterable[Script], seconds: float) -> Result:
     """Counts the replies that come within `seconds` after a warm-up. Any reply that is not a success is an error."""
 
     async def run() -> Result:
-        loop, result, ends = asyncio.get_running_loop(), Result(seconds), []
-        begin = time.perf_counter() + _WARM_UP_S
+        loop, result, connections = asyncio.get_running_loop(), Result(seconds), []
+        # All connect first, because a busy server accepts only one connection in each turn of its loop.
         for script in scripts:
-            ends.append(loop.create_future())
-            connection = _Connection(script, result, (begin, begin + seconds), ends[-1])
-            await loop.create_connection(lambda connection=connection: connection, "127.0.0.1", port)
-        await asyncio.wait_for(asyncio.gather(*ends), seconds + 60)
+            _, connection = await loop.create_connection(partial(_Connection, script, result), "127.0.0.1", port)
+            connections.append(connection)
+        await asyncio.sleep(_ACCEPTING_S)
+        begin = time.perf_counter() + _WARM_UP_S
+        for connection in connections:
+            connection.begin((begin, begin + seconds))
+        await asyncio.wait_for(asyncio.gather(*(each.done for each in connections)), seconds + 60)
         return result
 
     result = uvloop.run(run())
