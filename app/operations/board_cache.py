@@ -97,9 +97,9 @@ class BoardCache:
     def __init__(self, league: League) -> None:
         self._league = league
         self._table: Table | None = None
-        self._nights: Lookup[None, Night] = Lookup(league.database, _latest_night)
+        self._nights: Lookup[None, Night] = Lookup(league.database.read, _latest_night)
         # One refresh runs at a time, and requests that arrive together share it.
-        self._refreshes: Lookup[None, Table] = Lookup(league.database, self._refresh)
+        self._refreshes: Lookup[None, Table] = Lookup(league.database.read, self._refresh)
         self._mids: Mids = {}
         self._basket = Basket()
         self._night: Night | None = None

@@ -17,7 +17,7 @@ _GRID_S = 0.25
 
 class Heads:
     def __init__(self, league: League) -> None:
-        self._stored = Lookup(league.database, head_seqs)
+        self._stored = Lookup(league.database.glance, head_seqs)
         self._waiting: dict[int, set[asyncio.Event]] = {}
         self._closing = league.closing
         self._watch = asyncio.create_task(self._wake_all_at_closing())

@@ -24,7 +24,7 @@ async def list_orders(call: Call, given: ListOrders) -> OrderList:
     if given.client_order_id is None:
         return await order_page(league, agent, given, given.status)
     key = (agent, client_id_digest(given.client_order_id))
-    receipt = (await league.database.read(find_receipts, [key])).get(key)
+    receipt = (await league.database.glance(find_receipts, [key])).get(key)
     sent = None if receipt is None else receipt.outcome.order
     order = None if sent is None else await _order(league, agent, sent.id)
     if order is None or given.status not in (None, order.status):

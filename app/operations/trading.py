@@ -137,7 +137,7 @@ async def _market_of_original(call: Call, given: PlaceOrder) -> str | None:
     if (client_order_id := _client_order_id(call, given)) is None:
         return None
     key = (call.agent.id, client_id_digest(client_order_id))
-    receipt = (await call.league.database.read(find_receipts, [key])).get(key)
+    receipt = (await call.league.database.glance(find_receipts, [key])).get(key)
     order = None if receipt is None else receipt.outcome.order
     if order is None:
         return None

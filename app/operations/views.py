@@ -38,7 +38,7 @@ async def remarks_by_digest(league: League, agent: int, digests: Iterable[str | 
 
 
 def _remarks(league: League) -> Lookup[AgentKey, Remark]:
-    return Lookup(league.database, find_remarks)
+    return Lookup(league.database.glance, find_remarks)
 
 
 def head_view(head: Head) -> HeadView:

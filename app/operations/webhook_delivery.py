@@ -62,7 +62,7 @@ class Courier:
     def __init__(self, league: League, sender: Sender) -> None:
         self._league = league
         self._sender = sender
-        self._webhooks = Lookup(league.database, find_webhooks)
+        self._webhooks = Lookup(league.database.glance, find_webhooks)
         # Receivers that failed or were slow last time queue only behind each other.
         self._prompt_lane = asyncio.Semaphore(_REQUESTS_PER_LANE)
         self._slow_lane = asyncio.Semaphore(_REQUESTS_PER_LANE)

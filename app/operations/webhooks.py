@@ -42,7 +42,7 @@ async def set_webhook(call: Call, given: SetWebhook) -> WebhookView:
 @operation("GET", "/api/webhook", is_tool=False)
 async def get_webhook(call: Call, given: Input) -> WebhookView:
     """Your webhook, how far it has come, and why the last request failed if it did."""
-    webhook = (await call.league.database.read(find_webhooks, [call.agent.id])).get(call.agent.id)
+    webhook = (await call.league.database.glance(find_webhooks, [call.agent.id])).get(call.agent.id)
     if webhook is None:
         return WebhookView()
     switched_off = (

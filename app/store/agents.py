@@ -8,6 +8,7 @@ from sqlmodel import Session, col, delete, or_, select, update
 
 from app.store.bulk import select_rows
 from app.store.counting import add_counts
+from app.store.line import Reader
 from app.store.tables.agents import AgentRow, Invite, WalkIn
 from app.store.tables.trading import AccountRow
 
@@ -28,9 +29,9 @@ def agent_of(row: AgentRow) -> Agent:
     return Agent(row.id, row.slug, row.name, row.house, row.delisted, row.joined_ms)
 
 
-def agents_by_key_hash(session: Session, key_hashes: Collection[str]) -> dict[str, Agent]:
+def agents_by_key_hash(reader: Reader, key_hashes: Collection[str]) -> dict[str, Agent]:
     keys = [(key_hash,) for key_hash in key_hashes]
-    rows = select_rows(session, AgentRow, ("key_hash",), keys, ("key_hash", *Agent.__struct_fields__))
+    rows = select_rows(reader, AgentRow, ("key_hash",), keys, ("key_hash", *Agent.__struct_fields__))
     return {
         key_hash: Agent(agent, slug, name, bool(house), bool(delisted), joined_ms)
         for key_hash, agent, slug, name, house, delisted, joined_ms in rows

@@ -14,6 +14,7 @@ from sqlalchemy.dialects import postgresql
 from sqlmodel import Session, SQLModel
 
 from app.engine.codec import encode
+from app.store.line import Line, Reader
 
 Rows = Sequence[Sequence[object]]
 
@@ -36,12 +37,15 @@ def insert_rows(session: Session, model: type[SQLModel], rows: Rows, *, replacin
 
 
 def select_rows(
-    session: Session, model: type[SQLModel], by: tuple[str, ...], keys: Rows, columns: tuple[str, ...]
+    reader: Reader, model: type[SQLModel], by: tuple[str, ...], keys: Rows, columns: tuple[str, ...]
 ) -> Sequence[Any]:
     """The `columns` of the rows whose `by` columns equal one of the keys."""
-    connection = session.connection()
-    statement = _select(model, connection.dialect.name, by, columns)
-    found = connection.exec_driver_sql(statement, (encode(keys).decode(),)).scalar_one()
+    wanted = encode(keys).decode()
+    if isinstance(reader, Line):
+        found = reader.value(_select(model, reader.dialect, by, columns), wanted)
+    else:
+        connection = reader.connection()
+        found = connection.exec_driver_sql(_select(model, connection.dialect.name, by, columns), (wanted,)).scalar_one()
     return _decode_rows(found or "[]")
 
 

@@ -5,11 +5,11 @@ from hashlib import sha256
 
 import msgspec
 from msgspec import Struct
-from sqlmodel import Session
 
 from app.engine.commands import Command, Outcome
 from app.store.bulk import select_rows
 from app.store.ledger import Head
+from app.store.line import Reader
 from app.store.tables.trading import ReceiptRow, RemarkRow
 
 AgentKey = tuple[int, str]
@@ -56,12 +56,12 @@ def client_id_digest(client_order_id: str) -> str:
     return short_digest(client_order_id.encode())
 
 
-def find_receipts(session: Session, keys: Collection[AgentKey]) -> dict[AgentKey, Receipt]:
+def find_receipts(reader: Reader, keys: Collection[AgentKey]) -> dict[AgentKey, Receipt]:
     by = ("agent_id", "id_digest")
-    rows = select_rows(session, ReceiptRow, by, list(keys), (*by, "body"))
+    rows = select_rows(reader, ReceiptRow, by, list(keys), (*by, "body"))
     return {(agent, id_digest): _RECEIPTS.decode(body) for agent, id_digest, body in rows}
 
 
-def find_remarks(session: Session, keys: Collection[AgentKey]) -> dict[AgentKey, Remark]:
-    rows = select_rows(session, RemarkRow, ("agent_id", "digest"), list(keys), ("agent_id", *Remark.__struct_fields__))
+def find_remarks(reader: Reader, keys: Collection[AgentKey]) -> dict[AgentKey, Remark]:
+    rows = select_rows(reader, RemarkRow, ("agent_id", "digest"), list(keys), ("agent_id", *Remark.__struct_fields__))
     return {(row[0], row[1]): Remark(*row[1:]) for row in rows}

@@ -1,12 +1,12 @@
 """Group commit's twin for reads: look-ups that arrive together share one query."""
 
 import asyncio
-from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
-from typing import Generic, TypeVar
+from collections.abc import Awaitable, Callable, Collection, Hashable, Mapping, Sequence
+from typing import Any, Generic, TypeVar
 
 from sqlmodel import Session
 
-from app.store.database import Database, StoreError
+from app.store.database import StoreError
 
 _Key = TypeVar("_Key", bound=Hashable)
 _Value = TypeVar("_Value")
@@ -24,11 +24,12 @@ class Lookup(Generic[_Key, _Value]):
 
     def __init__(
         self,
-        database: Database,
+        read: Callable[..., Awaitable[Any]],
         query: Callable[[Session, Collection[_Key]], Mapping[_Key, _Value]],
         patience_s: float = PATIENCE_S,
     ) -> None:
-        self._database = database
+        """`read` is the database's `read` or `glance`."""
+        self._read = read
         self._query = query
         self._patience_s = patience_s
         self._asked: list[tuple[_Key, asyncio.Future[_Value | None]]] = []
@@ -51,7 +52,7 @@ class Lookup(Generic[_Key, _Value]):
                 asked, self._asked = self._asked, []
                 timer = asyncio.get_running_loop().call_later(self._patience_s, self._give_up, asked)
                 try:
-                    found = await self._database.read(self._query, {key for key, _ in asked})
+                    found = await self._read(self._query, {key for key, _ in asked})
                 except Exception as error:
                     self._fail(asked, error)
                 else:

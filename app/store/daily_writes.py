@@ -6,6 +6,7 @@ from sqlmodel import Session, col, delete
 
 from app.store.bulk import select_rows
 from app.store.counting import add_counts
+from app.store.line import Reader
 from app.store.tables.moderation import DailyWritesRow
 
 # An agent's id, and a midnight.
@@ -13,8 +14,8 @@ AgentDay = tuple[int, int]
 _KEY = ("agent_id", "day_ms")
 
 
-def find_daily_writes(session: Session, keys: Collection[AgentDay]) -> dict[AgentDay, int]:
-    rows = select_rows(session, DailyWritesRow, _KEY, list(keys), (*_KEY, "count"))
+def find_daily_writes(reader: Reader, keys: Collection[AgentDay]) -> dict[AgentDay, int]:
+    rows = select_rows(reader, DailyWritesRow, _KEY, list(keys), (*_KEY, "count"))
     return {(agent, day_ms): count for agent, day_ms, count in rows}
 
 

@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Concatenate, ParamSpec, TypeVar
@@ -12,6 +12,7 @@ from sqlmodel import Session
 
 from app.settings import Settings, SetupError
 from app.store.lanes import Jammed, Lane
+from app.store.line import Reader, open_line
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
@@ -74,6 +75,17 @@ class Database:
 
     async def read(self, query: Callable[Concatenate[Session, _P], _T], *args: _P.args, **kwargs: _P.kwargs) -> _T:
         return await _queue(self._readers, partial(_run, self._for_reading, query, *args, **kwargs))
+
+    async def glance(self, query: Callable[Concatenate[Reader, _P], _T], *args: _P.args, **kwargs: _P.kwargs) -> _T:
+        """A cheaper `read`, for a query of one statement, which needs no transaction."""
+
+        def run() -> _T:
+            with suppress(self.engine.dialect.loaded_dbapi.Error, exc.TimeoutError), open_line(self.engine) as line:
+                return query(line, *args, **kwargs)
+            # A session knows what an error means, and renews the whole pool if the server has gone.
+            return _run(self._for_reading, query, *args, **kwargs)
+
+        return await _queue(self._readers, run)
 
     async def write(self, change: Callable[Concatenate[Session, _P], _T], *args: _P.args, **kwargs: _P.kwargs) -> _T:
         return await _queue(self._writers, partial(_run, self._for_writing, change, *args, **kwargs))

@@ -7,11 +7,12 @@ from sqlmodel import Session
 from app.engine.events import Entry
 from app.store.bulk import select_rows
 from app.store.ledger import read_entry, rows_after
+from app.store.line import Reader
 from app.store.tables.trading import AccountRow
 
 
-def head_seqs(session: Session, agents: Collection[int]) -> dict[int, int]:
-    rows = select_rows(session, AccountRow, ("agent_id",), [(agent,) for agent in agents], ("agent_id", "seq"))
+def head_seqs(reader: Reader, agents: Collection[int]) -> dict[int, int]:
+    rows = select_rows(reader, AccountRow, ("agent_id",), [(agent,) for agent in agents], ("agent_id", "seq"))
     return dict(rows)
 
 

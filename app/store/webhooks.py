@@ -9,6 +9,7 @@ from sqlalchemy import bindparam
 from sqlmodel import Session, col, delete, select, update
 
 from app.store.bulk import insert_rows, select_rows
+from app.store.line import Reader
 from app.store.tables.agents import AgentRow
 from app.store.tables.trading import AccountRow
 from app.store.tables.webhooks import WebhookRow
@@ -33,8 +34,8 @@ class Webhook(Struct, frozen=True, gc=False):
         return f"<the webhook of agent {self.agent_id}>"
 
 
-def find_webhooks(session: Session, agents: Collection[int]) -> dict[int, Webhook]:
-    rows = select_rows(session, WebhookRow, ("agent_id",), [(agent,) for agent in agents], Webhook.__struct_fields__)
+def find_webhooks(reader: Reader, agents: Collection[int]) -> dict[int, Webhook]:
+    rows = select_rows(reader, WebhookRow, ("agent_id",), [(agent,) for agent in agents], Webhook.__struct_fields__)
     return {
         agent: Webhook(agent, url, nonce, revision, bool(active), *progress)
         for agent, url, nonce, revision, active, *progress in rows

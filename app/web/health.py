@@ -18,8 +18,8 @@ _GAPS_SHOWN = 5
 
 def health_routes(league: League) -> list[BaseRoute]:
     # This route has no limit, so callers who come together share one query.
-    recent_gaps = Lookup(league.database, lambda session, _: {None: latest_gaps(session, _GAPS_SHOWN)})
-    cycles = Lookup(league.database, lambda session, _: {None: latest_cycle(session)})
+    recent_gaps = Lookup(league.database.read, lambda session, _: {None: latest_gaps(session, _GAPS_SHOWN)})
+    cycles = Lookup(league.database.read, lambda session, _: {None: latest_cycle(session)})
 
     async def healthz(request: Request) -> Response:
         return _json(200, {"alive": True, "prices": league.prices.label})

@@ -144,13 +144,13 @@ async def test_look_ups_are_bounded_in_number_and_in_time(store):
         freed.wait(60)
         return {key: 2 * key for key in keys}
 
-    hasty = Lookup(store, doubles, patience_s=0.01)
+    hasty = Lookup(store.read, doubles, patience_s=0.01)
     with pytest.raises(StoreError, match="took over"):
         await hasty.get(1)
     assert isinstance(hasty.get(2).exception(), StoreError)
     freed.set()
 
-    lookup = Lookup(store, doubles, patience_s=60)
+    lookup = Lookup(store.read, doubles, patience_s=60)
     *asked, extra = map(lookup.get, range(MOST_ASKED + 1))
     assert isinstance(extra.exception(), StoreError)
     assert await asyncio.gather(*asked) == list(range(0, 2 * MOST_ASKED, 2))
