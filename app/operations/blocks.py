@@ -53,6 +53,8 @@ class Blocks:
             until_ms = self._automatic[subject] = now_ms + BLOCK_MINUTES * MINUTE_MS
             block = BlockRow(subject=subject, automatic=True, since_ms=now_ms, until_ms=until_ms, reason=cause)
             await self._league.database.write(put_block, block)
+            # If it is lifted before the next look, the table will seem never to have changed.
+            self._fingerprint = None
             log.warning("An %s is blocked for %d minutes: %s", subject.partition(":")[0], BLOCK_MINUTES, cause)
 
     async def refresh(self) -> None:
