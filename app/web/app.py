@@ -1,6 +1,7 @@
 """The league as one ASGI application."""
 
 from starlette.applications import Starlette
+from starlette.types import ASGIApp
 
 from app.operations.league import League
 from app.web.guides import guide_routes
@@ -8,18 +9,16 @@ from app.web.health import health_routes
 from app.web.mcp import McpDoor
 from app.web.metrics import metrics_routes
 from app.web.operator import operator_routes
-from app.web.rest import rest_routes
+from app.web.rest import RestApi, no_such_route
 from app.web.site import site_error_handlers, site_routes
 from app.web.stream import stream_routes
 
 
-def create_app(league: League) -> Starlette:
+def create_app(league: League) -> ASGIApp:
     mcp = McpDoor(league)
-    *rest, no_such_route = rest_routes(league)
     routes = [
-        *rest,
         *stream_routes(league),
-        no_such_route,
+        no_such_route(),
         *mcp.routes(),
         *health_routes(league),
         *metrics_routes(league),
@@ -27,8 +26,8 @@ def create_app(league: League) -> Starlette:
         *operator_routes(league),
         *site_routes(league),
     ]
-
-    return Starlette(routes=routes, lifespan=lambda _: mcp.running(), exception_handlers=site_error_handlers(league))
+    others = Starlette(routes=routes, lifespan=lambda _: mcp.running(), exception_handlers=site_error_handlers(league))
+    return RestApi(league, others)
 
 
 def create_health_app(league: League) -> Starlette:

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 from urllib.parse import parse_qsl
 
 from starlette.responses import StreamingResponse
-from starlette.routing import BaseRoute, Route
-from starlette.types import Receive, Scope, Send
+from starlette.routing import BaseRoute, Route, compile_path
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from app.contract.errors import Unreadable, error_reply, status_of
 from app.contract.fields import shown
@@ -25,14 +25,39 @@ _ALWAYS = {"x-content-type-options": "nosniff", "cache-control": "no-store"}
 _JSON_HEADERS = [(b"content-type", b"application/json"), *((k.encode(), v.encode()) for k, v in _ALWAYS.items())]
 
 
-def rest_routes(league: League) -> list[BaseRoute]:
-    by_path: dict[str, dict[str, Operation]] = {}
-    # The router tries its routes in turn, so the trading ones come first.
-    for operation in sorted(all_operations(), key=lambda each: not each.paths[0].startswith(("/api/or", "/api/po"))):
-        for path in operation.paths:
-            by_path.setdefault(path, {})[operation.method] = operation
-    routes: list[BaseRoute] = [Route(path, _Endpoint(league, methods)) for path, methods in by_path.items()]
-    return [*routes, Route("/api/{rest:path}", _NoSuchRoute())]
+class RestApi:
+    """Answers the operations' paths, ahead of the application that has every other.
+
+    They handle their own errors, so Starlette's middleware and router would only cost an order a tenth of its time.
+    """
+
+    def __init__(self, league: League, others: ASGIApp) -> None:
+        by_path: dict[str, dict[str, Operation]] = {}
+        # Patterns are tried in turn, so those of the commands come first.
+        for operation in sorted(all_operations(), key=lambda each: not each.writes):
+            for path in operation.paths:
+                by_path.setdefault(path, {})[operation.method] = operation
+        endpoints = {path: _Endpoint(league, methods) for path, methods in by_path.items()}
+        self._fixed = {path: endpoint for path, endpoint in endpoints.items() if "{" not in path}
+        self._patterned = [(compile_path(path)[0], endpoint) for path, endpoint in endpoints.items() if "{" in path]
+        self._others = others
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await self._route(scope)(scope, receive, send)
+
+    def _route(self, scope: Scope) -> ASGIApp:
+        if scope["type"] == "http" and (path := scope["path"]).startswith("/api/"):
+            if endpoint := self._fixed.get(path):
+                return endpoint
+            for pattern, endpoint in self._patterned:
+                if match := pattern.fullmatch(path):
+                    scope["path_params"] = match.groupdict()
+                    return endpoint
+        return self._others
+
+
+def no_such_route() -> BaseRoute:
+    return Route("/api/{rest:path}", _NoSuchRoute())
 
 
 class _Endpoint:
@@ -73,7 +98,8 @@ class _NoSuchRoute:
 
 
 def _fields(scope: Scope, body: bytes) -> Iterator[tuple[str, object]]:
-    yield from scope["path_params"].items()
+    if "path_params" in scope:
+        yield from scope["path_params"].items()
     if query := scope["query_string"]:
         yield from parse_qsl(query.decode(errors="replace"), keep_blank_values=True)
     yield from json_fields(body)
