@@ -1,9 +1,9 @@
 """Durable commands a second through HTTP, against a bare Starlette POST in the same run.
 
-    python -m benchmarks.commands [sqlite] [postgres] [split] [mcp] [--seconds N] [--agents N]
+    python -m benchmarks.commands [sqlite] [postgres] [split] [mcp] [--agents N] [--rounds N]
 
 Each agent opens and closes a position in turn, with a client_order_id and a reason, on a real `league serve`.
-The loopback exchange sends a book every few milliseconds, so that the wait for it does not set the rate.
+The loopback exchange sends a book as often as Bybit can. The bare route gets as many connections as there are agents.
 """
 
 import argparse
@@ -13,13 +13,14 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-from benchmarks.load import Script, bare_rate, request, run_load
+from benchmarks.load import Result, Script, against_bare, bare_rate, bare_server, request, run_load
 from tests.support.exchange import Exchange
 from tests.support.server import Server
 from tests.support.services import PostgresServer, RedisServer
 from tests.support.topology import Topology
 
-BOOK_EVERY_S = 0.005
+BOOK_EVERY_S = 0.01
+ROUND_S = 2
 SETUPS = {
     "sqlite": "REST, SQLite",
     "postgres": "REST, PostgreSQL",
@@ -62,10 +63,10 @@ def one_market_exchange() -> Iterator[Exchange]:
 
 
 @contextmanager
-def served(setup: str) -> Iterator[Server]:
+def served(setup: str, exchange: Exchange) -> Iterator[Server]:
     with ExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory())
-        env = stack.enter_context(one_market_exchange()).env | {"LEAGUE_VENUES": "bybit"}
+        env = exchange.env | {"LEAGUE_VENUES": "bybit"}
         if setup in ("postgres", "split"):
             env["LEAGUE_DATABASE_URL"] = stack.enter_context(PostgresServer(fsync=True)).create_database()
         if setup == "split":
@@ -75,30 +76,37 @@ def served(setup: str) -> Iterator[Server]:
             yield stack.enter_context(Server(folder, env))
 
 
+def measure(setup: str, agents: int, rounds: int) -> None:
+    script = round_trips_over_mcp if setup == "mcp" else round_trips
+    with one_market_exchange() as exchange, served(setup, exchange) as server, bare_server() as bare_port:
+        keys = [server.join().key for _ in range(agents)]
+        alone = run_load(server.port, [script(keys[0])], ROUND_S)
+
+        def load() -> Result:
+            exchange.heartbeat_s = BOOK_EVERY_S
+            return run_load(server.port, [script(key) for key in keys], ROUND_S)
+
+        def bare() -> float:
+            # Books would take processor time from the yardstick.
+            exchange.heartbeat_s = 0.2
+            return bare_rate(bare_port, "POST", ROUND_S / 2, agents)
+
+        loaded, ratio = against_bare(load, bare, rounds)
+    print(f"{SETUPS[setup]}: {ratio}")
+    print(f"    under that load: median {loaded.latency_ms():.0f} ms, 99th percentile {loaded.latency_ms(0.99):.0f} ms")
+    print(f"    one agent alone: median {alone.latency_ms():.1f} ms, with a book every {BOOK_EVERY_S * 1000:g} ms")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("setups", nargs="*", help=f"any of {', '.join(SETUPS)}; by default all")
-    parser.add_argument("--seconds", type=float, default=8)
     parser.add_argument("--agents", type=int, default=512)
+    parser.add_argument("--rounds", type=int, default=7)
     options = parser.parse_args()
     if unknown := set(options.setups) - SETUPS.keys():
         parser.error(f"there is no setup {unknown.pop()!r}")
-
-    print(f"{options.agents} agents. A lone agent's time is mostly its wait for a book, sent every {BOOK_EVERY_S} s.")
-    before = bare_rate("POST", options.seconds / 2)
     for setup in options.setups or SETUPS:
-        script = round_trips_over_mcp if setup == "mcp" else round_trips
-        with served(setup) as server:
-            keys = [server.join().key for _ in range(options.agents + 1)]
-            alone = run_load(server.port, [script(keys.pop())], 2)
-            loaded = run_load(server.port, [script(key) for key in keys], options.seconds)
-        after = bare_rate("POST", options.seconds / 2)
-        bare, before = (before + after) / 2, after
-        print(
-            f"{SETUPS[setup]:27} {loaded.rate / bare:.2f} of bare ({loaded.rate:,.0f} and {bare:,.0f} a second); "
-            f"median {loaded.latency_ms():.0f} ms, 99th percentile {loaded.latency_ms(0.99):.0f} ms; "
-            f"a lone agent {alone.latency_ms():.1f} ms"
-        )
+        measure(setup, options.agents, options.rounds)
 
 
 if __name__ == "__main__":

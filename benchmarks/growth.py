@@ -24,10 +24,9 @@ AT_ONCE = 64
 SECONDS = 2
 
 
-def measure(server: Server, turn: int) -> dict[str, float]:
-    """Each turn has agents of its own, because the last leaves some of its positions open."""
+def measure(server: Server) -> dict[str, float]:
     started_ms = start_s(server) * 1000
-    first, *others = (round_trips(key_of(1 + turn * (AT_ONCE + 1) + number)) for number in range(AT_ONCE + 1))
+    first, *others = (round_trips(key_of(1 + number)) for number in range(AT_ONCE + 1))
     alone, together = run_load(server.port, [first], SECONDS), run_load(server.port, others, SECONDS)
     server.stop()
     return {
@@ -50,7 +49,7 @@ def main() -> None:
                 entries = session.exec(select(func.count()).select_from(LedgerRow)).one()
             print(f"{AGENTS} agents, {AGENTS * trades:,} trades, {entries:,} ledger entries", flush=True)
             servers.append(server)
-        turns = [[measure(server, turn) for server in servers] for turn in range(TURNS)]
+        turns = [[measure(server) for server in servers] for _ in range(TURNS)]
     for name in turns[0][0]:
         young, old = (statistics.median(each[name] for each in league) for league in zip(*turns, strict=True))
         print(f"{name}: {young:,.1f} ms, and {old:,.1f} ms with ten times the history: {old / young:.2f} times")

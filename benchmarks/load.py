@@ -9,7 +9,7 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
@@ -22,7 +22,7 @@ from tests.support.services import free_port
 Script = Generator[bytes, bytes, None]
 
 _ACCEPTING_S = 0.2
-_WARM_UP_S = 1.0
+_WARM_UP_S = 0.5
 
 
 @dataclass
@@ -55,6 +55,7 @@ class _Connection(asyncio.Protocol):
         self.done: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._script, self._result = script, result
         self._buffer = b""
+        self._replies = 0
 
     def connection_made(self, transport: asyncio.Transport) -> None:
         self._transport = transport
@@ -76,7 +77,9 @@ class _Connection(asyncio.Protocol):
             self._result.failures.append(head[9:13] + body)
         elif self._window[0] <= now <= self._window[1]:
             self._result.latencies_s.append(now - self._sent)
-        if now > self._window[1] or head[9:10] != b"2":
+        self._replies += 1
+        # It stops only after a pair, so that a round trip leaves no position open.
+        if (now > self._window[1] and self._replies % 2 == 0) or head[9:10] != b"2":
             self._transport.close()
         else:
             self._send(self._script.send(body))
@@ -119,12 +122,24 @@ def bare_server() -> Iterator[int]:
             process.kill()
 
 
-def bare_rate(method: str, seconds: float, connections: int = 64) -> float:
+def bare_rate(port: int, method: str, seconds: float, connections: int) -> float:
     """Requests a second to a bare Starlette route, which for POST reads and echoes an order's JSON."""
     order = {"symbol": "BTC", "side": "buy", "qty": "0.001", "stop": "98000"}
     raw = request(method, "/", json.dumps(order).encode() if method == "POST" else b"")
-    with bare_server() as port:
-        return run_load(port, [repeating(raw) for _ in range(connections)], seconds).rate
+    return run_load(port, [repeating(raw) for _ in range(connections)], seconds).rate
+
+
+def against_bare(load: Callable[[], Result], bare: Callable[[], float], rounds: int) -> tuple[Result, str]:
+    """The median round and its description. The two take short turns, since a shared machine's speed drifts."""
+    turns, before = [], bare()
+    for _ in range(rounds):
+        result, after = load(), bare()
+        turns.append((result.rate / ((before + after) / 2), result))
+        before = after
+    turns.sort(key=lambda turn: turn[0])
+    ratio, result = turns[rounds // 2]
+    spread = f"{turns[0][0]:.2f} to {turns[-1][0]:.2f} over {rounds} rounds"
+    return result, f"{ratio:.2f} of bare ({spread}; {result.rate:,.0f} and {result.rate / ratio:,.0f} a second)"
 
 
 def _is_listening(port: int) -> bool:

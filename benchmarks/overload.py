@@ -18,7 +18,7 @@ import uvloop
 from app.runtime.desk import MOST_PENDING
 from app.store.database import Database
 from app.store.trading import trades_before
-from benchmarks.load import bare_rate, request
+from benchmarks.load import bare_rate, bare_server, request
 from benchmarks.population import BIDS, ETH, Population, empty_league, key_of, memory_mib, wants_postgres
 from tests.support.exchange import Exchange
 from tests.support.server import Server
@@ -102,7 +102,8 @@ def main() -> None:
     postgres = wants_postgres(__doc__)
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
-    bare_s = EXCESS / bare_rate("POST", 4, EXCESS)
+    with bare_server() as port:
+        bare_s = EXCESS / bare_rate(port, "POST", 4, EXCESS)
     with Exchange(heartbeat_s=0.1) as exchange, empty_league(exchange.env, postgres=postgres) as (server, database):
         entered = Population(database, AGENTS, BIDS).enter(ETH)
         server.start()

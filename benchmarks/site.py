@@ -20,7 +20,7 @@ from app.runtime.nightly.run import score_midnight
 from app.scoring.trades import Trade
 from app.settings import Settings
 from app.store.marks import Basket, finish_mark, write_equities
-from benchmarks.load import bare_rate, repeating, request, run_load
+from benchmarks.load import against_bare, bare_rate, bare_server, repeating, request, run_load
 from tests.support.exchange import Exchange
 from tests.support.seeding import RULEBOOK, new_store, seed_agent
 from tests.support.server import Server
@@ -74,21 +74,22 @@ def agent_page_ms(server: Server) -> dict[str, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=8)
+    parser.add_argument("--seconds", type=float, default=2)
     seconds = parser.parse_args().seconds
 
     with tempfile.TemporaryDirectory() as folder, Exchange(heartbeat_s=1) as exchange:
         seed(Path(folder) / "data")
-        with Server(folder, exchange.env) as server:
+        with Server(folder, exchange.env) as server, bare_server() as port:
             alone, first_visit = weights(server)
             pages_ms = agent_page_ms(server)
-            before = bare_rate("GET", seconds / 2)
-            front = run_load(server.port, [repeating(request("GET", "/")) for _ in range(CONNECTIONS)], seconds)
-            bare = (before + bare_rate("GET", seconds / 2)) / 2
+            _, front = against_bare(
+                lambda: run_load(server.port, [repeating(request("GET", "/")) for _ in range(CONNECTIONS)], seconds),
+                lambda: bare_rate(port, "GET", seconds, CONNECTIONS),
+                rounds=5,
+            )
 
     print(f"/ with {AGENTS:,} agents: {alone / 1000:.0f} KB, and {first_visit / 1000:.0f} KB with all that it loads")
-    print(f"bare Starlette GET: {bare:,.0f} a second")
-    print(f"/: {front.rate:,.0f} a second, {front.rate / bare:.2f} of bare")
+    print(f"/: {front}")
     for slug, count in HISTORIES.items():
         print(f"agent page, {count:,} trades: {pages_ms[slug]:.1f} ms, {pages_ms[slug] / pages_ms['short']:.2f} times")
 
