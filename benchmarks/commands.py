@@ -13,6 +13,8 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
+from prometheus_client.parser import text_string_to_metric_families
+
 from benchmarks.load import Result, Script, against_bare, bare_rate, bare_server, request, run_load
 from tests.support.exchange import Exchange
 from tests.support.server import Server
@@ -63,7 +65,8 @@ def one_market_exchange() -> Iterator[Exchange]:
 
 
 @contextmanager
-def served(setup: str, exchange: Exchange) -> Iterator[Server]:
+def served(setup: str, exchange: Exchange) -> Iterator[tuple[Server, Server]]:
+    """The process that takes the calls, and the one that runs the engine."""
     with ExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory())
         env = exchange.env | {"LEAGUE_VENUES": "bybit"}
@@ -71,16 +74,27 @@ def served(setup: str, exchange: Exchange) -> Iterator[Server]:
             env["LEAGUE_DATABASE_URL"] = stack.enter_context(PostgresServer(fsync=True)).create_database()
         if setup == "split":
             env["LEAGUE_REDIS_URL"] = stack.enter_context(RedisServer()).url()
-            yield stack.enter_context(Topology(folder, env, apis=1, engines=1, jobs=0)).apis[0]
+            topology = stack.enter_context(Topology(folder, env, apis=1, engines=1, jobs=0))
+            yield topology.apis[0], topology.engines[0]
         else:
-            yield stack.enter_context(Server(folder, env))
+            server = stack.enter_context(Server(folder, env))
+            yield server, server
+
+
+def waits(engine: Server) -> tuple[float, float]:
+    """The seconds that commands have spent waiting for the engine's decision, and how many commands that was."""
+    families = text_string_to_metric_families(engine.http.get("/metrics").text)
+    values = {sample.name: sample.value for family in families for sample in family.samples}
+    return values["league_order_wait_seconds_sum"], values["league_order_wait_seconds_count"]
 
 
 def measure(setup: str, agents: int, rounds: int) -> None:
     script = round_trips_over_mcp if setup == "mcp" else round_trips
-    with one_market_exchange() as exchange, served(setup, exchange) as server, bare_server() as bare_port:
+    with one_market_exchange() as exchange, served(setup, exchange) as (server, engine), bare_server() as bare_port:
         keys = [server.join().key for _ in range(agents)]
+        before = waits(engine)
         alone = run_load(server.port, [script(keys[0])], ROUND_S)
+        waited_s, commands = (now - then for now, then in zip(waits(engine), before, strict=True))
 
         def load() -> Result:
             exchange.heartbeat_s = BOOK_EVERY_S
@@ -94,7 +108,9 @@ def measure(setup: str, agents: int, rounds: int) -> None:
         loaded, ratio = against_bare(load, bare, rounds)
     print(f"{SETUPS[setup]}: {ratio}")
     print(f"    under that load: median {loaded.latency_ms():.0f} ms, 99th percentile {loaded.latency_ms(0.99):.0f} ms")
-    print(f"    one agent alone: median {alone.latency_ms():.1f} ms, with a book every {BOOK_EVERY_S * 1000:g} ms")
+    print(
+        f"    one agent alone: {1000 / alone.rate:.1f} ms, of which {1000 * waited_s / commands:.1f} waiting for a book"
+    )
 
 
 def main() -> None:
