@@ -244,8 +244,8 @@ def test_a_proposal_enters_the_context_only_if_it_wins_on_earlier_bars(house, mo
     change_snapshots(monkeypatch, lambda view: replace(view, at=rfc3339(from_rfc3339(view.at) - 9 * HOUR_MS)))
     (agent_folder(house.folder, "Thinker") / "progress.json").write_text('{"cycles": 0, "since_ms": 0}')
     house.cycle()
-    adopted = house.records("Thinker")[-1]
-    assert adopted["action"] == "reflect: adopted breakout"
+    # Found by its action, because nine hours back may be in the day before's file.
+    (adopted,) = [each for each in house.records("Thinker") if each["action"] == "reflect: adopted breakout"]
     assert from_rfc3339(adopted["at"]) - 2 * HOUR_MS < ends_ms[0] <= from_rfc3339(adopted["at"])
     house.cycle()
     told = ["## Your current strategy\nbreakout (" in prompt for prompt in house.provider.prompts("Thinker")]
