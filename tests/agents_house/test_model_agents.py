@@ -245,7 +245,7 @@ def test_a_proposal_enters_the_context_only_if_it_wins_on_earlier_bars(house, mo
     (agent_folder(house.folder, "Thinker") / "progress.json").write_text('{"cycles": 0, "since_ms": 0}')
     house.cycle()
     # Found by its action, because nine hours back may be in the day before's file.
-    (adopted,) = [each for each in house.records("Thinker") if each["action"] == "reflect: adopted breakout"]
+    (adopted,) = [each for each in house.records("Thinker") if each.get("action") == "reflect: adopted breakout"]
     assert from_rfc3339(adopted["at"]) - 2 * HOUR_MS < ends_ms[0] <= from_rfc3339(adopted["at"])
     house.cycle()
     told = ["## Your current strategy\nbreakout (" in prompt for prompt in house.provider.prompts("Thinker")]
