@@ -109,6 +109,9 @@ def served_contest(folder, name, days_left=None, more=""):
                 close_the_books(session, rules)
         score_midnight(database, rules, TODAY_MS, {})
     with ContestExchange() as exchange, ExitStack() as stack:
+        if name == "hold-challenge":
+            # It stays on this day if a midnight falls within the test run. The season has no time service to follow.
+            exchange.set_clock(TODAY_MS + 12 * HOUR_MS)
         server = stack.push(Server(folder, exchange.env, "--rulebook", file))
         server.exchange = exchange
         yield server.start("alive" if days_left == 0 else "trading")
