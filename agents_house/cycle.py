@@ -7,6 +7,7 @@ from typing import Any, TypeVar, cast
 
 from agents_house.actions import cycle_prices
 from agents_house.client import Client
+from app.concurrency import end
 from app.contract.markets import MOST_CANDLES, CandleList, MarketList, MarketView
 from app.contract.snapshot import Detail, SnapshotView
 from app.engine.prices import market_key, split_market
@@ -34,9 +35,7 @@ class Cycle:
         return cast("Awaitable[_T]", asyncio.shield(self._shared[key]))
 
     async def close(self) -> None:
-        for task in self._shared.values():
-            task.cancel()
-        await asyncio.gather(*self._shared.values(), return_exceptions=True)
+        await end(*self._shared.values())
 
     async def listing(self) -> MarketList:
         """With the quotes of the moment that the first agent asked."""

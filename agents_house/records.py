@@ -12,6 +12,7 @@ from msgspec import Struct, field
 from agents_house.client import Client
 from agents_house.errors import LeagueError, Refused
 from agents_house.state import StateError, StateFile
+from app.concurrency import uninterrupted
 from app.contract.journal import LONGEST_ACTION, LONGEST_REASONING
 from app.engine.codec import encode
 from app.files import owner_only
@@ -73,7 +74,7 @@ class Recorder:
             log.info("%s, %s: %s", self._name, record.stage, record.action)
         pending = self._pending.value
         pending.unfinished, pending.unsent = None, [*pending.unsent, record][-_MOST_UNSENT:]
-        await asyncio.shield(asyncio.gather(asyncio.to_thread(self._append, record), self._pending.save()))
+        await uninterrupted(asyncio.gather(asyncio.to_thread(self._append, record), self._pending.save()))
 
     async def add(self, record: Record) -> str | None:
         """Returns the id of the league's decision, or None if that must wait."""

@@ -25,6 +25,7 @@ from agents_house.scheduler import Scheduler, Turn
 from agents_house.state import StateError, StateFile
 from agents_house.strategies import Reversed, tuned
 from agents_house.strategy import Strategy
+from app.concurrency import together
 from app.contract.markets import CandleList, MarketList
 from app.contract.snapshot import SnapshotView
 from app.engine.prices import market_key
@@ -103,7 +104,8 @@ async def run_roster(
         await Scheduler(league, turns, folder / "last-run.json").run(stop, cycles)
         # A call that was cut short is sent with the next turn, and there is none.
         with suppress(TimeoutError):
-            await asyncio.wait_for(asyncio.gather(*(each.catch_up() for each in recorders)), _SHARED_PATIENCE_S)
+            async with asyncio.timeout(_SHARED_PATIENCE_S):
+                await together(*(each.catch_up() for each in recorders))
 
 
 def with_listed_markets(entry: Entry, listed: Sequence[str]) -> Entry:

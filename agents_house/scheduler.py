@@ -12,6 +12,7 @@ from agents_house.client import Client
 from agents_house.cycle import Cycle
 from agents_house.errors import LeagueError, is_season_over
 from agents_house.state import StateError, StateFile
+from app.concurrency import end
 from app.engine.times import NEVER_MS, SECOND_MS, from_rfc3339, rfc3339
 from app.market.clock import Clock
 
@@ -56,13 +57,11 @@ class Scheduler:
             await asyncio.wait([following, stopping], return_when=asyncio.FIRST_COMPLETED)
             if following.done():
                 following.result()
-            following.cancel()
+            await end(following)
             if self._running:
                 await asyncio.wait(self._running, timeout=_GRACE_S)
         finally:
-            following.cancel()
-            stopping.cancel()
-            await asyncio.gather(following, stopping, return_exceptions=True)
+            await end(following, stopping)
             await self._end_cycle()
 
     async def _follow(self, cycles: int | None) -> None:
@@ -86,8 +85,7 @@ class Scheduler:
             while (busy := [task for task in self._running if not task.done()]) and not ending.done():
                 await asyncio.wait([*busy, ending], return_when=asyncio.FIRST_COMPLETED)
         finally:
-            ending.cancel()
-            await asyncio.gather(ending, return_exceptions=True)
+            await end(ending)
         await self._end_cycle()
 
     async def _next_cycle(self) -> Cycle | None:
@@ -123,11 +121,7 @@ class Scheduler:
                 is_announced = True
 
     async def _end_cycle(self) -> None:
-        for task in self._running:
-            if not task.cancelling():
-                task.cancel()
-        if self._running:
-            await asyncio.wait(self._running)
+        await end(*self._running)
         if self._cycle is not None:
             await self._cycle.close()
         self._running, self._cycle = [], None

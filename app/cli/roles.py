@@ -8,6 +8,7 @@ from typing import Any
 
 from app.cli.opening import OpenedLeague
 from app.cli.options import Role
+from app.concurrency import end, together
 from app.market.clock import Clock
 from app.market.source import Source
 from app.operations.background import Work
@@ -88,15 +89,14 @@ async def _trade(floor: Floor, relay: Relay | None) -> None:
     try:
         await floor.run()
     finally:
-        for task in relaying:
-            task.cancel()
-        await asyncio.gather(*relaying, return_exceptions=True)
+        await end(*relaying)
 
 
 async def _do_jobs(league: League, remote: RemoteEngine | None) -> None:
     if remote is not None:
         with suppress(TimeoutError):
-            await asyncio.wait_for(remote.heard.wait(), _ENGINE_PATIENCE_S)
+            async with asyncio.timeout(_ENGINE_PATIENCE_S):
+                await remote.heard.wait()
     await _keep_running(league, _work_of("jobs"))
 
 
@@ -105,6 +105,4 @@ def _work_of(role: str) -> list[Work]:
 
 
 async def _keep_running(league: League, works: Sequence[Work]) -> None:
-    async with asyncio.TaskGroup() as tasks:
-        for work in works:
-            tasks.create_task(repeat(work.__name__, _RESTART_PAUSE_S, partial(work, league)))
+    await together(*(repeat(work.__name__, _RESTART_PAUSE_S, partial(work, league)) for work in works))

@@ -14,6 +14,7 @@ from uvicorn.loops.auto import auto_loop_factory
 from app.cli.opening import OpenedLeague
 from app.cli.options import Role
 from app.cli.roles import role_of
+from app.concurrency import end
 from app.market.clock import Clock
 from app.market.source import Source
 from app.operations.background import Work
@@ -78,8 +79,7 @@ async def _serve(opened: OpenedLeague, sources: Sequence[Source], clock: Clock, 
             await server.serve([opened.listener])
         finally:
             for task in reversed(tasks):
-                task.cancel()
-                await asyncio.wait([task])
+                await end(task)
         for task in tasks:
             if not task.cancelled():
                 task.result()

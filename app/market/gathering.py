@@ -1,10 +1,10 @@
 """Keeps the bars that snapshots need, asking each venue no faster than leaves room for other readers."""
 
-import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Set
 from dataclasses import dataclass, field
 
+from app.concurrency import together
 from app.engine.prices import Bar, split_market
 from app.engine.times import HOUR_MS, INTERVALS_MS, MINUTE_MS, floor_ms
 from app.market.rate_budget import Priority, RateBudget
@@ -69,11 +69,11 @@ class Gatherer:
         queues: dict[str, list[_Series]] = {}
         for series in due:
             queues.setdefault(split_market(series.market)[0], []).append(series)
-        async with asyncio.TaskGroup() as tasks:
-            for venue in queues.keys() & self._budgets.keys() if ahead else queues:
-                queue = iter(queues[venue])
-                for _ in range(1 if ahead else _AT_ONCE):
-                    tasks.create_task(self._work(queue, self._budgets.get(venue), at_ms))
+        workers = []
+        for venue in queues.keys() & self._budgets.keys() if ahead else queues:
+            queue = iter(queues[venue])
+            workers += [self._work(queue, self._budgets.get(venue), at_ms) for _ in range(1 if ahead else _AT_ONCE)]
+        await together(*workers)
 
     def bars(self, market: str) -> dict[str, list[Bar]]:
         return {interval: series.bars for interval, series in self._held[market].items()}

@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from app.concurrency import uninterrupted
 from app.engine.times import DAY_MS, SECOND_MS, floor_ms
 from app.operations.background import background
 from app.operations.counters import Usage
@@ -67,4 +68,4 @@ async def save_daily_writes(league: League) -> None:
     try:
         await repeat("Saving the day's writes", _SAVE_S, writes.save)
     finally:
-        await attempt("Saving the day's writes", writes.save())
+        await uninterrupted(attempt("Saving the day's writes", writes.save()))

@@ -3,6 +3,7 @@
 import asyncio
 from contextlib import suppress
 
+from app.concurrency import uninterrupted
 from app.engine.times import HOUR_MS
 from app.operations.background import background
 from app.operations.league import League
@@ -50,4 +51,4 @@ async def write_last_seen(league: League) -> None:
     try:
         await repeat("Writing when agents were last seen", _LEAST_PAUSE_S, presence.flush_when_due)
     finally:
-        await attempt("Writing when agents were last seen", presence.flush())
+        await uninterrupted(attempt("Writing when agents were last seen", presence.flush()))

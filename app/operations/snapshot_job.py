@@ -5,6 +5,7 @@ import time
 from collections.abc import AsyncIterator, Iterable
 from contextlib import suppress
 
+from app.concurrency import together
 from app.engine.prices import Bar
 from app.engine.times import HOUR_MS, MINUTE_MS, SECOND_MS, floor_ms
 from app.market.addresses import ADDRESS_SETTINGS
@@ -93,7 +94,8 @@ async def build_snapshots(league: League) -> None:
         elif left_ms <= _LEAD_MS:
             gatherer.follow(league.board.instruments())
             with suppress(TimeoutError):
-                await asyncio.wait_for(gatherer.top_up(now_ms, ahead=True), left_ms / SECOND_MS)
+                async with asyncio.timeout(left_ms / SECOND_MS):
+                    await gatherer.top_up(now_ms, ahead=True)
         left_ms = cycle_ms + period_ms + settle_ms - league.clock.now_ms()
         await asyncio.sleep(min(max(left_ms, 1), SECOND_MS) / SECOND_MS)
 
@@ -119,9 +121,8 @@ async def _build(league: League, gatherer: Gatherer, spy: _Spy, cycle_ms: int, n
     gatherer.follow(markets)
     gather_s = min(max(rules.cycle_ms * _GATHER_SHARE / SECOND_MS, _GATHER_S[0]), _GATHER_S[1])
     with suppress(TimeoutError):
-        async with asyncio.timeout(gather_s), asyncio.TaskGroup() as tasks:
-            tasks.create_task(gatherer.top_up(now_ms))
-            tasks.create_task(spy.top_up(now_ms))
+        async with asyncio.timeout(gather_s):
+            await together(gatherer.top_up(now_ms), spy.top_up(now_ms))
     has_bars = any(bars for market in markets for bars in gatherer.bars(market).values())
     # A cycle's prices are worth showing alone, once the bars have had a second try.
     if not has_bars and (cycle is None or now_ms < cycle.fixed_ms + min(_BARS_WAIT_MS, rules.cycle_ms // 10)):

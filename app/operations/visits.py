@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 
+from app.concurrency import uninterrupted
 from app.engine.times import DAY_MS, floor_ms
 from app.operations.background import background
 from app.operations.league import League
@@ -39,4 +40,4 @@ async def write_visits(league: League) -> None:
     try:
         await repeat("Writing visit totals", _FLUSH_S, visits.flush)
     finally:
-        await attempt("Writing visit totals", visits.flush())
+        await uninterrupted(attempt("Writing visit totals", visits.flush()))

@@ -85,7 +85,8 @@ class Courier:
                 rest_s = (time.monotonic() - began_s) * _REST_PER_SEARCH
                 await asyncio.sleep(min(max(rest_s, _SHORTEST_REST_S), _LONGEST_REST_S))
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(committed.wait(), _LONGEST_REST_S)
+                    async with asyncio.timeout(_LONGEST_REST_S):
+                        await committed.wait()
         finally:
             await errands.cancel()
 

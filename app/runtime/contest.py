@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Sequence
 
+from app.concurrency import together
 from app.engine.markets import Market
 from app.engine.times import MINUTE_MS, SECOND_MS, floor_ms, rfc3339
 from app.market.clock import Clock
@@ -81,9 +82,7 @@ async def end_when_due(writer: Writer, feeds: Sequence[Feed], clock: Clock) -> N
             engine.close_out(market.key)
             writer.wake()
 
-    async with asyncio.TaskGroup() as tasks:
-        for market in [market for market in engine.books.markets.values() if market.in_use]:
-            tasks.create_task(close_out(market))
+    await together(*(close_out(market) for market in engine.books.markets.values() if market.in_use))
     if engine.rules.fills.funding:
         await asyncio.sleep(_FUNDING_PATIENCE_S)
     engine.end()

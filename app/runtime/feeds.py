@@ -1,10 +1,10 @@
 """One venue's feed into the engine: its listing, its stream, and the recovery of its gaps."""
 
-import asyncio
 import logging
 from collections.abc import Callable
 from functools import partial
 
+from app.concurrency import together
 from app.engine.markets import Market
 from app.engine.prices import Print, Quote
 from app.engine.times import DAY_MS, floor_ms
@@ -66,12 +66,13 @@ class Feed:
         try:
             # The listing comes first, because a venue may drop a socket that asks for a symbol it has delisted.
             await self._keep_listing()
-            async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(repeat(f"The {self.venue} stream", 1, partial(self.source.stream, self)))
-                tasks.create_task(repeat(f"The {self.venue} listing", 1, self._keep_listing))
+            await together(
+                repeat(f"The {self.venue} stream", 1, partial(self.source.stream, self)),
+                repeat(f"The {self.venue} listing", 1, self._keep_listing),
+            )
         finally:
-            await self.recovery.errands.cancel()
             self.connected, self._stream_trouble, self._listed_day_ms = False, _NOT_CONNECTED, 0
+            await self.recovery.errands.cancel()
 
     # The sink
 

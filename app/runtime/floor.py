@@ -8,6 +8,7 @@ from decimal import Decimal
 from functools import partial
 from typing import Any
 
+from app.concurrency import end, uninterrupted
 from app.engine.prices import Bar, Instrument
 from app.engine.times import MINUTE_MS, floor_ms
 from app.market.candles import Candles
@@ -71,13 +72,14 @@ class Floor:
             done, _ = await asyncio.wait([committing, *working], return_when=asyncio.FIRST_COMPLETED)
             done.pop().result()
         finally:
-            for task in working:
-                task.cancel()
-            await asyncio.gather(*working, return_exceptions=True)
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self.writer.flush(), _LAST_FLUSH_S)
-            committing.cancel()
-            await asyncio.gather(committing, return_exceptions=True)
+            await uninterrupted(self._close(working, committing))
+
+    async def _close(self, working: Sequence[asyncio.Task[None]], committing: asyncio.Task[None]) -> None:
+        await end(*working)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_LAST_FLUSH_S):
+                await self.writer.flush()
+        await end(committing)
 
     def _rulebook_work(self) -> list[Coroutine[Any, Any, None]]:
         rules, parts = self.writer.engine.rules, (self.writer, self._feeds, self._clock)
@@ -170,7 +172,8 @@ class Floor:
     async def _correct_clock(self) -> None:
         for source in self._sources.values():
             with suppress(SourceError, TimeoutError):
-                offset_ms = await asyncio.wait_for(source.clock_offset_ms(), _CLOCK_TIMEOUT_S)
+                async with asyncio.timeout(_CLOCK_TIMEOUT_S):
+                    offset_ms = await source.clock_offset_ms()
                 if offset_ms is not None:
                     self._clock.offset_ms = offset_ms
                     break

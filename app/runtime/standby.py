@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 
+from app.concurrency import end
 from app.runtime.metrics import LEADING
 from app.store.database import StoreError
 from app.store.ownership import Deposed, Duty, Lease
@@ -31,10 +32,10 @@ async def whenever_leading(duty: Duty, lease: Lease, work: Callable[[], Awaitabl
                 lease.pulse()
                 await asyncio.wait([working], timeout=_LOOK_S)
         finally:
-            working.cancel()
-            (outcome,) = await asyncio.gather(working, return_exceptions=True)
+            await end(working)
         LEADING.labels(duty).set(0)
-        if isinstance(outcome, Exception) and not isinstance(outcome, Deposed | StoreError):
-            raise outcome
-        log.warning("Giving up the %s duty: %s", duty, str(outcome) or "another process has its lease")
+        error = None if working.cancelled() else working.exception()
+        if error is not None and not isinstance(error, Deposed | StoreError):
+            raise error
+        log.warning("Giving up the %s duty: %s", duty, error or "another process has its lease")
         await asyncio.sleep(_PAUSE_S)

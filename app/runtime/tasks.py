@@ -6,6 +6,7 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Sequence
 from typing import Any, TypeVar
 
+from app.concurrency import end
 from app.market.source import SourceError
 from app.store.database import StoreError
 
@@ -63,7 +64,4 @@ class Errands:
             self._tasks[name].add_done_callback(forget)
 
     async def cancel(self) -> None:
-        tasks = list(self._tasks.values())
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        await end(*self._tasks.values())

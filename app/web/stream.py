@@ -8,6 +8,7 @@ from urllib.parse import parse_qsl
 from starlette.routing import BaseRoute, Route, WebSocketRoute
 from starlette.types import Message, Receive, Scope, Send
 
+from app.concurrency import end
 from app.contract.errors import Unreadable, status_of
 from app.contract.events import OpenStream
 from app.contract.inputs import read_input
@@ -90,9 +91,7 @@ async def _converse(call: Call, after: int, receive: Receive, send: Send) -> Non
     try:
         ending = await next(asyncio.as_completed(halves))
     finally:
-        for half in halves:
-            half.cancel()
-        await asyncio.gather(*halves, return_exceptions=True)
+        await end(*halves)
     if ending is not None:
         code, reason = ending
         reason = reason.encode()[:_LONGEST_REASON].decode(errors="ignore")

@@ -1,5 +1,6 @@
 """The sockets of both venues, against the loopback exchange."""
 
+import asyncio
 from decimal import Decimal
 
 import pytest
@@ -7,7 +8,7 @@ import pytest
 from app.engine.prices import Print
 from app.market.addresses import may_use_proxy
 from app.market.venues.socket_loop import Timing
-from tests.support.exchange_clients import BTC, ETH, connected, streaming, until
+from tests.support.exchange_clients import BTC, ETH, Recorder, connected, streaming, until
 
 pytestmark = pytest.mark.anyio
 
@@ -47,6 +48,23 @@ async def test_reconnects_and_repeats_no_trade(exchange, venue, clean):
     market = f"{venue}:{symbol}"
     assert sink.prints == [Print(market, first_ms, Decimal("99000.5")), Print(market, second_ms, Decimal(98000))]
     assert ["Expired" in reason for reason in sink.reasons] == [clean]
+
+
+@both_venues
+@pytest.mark.parametrize("turns", range(12))
+async def test_a_stream_that_is_cancelled_as_its_socket_breaks_does_not_reconnect(exchange, venue, turns):
+    async with connected(exchange, venue) as source:
+        sink = Recorder()
+        source.watch({BTC[venue]})
+        stream = asyncio.create_task(source.stream(sink))
+        await until(lambda: sink.quotes)
+        exchange.drop(venue)
+        # The break takes a few turns of the event loop to come up through the stream, and each one is tried.
+        for _ in range(turns):
+            await asyncio.sleep(0)
+        stream.cancel()
+        await until(lambda: stream.done() or sink.connections > 1)
+        assert (stream.cancelled(), sink.connections) == (True, 1)
 
 
 @both_venues

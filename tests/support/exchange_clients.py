@@ -3,6 +3,7 @@
 import asyncio
 from contextlib import aclosing, asynccontextmanager
 
+from app.concurrency import end
 from app.market.clock import Clock
 from app.market.venues.bybit import BybitSource
 from app.market.venues.hyperliquid import HyperliquidSource
@@ -54,8 +55,7 @@ async def streaming(source, *symbols):
         yield sink
         assert not task.done()
     finally:
-        task.cancel()
-        await asyncio.wait([task])
+        await end(task)
 
 
 async def until(condition):

@@ -5,6 +5,7 @@ from contextlib import aclosing, suppress
 
 from app.cli.checkup.finding import Finding
 from app.cli.venues import SETTINGS_OF, live_sources
+from app.concurrency import end
 from app.engine.prices import Print, Quote
 from app.engine.rulebook import Rulebook
 from app.engine.times import DAY_MS, rfc3339
@@ -117,9 +118,9 @@ class _VenueCheck:
         self._source.watch({symbol})
         streaming = asyncio.create_task(self._source.stream(self.socket))
         with suppress(TimeoutError):
-            await asyncio.wait_for(self.socket.heard.wait(), self._rules.freshness.stale_after_ms / 1000)
-        streaming.cancel()
-        await asyncio.gather(streaming, return_exceptions=True)
+            async with asyncio.timeout(self._rules.freshness.stale_after_ms / 1000):
+                await self.socket.heard.wait()
+        await end(streaming)
         if self.socket.lead_ms is None:
             return self._fault(subject, self.socket.trouble, SETTINGS_OF[self._source.venue][1])
         return Finding("ok", subject, f"It sent a quote for {symbol}.")

@@ -11,6 +11,7 @@ from agents_house.errors import LeagueError, is_season_over
 from agents_house.rule_agent import RuleAgent
 from agents_house.strategies import STRATEGIES
 from agents_house.strategy import Reversed, Strategy
+from app.concurrency import together
 from app.engine.times import MINUTE_MS, SECOND_MS
 from app.operations.background import Work
 from app.operations.league import League
@@ -33,9 +34,7 @@ def key_of(strategy: Strategy, secret: bytes) -> str:
 def house_work(url: str, markets: Sequence[str]) -> Work:
     async def house_agents(league: League) -> None:
         traded = [market for market in markets if not league.rules.is_context(market)]
-        async with asyncio.TaskGroup() as tasks:
-            for strategy in HOUSE:
-                tasks.create_task(_trade(strategy, url, traded, league))
+        await together(*(_trade(strategy, url, traded, league) for strategy in HOUSE))
         # The contest is over, and work that returns would be started again.
         await asyncio.Event().wait()
 

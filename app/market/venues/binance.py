@@ -8,6 +8,7 @@ from urllib.parse import quote, urlencode
 import msgspec
 from msgspec import Struct
 
+from app.concurrency import together
 from app.engine.prices import Bar, market_key
 from app.engine.times import floor_ms
 from app.market.clock import Clock
@@ -146,9 +147,7 @@ class BinanceSource(Crypto, Spot):
         self._frames.books.watch(symbols & set(self._markets.symbols))
 
     async def stream(self, sink: Sink) -> None:
-        async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._settle_doubts(sink))
-            await self._socket.run(sink)
+        await together(self._socket.run(sink), self._settle_doubts(sink))
 
     async def bars(self, symbol: str, interval: str, start_ms: int, end_ms: int, *, urgent: bool = False) -> list[Bar]:
         span_ms = interval_ms(interval)

@@ -1,12 +1,12 @@
 """Hyperliquid's main perpetuals market, from its public API."""
 
-import asyncio
 from collections.abc import Set
 from contextlib import suppress
 from decimal import Decimal
 
 from msgspec import Struct
 
+from app.concurrency import together
 from app.engine.money import ONE, ZERO
 from app.engine.prices import Bar, Instrument, Settlement, market_key
 from app.engine.times import HOUR_MS, floor_ms
@@ -92,9 +92,7 @@ class HyperliquidSource(Crypto):
         self._frames.watch(symbols)
 
     async def stream(self, sink: Sink) -> None:
-        async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._recheck_names())
-            await self._socket.run(sink)
+        await together(self._socket.run(sink), self._recheck_names())
 
     def outlook(self, symbol: str) -> FundingOutlook:
         return self._frames.outlook(symbol)

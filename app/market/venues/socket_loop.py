@@ -11,6 +11,7 @@ from msgspec import Struct
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
+from app.concurrency import together
 from app.market.addresses import WITHHELD, may_use_proxy, why_withheld
 from app.market.rate_budget import RateBudget
 from app.market.source import Sink, SourceError
@@ -106,12 +107,7 @@ class SocketLoop:
         """Ends only by raising."""
         try:
             sink.on_connected(self._dialect.venue)
-            async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(self._read(socket, sink))
-                tasks.create_task(self._subscribe(socket))
-                tasks.create_task(self._keep_alive(socket, sink))
-        except ExceptionGroup as errors:
-            raise errors.exceptions[0] from None
+            await together(self._read(socket, sink), self._subscribe(socket), self._keep_alive(socket, sink))
         finally:
             # A closing handshake with a dead peer would only delay the next connection.
             socket.transport.abort()

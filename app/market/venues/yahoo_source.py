@@ -8,6 +8,7 @@ from decimal import Decimal
 from math import inf
 from urllib.parse import urlencode
 
+from app.concurrency import end
 from app.engine.money import ONE, ZERO
 from app.engine.prices import Bar, Instrument, Quote, market_key
 from app.engine.times import DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS
@@ -84,7 +85,8 @@ class YahooSource(Spot):
     async def stream(self, sink: Sink) -> None:
         self._is_connected, self._polls = False, {symbol: _Poll() for symbol in self._polls}
         now_s = asyncio.get_running_loop().time
-        async with asyncio.TaskGroup() as tasks:
+        polling: set[asyncio.Task[None]] = set()
+        try:
             while True:
                 now_ms = self._clock.now_ms()
                 session = new_york.session_from(now_ms - _AFTER_CLOSE_MS)
@@ -93,8 +95,13 @@ class YahooSource(Spot):
                 else:
                     for symbol, poll in self._due(now_s()):
                         poll.asked_s, poll.is_running = now_s(), True
-                        tasks.create_task(self._poll(symbol, poll, session, sink))
+                        polling.add(asyncio.create_task(self._poll(symbol, poll, session, sink)))
                 await asyncio.sleep(_LOOK_S)
+                for task in [task for task in polling if task.done()]:
+                    polling.remove(task)
+                    task.result()
+        finally:
+            await end(*polling)
 
     def closed_until_ms(self, symbol: str, at_ms: int) -> int | None:
         return new_york.closed_until_ms(at_ms)

@@ -10,6 +10,7 @@ import msgspec
 from redis import RedisError
 from redis.asyncio import Redis
 
+from app.concurrency import together, uninterrupted
 from app.engine.refusal import Code, Refusal
 from app.market.clock import Clock
 from app.market.source import SourceError
@@ -61,11 +62,10 @@ class Relay:
         self._last_id = None
         async with connect(self._url) as redis:
             try:
-                async with asyncio.TaskGroup() as tasks:
-                    for step in (self._take_requests, self._send_news, self._send_bulletin):
-                        tasks.create_task(self._keep_up(step, redis))
+                steps = (self._take_requests, self._send_news, self._send_bulletin)
+                await together(*(self._keep_up(step, redis) for step in steps))
             finally:
-                await self._say_last_words(redis)
+                await uninterrupted(self._say_last_words(redis))
 
     async def _keep_up(self, step: Callable[[Redis], Awaitable[None]], redis: Redis) -> None:
         while True:

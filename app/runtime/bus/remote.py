@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from redis import RedisError
 from redis.asyncio import Redis
 
+from app.concurrency import together
 from app.engine.prices import Bar, Instrument
 from app.engine.refusal import Refusal
 from app.engine.rulebook import Rulebook
@@ -96,11 +97,13 @@ class RemoteEngine:
         await self._read_stored_prices()
 
     async def run(self) -> None:
-        async with connect(self._url) as redis, asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._listen(redis))
-            tasks.create_task(self._send(redis))
-            tasks.create_task(repeat("Watching the engine", _RETRY_S, self._watch))
-            tasks.create_task(repeat("Reading stored prices", _STORED_PRICES_S, self._read_stored_prices))
+        async with connect(self._url) as redis:
+            await together(
+                self._listen(redis),
+                self._send(redis),
+                repeat("Watching the engine", _RETRY_S, self._watch),
+                repeat("Reading stored prices", _STORED_PRICES_S, self._read_stored_prices),
+            )
 
     # The desk
 

@@ -39,7 +39,8 @@ async def score_in_child(database: Database, rules: Rulebook, midnight_ms: int) 
     pipe = asyncio.subprocess.PIPE
     child = await asyncio.create_subprocess_exec(sys.executable, "-P", "-m", __name__, stdin=pipe, stderr=pipe, env=env)
     try:
-        _, complaint = await asyncio.wait_for(child.communicate(encode(job)), _LONGEST_RUN_S)
+        async with asyncio.timeout(_LONGEST_RUN_S):
+            _, complaint = await child.communicate(encode(job))
     finally:
         with suppress(ProcessLookupError):
             child.kill()

@@ -1,0 +1,57 @@
+"""Running tasks side by side and ending them, without ever losing a cancellation.
+
+One that is lost leaves a loop running for ever: a deposed engine never stands by, and a server never stops.
+Before Python 3.13, `asyncio.TaskGroup` drops a cancellation that meets a child's error. On 3.11, `asyncio.wait_for`
+drops one that meets a result, and libraries such as the Redis client call it.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Coroutine
+from typing import Any, TypeVar
+
+_T = TypeVar("_T")
+
+_CANCEL_AGAIN_S = 1.0
+
+
+async def together(*works: Coroutine[Any, Any, object]) -> None:
+    """Runs them all to their end. The first error ends the rest, and is raised as it is."""
+    if not works:
+        return
+    tasks = [asyncio.create_task(work) for work in works]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_EXCEPTION)
+        for task in tasks:
+            if task in done and not task.cancelled():
+                task.result()
+    finally:
+        await end(*tasks)
+
+
+async def end(*tasks: asyncio.Future[Any]) -> None:
+    """Cancels them, again each second, until all have ended. Their errors are left on them, and not raised.
+
+    So a task's own clean-up, if it matters and may take that long, must be `uninterrupted`.
+    """
+
+    async def insist() -> None:
+        while running := [task for task in tasks if not task.done()]:
+            for task in running:
+                task.cancel()
+            await asyncio.wait(running, timeout=_CANCEL_AGAIN_S)
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+    await uninterrupted(insist())
+
+
+async def uninterrupted(work: Awaitable[_T]) -> _T:
+    """If the caller is cancelled meanwhile, that takes effect once `work` has ended."""
+    task, cancellation = asyncio.ensure_future(work), None
+    while not task.done():
+        try:
+            await asyncio.wait([task])
+        except asyncio.CancelledError as error:
+            cancellation = error
+    if cancellation is not None:
+        raise cancellation
+    return task.result()
