@@ -19,7 +19,7 @@ from app.contract.snapshot import SnapshotView
 from app.contract.trading import CommandReply, OrderList, TradeList
 from app.engine.codec import encode
 from app.engine.rulebook import Rulebook
-from app.market.addresses import may_use_proxy
+from app.market.addresses import http_client
 
 Amount: TypeAlias = Decimal | float | str
 Reply = TypeVar("Reply")
@@ -57,12 +57,7 @@ class Client:
     def __init__(self, url: str, key: str | None = None, *, patience_s: float = 30) -> None:
         self.key = key
         self._patience_s = patience_s
-        self._http = httpx.AsyncClient(
-            base_url=url,
-            timeout=_TIMEOUT_S,
-            headers={"User-Agent": "skill-league-client"},
-            trust_env=may_use_proxy(url),
-        )
+        self._http = http_client(url, base_url=url, timeout=_TIMEOUT_S, headers={"User-Agent": "skill-league-client"})
 
     async def __aenter__(self) -> Self:
         return self

@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 
 from agents_house.errors import retry_after_s
 from agents_house.roster import ModelEntry
-from app.market.addresses import may_use_proxy
+from app.market.addresses import http_client
 
 _TEMPERATURE = 1
 # Later versions refuse any temperature.
@@ -128,7 +128,7 @@ class Provider:
     def __init__(self, entry: ModelEntry, key: str | None) -> None:
         self._entry = entry
         self._key = key
-        self._http = httpx.AsyncClient(timeout=None, trust_env=may_use_proxy(entry.base_url))
+        self._http = http_client(entry.base_url, timeout=None)
 
     async def aclose(self) -> None:
         await self._http.aclose()

@@ -1,7 +1,11 @@
 """Which of the venues' addresses are called, and how they are reached."""
 
+import ssl
 from ipaddress import ip_address
+from typing import Any
 from urllib.parse import urlsplit
+
+import httpx
 
 from app.settings import Settings
 
@@ -26,6 +30,12 @@ def why_withheld(service: str, kind: str) -> str:
 def may_use_proxy(url: str) -> bool:
     """A proxy named in the environment cannot reach this machine's loopback."""
     return not _is_loopback(url)
+
+
+def http_client(url: str, **options: Any) -> httpx.AsyncClient:
+    """For calls to `url`. Reading the certificates is slow, so one for plain HTTP reads none, and trusts nobody."""
+    verify = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if url.lower().startswith("http://") else True
+    return httpx.AsyncClient(trust_env=may_use_proxy(url), verify=verify, **options)
 
 
 def _is_loopback(url: str) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 import httpx
 from msgspec import Struct
 
-from app.market.addresses import WITHHELD, may_use_proxy, why_withheld
+from app.market.addresses import WITHHELD, http_client, why_withheld
 from app.market.clock import Clock
 from app.market.rate_budget import URGENT, Priority, RateBudget
 from app.market.source import SourceError
@@ -61,7 +61,7 @@ class RestClient:
         self._clock = clock
         self._budget = budget
         self._check = check
-        self._http = httpx.AsyncClient(trust_env=may_use_proxy(base_url), timeout=None, headers=headers)
+        self._http = http_client(base_url, timeout=None, headers=headers)
         self._pause_s = 0.0
         self._paused_until_s = 0.0
         self._pause_reason = ""

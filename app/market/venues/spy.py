@@ -3,10 +3,8 @@
 import asyncio
 from contextlib import aclosing
 
-import httpx
-
 from app.engine.prices import Bar
-from app.market.addresses import may_use_proxy
+from app.market.addresses import http_client
 from app.market.clock import Clock
 from app.market.source import SourceError
 from app.market.venues import yahoo
@@ -17,7 +15,7 @@ from app.settings import Settings
 async def spy_hours(settings: Settings, clock: Clock, now_ms: int) -> list[Bar]:
     try:
         # Each client is made off the event loop, since loading the certificates takes a while.
-        async with await asyncio.to_thread(httpx.AsyncClient, trust_env=may_use_proxy(settings.yahoo_rest)) as client:
+        async with await asyncio.to_thread(http_client, settings.yahoo_rest) as client:
             return await yahoo.hourly_bars(client, settings.yahoo_rest, "SPY", now_ms)
     except SourceError as first:
         if not (settings.alpaca_key_id and settings.alpaca_secret_key):
