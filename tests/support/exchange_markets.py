@@ -42,6 +42,9 @@ class Candles:
         self.minutes[start_ms] = (open_, max(high, price), min(low, price), price, traded + volume)
 
     def row(self, start_ms, span_ms):
+        # Every server asks for thousands of these as it starts.
+        if not self.minutes or start_ms + span_ms <= self.minutes.peekitem(0)[0]:
+            return [text(self.first_price)] * 4 + ["0"]
         rows = [self.minutes[at_ms] for at_ms in self.minutes.irange(start_ms, start_ms + span_ms - 1)]
         if start_ms not in self.minutes:
             rows.insert(0, (*[self.close_before(start_ms)] * 4, 0))

@@ -1,5 +1,7 @@
 """Imported once by the process from which test servers are forked."""
 
+import gc
+
 import psycopg  # noqa: F401
 
 import app.cli.main
@@ -10,3 +12,5 @@ from app.operations.names import read_name
 
 all_operations()
 read_name("Warm")
+# Or the collector would touch, and so copy, all of this memory in each server.
+gc.freeze()

@@ -66,7 +66,7 @@ class Server:
         self.log_path = Path(folder) / f"server-{self.port}.log"
         self.env = {name: value for name, value in (ROOMY | env).items() if value is not None}
         self.arguments = [command, "--port", str(self.port), "--data-dir", str(self.data_dir), *arguments]
-        self.http = httpx.Client(base_url=self.url, timeout=40, trust_env=False)
+        self.http = httpx.Client(base_url=self.url, timeout=40, trust_env=False, verify=False)
         self.process = None
 
     def __enter__(self):
