@@ -20,7 +20,7 @@ from tests.support.server import Server, accepted, refused, wait_for
 def server(request, tmp_path_factory):
     url = request.getfixturevalue("postgres_server").create_database() if request.param == "postgres" else None
     with (
-        Exchange(heartbeat_s=0.05) as exchange,
+        Exchange() as exchange,
         Server(tmp_path_factory.mktemp("admin"), exchange.env | BEHIND_PROXY | {"LEAGUE_DATABASE_URL": url}) as server,
     ):
         yield server

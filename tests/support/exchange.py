@@ -50,7 +50,7 @@ def on_loop(method):
 class Exchange:
     _socket_paths = _SOCKET_PATHS
 
-    def __init__(self, heartbeat_s=0.02, instruments_per_page=5):
+    def __init__(self, heartbeat_s=0.05, instruments_per_page=5):
         self.heartbeat_s = heartbeat_s
         self._shift_ms = 0
         self._venues = {"bybit": Bybit("bybit", self.now_ms), "hyperliquid": Hyperliquid("hyperliquid", self.now_ms)}

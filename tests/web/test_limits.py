@@ -19,7 +19,7 @@ BAD_KEY = {"Authorization": "Bearer slk_nobody"}
 
 @pytest.fixture(scope="module")
 def exchange():
-    with Exchange(heartbeat_s=0.05) as exchange:
+    with Exchange() as exchange:
         shift_to_noon(exchange)
         yield exchange
 

@@ -18,7 +18,7 @@ HASH = CHEAP.hash(PASSWORD)
 @pytest.fixture(scope="module")
 def guarded(tmp_path_factory):
     env = BEHIND_PROXY | {"LEAGUE_OPERATOR_PASSWORD_HASH": HASH}
-    with Exchange(heartbeat_s=0.05) as exchange, Server(tmp_path_factory.mktemp("op"), exchange.env | env) as server:
+    with Exchange() as exchange, Server(tmp_path_factory.mktemp("op"), exchange.env | env) as server:
         yield server
 
 

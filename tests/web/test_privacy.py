@@ -133,7 +133,7 @@ def run(request, tmp_path_factory):
         "LEAGUE_OPERATOR_PASSWORD_HASH": PasswordHasher(1, 64, 1).hash(PASSWORD),
     }
     with (
-        Exchange(heartbeat_s=0.05) as exchange,
+        Exchange() as exchange,
         Receiver() as receiver,
         Server(tmp_path_factory.mktemp("privacy"), exchange.env | env) as server,
     ):
