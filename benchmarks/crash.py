@@ -41,7 +41,7 @@ def crash(server: Server, database: Database, exchange: Exchange, markets: Set[s
         expected[market, "stop", bid * (1 - SLIPPAGE), exchange.quote(*split_market(market), bid, bid)] = AGENTS
         # The price is back at once, so a stop that missed that one quote never fills.
         exchange.quote(*split_market(market), BIDS[market], BIDS[market])
-    wait_for(lambda: finished_trades(database) >= due, "every stop to fill", 300)
+    wait_for(lambda: finished_trades(database) >= due, "every stop to fill", 300, longest_pause_s=0.02)
     taken_s, peak_mib = time.perf_counter() - began_s, memory_mib(server)
     server.kill()
 

@@ -35,12 +35,14 @@ _PROCESSES.set_forkserver_preload(["tests.support.preload"])
 _NUMBERS = itertools.count(1)
 
 
-def wait_for(condition, what="the condition", timeout_s=40):
+def wait_for(condition, what="the condition", timeout_s=40, longest_pause_s=0.2):
     """Returns the condition's first true value."""
-    deadline_s = time.monotonic() + timeout_s
+    began_s = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline_s, f"waited {timeout_s} s for {what}"
-        time.sleep(0.02)
+        waited_s = time.monotonic() - began_s
+        assert waited_s < timeout_s, f"waited {timeout_s} s for {what}"
+        # Most conditions are requests, so asking less often leaves the processor to what is waited for.
+        time.sleep(min(0.02 + waited_s / 5, longest_pause_s))
     return value
 
 
