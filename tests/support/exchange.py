@@ -10,7 +10,11 @@ A venue is "bybit" or "hyperliquid"; prices are strings, numbers or Decimals.
 
 Markets, busiest first, with their first bids (the ask is one tick higher): BTC 100000, ETH 3000, SOL 100, XRP 2,
 DOGE 0.2, BNB 600, ADA 0.5, AVAX 25, LINK 15, HYPE 30, PEPE 0.01 and THIN 1, whose turnover is too small to be listed.
-Bybit calls them BTCUSDT ... 1000PEPEUSDT, Hyperliquid BTC ... kPEPE.
+Bybit calls them BTCUSDT ... 1000PEPEUSDT, Hyperliquid BTC ... kPEPE. `Exchange(markets=40)` has 40 liquid markets a
+venue, the further ones being SIM12 to SIM40 at 100; `symbols` names them.
+
+Both venues' rate limits are enforced unless `metered` is false. Hyperliquid answers 429; Bybit answers 403 and bans
+for ten minutes, or until `restore`. A socket that sends too many messages is cut. See `excesses` and `peak_weight`.
 
 Every `heartbeat_s` each book is sent again with a new stamp. Set it at any time; None stops it. Candles follow the
 mid and the trades whether or not anyone is connected, and are flat at the first mid before the exchange began.
@@ -50,10 +54,13 @@ def on_loop(method):
 class Exchange:
     _socket_paths = _SOCKET_PATHS
 
-    def __init__(self, heartbeat_s=0.05, instruments_per_page=5):
+    def __init__(self, heartbeat_s=0.05, instruments_per_page=5, *, markets=None, metered=True):
         self.heartbeat_s = heartbeat_s
         self._shift_ms = 0
-        self._venues = {"bybit": Bybit("bybit", self.now_ms), "hyperliquid": Hyperliquid("hyperliquid", self.now_ms)}
+        self._venues = {
+            name: kind(name, self.now_ms, markets, metered)
+            for name, kind in {"bybit": Bybit, "hyperliquid": Hyperliquid}.items()
+        }
         self._venues["bybit"].page_size = instruments_per_page
 
     def __enter__(self):
@@ -150,8 +157,14 @@ class Exchange:
     # Listings
 
     @on_loop
-    def add_market(self, venue, symbol, bid, ask, *, tick="0.01", step="0.01", turnover="100000000"):
-        market = Market(symbol, *map(text, (bid, ask, tick, step, turnover)))
+    def symbols(self, venue):
+        """The markets that are traded, busiest first, without THIN."""
+        markets = sorted(self._venues[venue].live_markets(), key=lambda market: -Decimal(market.turnover))
+        return [market.symbol for market in markets if not market.symbol.startswith("THIN")]
+
+    @on_loop
+    def add_market(self, venue, symbol, bid, ask, *, tick="0.01", step="0.01", turnover="100000000", symbol_type=""):
+        market = Market(symbol, *map(text, (bid, ask, tick, step, turnover)), symbol_type)
         self._venues[venue].markets[symbol] = market
 
     @on_loop
@@ -204,6 +217,7 @@ class Exchange:
 
     def restore(self, venue):
         self._venues[venue].refusal = self._venues[venue].override = None
+        self._venues[venue].banned_until_ms = 0
 
     @on_loop
     def send_raw(self, venue, *frames):
@@ -217,6 +231,16 @@ class Exchange:
     def requests(self, venue, containing=""):
         """The REST requests so far, each as its address followed by its body."""
         return [request for request in self._venues[venue].requests if containing in request]
+
+    @on_loop
+    def excesses(self, venue):
+        """An `Excess` for each request, connection or message that went over one of the venue's limits."""
+        return [excess for meter in self._venues[venue].meters.values() for excess in meter.excesses]
+
+    @on_loop
+    def peak_weight(self, venue):
+        """The most REST weight that any one window has been asked to hold."""
+        return self._venues[venue].meters["requests"].peak
 
     @on_loop
     def received(self, venue):
@@ -273,7 +297,7 @@ class Exchange:
 
     def _admit(self, socket, request):
         venue = self._venues.get(self._socket_paths.get(request.path.partition("?")[0]))
-        status = venue.refusal if venue else 404
+        status = 404 if venue is None else venue.refusal if venue.admit("connects", request.path) else 429
         return socket.respond(status, "Refused.\n") if status else None
 
     async def _talk(self, socket):
@@ -285,6 +309,8 @@ class Exchange:
             venue.on_open(socket)
             async for frame in socket:
                 venue.received.append(json.loads(frame))
+                if not venue.admit("messages", frame):
+                    socket.transport.abort()
                 if not socket.transport.is_closing():
                     venue.on_frame(socket, venue.received[-1])
         except ConnectionClosed:
@@ -297,13 +323,9 @@ class Exchange:
 
     @on_loop
     def _answer(self, target, body, headers):
-        path, _, query = target.partition("?")
-        venue = self._venues[self._rest_venue(path)]
+        venue = self._venues[self._rest_venue(target.partition("?")[0])]
         venue.headers = headers
-        request = f"{target} {body}".strip()
-        venue.requests.append(request)
-        override = venue.override
-        return (override and override(request)) or venue.answer(path, query, body)
+        return venue.respond(target, body)
 
 
 class _RestServer(ThreadingHTTPServer):

@@ -60,6 +60,7 @@ class Market:
     tick: str
     step: str
     turnover: str
+    symbol_type: str = ""
     fixed_mark: str | None = None
     rate: str = "0.0001"
     next_funding_ms: int | None = None
@@ -95,9 +96,13 @@ def text(value):
     return format(Decimal(str(value)), "f")
 
 
-def default_markets(venue):
+def default_markets(venue, liquid=None):
+    """With `liquid`, that many markets besides THIN: the usual ones, and then SIM12, SIM13 and so on."""
+    *coins, thin = _COINS
+    if liquid is not None:
+        coins = coins[:liquid] + [(f"SIM{n}", "100", "0.01", "0.1", 2) for n in range(len(coins) + 1, liquid + 1)]
     markets = []
-    for rank, (coin, bid, tick, step, size_decimals) in enumerate(_COINS):
+    for rank, (coin, bid, tick, step, size_decimals) in enumerate([*coins, thin]):
         turnover = "50000" if coin == "THIN" else str(2_000_000_000 // (rank + 1))
         if venue == "bybit":
             symbol = "1000PEPEUSDT" if coin == "PEPE" else f"{coin}USDT"

@@ -3,17 +3,23 @@
 import json
 from decimal import Decimal
 from itertools import count
+from math import ceil
 from urllib.parse import parse_qsl, quote
 
 from websockets.asyncio.server import broadcast
 
+from tests.support.exchange_limits import Meter
 from tests.support.exchange_markets import HOUR_MS, MINUTE_MS, default_markets, text
 
 
 class Venue:
-    def __init__(self, name, now_ms):
+    limits = ()  # each is a name, the most weight, and the seconds over which it is counted
+
+    def __init__(self, name, now_ms, markets=None, metered=True):
         self.now_ms = now_ms
-        self.markets = default_markets(name)
+        self.markets = default_markets(name, markets)
+        self.meters = {limit[0]: Meter(*limit, now_ms) for limit in self.limits if metered}
+        self.banned_until_ms = 0
         self.clients = {}  # socket: the (channel, symbol) pairs that it has subscribed to
         self.frozen = set()
         self.refusal = None
@@ -21,6 +27,22 @@ class Venue:
         self.requests = []
         self.received = []
         self.ids = count(1)
+
+    def respond(self, target, body):
+        """The status and body for a REST request. One that is made to fail still counts against the limit."""
+        path, _, query = target.partition("?")
+        request = f"{target} {body}".strip()
+        self.requests.append(request)
+        if self.now_ms() < self.banned_until_ms:
+            return self.too_many()
+        status, answer = (self.override and self.override(request)) or self.answer(path, query, body)
+        return (status, answer) if self.admit("requests", request, self.weigh(body, answer)) else self.too_many()
+
+    def admit(self, limit, what, weight=1):
+        return limit not in self.meters or self.meters[limit].admit(weight, what)
+
+    def weigh(self, body, answer):
+        return 1
 
     def send(self, sockets, message):
         frame = message if isinstance(message, str | bytes) else json.dumps(message, separators=(",", ":"))
@@ -42,6 +64,12 @@ class Bybit(Venue):
     book_channel = "orderbook.1"
     channels = ("orderbook.1", "tickers", "publicTrade")
     page_size = 1000
+    limits = (("requests", 600, 5), ("connects", 500, 300))
+
+    def too_many(self):
+        if self.now_ms() >= self.banned_until_ms:
+            self.banned_until_ms = self.now_ms() + 10 * MINUTE_MS
+        return 403, "access too frequent"
 
     def on_open(self, socket):
         pass
@@ -145,6 +173,7 @@ class Bybit(Venue):
                 "symbol": market.symbol,
                 "contractType": "LinearPerpetual",
                 "status": "Trading",
+                "symbolType": market.symbol_type,
                 "quoteCoin": "USDT",
                 "deliveryTime": "0",
                 "fundingInterval": 480,
@@ -180,6 +209,15 @@ class Bybit(Venue):
 class Hyperliquid(Venue):
     book_channel = "l2Book"
     channels = ("l2Book", "bbo", "trades", "activeAssetCtx")
+    limits = (("requests", 1200, 60), ("connects", 30, 60), ("messages", 2000, 60))
+
+    def too_many(self):
+        return 429, "null"
+
+    def weigh(self, body, answer):
+        """The venue does not say how it rounds the extra weight, so here it is rounded up."""
+        rows_per_weight = 60 if "candleSnapshot" in body else 20 if "fundingHistory" in body else None
+        return 20 + (ceil(len(answer) / rows_per_weight) if rows_per_weight and isinstance(answer, list) else 0)
 
     def on_open(self, socket):
         self.send([socket], "Websocket connection established.")
