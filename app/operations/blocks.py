@@ -58,7 +58,7 @@ class Blocks:
             log.warning("An %s is blocked for %d minutes: %s", subject.partition(":")[0], BLOCK_MINUTES, cause)
 
     async def refresh(self) -> None:
-        if changed := await self._league.database.read(self._read_if_changed):
+        if changed := await self._league.database.order_path.read(self._read_if_changed):
             self._fingerprint, self._by_operator, self._automatic = changed
         self.is_loaded = True
 

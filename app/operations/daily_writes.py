@@ -20,7 +20,7 @@ class DailyWrites:
         self._league = league
         self._limit = league.settings.daily_writes
         self._shared = league.part(shared_counts)
-        self._stored = Lookup(league.database.glance, find_daily_writes)
+        self._stored = Lookup(league.database.order_path.glance, find_daily_writes)
         self._counts: dict[AgentDay, int] = {}
         self._unsaved: Counter[AgentDay] = Counter()
 

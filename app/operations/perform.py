@@ -77,7 +77,7 @@ async def _write(operation: Operation, call: Call, given: Input) -> object:
 
 
 def _agents_by_key(league: League) -> Lookup[str, Agent]:
-    return Lookup(league.database.glance, agents_by_key_hash)
+    return Lookup(league.database.order_path.glance, agents_by_key_hash)
 
 
 def _unauthorized(call: Call) -> Refusal:

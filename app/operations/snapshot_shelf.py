@@ -54,10 +54,11 @@ class SnapshotShelf:
                 retry_after_s=5,
             ) from None
 
-    async def by_id(self, snapshot_id: str, field: str = "id") -> StoredSnapshot:
+    async def by_id(self, snapshot_id: str, field: str = "id", *, for_command: bool = False) -> StoredSnapshot:
         if self._latest is not None and self._latest.snapshot.id == snapshot_id:
             return self._latest
-        if (stored := await self._league.database.read(snapshot_by_id, snapshot_id)) is None:
+        readers = self._league.database.order_path if for_command else self._league.database
+        if (stored := await readers.read(snapshot_by_id, snapshot_id)) is None:
             raise _not_kept(snapshot_id, field)
         return stored
 

@@ -137,7 +137,7 @@ async def _market_of_original(call: Call, given: PlaceOrder) -> str | None:
     if (client_order_id := _client_order_id(call, given)) is None:
         return None
     key = (call.agent.id, client_id_digest(client_order_id))
-    receipt = (await call.league.database.glance(find_receipts, [key])).get(key)
+    receipt = (await call.league.database.order_path.glance(find_receipts, [key])).get(key)
     order = None if receipt is None else receipt.outcome.order
     if order is None:
         return None
@@ -149,7 +149,7 @@ async def _market_of_original(call: Call, given: PlaceOrder) -> str | None:
 async def _send(call: Call, given: TradingInput, command: TradingCommand) -> CommandReply:
     client_order_id = _client_order_id(call, given)
     if isinstance(given, PricedInput) and given.snapshot_id is not None and call.league.rules.fills.price == "cycle":
-        named = await call.league.part(SnapshotShelf).by_id(given.snapshot_id, field="snapshot_id")
+        named = await call.league.part(SnapshotShelf).by_id(given.snapshot_id, field="snapshot_id", for_command=True)
         command = replace(command, cycle_ms=named.cycle_ms)
     remark, notice = make_remark(given.why, given.strategy, client_order_id, given.decision_id)
     is_dry_run = isinstance(command, Enter) and command.dry_run
@@ -176,7 +176,7 @@ async def _reply(
     remarks: dict[str | None, Remark] = {} if remark is None else {remark.digest: remark}
     if earlier := {each.remark for each in (order, trade) if each is not None} - {None, *remarks}:
         try:
-            remarks |= await remarks_by_digest(league, call.agent.id, earlier)
+            remarks |= await remarks_by_digest(league, call.agent.id, earlier, for_command=True)
         except StoreError:
             # The command is durable, so it is acknowledged even without its older texts.
             notice = f"{notice or ''} Earlier reasons could not be read just now.".strip()
@@ -195,15 +195,15 @@ async def _how_it_ended(call: Call, command: Add | Amend | Close | Cancel) -> Re
     """The engine knows only what is open. The store knows whether the id ever was, and what became of it."""
     league, agent = call.league, call.agent.id
     if isinstance(command, Cancel):
-        order = await league.database.read(find_order, agent, seq_of("ord", agent, command.order_id) or 0)
+        order = await league.database.order_path.read(find_order, agent, seq_of("ord", agent, command.order_id) or 0)
         if order is None:
             return no_such("order", command.order_id)
-        view = order_view(order, await remarks_for(league, agent, [order]))
+        view = order_view(order, await remarks_for(league, agent, [order], for_command=True))
         return TooLate(Code.ORDER_NOT_WAITING, f"That order is not waiting: it was {order.status}.", order=view)
-    trade = await league.database.read(find_trade, agent, seq_of("pos", agent, command.position_id) or 0)
+    trade = await league.database.order_path.read(find_trade, agent, seq_of("pos", agent, command.position_id) or 0)
     if trade is None:
         return no_such("position", command.position_id)
-    ended = trade_view(trade, await remarks_for(league, agent, [trade]))
+    ended = trade_view(trade, await remarks_for(league, agent, [trade], for_command=True))
     message = f"That position closed at {ended.closed_at} ({trade.exit_reason}), for {ended.r:+.2f}R."
     return TooLate(Code.POSITION_CLOSED, message, trade=ended)
 

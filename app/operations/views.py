@@ -23,15 +23,19 @@ Remarks = Mapping[str | None, Remark]
 NO_REMARK = Remark("", "")
 
 
-async def remarks_for(league: League, agent: int, things: Iterable[Order | Trade]) -> dict[str | None, Remark]:
+async def remarks_for(
+    league: League, agent: int, things: Iterable[Order | Trade], *, for_command: bool = False
+) -> dict[str | None, Remark]:
     digests: set[str | None] = set()
     for thing in things:
         digests.update((thing.remark, thing.exit_remark) if isinstance(thing, Trade) else (thing.remark,))
-    return await remarks_by_digest(league, agent, digests)
+    return await remarks_by_digest(league, agent, digests, for_command=for_command)
 
 
-async def remarks_by_digest(league: League, agent: int, digests: Iterable[str | None]) -> dict[str | None, Remark]:
-    lookup = league.part(_remarks)
+async def remarks_by_digest(
+    league: League, agent: int, digests: Iterable[str | None], *, for_command: bool = False
+) -> dict[str | None, Remark]:
+    lookup = league.part(_remarks_for_commands if for_command else _remarks)
     asked = [lookup.get((agent, digest)) for digest in digests if digest is not None]
     found = await asyncio.gather(*asked) if len(asked) > 1 else [await each for each in asked]
     return {remark.digest: remark for remark in found if remark is not None}
@@ -39,6 +43,10 @@ async def remarks_by_digest(league: League, agent: int, digests: Iterable[str | 
 
 def _remarks(league: League) -> Lookup[AgentKey, Remark]:
     return Lookup(league.database.glance, find_remarks)
+
+
+def _remarks_for_commands(league: League) -> Lookup[AgentKey, Remark]:
+    return Lookup(league.database.order_path.glance, find_remarks)
 
 
 def head_view(head: Head) -> HeadView:

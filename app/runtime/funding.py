@@ -96,7 +96,10 @@ class Funder:
             self._last_held_ms[holding.market] = max(holding.to_ms, self._last_held_ms.get(holding.market, 0))
 
     async def _progress_of(self, key: str) -> FundingProgress | None:
-        if key not in self._progress and (stored := await self._database.read(funding_progress, key)) is not None:
+        if (
+            key not in self._progress
+            and (stored := await self._database.order_path.read(funding_progress, key)) is not None
+        ):
             self._progress[key], self._saved_ms[key] = stored, stored.funded_ms
         return self._progress.get(key)
 
@@ -110,7 +113,7 @@ class Funder:
         still_held = engine.holdings_at(settlement.market, settlement.at_ms)
         if not await self._is_durable(engine):
             return False
-        due = await self._database.read(unfunded, settlement, still_held)
+        due = await self._database.order_path.read(unfunded, settlement, still_held)
         async for holdings in in_slices(due):
             engine.fund(settlement, holdings, self._clock.now_ms())
             self._writer.wake()

@@ -202,7 +202,7 @@ class Writer:
                 arrivals, self._arrivals = self._arrivals, []
                 keys = [(each.claim.agent, each.claim.id_digest) for each in arrivals if each.claim.id_digest]
                 try:
-                    receipts = await self._database.glance(find_receipts, keys) if keys else {}
+                    receipts = await self._database.order_path.glance(find_receipts, keys) if keys else {}
                 except Exception as error:
                     log.warning("Receipts could not be read: %s", error)
                     for ticket in arrivals:

@@ -18,6 +18,7 @@ _P = ParamSpec("_P")
 _T = TypeVar("_T")
 
 _READERS = 4
+_ORDER_PATH_READERS = 3
 _POSTGRES_WRITERS = 3
 _SQLITE_BUSY_S = 15
 # A peer that has vanished is noticed in seconds, not after the kernel's quarter of an hour.
@@ -42,8 +43,37 @@ def database_url(settings: Settings, data_dir: Path) -> URL:
     raise SetupError("LEAGUE_DATABASE_URL must look like postgresql://user:password@host/name or sqlite:///file.db.")
 
 
-class Database:
-    """`reading` and `writing` block; `read` and `write` run a function in one of them, off the event loop."""
+class Readers:
+    """Threads that run queries off the event loop. Each holds at most one connection, and the pool has one for each."""
+
+    def __init__(self, engine: Engine, threads: int, name: str) -> None:
+        self._engine = engine
+        self._lane = Lane(threads, name)
+
+    async def read(self, query: Callable[Concatenate[Session, _P], _T], *args: _P.args, **kwargs: _P.kwargs) -> _T:
+        return await _queue(self._lane, partial(_run, self._engine, query, *args, **kwargs))
+
+    async def glance(self, query: Callable[Concatenate[Reader, _P], _T], *args: _P.args, **kwargs: _P.kwargs) -> _T:
+        """A cheaper `read`, for a query of one statement, which needs no transaction."""
+        engine = self._engine
+
+        def run() -> _T:
+            with suppress(engine.dialect.loaded_dbapi.Error, exc.TimeoutError), open_line(engine) as line:
+                return query(line, *args, **kwargs)
+            # A session knows what an error means, and renews the whole pool if the server has gone.
+            return _run(engine, query, *args, **kwargs)
+
+        return await _queue(self._lane, run)
+
+    def close(self) -> None:
+        self._lane.close()
+
+
+class Database(Readers):
+    """`reading` and `writing` block; `read` and `write` run a function in one of them, off the event loop.
+
+    Whatever a trading command or the engine waits for is read through `order_path`, which no other reader uses.
+    """
 
     def __init__(self, url: URL) -> None:
         self.url = url
@@ -56,14 +86,16 @@ class Database:
             self._for_writing = self.engine.execution_options(begin="BEGIN IMMEDIATE")
         else:
             timeouts = {name: value for name, value in _POSTGRES_TIMEOUTS.items() if name not in url.query}
-            self.engine = create_engine(
-                url, pool_size=_READERS + _POSTGRES_WRITERS + 1, hide_parameters=True, connect_args=timeouts
-            )
+            # One more for the engine's commits, and one for the lock that picks the engine.
+            connections = _READERS + _ORDER_PATH_READERS + _POSTGRES_WRITERS + 2
+            self.engine = create_engine(url, pool_size=connections, hide_parameters=True, connect_args=timeouts)
             self._for_reading = self.engine.execution_options(isolation_level="REPEATABLE READ")
             self._for_writing = self.engine
-        self._readers = Lane(_READERS, "store-read")
+        super().__init__(self._for_reading, _READERS, "store-read")
+        self.order_path = Readers(self._for_reading, _ORDER_PATH_READERS, "store-order-path")
         # SQLite's lock is not fair, so within a process its writers queue here instead.
         self._writers = Lane(1 if self.is_sqlite else _POSTGRES_WRITERS, "store-write")
+        self._commits = self._writers if self.is_sqlite else Lane(1, "store-commit")
 
     def reading(self) -> AbstractContextManager[Session]:
         """One consistent view of the store."""
@@ -73,30 +105,18 @@ class Database:
         """Commits on leaving. Keep it short: on SQLite every order waits for it."""
         return _transaction(self._for_writing)
 
-    async def read(self, query: Callable[Concatenate[Session, _P], _T], *args: _P.args, **kwargs: _P.kwargs) -> _T:
-        return await _queue(self._readers, partial(_run, self._for_reading, query, *args, **kwargs))
-
-    async def glance(self, query: Callable[Concatenate[Reader, _P], _T], *args: _P.args, **kwargs: _P.kwargs) -> _T:
-        """A cheaper `read`, for a query of one statement, which needs no transaction."""
-
-        def run() -> _T:
-            with suppress(self.engine.dialect.loaded_dbapi.Error, exc.TimeoutError), open_line(self.engine) as line:
-                return query(line, *args, **kwargs)
-            # A session knows what an error means, and renews the whole pool if the server has gone.
-            return _run(self._for_reading, query, *args, **kwargs)
-
-        return await _queue(self._readers, run)
-
     async def write(self, change: Callable[Concatenate[Session, _P], _T], *args: _P.args, **kwargs: _P.kwargs) -> _T:
         return await _queue(self._writers, partial(_run, self._for_writing, change, *args, **kwargs))
 
     async def commit(self, change: Callable[Concatenate[Session, _P], _T], *args: _P.args, **kwargs: _P.kwargs) -> _T:
-        """The engine's `write`. A full queue does not turn it away, because that would cost a reload."""
-        return await self._writers.run_surely(partial(_run, self._for_writing, change, *args, **kwargs))
+        """The engine's `write`. It goes ahead of every other, and is never turned away, which would cost a reload."""
+        return await self._commits.run_surely(partial(_run, self._for_writing, change, *args, **kwargs))
 
     def close(self) -> None:
+        self._commits.close()
         self._writers.close()
-        self._readers.close()
+        self.order_path.close()
+        super().close()
         self.engine.dispose()
 
 
@@ -124,7 +144,7 @@ def _transaction(engine: Engine) -> Iterator[Session]:
 def _sqlite_engine(url: URL) -> Engine:
     engine = create_engine(
         url,
-        pool_size=_READERS + 2,
+        pool_size=_READERS + _ORDER_PATH_READERS + 2,
         hide_parameters=True,
         connect_args={"timeout": _SQLITE_BUSY_S, "isolation_level": None},
     )

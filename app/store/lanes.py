@@ -5,8 +5,8 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeVar
 
 _T = TypeVar("_T")
 
@@ -22,8 +22,8 @@ class Lane:
     def __init__(self, threads: int, name: str, patience_s: float = PATIENCE_S) -> None:
         self._threads = ThreadPoolExecutor(threads, name)
         self._patience_s = patience_s
-        # When each job in the executor's own queue joined it. One that was given up stays until a thread drops it.
-        self._queued_s: deque[float] = deque()
+        # Each job, with when it joined and its result. One that was given up stays until a thread drops it.
+        self._queue: deque[tuple[float, Callable[[], Any], Future[Any]]] = deque()
 
     async def run(self, work: Callable[[], _T]) -> _T:
         """Raises `Jammed` if no thread is free in time. Work that has begun is waited for to its end."""
@@ -41,25 +41,31 @@ class Lane:
         return await result  # type: ignore[return-value]
 
     async def run_surely(self, work: Callable[[], _T]) -> _T:
-        """Waits for its turn however long that takes. Only for a caller that has one job in flight at a time."""
-        return await asyncio.shield(self._submit(work))
+        """Goes first, and waits however long that takes. Only for a caller that has one job in flight at a time."""
+        return await asyncio.shield(self._submit(work, first=True))
 
     def close(self) -> None:
         self._threads.shutdown()
 
-    def _submit(self, work: Callable[[], _T]) -> asyncio.Future[_T]:
-        def begin() -> _T:
-            self._queued_s.popleft()
-            return work()
-
-        self._queued_s.append(time.monotonic())
-        result = asyncio.get_running_loop().run_in_executor(self._threads, begin)
+    def _submit(self, work: Callable[[], _T], *, first: bool = False) -> asyncio.Future[_T]:
+        outcome: Future[_T] = Future()
+        (self._queue.appendleft if first else self._queue.append)((time.monotonic(), work, outcome))
+        self._threads.submit(self._run_next)
+        result = asyncio.wrap_future(outcome)
         # Its caller may have been cancelled, and then nobody else looks at the error.
         result.add_done_callback(lambda done: done.cancelled() or done.exception())
         return result
 
+    def _run_next(self) -> None:
+        _, work, outcome = self._queue.popleft()
+        if outcome.set_running_or_notify_cancel():
+            try:
+                outcome.set_result(work())
+            except BaseException as error:
+                outcome.set_exception(error)
+
     def _is_jammed(self) -> bool:
         try:
-            return len(self._queued_s) >= MOST_QUEUED or time.monotonic() - self._queued_s[0] > self._patience_s
+            return len(self._queue) >= MOST_QUEUED or time.monotonic() - self._queue[0][0] > self._patience_s
         except IndexError:
             return False
