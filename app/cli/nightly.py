@@ -15,21 +15,18 @@ def nightly(data_dir: DataDir = DEFAULT_DATA_DIR) -> None:
     # Set before numpy is imported.
     os.environ.update(ONE_THREAD)
 
+    from app.cli.league_time import league_time_ms
     from app.engine.times import rfc3339
-    from app.market.clock import Clock
     from app.runtime.nightly.run import NotEnded, score_now
     from app.settings import SetupError, read_settings
-    from app.store.nights import read_clock_offset_ms
     from app.store.opening import open_existing_store
     from app.store.scores import count_standings
 
     with plain_errors():
         database, identity = open_existing_store(read_settings(), data_dir)
         with closing(database):
-            with database.reading() as session:
-                clock = Clock(read_clock_offset_ms(session))
             try:
-                night = score_now(database, identity.rules, clock.now_ms(), low_priority=True)
+                night = score_now(database, identity.rules, league_time_ms(database), low_priority=True)
             except NotEnded as error:
                 raise SetupError(str(error)) from None
             with database.reading() as session:

@@ -1,6 +1,7 @@
 """What each role runs beside its HTTP server."""
 
 import asyncio
+import logging
 from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
@@ -9,6 +10,7 @@ from typing import Any
 from app.cli.opening import OpenedLeague
 from app.cli.options import Role
 from app.concurrency import end, together
+from app.engine.times import HOUR_MS
 from app.market.clock import Clock
 from app.market.source import Source
 from app.operations.background import Work
@@ -23,12 +25,17 @@ from app.runtime.metrics import LEADING
 from app.runtime.standby import whenever_leading
 from app.runtime.tasks import repeat
 from app.store.ownership import Lease
+from app.store.trading import latest_seen_ms
+
+log = logging.getLogger(__name__)
 
 Duty = Callable[[], Coroutine[Any, Any, None]]
 
 _RESTART_PAUSE_S = 5
 # Jobs go by the engine's clock and prices, so they give it this long to be heard before they start without it.
 _ENGINE_PATIENCE_S = 15
+# Beyond this, only an engine can tell a long outage from a wrong clock.
+_UNCONFIRMED_TIME_MS = HOUR_MS
 
 
 @asynccontextmanager
@@ -97,6 +104,10 @@ async def _do_jobs(league: League, remote: RemoteEngine | None) -> None:
         with suppress(TimeoutError):
             async with asyncio.timeout(_ENGINE_PATIENCE_S):
                 await remote.heard.wait()
+        seen_ms = await league.database.read(latest_seen_ms)
+        if not remote.heard.is_set() and seen_ms and abs(league.clock.now_ms() - seen_ms) > _UNCONFIRMED_TIME_MS:
+            log.warning("This machine's clock is far from the latest stored price, so jobs wait for an engine")
+            await remote.heard.wait()
     await _keep_running(league, _work_of("jobs"))
 
 

@@ -1,13 +1,176 @@
-"""The league's clock."""
+"""The league's clock. Time that has passed cannot be taken back, so a step is taken only on evidence."""
 
+import logging
 import time
+from collections import deque
+
+from app.engine.times import DAY_MS, MINUTE_MS, SECOND_MS
+
+log = logging.getLogger(__name__)
+
+# These stamp every book with their present time, many times a second.
+STAMPING_VENUES = frozenset({"bybit", "hyperliquid"})
+# A correction up to this size needs no evidence.
+SMALL_STEP_MS = SECOND_MS
+# How long a step must last where no venue can confirm it.
+UNCONFIRMED_STEP_WAIT_MS = 30 * SECOND_MS
+
+_JITTER_MS = 20
+# How far a stamp may be from a time that it agrees with, and how long a venue's latest stamp counts.
+_AGREEMENT_MS = 2 * SECOND_MS
+_WRONG_START_MS = MINUTE_MS
+# A feed is busy if it sent this many stamps in this time.
+_BUSY_STAMPS, _BUSY_MS = 20, 10 * SECOND_MS
+
+
+def monotonic_ms() -> int:
+    return time.monotonic_ns() // 1_000_000
+
+
+def machine_epoch_ms() -> int:
+    """The machine's time less its monotonic time, which changes only when its clock steps or it is suspended."""
+    while True:
+        before_ns, wall_ns, after_ns = time.monotonic_ns(), time.time_ns(), time.monotonic_ns()
+        if after_ns - before_ns < _JITTER_MS * 500_000:
+            return (wall_ns - before_ns) // 1_000_000
+
+
+def describe_step(step_ms: int) -> str:
+    return f"{abs(step_ms) / 1000:,.1f} s {'ahead' if step_ms > 0 else 'back'}"
 
 
 class Clock:
-    """The machine's time, corrected by its offset from a venue's time service."""
+    """The machine's time plus `offset_ms`. After `guard`, it runs on through a step of the machine's clock.
+
+    An epoch here is a clock's time less monotonic time, so clocks that agree have the same one.
+    """
 
     def __init__(self, offset_ms: int = 0) -> None:
         self.offset_ms = offset_ms
+        # A step of the machine's clock that has not been taken.
+        self.step_ms = 0
+        # Whether a venue has agreed with this clock, or set it, since the start.
+        self.is_confirmed = False
+        self._epoch_ms: int | None = None
+        self._needs_evidence = False
+        self._unopposed_since_ms = 0
+        self._service_epoch_ms: int | None = None
+        # For each venue, when its latest stamp arrived and how far that was ahead of this clock.
+        self._leads: dict[str, tuple[int, int]] = {}
+        self._arrivals_ms: deque[int] = deque(maxlen=_BUSY_STAMPS)
 
     def now_ms(self) -> int:
-        return time.time_ns() // 1_000_000 + self.offset_ms
+        wall_ms = time.time_ns() // 1_000_000
+        if self._epoch_ms is None:
+            return wall_ms + self.offset_ms
+        if not self.step_ms and -_JITTER_MS < wall_ms - time.monotonic_ns() // 1_000_000 - self._epoch_ms < _JITTER_MS:
+            return wall_ms + self.offset_ms
+        self._look_at_machine(self._epoch_ms)
+        return monotonic_ms() + self._epoch_ms + self.offset_ms
+
+    def guard(self, *, needs_evidence: bool) -> None:
+        """Without `needs_evidence`, a step that nothing contradicts is taken in the end."""
+        self._needs_evidence = needs_evidence
+        if self._epoch_ms is None:
+            self._epoch_ms = machine_epoch_ms()
+
+    def set_epoch(self, epoch_ms: int) -> None:
+        """Moves the clock at once, on the word of one that is trusted."""
+        self.offset_ms = epoch_ms - (machine_epoch_ms() if self._epoch_ms is None else self._epoch_ms)
+
+    # Evidence
+
+    def note_stamp(self, venue: str, at_ms: int) -> None:
+        """A venue's own stamp on a book. Call it before the book is used, so that the book meets the right time."""
+        if self._epoch_ms is None:
+            return
+        lead_ms, arrival_ms = at_ms - self.now_ms(), monotonic_ms()
+        self._leads[venue] = (arrival_ms, lead_ms)
+        self._arrivals_ms.append(arrival_ms)
+        if self.step_ms or self._service_epoch_ms is not None or not self.is_confirmed:
+            self._weigh_stamp(venue, lead_ms)
+
+    def note_time_service(self, epoch_ms: int) -> None:
+        """A large correction is taken if the machine's clock agrees with it, and otherwise waits for a stamp."""
+        correction_ms = epoch_ms - (self.now_ms() - monotonic_ms())
+        self._service_epoch_ms = None
+        if abs(correction_ms) <= SMALL_STEP_MS:
+            self.set_epoch(epoch_ms)
+            self.is_confirmed = True
+        elif self.step_ms and _agrees(correction_ms, self.step_ms):
+            self._move(correction_ms, "the machine's clock and the venue's time service agree")
+        else:
+            self._service_epoch_ms = epoch_ms
+
+    def trust_time_service(self) -> None:
+        """For a start at which no stamp could be had."""
+        if correction_ms := self.disputed_correction_ms():
+            self._move(correction_ms, "the venue's time service says so, and no venue's messages say otherwise")
+            self.is_confirmed = False
+
+    def disputed_correction_ms(self) -> int:
+        """What the time service asks for and no stamp has confirmed, or zero."""
+        return 0 if self._service_epoch_ms is None else self._service_epoch_ms - (self.now_ms() - monotonic_ms())
+
+    def disagrees_with_stamps(self) -> bool:
+        return any(abs(lead_ms) > _AGREEMENT_MS for lead_ms in self._recent_leads().values())
+
+    def _weigh_stamp(self, venue: str, lead_ms: int) -> None:
+        correction_ms = self.disputed_correction_ms()
+        # The machine's clock may have stepped along with the true time, or have been put right.
+        for step_ms in (self.step_ms, self.step_ms - self.offset_ms) if self.step_ms else ():
+            if _agrees(lead_ms, step_ms):
+                self._move(step_ms, f"the machine's clock and the messages of {venue} agree")
+                return
+        if correction_ms and _agrees(lead_ms, correction_ms):
+            if not any(abs(lead) < abs(lead - correction_ms) for lead in self._recent_leads().values()):
+                self._move(correction_ms, f"the time service and the messages of {venue} agree")
+        elif abs(lead_ms) <= _AGREEMENT_MS:
+            self.is_confirmed, self._unopposed_since_ms = True, monotonic_ms()
+        elif not self.is_confirmed and venue in STAMPING_VENUES and abs(lead_ms) > _WRONG_START_MS:
+            self._move(lead_ms, f"the messages of {venue} show that it was wrong at the start")
+
+    def _recent_leads(self) -> dict[str, int]:
+        since_ms = monotonic_ms() - _AGREEMENT_MS
+        return {venue: lead_ms for venue, (at_ms, lead_ms) in self._leads.items() if at_ms >= since_ms}
+
+    # Steps
+
+    def _look_at_machine(self, epoch_ms: int) -> None:
+        step_ms = machine_epoch_ms() - epoch_ms
+        is_large = abs(step_ms) > SMALL_STEP_MS
+        if not is_large or abs(step_ms - self.offset_ms) <= SMALL_STEP_MS:
+            if is_large or self.step_ms:
+                log.warning("The machine's clock has stepped into line with the league's")
+            self._epoch_ms, self.step_ms, self.offset_ms = epoch_ms + step_ms, 0, 0 if is_large else self.offset_ms
+            return
+        if abs(step_ms - self.step_ms) > SMALL_STEP_MS:
+            self._unopposed_since_ms = monotonic_ms()
+            log.warning(
+                "The machine's clock has stepped %s. The league keeps its own time until the step is confirmed. "
+                "Check what sets this machine's clock.",
+                describe_step(step_ms),
+            )
+        self.step_ms = step_ms
+        if self._needs_evidence:
+            return
+        if monotonic_ms() - self._unopposed_since_ms >= UNCONFIRMED_STEP_WAIT_MS:
+            self._move(step_ms, "the step has lasted, and no venue contradicts it")
+        elif 0 < step_ms < DAY_MS and not self._has_busy_feed():
+            self._move(step_ms, "the machine may have been suspended, and no venue can say")
+
+    def _has_busy_feed(self) -> bool:
+        return len(self._arrivals_ms) == _BUSY_STAMPS and monotonic_ms() - self._arrivals_ms[0] < _BUSY_MS
+
+    def _move(self, step_ms: int, reason: str) -> None:
+        if self._epoch_ms is not None:
+            self._epoch_ms += self.step_ms
+        self.offset_ms += step_ms - self.step_ms
+        self.step_ms, self._service_epoch_ms, self.is_confirmed = 0, None, True
+        self._leads.clear()
+        log.warning("The league's clock moves %s: %s", describe_step(step_ms), reason)
+
+
+def _agrees(lead_ms: int, step_ms: int) -> bool:
+    """Whether a time that is `lead_ms` ahead of the clock speaks for taking the step."""
+    return abs(lead_ms - step_ms) <= _AGREEMENT_MS and abs(lead_ms - step_ms) < abs(lead_ms)

@@ -15,6 +15,7 @@ from app.contract.events import EventView
 from app.engine.codec import encode
 from app.engine.refusal import Refusal
 from app.engine.times import HOUR_MS, SECOND_MS
+from app.market.clock import Clock
 from app.operations.background import background
 from app.operations.blocks import Blocks
 from app.operations.event_views import events_after
@@ -48,6 +49,12 @@ async def deliver_webhooks(league: League) -> None:
     tls = await asyncio.to_thread(httpx.create_ssl_context)
     sender = Sender(league.part(host_names), tls, allow_private=league.settings.webhook_allow_private)
     await Courier(league, sender).run()
+
+
+def _signing_time(clock: Clock) -> datetime:
+    """The receiver compares it with its own machine's time, so it is our machine's too, unless that has stepped."""
+    now_ms = clock.now_ms()
+    return datetime.fromtimestamp(now_ms / SECOND_MS, UTC) if clock.step_ms else datetime.now(UTC)
 
 
 def _commits(league: League) -> asyncio.Event:
@@ -115,8 +122,7 @@ class Courier:
         return False
 
     async def _send(self, webhook: Webhook, event: EventView) -> str | None:
-        # The machine's time, not the league's: the receiver compares it with its own.
-        body, event_id, now = encode(event), f"evt_{webhook.agent_id}_{event.seq}", datetime.now(UTC)
+        body, event_id, now = encode(event), f"evt_{webhook.agent_id}_{event.seq}", _signing_time(self._league.clock)
         signer = standardwebhooks.Webhook(signing_secret(self._league, webhook))
         headers = {
             "content-type": "application/json",

@@ -1,7 +1,6 @@
 """The trading floor: the engine with its writer, feeds, funding and clock, run as one."""
 
 import asyncio
-import logging
 from collections.abc import Coroutine, Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal
@@ -13,7 +12,8 @@ from app.engine.prices import Bar, Instrument
 from app.engine.times import MINUTE_MS, floor_ms
 from app.market.candles import Candles
 from app.market.clock import Clock
-from app.market.source import FundingOutlook, Source, SourceError
+from app.market.source import FundingOutlook, Source
+from app.runtime.clock_sync import ClockSync
 from app.runtime.contest import CycleKeeper, end_when_due
 from app.runtime.desk import MarketStatus, VenueStatus
 from app.runtime.feeds import Feed
@@ -23,13 +23,8 @@ from app.runtime.writer import Writer
 from app.store.database import Database
 from app.store.identity import Identity
 
-log = logging.getLogger(__name__)
-
 _TICK_S = 0.1
 _END_CHECK_S = 0.5
-_CLOCK_TIMEOUT_S = 3
-_CLOCK_CHECK_MS = 5 * MINUTE_MS
-_SLOW_CLOCK_CHECK_MS = 2000
 _LAST_FLUSH_S = 5
 
 
@@ -45,11 +40,11 @@ class Floor:
         self._candles = Candles(self._sources, clock)
         self._instruments: dict[str, Instrument] = {}
         self._reviewed_minute_ms = 0
-        self._clock_checked_ms = 0
-        self._told_of_slow_clock = False
+        self._database = database
+        self._clock_sync = ClockSync(clock, sources, identity, self.clock_is_slow)
 
     async def start(self) -> None:
-        await self._correct_clock()
+        await self._clock_sync.start(self._database)
         await self.writer.start()
 
     async def run(self) -> None:
@@ -63,7 +58,7 @@ class Floor:
             for work in (
                 repeat("The engine's clock", _TICK_S, self._tick),
                 repeat("The review of accounts", _TICK_S, self._review_each_minute),
-                repeat("The check of the clock", 0.5, self._watch_clock),
+                repeat("The check of the clock", 0.5, self._clock_sync.check),
                 *self._rulebook_work(),
                 *(feed.run() for feed in self._feeds),
             )
@@ -157,24 +152,3 @@ class Floor:
             async for agents in in_slices(engine.exposed_agents()):
                 engine.review(agents, self._clock.now_ms())
             self.writer.wake()
-
-    async def _watch_clock(self) -> None:
-        is_slow = self.clock_is_slow()
-        if is_slow and not self._told_of_slow_clock:
-            log.error(
-                "The clock is slow: a venue's messages are stamped in the future, so entries are refused. "
-                "Synchronise this machine's clock, with chrony or systemd-timesyncd for example."
-            )
-        self._told_of_slow_clock = is_slow
-        if abs(self._clock.now_ms() - self._clock_checked_ms) >= (_SLOW_CLOCK_CHECK_MS if is_slow else _CLOCK_CHECK_MS):
-            await self._correct_clock()
-
-    async def _correct_clock(self) -> None:
-        for source in self._sources.values():
-            with suppress(SourceError, TimeoutError):
-                async with asyncio.timeout(_CLOCK_TIMEOUT_S):
-                    offset_ms = await source.clock_offset_ms()
-                if offset_ms is not None:
-                    self._clock.offset_ms = offset_ms
-                    break
-        self._clock_checked_ms = self._clock.now_ms()

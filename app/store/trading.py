@@ -48,6 +48,11 @@ def all_markets(session: Session) -> list[MarketState]:
     return [msgspec.json.decode(state, type=MarketState) for state in session.exec(select(MarketRow.state))]
 
 
+def latest_seen_ms(session: Session) -> int:
+    """The time of the latest price that the engine has stored, or zero."""
+    return max((state.seen_ms for state in all_markets(session)), default=0)
+
+
 def latest_splits(session: Session) -> dict[str, int]:
     """For each market that has split while held, the split that its stored positions are counted after."""
     return {state.instrument.market: state.split_ms for state in all_markets(session) if state.split_ms}

@@ -38,6 +38,18 @@ class SharedClock:
         self._shared[:] = _OFFSET.pack(from_rfc3339(at) * 1_000_000 - _real_time_ns())
 
 
+class MachineClock:
+    """The clock of a server's machine alone: the test and its exchange keep the true time."""
+
+    def __init__(self, folder, name="machine-clock"):
+        self.path = folder / name
+        self.path.write_bytes(bytes(_OFFSET.size))
+        self._shared = _shared_clock(self.path)[0]
+
+    def set_error(self, ahead_ms):
+        self._shared[:] = _OFFSET.pack(ahead_ms * 1_000_000)
+
+
 class TravellingServer(Server):
     def __init__(self, clock, *arguments):
         super().__init__(*arguments)

@@ -123,7 +123,7 @@ class BybitSource(Crypto):
 
     def __init__(self, ws_url: str, rest_url: str, clock: Clock, *, timing: Timing | None = None) -> None:
         self._clock = clock
-        self._frames = BybitFrames()
+        self._frames = BybitFrames(clock)
         # Each budget is a little under the venue's limit, which counts by arrival and not by departure.
         self._rest = RestClient("Bybit", rest_url, clock, RateBudget("Bybit", 500, 5), _check)
         connects, sends = RateBudget("Bybit", 450, 300), RateBudget("Bybit", 1000, 1)

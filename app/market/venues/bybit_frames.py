@@ -13,6 +13,7 @@ from msgspec import UNSET, Struct, UnsetType
 from app.engine.money import ZERO
 from app.engine.prices import Print, Quote, market_key
 from app.engine.times import SECOND_MS
+from app.market.clock import Clock
 from app.market.source import FundingOutlook, Sink
 from app.market.venues.price_trail import PriceTrail
 from app.market.venues.wire import UNREADABLE, Number, read_number, read_optional, read_positive
@@ -134,8 +135,9 @@ class BybitFrames:
     ping = '{"op":"ping"}'
     forbidden = FORBIDDEN
 
-    def __init__(self) -> None:
+    def __init__(self, clock: Clock | None = None) -> None:
         self.changed = asyncio.Event()
+        self._clock = clock or Clock()
         # A market that is no longer watched keeps its marks, for a rate that comes late.
         self._markets: dict[str, _Market] = {}
         self._watched: list[str] = []
@@ -174,6 +176,7 @@ class BybitFrames:
             if message.op == "subscribe":
                 self._on_reply(message)
         elif message.ts > 0:
+            self._clock.note_stamp(VENUE, message.ts)
             if isinstance(message.data, _Row):
                 handle(message, message.data, sink)
             elif message.data:

@@ -180,6 +180,7 @@ class HyperliquidFrames:
                 market.rate = row.ctx.funding
             return
         if row.time > 0:
+            self._clock.note_stamp(VENUE, row.time)
             bid_price, ask_price = read_number(bid.px) if bid else ZERO, read_number(ask.px) if ask else ZERO
             sink.on_quote(Quote(market.key, row.time, bid_price, ask_price, channel))
 

@@ -40,6 +40,8 @@ class StandingBooks:
     def change(self, symbol: str, bid: Decimal, ask: Decimal, sink: Sink, at_ms: int | None = None) -> None:
         """A book without a stamp gets the time of its arrival."""
         if symbol in self.watched:
+            if at_ms:
+                self._clock.note_stamp(self._venue, at_ms)
             now_ms = self._clock.now_ms()
             repeated_ms = self._books[symbol].repeated_ms if symbol in self._books else 0
             self._books[symbol] = _Book(bid, ask, now_ms, repeated_ms)

@@ -18,7 +18,7 @@ from app.concurrency import together
 from app.engine.prices import Bar, Instrument
 from app.engine.refusal import Refusal
 from app.engine.rulebook import Rulebook
-from app.market.clock import Clock
+from app.market.clock import Clock, monotonic_ms
 from app.market.source import FundingOutlook, SourceError
 from app.runtime.bus.messages import (
     MOST_CANDLES_PENDING,
@@ -87,13 +87,14 @@ class RemoteEngine:
         self._epoch = 0
         self._heard_s = time.monotonic()
         self._has_complained = False
-        self._offsets_ms: deque[int] = deque(maxlen=_CLOCK_SAMPLES)
+        self._clock_epochs_ms: deque[int] = deque(maxlen=_CLOCK_SAMPLES)
         self._statuses: dict[str, MarketStatus] = {}
         self._instruments: dict[str, Instrument] = {}
         self._mids: dict[str, Decimal] = {}
         QUEUE_DEPTH.set_function(lambda: len(self._pending))
 
     async def start(self) -> None:
+        self._clock.guard(needs_evidence=True)
         await self._read_stored_prices()
 
     async def run(self) -> None:
@@ -228,13 +229,13 @@ class RemoteEngine:
             return
         if bulletin.epoch != self._epoch:
             self._give_up_on_all(unavailable("another engine has just taken over"))
-            self._offsets_ms.clear()
+            self._clock_epochs_ms.clear()
         if self._bulletin is None:
             log.info("The engine is answering")
         self._bulletin, self._epoch, self._heard_s = bulletin, bulletin.epoch, time.monotonic()
         # Delay only ever makes a sample smaller, so the largest recent one is the truest.
-        self._offsets_ms.append(bulletin.now_ms - self._clock.now_ms() + self._clock.offset_ms)
-        self._clock.offset_ms = max(self._offsets_ms)
+        self._clock_epochs_ms.append(bulletin.now_ms - monotonic_ms())
+        self._clock.set_epoch(max(self._clock_epochs_ms))
         self._show(bulletin.listed, bulletin.unlisted, bulletin.mids)
         self.heard.set()
 
