@@ -42,6 +42,8 @@ class Amend(_Command, frozen=True):
     stop: Decimal | None = None
     target: Decimal | None = None
     clear_target: bool = False
+    # Its sender is over a limit, so it is refused unless all that it does is tighten the stop.
+    tighten_only: bool = False
 
 
 class Close(_Command, frozen=True):

@@ -49,6 +49,8 @@ def amend(turn: Turn, command: Amend, position: Position, market: Market, quote:
     if command.target is not None:
         target = entries.round_target(sign, command.target, market.instrument)
         risk.check_target_side(sign, target, *entries.exit_side(sign, quote))
+    if command.tighten_only and ((stop - position.stop) * sign <= 0 or target != position.target):
+        raise Refusal(Code.RATE_LIMITED, "Over a limit, an amend may only tighten the stop.")
     turn.emit(events.PositionAmended(position.id, market.key, stop, target, command.remark), market.time_ms, market.key)
 
 

@@ -42,7 +42,9 @@ class Blocks:
             hint = "Stops and targets still work." + (f" The operator's contact: {contact}" if contact else "")
             self._refuse(subject, self._by_operator[subject], "by the operator", hint)
         if automatic and subject in self._automatic:
-            hint = "Closes and cancels still work. After a 429, wait for as long as its Retry-After says."
+            hint = (
+                "Closes, cancels and tightening a stop still work. After a 429, wait for as long as Retry-After says."
+            )
             self._refuse(subject, self._automatic[subject], "for too many refused calls", hint)
 
     async def strike(self, subject: str, cause: str) -> None:

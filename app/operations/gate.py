@@ -1,12 +1,12 @@
 """Which blocks and limits a call must pass.
 
 A close or a cancel meets only the operator's blocks and an allowance of its own, so nobody is locked into a position.
+The same holds for tightening a stop.
 """
 
 import time
 from functools import lru_cache
 from math import ceil
-from typing import NoReturn
 
 from app.engine.refusal import Code, Refusal
 from app.operations.blocks import Blocks
@@ -20,8 +20,17 @@ from app.operations.shared_counts import shared_counts
 from app.store.blocks import address_subject, agent_subject
 
 _ADDRESSES_REMEMBERED = 4096
-_EXITS_ARE_APART = "Closes and cancels have an allowance of their own."
+_EXITS_ARE_APART = "Closes, cancels and tightening a stop have allowances of their own."
 _LESS_POLLING = f"Wait for events at /api/events instead of polling. {_EXITS_ARE_APART}"
+
+
+class OverLimit(Refusal):
+    """Whoever sends this to the caller also counts it towards a block, with `Gate.strike`."""
+
+    def __init__(self, subject: str, usage: Usage, rule: str, hint: str | None) -> None:
+        wait_s = max(1, ceil(usage.reset_s))
+        super().__init__(Code.RATE_LIMITED, f"{rule}. Try again in {wait_s} s.", hint=hint, retry_after_s=wait_s)
+        self.subject, self.usage = subject, usage
 
 
 class Gate:
@@ -32,6 +41,8 @@ class Gate:
         self._writes = league.part(DailyWrites)
         self._by_key = Rate("key", settings.key_rate, shared)
         self._exits = Rate("exit", settings.key_rate, shared)
+        self._tightenings = Rate("tighten", settings.key_rate, shared)
+        self._own_rates = {"exit": self._exits, "tighten": self._tightenings}
         self._by_address = Rate("address", settings.address_rate, shared)
         self._exports = Rate("export", settings.export_rate, shared)
         self._subject_of = lru_cache(_ADDRESSES_REMEMBERED)(
@@ -46,20 +57,34 @@ class Gate:
         caller, shares = call.caller, []
         # The key comes first: an agent that is over its own limit spends nothing that its neighbours share.
         if caller is not None:
-            shares.append((self._exits if allowance == "exit" else self._by_key, agent_subject(caller.id)))
-        if caller is None or not (caller.house or allowance == "exit"):
+            shares.append((self._own_rates.get(allowance, self._by_key), agent_subject(caller.id)))
+        if caller is None or not (caller.is_vouched_for or allowance in self._own_rates):
             shares.append((self._by_address, self._subject_of(call.address)))
         if allowance == "export":
-            shares.append((self._exports, shares[-1][1]))
+            shares.append((self._exports, self.payer(call)))
         tightest = None
         for rate, subject in shares:
             usage = await rate.hit(subject)
             if usage.remaining < 0:
-                await self._refuse(call, subject, usage, *self._explain(rate))
+                raise OverLimit(subject, usage, *self._explain(rate))
             if tightest is None or usage.remaining < tightest.remaining:
                 tightest = usage
         assert tightest is not None
         _set_headers(call, tightest)
+
+    async def take_export(self, call: Call) -> None:
+        """For a call that turns out to be an export only once it has been read."""
+        payer = self.payer(call)
+        usage = await self._exports.hit(payer)
+        if usage.remaining < 0:
+            raise OverLimit(payer, usage, *self._explain(self._exports))
+        _set_headers(call, usage)
+
+    def payer(self, call: Call) -> str:
+        """Whom the limits for each address count against: the address, unless the operator let the agent in."""
+        if call.caller is not None and call.caller.is_vouched_for:
+            return agent_subject(call.caller.id)
+        return self._subject_of(call.address)
 
     def check_blocks(self, call: Call, allowance: Allowance) -> None:
         """Also notes the agent as seen, unless the operator has blocked it: then it will freeze in time."""
@@ -67,17 +92,22 @@ class Gate:
         if (caller := call.caller) is None:
             blocks.check(address, automatic=True)
             return
-        agent, is_exit = agent_subject(caller.id), allowance == "exit"
+        agent, reduces_risk = agent_subject(caller.id), allowance in self._own_rates
         blocks.check(agent, automatic=False)
         self._presence.note(caller.id)
-        blocks.check(agent, automatic=not is_exit)
-        blocks.check(address, automatic=not (is_exit or caller.house))
+        blocks.check(agent, automatic=not reduces_risk)
+        blocks.check(address, automatic=not (reduces_risk or caller.is_vouched_for))
 
     async def take_write(self, call: Call, now_ms: int) -> None:
         usage = await self._writes.take(call.agent.id, now_ms)
         if usage.remaining < 0:
             rule = f"An agent may make {usage.limit} writes a day, counted from midnight UTC"
-            await self._refuse(call, agent_subject(call.agent.id), usage, rule, "Reads, closes and cancels still work.")
+            hint = "Reads, closes, cancels and tightening a stop still work."
+            raise OverLimit(agent_subject(call.agent.id), usage, rule, hint)
+
+    async def strike(self, call: Call, limit: OverLimit) -> None:
+        _set_headers(call, limit.usage)
+        await self._blocks.strike(limit.subject, "calls over a limit")
 
     async def note_bad_key(self, call: Call) -> None:
         await self._blocks.strike(self._subject_of(call.address), "keys that belong to no agent")
@@ -86,16 +116,11 @@ class Gate:
         rule, hint = {
             self._by_key: ("An agent may make {} calls", _LESS_POLLING),
             self._exits: ("An agent may send {} closes and cancels", "Stops and targets still work."),
+            self._tightenings: ("Over its other limits, an agent may send {} amends", "Closes and cancels still work."),
             self._by_address: ("One network address may make {} calls", _EXITS_ARE_APART),
             self._exports: ("You may start {} exports", None),
         }[rate]
         return f"{rule.format(rate.limit)} in {rate.length_s} s", hint
-
-    async def _refuse(self, call: Call, subject: str, usage: Usage, rule: str, hint: str | None) -> NoReturn:
-        _set_headers(call, usage)
-        await self._blocks.strike(subject, "calls over a limit")
-        wait_s = max(1, ceil(usage.reset_s))
-        raise Refusal(Code.RATE_LIMITED, f"{rule}. Try again in {wait_s} s.", hint=hint, retry_after_s=wait_s)
 
 
 def _set_headers(call: Call, usage: Usage) -> None:

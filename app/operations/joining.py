@@ -84,7 +84,7 @@ def _enrol(session: Session, call: Call, given: Join, row: AgentRow) -> Agent:
     if given.invite is not None:
         if (invite := use_invite(session, secret_hash(given.invite))) is None:
             raise Refusal(Code.INVITE_REQUIRED, "That invite is unknown, or has been used up.", field="invite")
-        row.house = invite.house
+        row.house, row.invited = invite.house, True
     elif call.league.rules.admission.invite_only:
         raise Refusal(
             Code.INVITE_REQUIRED, "This league is by invite.", field="invite", hint="Ask its operator for one."

@@ -10,7 +10,8 @@ from app.operations.league import League
 from app.store.agents import Agent
 
 # Which allowance a call draws on. Closes and cancels have their own, so polling never locks an agent into a position.
-Allowance = Literal["ordinary", "exit", "export"]
+# So has tightening a stop, once the ordinary one or the day's writes are spent.
+Allowance = Literal["ordinary", "exit", "tighten", "export"]
 Method = Literal["GET", "POST", "PUT", "PATCH", "DELETE"]
 
 
@@ -27,6 +28,8 @@ class Call:
     idempotency_key: str | None = None
     # Set on the way: whose key it is, and what the reply should carry besides its body.
     caller: Agent | None = None
+    # Set for an amend that a limit would refuse. It goes through only if all that it does is tighten a stop.
+    tighten_only: bool = False
     status: int | None = None
     headers: dict[str, str] = field(default_factory=dict)
 

@@ -7,7 +7,7 @@ from app.contract.inputs import Input, read_input
 from app.contract.trading import CommandReply
 from app.engine.refusal import Code, Refusal
 from app.operations.daily_writes import DailyWrites
-from app.operations.gate import Gate
+from app.operations.gate import Gate, OverLimit
 from app.operations.keys import secret_hash
 from app.operations.league import League
 from app.operations.operation import Allowance, Call, Operation
@@ -24,26 +24,28 @@ _FREE_WRITES = frozenset({"replace_key"})
 async def perform(operation: Operation, call: Call, fields: Iterable[tuple[str, object]]) -> object:
     """Returns the operation's reply or raises `Refusal`. `fields` is read only once the caller has been let in."""
     try:
-        await admit(call, keyed=operation.keyed, allowance=operation.allowance)
-        given = read_input(operation.input, fields)
-        if _is_a_daily_write(operation):
-            return await _write(operation, call, given)
-        return await operation.handler(call, given)
+        try:
+            await _identify(call)
+            if operation.allowance == "tighten":
+                return await _run_or_tighten(operation, call, fields)
+            await _check(call, operation.keyed, operation.allowance)
+            return await _run(operation, call, read_input(operation.input, fields))
+        except OverLimit as limit:
+            await call.league.part(Gate).strike(call, limit)
+            raise
     except StoreError as error:
         log.warning("%s failed: %s", operation.name, error)
         raise database_away() from error
 
 
 async def admit(call: Call, *, keyed: bool, allowance: Allowance = "ordinary") -> None:
-    """Finds whose key the call carries, and applies blocks and limits. A public operation takes a good key too."""
-    gate = call.league.part(Gate)
-    if call.key is not None:
-        call.caller = await call.league.part(_agents_by_key).get(secret_hash(call.key))
-    await gate.check(call, allowance)
-    if keyed and call.caller is None:
-        if call.key is not None:
-            await gate.note_bad_key(call)
-        raise _unauthorized(call)
+    """For a call that is no operation: finds whose key it carries, and applies blocks and limits."""
+    await _identify(call)
+    try:
+        await _check(call, keyed, allowance)
+    except OverLimit as limit:
+        await call.league.part(Gate).strike(call, limit)
+        raise
 
 
 async def confirm(call: Call) -> None:
@@ -56,6 +58,49 @@ async def confirm(call: Call) -> None:
 
 def database_away() -> Refusal:
     return Refusal(Code.UNAVAILABLE, "The league's database did not answer.", retry_after_s=2)
+
+
+async def _identify(call: Call) -> None:
+    """A public operation takes a good key too."""
+    if call.key is not None:
+        call.caller = await call.league.part(_agents_by_key).get(secret_hash(call.key))
+
+
+async def _check(call: Call, keyed: bool, allowance: Allowance) -> None:
+    gate = call.league.part(Gate)
+    await gate.check(call, allowance)
+    if keyed and call.caller is None:
+        if call.key is not None:
+            await gate.note_bad_key(call)
+        raise _unauthorized(call)
+
+
+async def _run(operation: Operation, call: Call, given: Input) -> object:
+    if _is_a_daily_write(operation):
+        return await _write(operation, call, given)
+    return await operation.handler(call, given)
+
+
+async def _run_or_tighten(operation: Operation, call: Call, fields: Iterable[tuple[str, object]]) -> object:
+    """An amend is an ordinary write. If a limit or an automatic block refuses it, it may still tighten a stop.
+
+    Only the engine can tell whether it does, after rounding and after the commands that are ahead of it.
+    """
+    given = None
+    try:
+        await _check(call, operation.keyed, "ordinary")
+        given = read_input(operation.input, fields)
+        return await _run(operation, call, given)
+    except Refusal as refusal:
+        if call.caller is None or not (isinstance(refusal, OverLimit) or refusal.code == Code.BLOCKED):
+            raise
+        limit = refusal
+    await _check(call, operation.keyed, "tighten")
+    call.tighten_only = True
+    try:
+        return await operation.handler(call, given or read_input(operation.input, fields))
+    except Refusal as refusal:
+        raise (limit if refusal.code == Code.RATE_LIMITED else refusal) from None
 
 
 def _is_a_daily_write(operation: Operation) -> bool:

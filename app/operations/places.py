@@ -30,11 +30,11 @@ class Places:
         agent, address = call.agent.id, address_hmac(call.league.secret, call.address)
         if self._held[agent] >= self._per_agent:
             raise self._full(Code.RATE_LIMITED, "Your agent", self._per_agent, "One is enough: it gets every event.")
-        if not call.agent.house and self._held[address] >= self._per_address:
+        if not call.agent.is_vouched_for and self._held[address] >= self._per_address:
             raise self._full(Code.RATE_LIMITED, "Your address", self._per_address)
         if self._held[None] >= self._in_total:
             raise self._full(Code.UNAVAILABLE, "The server", self._in_total)
-        holders = (agent, None) if call.agent.house else (agent, address, None)
+        holders = (agent, None) if call.agent.is_vouched_for else (agent, address, None)
         self._held.update(holders)
         try:
             yield

@@ -88,7 +88,7 @@ async def cancel_order(call: Call, given: CancelOrder) -> CommandReply:
     return await _send(call, given, Cancel(given.order_id.lower()))
 
 
-@operation("PATCH", "/api/positions/{position_id}", destructive=True)
+@operation("PATCH", "/api/positions/{position_id}", allowance="tighten", destructive=True)
 async def amend_position(call: Call, given: AmendPosition) -> CommandReply:
     """Move a position's stop or target, or remove its target. What you do not name stays. A stop can always be
     tightened, and widened only as far as the risk that was fixed when the trade opened."""
@@ -159,6 +159,9 @@ async def _send(call: Call, given: TradingInput, command: TradingCommand) -> Com
             id_digest = client_id_digest(client_order_id)
             fingerprint = short_digest(encode((command, remark.why, remark.strategy, remark.decision_id)))
         command = replace(command, remark=remark.digest)
+    if call.tighten_only:
+        # After the fingerprint, so that a repeat matches whether or not a limit has been reached since.
+        command = replace(command, tighten_only=True)
     try:
         receipt = await call.league.desk.execute(Claim(call.agent.id, command, remark, id_digest, fingerprint))
     except Refusal as refusal:

@@ -22,19 +22,25 @@ class Agent(Struct, frozen=True, gc=False):
     house: bool
     delisted: bool
     joined_ms: int
+    invited: bool = False
+
+    @property
+    def is_vouched_for(self) -> bool:
+        """Whether the operator let it in. Then its calls count against its key alone, and not against its address."""
+        return self.house or self.invited
 
 
 def agent_of(row: AgentRow) -> Agent:
     assert row.id is not None
-    return Agent(row.id, row.slug, row.name, row.house, row.delisted, row.joined_ms)
+    return Agent(row.id, row.slug, row.name, row.house, row.delisted, row.joined_ms, row.invited)
 
 
 def agents_by_key_hash(reader: Reader, key_hashes: Collection[str]) -> dict[str, Agent]:
     keys = [(key_hash,) for key_hash in key_hashes]
     rows = select_rows(reader, AgentRow, ("key_hash",), keys, ("key_hash", *Agent.__struct_fields__))
     return {
-        key_hash: Agent(agent, slug, name, bool(house), bool(delisted), joined_ms)
-        for key_hash, agent, slug, name, house, delisted, joined_ms in rows
+        key_hash: Agent(agent, slug, name, bool(house), bool(delisted), joined_ms, bool(invited))
+        for key_hash, agent, slug, name, house, delisted, joined_ms, invited in rows
     }
 
 

@@ -9,7 +9,7 @@ from app.operations.places import Places
 
 def call(agent, address, house=False):
     league = SimpleNamespace(secret=b"secret")
-    return SimpleNamespace(league=league, address=address, agent=SimpleNamespace(id=agent, house=house))
+    return SimpleNamespace(league=league, address=address, agent=SimpleNamespace(id=agent, is_vouched_for=house))
 
 
 def test_each_bound_refuses_by_name_and_every_place_comes_back():

@@ -90,10 +90,37 @@ def test_nothing_locks_an_agent_into_a_position(server):
     wait_for(lambda: 403 in statuses(trader, "/api/trades", 50), "a block on the agent")
     wait_for(lambda: 403 in statuses(place, "/api/rules", 50), "a block on the address")
 
+    assert accepted(trader.patch(f"/api/positions/{position['id']}", stop="98500"))["position"]["stop"] == "98500"
+    refused(trader.patch(f"/api/positions/{position['id']}", stop="98400"), 403, "blocked")
     assert accepted(trader.delete(f"/api/orders/{order['id']}"))["order"]["status"] == "cancelled"
     assert trader.close(position)["trade"]["exit_reason"] == "close"
     repeats = [trader.post(f"/api/positions/{position['id']}/close").status_code for _ in range(7)]
     assert repeats == [409] * 6 + [429]
+
+
+def test_with_the_days_writes_spent_an_amend_may_only_tighten_the_stop(server):
+    trader = Place(server).join()
+    path = f"/api/positions/{trader.enter(target='105000')['position']['id']}"
+    assert [note(trader).status_code for _ in range(3)] == [201, 201, 429]
+    replies = [accepted(trader.patch(path, stop="99000", target="105000", client_order_id="a")) for _ in range(2)]
+    assert [(each["position"]["stop"], each["replayed"]) for each in replies] == [("99000", False), ("99000", True)]
+    # Wider, the same, the same once rounded to the tick, and with a new target. The key's rate runs out on the way.
+    for amend in ({"stop": "98900"}, {"stop": "99000"}, {"stop": "98999.999"}, {"stop": "99100", "target": "106000"}):
+        assert "3 writes a day" in (text := trader.patch(path, **amend).text) or "8 calls" in text
+    assert accepted(trader.patch(path, stop="99100"))["head"]["seq"] == replies[0]["head"]["seq"] + 1
+    accepted(trader.patch(path, stop="99200"))
+    assert "8 amends" in refused(trader.patch(path, stop="99300"), 429, "rate_limited")["message"]
+    accepted(trader.post(f"{path}/close"))
+
+
+def test_invited_agents_count_against_their_keys_alone(server):
+    place, invite = Place(server), admin(server, "invite", "--uses", "30")
+    agents = [Place(server).join(invite=invite) for _ in range(30)]
+    for agent in map(place.take, agents):
+        assert statuses(agent, "/api/me", 1) + statuses(agent, "/api/markets", 1) == [200, 200]
+    assert statuses(place, "/api/rules", 13) == [200] * 12 + [429]
+    wait_for(lambda: 403 in statuses(place, "/api/rules", 50), "a block on the address")
+    assert statuses(place.take(agents[0]), "/api/rules", 7) == [200] * 6 + [429]
 
 
 def test_guessing_keys_blocks_the_address_but_not_the_house(server):

@@ -1,5 +1,6 @@
 """Who has joined, and how. None of this is in the ledger, so it can be renamed or forgotten."""
 
+from sqlalchemy import false
 from sqlmodel import Field, SQLModel
 
 from app.store.tables import Int64
@@ -23,6 +24,8 @@ class AgentRow(SQLModel, table=True):
     # The prices at which buy and hold begins for this agent, where they were known as it joined.
     btc_at_joining: str | None = None
     eth_at_joining: str | None = None
+    # Unlike `source` and `client` this is never forgotten, because the agent's limits depend on it.
+    invited: bool = Field(default=False, sa_column_kwargs={"server_default": false()})
 
 
 class WalkIn(SQLModel, table=True):

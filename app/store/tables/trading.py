@@ -30,6 +30,7 @@ class AccountRow(SQLModel, table=True):
 
 class OrderRow(SQLModel, table=True):
     __tablename__ = "orders"
+    __table_args__ = (Index("ix_orders_agent_status", "agent_id", "status", "seq"),)
     agent_id: int = Field(primary_key=True, sa_type=Int64)
     seq: int = Field(primary_key=True, sa_type=Int64)
     status: str
