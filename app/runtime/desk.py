@@ -97,5 +97,7 @@ class Board(Protocol):
 
     def clock_is_slow(self) -> bool: ...
 
+    def writes_are_failing(self) -> bool: ...
+
     async def candles(self, key: str, interval: str, limit: int) -> list[Bar]:
         """Closed ones, oldest first. Raises `SourceError`."""

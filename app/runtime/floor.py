@@ -127,6 +127,9 @@ class Floor:
     def clock_is_slow(self) -> bool:
         return self.writer.engine.clock_is_slow(self._clock.now_ms())
 
+    def writes_are_failing(self) -> bool:
+        return self.writer.health.is_failing()
+
     async def candles(self, key: str, interval: str, limit: int) -> list[Bar]:
         return await self._candles.closed(key, interval, limit)
 

@@ -26,6 +26,7 @@ from app.runtime.metrics import (
     QUEUE_DEPTH,
     SET_ASIDE,
 )
+from app.runtime.write_health import WriteHealth
 from app.store.claims import AgentKey, Claim, Receipt, find_receipts
 from app.store.commit import Batch, Committer
 from app.store.database import Database, StoreError
@@ -58,6 +59,7 @@ class Writer:
         self.engine = Engine(identity.rules, identity.prices.kind)
         self.is_loaded = False
         self.epoch = 0
+        self.health = WriteHealth(database)
         self.on_loaded: list[Callable[[], None]] = []
         self.on_changes: list[Callable[[Changes], None]] = []
         self._database = database
@@ -136,6 +138,7 @@ class Writer:
                     raise
                 except Exception as error:
                     COMMIT_FAILURES.inc()
+                    self.health.note_failure()
                     log.error("A commit failed; reloading: %s", error, exc_info=not isinstance(error, StoreError))
                     self._abandon()
                     await self._reload()
@@ -256,6 +259,7 @@ class Writer:
             batch = Batch(now_ms, changes, list(accepted.values()), markets)
             with COMMIT_TIME.time():
                 receipts = await self._database.commit(self._committer.commit, batch)
+            self.health.note_commit()
             LEDGER_ENTRIES.inc(len(changes.entries))
             self._saved_markets.update((state.instrument.market, state) for state in markets)
             for number, receipt in zip(accepted, receipts, strict=True):
@@ -295,6 +299,7 @@ class Writer:
         while not self.is_loaded:
             await asyncio.sleep(_RELOAD_PAUSE_S)
             with suppress(StoreError):
+                await self.health.probe()
                 await self._load()
         log.warning("The engine has reloaded and is trading again")
 

@@ -27,6 +27,8 @@ def health_routes(league: League) -> list[BaseRoute]:
     async def readyz(request: Request) -> Response:
         venues = venue_views(league)
         reasons = [cause] if (cause := league.desk.why_closed()) else []
+        if league.board.writes_are_failing():
+            reasons.append("a commit failed, and writes have yet to succeed steadily: check the database and its disk")
         if league.board.clock_is_slow():
             reasons.append("the clock is slow: a venue's messages are stamped in the future, so entries are refused")
         is_running = not league.rules.dates.is_over(league.clock.now_ms())

@@ -77,6 +77,7 @@ class Bulletin(Struct, frozen=True, tag=True):
     listed: list[MarketStatus]
     unlisted: list[MarketStatus]
     mids: dict[str, Decimal]
+    writes_are_failing: bool = False
 
 
 News = Replies | Committed | Bulletin

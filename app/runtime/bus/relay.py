@@ -191,6 +191,7 @@ class Relay:
             listed=[status for key in listed if (status := floor.market(key))],
             unlisted=[status for key in floor.held_markets() if key not in listed and (status := floor.market(key))],
             mids=mids,
+            writes_are_failing=floor.writes_are_failing(),
         )
 
     async def _say_last_words(self, redis: Redis) -> None:

@@ -150,6 +150,9 @@ class RemoteEngine:
     def clock_is_slow(self) -> bool:
         return self._bulletin is not None and self._bulletin.clock_is_slow
 
+    def writes_are_failing(self) -> bool:
+        return self._bulletin is not None and self._bulletin.writes_are_failing
+
     async def candles(self, key: str, interval: str, limit: int) -> list[Bar]:
         if (cause := self.why_closed()) is not None:
             raise SourceError(cause)
