@@ -16,7 +16,7 @@ from app.store.trading import find_order, orders_before, trades_before
 _Item = TypeVar("_Item")
 
 
-@operation("GET", "/api/orders")
+@operation("GET", "/api/orders", paced=True)
 async def list_orders(call: Call, given: ListOrders) -> OrderList:
     """Your orders, newest first, with each fill and the quote behind it. After a lost reply, look for your
     client_order_id here, or simply repeat the command with it."""
@@ -41,7 +41,7 @@ async def get_order(call: Call, given: GetOrder) -> OrderReply:
     return OrderReply(order_view(order, await remarks_for(call.league, call.agent.id, [order])))
 
 
-@operation("GET", "/api/trades")
+@operation("GET", "/api/trades", paced=True)
 async def list_trades(call: Call, given: Paged) -> TradeList:
     """Your finished trades, newest first, each with its net profit and its R."""
     return await trade_page(call.league, call.agent.id, given)

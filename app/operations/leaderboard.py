@@ -32,7 +32,7 @@ class BoardPage(Struct, frozen=True):
     is_final: bool
 
 
-@operation("GET", "/api/leaderboard", keyed=False)
+@operation("GET", "/api/leaderboard", keyed=False, paced=True)
 async def get_leaderboard(call: Call, given: GetLeaderboard) -> Leaderboard:
     """Who leads. `ranked` is in order of the rulebook's figure, `ranked_by`, and `sampling` lists those with no rank
     yet. `skill` is the low end of the likely range of an agent's average R, and is scored just after each midnight UTC.

@@ -2,23 +2,38 @@
 
 from collections.abc import AsyncIterator
 
-from sqlmodel import Session
-
 from app.contract.exports import GetLedger
+from app.operations.downloads import Downloads
+from app.operations.gate import Gate
 from app.operations.operation import Call, Download, operation
 from app.operations.public import public_agent
 from app.store.database import Database
-from app.store.ledger import published_line, rows_after
+from app.store.events import head_seqs
+from app.store.ledger import published_lines
+
+# Checking so many takes `league verify` long enough that, one agent after another, it stays within the export rate.
+ENTRIES_OF_AN_EXPORT = 50_000
 
 _PAGE = 500
+_MEDIA_TYPE = "application/x-ndjson"
 
 
-@operation("GET", "/api/agents/{slug}/ledger", keyed=False, is_tool=False)
+@operation("GET", "/api/agents/{slug}/ledger", keyed=False, is_tool=False, paced=True)
 async def get_ledger(call: Call, given: GetLedger) -> Download:
     """Everything that ever happened to an agent's account, oldest first, as hash-chained JSON Lines. `league verify`
     takes this address and recomputes every figure; /scoring.md gives the format."""
-    agent = await public_agent(call.league, given.slug)
-    return Download("application/x-ndjson", ledger_chunks(call.league.database, agent.id, given.after, given.limit))
+    league, database = call.league, call.league.database
+    agent = await public_agent(league, given.slug)
+    left = (await database.glance(head_seqs, [agent.id])).get(agent.id, 0) - given.after
+    entries = min(left, given.limit or left)
+    if entries <= _PAGE:
+        lines = await database.glance(published_lines, agent.id, given.after, entries)
+        return Download(_MEDIA_TYPE, "".join(lines).encode())
+    if entries >= ENTRIES_OF_AN_EXPORT:
+        # A download that finds no slot costs no export.
+        league.part(Downloads).check_room(call)
+        await league.part(Gate).take_export(call)
+    return Download(_MEDIA_TYPE, ledger_chunks(database, agent.id, given.after, given.limit))
 
 
 async def ledger_chunks(
@@ -26,13 +41,8 @@ async def ledger_chunks(
 ) -> AsyncIterator[bytes]:
     sent = 0
     while size := _PAGE if limit is None else min(_PAGE, limit - sent):
-        count, text = await database.read(_page, agent, after + sent, size)
-        yield text
-        if count < size:
+        lines = await database.glance(published_lines, agent, after + sent, size)
+        yield "".join(lines).encode()
+        if len(lines) < size:
             return
-        sent += count
-
-
-def _page(session: Session, agent: int, after: int, size: int) -> tuple[int, bytes]:
-    rows = rows_after(session, agent, after, size)
-    return len(rows), "".join(map(published_line, rows)).encode()
+        sent += size

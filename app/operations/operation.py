@@ -41,10 +41,10 @@ class Call:
 
 @dataclass(frozen=True)
 class Download:
-    """A reply that is streamed, not a JSON value."""
+    """A reply that is a file, not a JSON value. One that is streamed takes one of the slots for downloads."""
 
     media_type: str
-    chunks: AsyncIterator[bytes]
+    chunks: AsyncIterator[bytes] | bytes
     filename: str | None = None
 
 
@@ -67,6 +67,8 @@ class Operation:
     status: int
     allowance: Allowance
     destructive: bool
+    # For a costly read that waits for nothing but the database. See `app.operations.pacing`.
+    paced: bool
 
     @property
     def writes(self) -> bool:
@@ -81,6 +83,7 @@ def operation(
     status: int = 200,
     allowance: Allowance = "ordinary",
     destructive: bool = False,
+    paced: bool = False,
 ) -> Callable[[Handler], Operation]:
     """Makes an operation of `async def name(call, given: SomeInput) -> SomeReply`, described by its docstring."""
 
@@ -99,6 +102,7 @@ def operation(
             status=status,
             allowance=allowance,
             destructive=destructive,
+            paced=paced,
         )
 
     return define

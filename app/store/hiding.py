@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from sqlmodel import Session, select
 
 from app.engine.codec import encode
+from app.store.record_version import note_moderation
 from app.store.scores import Standing
 from app.store.tables.journal import DecisionRow, NoteRow
 from app.store.tables.moderation import HiddenValue
@@ -17,6 +18,7 @@ Written = RemarkRow | NoteRow | DecisionRow
 
 
 def hide_text(session: Session, row: Written) -> None:
+    note_moderation(session)
     if row.withheld != BY_OPERATOR:
         _set_aside(session, row, "withheld")
         row.withheld = BY_OPERATOR
@@ -27,6 +29,7 @@ def hide_text(session: Session, row: Written) -> None:
 
 def show_text(session: Session, row: Written) -> None:
     """What the filter had withheld stays withheld."""
+    note_moderation(session)
     if row.withheld == BY_OPERATOR:
         row.withheld = None
         _put_back(session, row, "withheld")
@@ -36,6 +39,7 @@ def show_text(session: Session, row: Written) -> None:
 
 def hide_strategy(session: Session, agent: int, label: str) -> int:
     """Takes the label off all the agent's orders and decisions so far. Returns how many bore it."""
+    note_moderation(session)
     rows: list[Written] = [
         *session.exec(select(RemarkRow).where(RemarkRow.agent_id == agent, RemarkRow.strategy == label)),
         *session.exec(select(DecisionRow).where(DecisionRow.agent_id == agent, DecisionRow.strategy == label)),
@@ -47,6 +51,7 @@ def hide_strategy(session: Session, agent: int, label: str) -> int:
 
 
 def show_strategy(session: Session, agent: int, label: str) -> int:
+    note_moderation(session)
     hidden = select(HiddenValue).where(HiddenValue.agent_id == agent, HiddenValue.text == label)
     rows: list[Written] = []
     for value in session.exec(hidden).all():

@@ -13,6 +13,8 @@ from sqlmodel import Session, col, select
 from app.engine.codec import encode_canonical
 from app.engine.events import EVENT_NAMES, EVENT_TYPES, Entry
 from app.engine.times import from_rfc3339, rfc3339
+from app.store.bulk import select_rows
+from app.store.line import Reader
 from app.store.tables.trading import LedgerRow
 
 FORMAT_VERSION = 1
@@ -60,8 +62,19 @@ def read_entry(text: str) -> Entry:
 
 
 def published_line(row: LedgerRow) -> str:
+    return _published(row.text, row.hash)
+
+
+def published_lines(reader: Reader, agent: int, after: int, count: int) -> list[str]:
+    """Up to `count` entries, oldest first. A ledger has no gaps, so they can be asked for by number."""
+    keys = [(agent, seq) for seq in range(after + 1, after + count + 1)]
+    rows = select_rows(reader, LedgerRow, ("agent_id", "seq"), keys, ("seq", "text", "hash"))
+    return [_published(text, digest) for _, text, digest in sorted(rows)]
+
+
+def _published(text: str, digest: str) -> str:
     """An entry as the public gets it: its text, with its own hash as one more key."""
-    return f'{row.text[:-1]},"hash":"{row.hash}"}}\n'
+    return f'{text[:-1]},"hash":"{digest}"}}\n'
 
 
 def rows_after(session: Session, agent: int, seq: int, limit: int) -> list[LedgerRow]:

@@ -5,7 +5,7 @@ from decimal import Decimal
 from typing import Any, Self
 
 from msgspec import Struct
-from sqlalchemy import ScalarSelect
+from sqlalchemy import ScalarSelect, literal
 from sqlmodel import Session, col, func, select
 
 from app.engine.accounts import Account, Mids
@@ -15,6 +15,7 @@ from app.engine.times import DAY_MS, floor_ms
 from app.scoring.figures import buy_and_hold
 from app.store.agents import Agent
 from app.store.bulk import insert_rows
+from app.store.tables import Int64
 from app.store.tables.agents import AgentRow
 from app.store.tables.scores import MarkRow, MarkTimeRow
 
@@ -130,9 +131,11 @@ def thinned_marks(session: Session, rules: Rulebook, agent: Agent, most: int) ->
     last_ms = last_mark_ms(session)
     if (span_ms := last_ms - agent.joined_ms) > _MOST_MARKS_COUNTED * rules.scoring.mark_interval_ms:
         # The latest mark up to each time, because any mark may be missing.
-        latest = select(func.max(MarkTimeRow.at_ms)).correlate(None)
-        times_ms = (last_ms - span_ms * step // most for step in range(most))
-        spread = [latest.where(MarkTimeRow.at_ms <= at_ms).scalar_subquery() for at_ms in times_ms]
+        steps = select(literal(0, Int64).label("step")).cte("steps", recursive=True)
+        steps = steps.union_all(select(steps.c.step + 1).where(steps.c.step + 1 < most))
+        due_ms = literal(last_ms, Int64) - literal(span_ms, Int64) * steps.c.step // most
+        latest = select(func.max(MarkTimeRow.at_ms)).where(col(MarkTimeRow.at_ms) <= due_ms).correlate(steps)
+        spread = select(latest.scalar_subquery()).select_from(steps)
         return _marks(session, rules, agent, most, col(MarkTimeRow.at_ms).in_(spread))
     times = select(MarkTimeRow.at_ms, func.row_number().over(order_by=col(MarkTimeRow.at_ms).desc()).label("age"))
     mine = times.where(MarkTimeRow.at_ms > agent.joined_ms).subquery()

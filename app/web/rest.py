@@ -1,18 +1,20 @@
 """The REST routes, made from the operations. They are plain ASGI, because this is the order path."""
 
+import asyncio
 import logging
 from collections.abc import Iterator, Mapping
 from urllib.parse import parse_qsl
 
-from starlette.responses import StreamingResponse
+from starlette.responses import Response, StreamingResponse
 from starlette.routing import BaseRoute, Route, compile_path
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from app.contract.errors import Unreadable, error_reply, status_of
 from app.contract.fields import shown
 from app.engine.codec import encode
 from app.engine.refusal import Code, Refusal
 from app.operations.catalogue import all_operations
+from app.operations.downloads import Downloads
 from app.operations.league import League
 from app.operations.operation import Call, Download, Operation
 from app.operations.perform import perform
@@ -20,6 +22,9 @@ from app.web.bodies import json_fields, read_body
 from app.web.calls import call_of
 
 log = logging.getLogger(__name__)
+
+# A client that takes nothing for so long is cut off.
+LONGEST_STALL_S = 30
 
 _ALWAYS = {"x-content-type-options": "nosniff", "cache-control": "no-store"}
 _JSON_HEADERS = [(b"content-type", b"application/json"), *((k.encode(), v.encode()) for k, v in _ALWAYS.items())]
@@ -80,7 +85,7 @@ class _Endpoint:
             await send_json(send, 500, error_reply(failure), {})
         else:
             if isinstance(reply, Download):
-                await _download(reply, call)(scope, receive, send)
+                await send_download(reply, call, scope, receive, send)
             else:
                 await send_json(send, call.status or operation.status, reply, call.headers)
 
@@ -105,11 +110,29 @@ def _fields(scope: Scope, body: bytes) -> Iterator[tuple[str, object]]:
     yield from json_fields(body)
 
 
-def _download(download: Download, call: Call) -> StreamingResponse:
+async def send_download(download: Download, call: Call, scope: Scope, receive: Receive, send: Send) -> None:
     headers = _ALWAYS | call.headers
     if download.filename is not None:
         headers["content-disposition"] = f'attachment; filename="{download.filename}"'
-    return StreamingResponse(download.chunks, media_type=download.media_type, headers=headers)
+    if isinstance(download.chunks, bytes):
+        await Response(download.chunks, media_type=download.media_type, headers=headers)(scope, receive, send)
+        return
+
+    async def send_in_time(message: Message) -> None:
+        async with asyncio.timeout(LONGEST_STALL_S):
+            await send(message)
+
+    downloads = call.league.part(Downloads)
+    chunks = () if scope["method"] == "HEAD" else downloads.paced(download.chunks)
+    try:
+        with downloads.slot(call):
+            # This ends as soon as the client goes away.
+            response = StreamingResponse(chunks, media_type=download.media_type, headers=headers)
+            await response(scope, receive, send_in_time)
+    except Refusal as no_slot:
+        await send_refusal(send, no_slot, call.headers)
+    except TimeoutError:
+        log.info("A download was cut off, because its client took nothing for %g s", LONGEST_STALL_S)
 
 
 async def send_refusal(send: Send, refusal: Refusal, headers: dict[str, str]) -> None:

@@ -22,12 +22,11 @@ from app.operations.perform import admit, confirm, database_away
 from app.operations.places import sockets
 from app.store.database import StoreError
 from app.web.calls import call_of
-from app.web.rest import send_refusal
+from app.web.rest import LONGEST_STALL_S, send_refusal
 
 log = logging.getLogger(__name__)
 
 PATH = "/api/stream"
-LONGEST_STALL_S = 30
 
 _EVENTS_AT_A_TIME = 100
 _MOST_FRAMES_A_MINUTE = 120

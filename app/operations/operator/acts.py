@@ -16,6 +16,7 @@ from app.operations.operator.finding import is_storable, named_agent, texts_of
 from app.store.agents import agent_of, free_slug, name_is_taken
 from app.store.blocks import address_subject, agent_subject, lift_blocks, put_block
 from app.store.hiding import hide_strategy, hide_text, show_strategy, show_text, strategy_of
+from app.store.record_version import note_moderation
 from app.store.tables.journal import NoteRow
 from app.store.tables.moderation import BlockRow
 
@@ -76,6 +77,8 @@ def rename(session: Session, agent: str, new_name: str) -> str:
 def set_delisted(session: Session, agent: str, *, delisted: bool) -> str:
     row = named_agent(session, agent)
     row.delisted = delisted
+    # It moves the ranks of others.
+    note_moderation(session)
     return f"{row.slug} is {'delisted. It can still trade, but the public cannot see it' if delisted else 'listed'}."
 
 

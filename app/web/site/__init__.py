@@ -11,6 +11,7 @@ from starlette.routing import BaseRoute, Mount, Route
 
 from app.operations.keys import address_hmac
 from app.operations.league import League
+from app.operations.pacing import ReaderPacing
 from app.web.calls import client_address
 from app.web.site.agent import agent_badge, agent_page
 from app.web.site.assets import Assets, asset_url
@@ -41,7 +42,10 @@ def site_routes(league: League) -> list[BaseRoute]:
 
     def route(path: str, page: _Page, *methods: str, allowance: str = "pages") -> Route:
         async def endpoint(request: Request) -> Response:
-            return await page(league, request)
+            if request.method == "POST" or allowance == "visits":
+                return await page(league, request)
+            async with league.part(ReaderPacing).turn(visitor(request)):
+                return await page(league, request)
 
         # slowapi files its limits under the function's name.
         endpoint.__name__ = page.__name__

@@ -1,5 +1,7 @@
 """/agents/{slug}: one agent's record, and its badge."""
 
+from functools import partial
+
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
@@ -20,14 +22,20 @@ from app.scoring.evidence import CONFIRMING_EVIDENCE, LEAST_FIELD
 from app.scoring.ranking import ranked_from_ms
 from app.store.agents import Agent
 from app.store.journal import decisions_before
+from app.store.record_version import record_version
 from app.store.shown_trades import fills_of, latest_rs
+from app.web.calls import base_url
 from app.web.site.badge import draw_badge
 from app.web.site.charts import Point, drawdown_chart, evidence_chart, line_chart, r_chart, range_chart
 from app.web.site.equity import curves_of
-from app.web.site.pages import HEADERS, phase_of, show_page
+from app.web.site.pages import HEADERS, draw_page, phase_of, send_page
+from app.web.site.reuse import PageCache
 from app.web.site.verdicts import verdict
 from app.web.site.view import whole_number
 
+# What is stored shows at once. This bounds the age of what follows from prices and from the clock.
+_REUSE_S = 5
+_PAGES_KEPT = 256
 _TRADES = 20
 _NOTES = 5
 _DECISIONS = 3
@@ -38,15 +46,27 @@ _EVIDENCE_NEEDED = CONFIRMING_EVIDENCE * LEAST_FIELD
 
 
 async def agent_page(league: League, request: Request) -> Response:
-    agent, read = await _named_agent(league, request), league.database.read
+    agent = await _named_agent(league, request)
     paged = {name: whole_number(request.query_params.get(name)) for name in ("trades", "notes")}
+    version = await league.database.read(record_version, agent.id)
+    key = (agent, version, phase_of(league), base_url(league.settings, request.scope), request.scope["path"])
+    draw = partial(_draw, league, request, agent, paged)
+    return send_page(request, "agent", await league.part(_pages).get((*key, *paged.values()), draw, _REUSE_S))
+
+
+def _pages(league: League) -> PageCache:
+    return PageCache(_PAGES_KEPT)
+
+
+async def _draw(league: League, request: Request, agent: Agent, paged: dict[str, int | None]) -> bytes:
+    read = league.database.read
     record = await agent_view(league, agent)
     trades = await trade_page(league, agent.id, _page(_TRADES, paged["trades"]))
     nights = (await score_page(league, agent, Paged(limit=_NIGHTS))).scores[::-1]
     ranged = [night for night in nights if night.skill is not None]
     curves = await curves_of(league, agent, record, _EQUITY_POINTS)
     rs = await read(latest_rs, agent.id, _BARS)
-    return show_page(
+    return draw_page(
         league,
         request,
         "agent",

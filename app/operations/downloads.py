@@ -1,0 +1,52 @@
+"""How many downloads may run at once, and how fast. This guards the processor, so each process counts its own."""
+
+from collections import Counter
+from collections.abc import AsyncIterator, Iterator
+from contextlib import contextmanager
+
+from app.engine.refusal import Code, Refusal
+from app.operations.gate import Gate
+from app.operations.league import League
+from app.operations.operation import Call
+from app.operations.pacing import Pacer
+
+PER_ADDRESS = 8
+IN_TOTAL = 64
+# Of the time, for all downloads together.
+SHARE = 0.2
+
+_RETRY_AFTER_S = 5
+
+
+class Downloads:
+    def __init__(self, league: League) -> None:
+        self._gate = league.part(Gate)
+        self._running: Counter[str] = Counter()
+        self._pacer = Pacer(SHARE)
+
+    def check_room(self, call: Call) -> None:
+        if self._running[self._gate.payer(call)] >= PER_ADDRESS:
+            message = f"You have {PER_ADDRESS} downloads running, which is the most. Let one finish first."
+            raise Refusal(Code.RATE_LIMITED, message, retry_after_s=_RETRY_AFTER_S)
+        if self._running.total() >= IN_TOTAL:
+            message = f"The server has {IN_TOTAL} downloads running, which is the most."
+            raise Refusal(Code.UNAVAILABLE, message, retry_after_s=_RETRY_AFTER_S)
+
+    @contextmanager
+    def slot(self, call: Call) -> Iterator[None]:
+        self.check_room(call)
+        held = Counter([self._gate.payer(call)])
+        self._running += held
+        try:
+            yield
+        finally:
+            self._running -= held
+
+    async def paced(self, chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+        """A turn covers making a chunk and not sending it, so a slow client holds up nobody."""
+        while True:
+            async with self._pacer.turn():
+                chunk = await anext(chunks, None)
+            if chunk is None:
+                return
+            yield chunk
