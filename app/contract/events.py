@@ -57,8 +57,16 @@ class FilledData(Struct, frozen=True, gc=False):
     profit: Decimal | None
 
 
+class SpanView(Struct, frozen=True, gc=False):
+    start: Time
+    end: Time
+
+
 class AmendedData(Struct, frozen=True, gc=False):
-    """The position's stop and target from now on."""
+    """The position's stop and target from now on.
+
+    With `unwatched` the league itself tells you of an outage in which nobody can tell whether the stop was crossed.
+    """
 
     position_id: str
     venue: str
@@ -68,6 +76,7 @@ class AmendedData(Struct, frozen=True, gc=False):
     client_order_id: str | None
     why: str | None
     why_withheld: bool
+    unwatched: SpanView | None = None
 
 
 class PositionSplitData(Struct, frozen=True, gc=False):

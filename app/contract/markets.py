@@ -64,7 +64,10 @@ class MarketView(Struct, frozen=True):
 
 
 class VenueView(Struct, frozen=True):
-    """`closed` counts the markets whose exchange is closed, and all of them once a contest has ended."""
+    """`closed` counts the markets whose exchange is closed, and all of them once a contest has ended.
+
+    `owed` counts those whose bars from an outage have yet to come.
+    """
 
     venue: str
     connected: bool
@@ -72,6 +75,7 @@ class VenueView(Struct, frozen=True):
     markets: int
     tradable: int
     closed: int = 0
+    owed: int = 0
 
 
 class MarketList(Struct, frozen=True):

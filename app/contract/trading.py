@@ -178,10 +178,20 @@ class PositionView(Struct, frozen=True, gc=False):
     fees: Decimal
     funding: Decimal
     opened_at: Time
+    unwatched: bool = False
 
 
-class TradeView(Struct, frozen=True, gc=False):
-    """`pnl` is net of fees and funding, `funding` is what was paid, and `r` is `pnl` over `risk`."""
+class _LaterTradeFields(Struct, frozen=True, gc=False, kw_only=True):
+    """Keyword-only fields come last, so the columns of an export keep their places."""
+
+    unwatched: bool = False
+
+
+class TradeView(_LaterTradeFields, frozen=True, gc=False):
+    """`pnl` is net of fees and funding, `funding` is what was paid, and `r` is `pnl` over `risk`.
+
+    `unwatched` means that in an outage nobody could tell whether its stop was crossed.
+    """
 
     id: str
     venue: str

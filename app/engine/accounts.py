@@ -64,6 +64,8 @@ def apply(account: Account, entry: events.Entry) -> Account:
             return replace(account, seq=seq, orders=_without(account.orders, event.order.market))
         case events.PositionAmended():
             position = _protect(account.positions[event.market], event.stop, event.target, entry.at_ms)
+            if event.unwatched is not None:
+                position = replace(position, unwatched=True)
             return replace(account, seq=seq, positions={**account.positions, event.market: position})
         case events.PositionSplit():
             position = _in_new_shares(account.positions[event.market], event)

@@ -1,25 +1,26 @@
 """The engine: commands and market data in, events out. The server, the demo and the backtester all run this one."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
 from msgspec.structs import replace
 
-from app.engine.accounts import DayStart
 from app.engine.books import Books, Changes
 from app.engine.calendar import close_out
 from app.engine.commands import Command
 from app.engine.cycles import Cycle
+from app.engine.debts import DebtState, Gap
 from app.engine.events import PriceKind
-from app.engine.fills import BAR_CHANNEL, RECOVERED_CHANNEL
+from app.engine.fills import BAR_CHANNEL
 from app.engine.funding import Holding, funding_due, holding_of
-from app.engine.markets import Gap, Market, MarketState, is_bad
+from app.engine.markets import Market, MarketState, is_bad
+from app.engine.outages import Outages
 from app.engine.prices import Bar, Instrument, Print, Quote, Settlement, Split
 from app.engine.queues import CommandQueues
 from app.engine.reactions import react_to_bar, react_to_print, react_to_quote
 from app.engine.rulebook import Rulebook
 from app.engine.splits import split_holding, split_quote
-from app.engine.times import DAY_MS, NEVER_MS, floor_ms
+from app.engine.times import NEVER_MS, floor_ms
 from app.engine.turn import Turn
 
 _MOST_HELD_UPDATES = 20_000
@@ -31,8 +32,9 @@ class Engine:
     def __init__(self, rules: Rulebook, prices: PriceKind = "live") -> None:
         self.rules = rules
         self.books = Books(rules)
-        # Markets that hold back their live data until `recover` is called with the bars of the gap.
+        # Markets that hold back their live data until `resume` is called with the splits of the gap.
         self.gaps: list[Gap] = []
+        self._outages = Outages(self.books)
         self._queues = CommandQueues(self.books, prices)
         self._end_ms = rules.dates.end_ms or NEVER_MS
 
@@ -44,6 +46,9 @@ class Engine:
 
     def restore_market(self, state: MarketState) -> None:
         self.books.markets[state.instrument.market] = Market(state, self.rules, self.books.mids)
+
+    def restore_debts(self, key: str, debts: Iterable[DebtState]) -> None:
+        self._outages.restore(self.books.markets[key], debts)
 
     def list_market(self, instrument: Instrument) -> None:
         if (market := self.books.markets.get(instrument.market)) is None:
@@ -75,8 +80,9 @@ class Engine:
         self._queues.submit(ticket, agent, command, arrival_ms)
 
     def tick(self, now_ms: int) -> None:
-        """Expires waiting entries, and refuses commands that have waited too long."""
+        """Expires waiting entries, and ends the waits for bars and for books that have lasted too long."""
         self.books.now_ms = now_ms
+        self._outages.release_overdue()
         if now_ms < self._end_ms:
             self.books.expire_orders()
         self._queues.release_all()
@@ -88,7 +94,7 @@ class Engine:
     def review(self, agents: Iterable[int], now_ms: int) -> None:
         self.books.now_ms = now_ms
         for agent in agents:
-            self.books.step(agent, _nothing)
+            self.books.review(agent)
 
     def clock_is_slow(self, now_ms: int) -> bool:
         return now_ms < self._queues.clock_slow_until_ms
@@ -143,22 +149,15 @@ class Engine:
         self.books.now_ms = now_ms
         self._take_interruption(self.books.markets[key])
 
-    def recover(self, gap: Gap, bars: Sequence[Bar], now_ms: int, splits: Sequence[Split] = ()) -> None:
-        """Applies a gap's splits, its one-minute bars, which are in new shares, and the live data held back."""
-        books, market = self.books, self.books.markets[gap.market]
-        books.now_ms = now_ms
+    # Outages
+
+    def resume(self, gap: Gap, now_ms: int, splits: Sequence[Split] = ()) -> None:
+        """Applies a gap's splits, and lets its market trade again. The accounts with something there are owed bars."""
+        market = self.books.markets[gap.market]
+        self.books.now_ms = now_ms
         for split in splits:
             self._split(market, split)
-        missed = [
-            replace(bar, last_ms=min(bar.last_ms, gap.to_ms))
-            for bar in bars
-            if gap.from_ms <= bar.last_ms < self._end_ms and bar.start_ms <= gap.to_ms and _is_sound(bar)
-        ]
-        agents = list(market.triggers.by_agent)
-        midnight_ms = floor_ms(now_ms, DAY_MS)
-        self._recover_yesterday(market, gap, agents, [bar for bar in missed if bar.start_ms < midnight_ms])
-        self._play_missed(market, gap, [bar for bar in missed if bar.start_ms >= midnight_ms])
-
+        self._outages.open(market, gap)
         held, market.held = market.held or [], None
         market.seen_ms, market.interrupted = gap.to_ms, False
         market.fault = "its first quote since the outage has yet to come"
@@ -169,7 +168,25 @@ class Engine:
                 self._take_print(market, update)
             else:
                 self._take_interruption(market)
-        self.review(agents, now_ms)
+
+    def owed_span(self, key: str) -> tuple[int, int] | None:
+        """The times from which and up to which this market's one-minute bars are owed, if any are."""
+        return self._outages.owed_span(self.books.markets[key])
+
+    def settle(
+        self, key: str, span: tuple[int, int], bars: Sequence[Bar], now_ms: int, is_covered: Callable[[Gap], bool]
+    ) -> list[Gap]:
+        """Plays all the bars that there will be for a span. Returns the outages that they do not cover."""
+        self.books.now_ms = now_ms
+        unwatched = self._outages.settle(self.books.markets[key], span, bars, is_covered)
+        self._queues.release(key)
+        return unwatched
+
+    def awaiting_bars(self, key: str, at_ms: int) -> set[int]:
+        """The accounts whose size at that moment is not known yet, because bars from before it are owed."""
+        market = self.books.markets[key]
+        debts = (debt for debt in (*market.debts, *market.deferred_debts) if debt.gap.from_ms <= at_ms)
+        return set().union(*(debt.agents for debt in debts)) & market.triggers.by_agent.keys()
 
     # History
 
@@ -191,7 +208,9 @@ class Engine:
             quote = Quote(bar.market, bar.last_ms, bar.close, bar.close, BAR_CHANNEL)
             books.markets[bar.market].accept(quote, bar.last_ms)
         for bar in bars:
-            self._play_bar(books.markets[bar.market], bar, recovered=False)
+            market = books.markets[bar.market]
+            for agent in market.triggers.met_by_range(bar.low, bar.high):
+                books.step(agent, partial(react_to_bar, market=market, bar=bar, recovered=False))
         books.expire_orders()
 
     # Funding
@@ -234,9 +253,12 @@ class Engine:
             market.held = [quote]
             self.gaps.append(market.gap_until(quote.at_ms))
         elif market.believes(quote):
+            if market.waiting:
+                market.debts[-1].keep(quote)
             market.accept(quote, self.books.now_ms)
             for agent in market.triggers.met_by_quote(quote.bid, quote.ask):
-                self.books.step(agent, partial(react_to_quote, market=market, quote=quote))
+                if agent not in market.waiting:
+                    self.books.step(agent, partial(react_to_quote, market=market, quote=quote, at_ms=market.time_ms))
         if market.key in self._queues.waiting:
             self._queues.release(market.key)
 
@@ -245,9 +267,16 @@ class Engine:
             _hold(market.held, trade)
         # A trade in a gap belongs to the missed bars, which cancel a waiting entry instead of filling it.
         elif not market.has_gap_before(trade.at_ms) and trade.price.is_finite() and market.is_near(trade.price):
-            for agent in market.triggers.met_by_print(trade.price) if trade.at_ms < self._end_ms else ():
-                market.time_ms = max(market.time_ms, trade.at_ms)
-                self.books.step(agent, partial(react_to_print, market=market, trade=trade))
+            if trade.at_ms >= self._end_ms or (quote := market.quote) is None:
+                return
+            if market.waiting:
+                market.debts[-1].keep(trade)
+            for agent in market.triggers.met_by_print(trade.price):
+                if agent not in market.waiting:
+                    at_ms = market.time_ms = max(market.time_ms, trade.at_ms)
+                    self.books.step(
+                        agent, partial(react_to_print, market=market, trade=trade, quote=quote, at_ms=at_ms)
+                    )
 
     def _take_interruption(self, market: Market) -> None:
         if market.held is not None:
@@ -268,52 +297,17 @@ class Engine:
                 books.step(agent, partial(react_to_bar, market=books.markets[bar.market], bar=opening, recovered=False))
         self._queues.release_all()
 
-    def _play_bar(self, market: Market, bar: Bar, *, recovered: bool) -> None:
-        for agent in market.triggers.met_by_range(bar.low, bar.high):
-            # In a recovery the other markets' prices are of another time, so standing is tested once, at the end.
-            self.books.step(
-                agent, partial(react_to_bar, market=market, bar=bar, recovered=recovered), review=not recovered
-            )
-
     def _split(self, market: Market, split: Split) -> None:
         if split.at_ms > market.split_ms and market.quote is not None:
+            if span := self._outages.owed_span(market):
+                # Bars come in new shares, and cannot be held against levels in old ones.
+                self._outages.settle(market, span, [], lambda gap: False)
             market.split_ms = split.at_ms
             for agent in list(market.triggers.by_agent):
                 self.books.step(agent, partial(split_holding, split=split), review=False)
             market.show(split_quote(market.quote, split))
             if self.books.cycle is not None:
                 self.books.set_cycle(self.books.cycle.without(market.key))
-
-    def _play_missed(self, market: Market, gap: Gap, bars: Sequence[Bar]) -> None:
-        """A night is no outage, so its first bars fill waiting entries like any others."""
-        channel = RECOVERED_CHANNEL if gap.is_outage else BAR_CHANNEL
-        for bar in bars:
-            market.show(Quote(bar.market, bar.last_ms, bar.close, bar.close, channel))
-            self._play_bar(market, bar, recovered=gap.is_outage)
-
-    def _recover_yesterday(self, market: Market, gap: Gap, agents: Sequence[int], bars: Sequence[Bar]) -> None:
-        """What happened before midnight moves the day's starting equity, and is no loss or gain of today's."""
-        if not bars:
-            return
-        books = self.books
-        for agent in agents:
-            books.step(agent, _nothing, review=False)
-        before = [books.accounts[agent].equity(books.mids) for agent in agents]
-        self._play_missed(market, gap, bars)
-        for agent, equity in zip(agents, before, strict=True):
-            turn = books.begin(agent)
-            turn.day = DayStart(turn.day.day_ms, turn.day.equity + turn.account.equity(books.mids) - equity)
-            books.commit(turn)
-
-
-def _nothing(turn: Turn) -> None:
-    pass
-
-
-def _is_sound(bar: Bar) -> bool:
-    return not is_bad(Quote(bar.market, bar.start_ms, bar.low, bar.high)) and all(
-        price.is_finite() and bar.low <= price <= bar.high for price in (bar.open, bar.close)
-    )
 
 
 def _hold(held: list[Quote | Print | None], update: Quote | Print | None) -> None:

@@ -37,12 +37,20 @@ class OrderCancelled(_Event, frozen=True):
     order: Order
 
 
+class Span(Struct, frozen=True, gc=False):
+    from_ms: int
+    to_ms: int
+
+
 class PositionAmended(_Event, frozen=True):
+    """With `unwatched` it is the league's own note: nobody can tell whether the stop was crossed in that span."""
+
     position_id: str
     market: str
     stop: Decimal
     target: Decimal | None
     remark: str | None = None
+    unwatched: Span | None = None
 
 
 class PositionSplit(_Event, frozen=True):

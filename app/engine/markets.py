@@ -5,6 +5,7 @@ from decimal import Decimal
 
 from msgspec import Struct
 
+from app.engine.debts import Debt, Gap
 from app.engine.money import ONE
 from app.engine.prices import Instrument, Print, Quote
 from app.engine.rulebook import Rulebook
@@ -24,15 +25,6 @@ class MarketState(Struct, frozen=True, gc=False):
     quote: Quote | None = None
     seen_ms: int = 0
     split_ms: int = 0
-
-
-class Gap(Struct, frozen=True):
-    """A span without quotes in a market with stops in it. It is no outage if the exchange was closed for it."""
-
-    market: str
-    from_ms: int
-    to_ms: int
-    is_outage: bool = True
 
 
 def is_bad(quote: Quote) -> bool:
@@ -61,8 +53,13 @@ class Market:
         self.fresh_ms = 0
         self.fault: str | None = _DISCONNECTED
         self.interrupted = True
-        # Live updates kept back while missed bars are fetched. None in the list is another interruption.
+        # Live updates kept back after a gap, until its splits are known. None in the list is another interruption.
         self.held: list[Quote | Print | None] | None = None
+        # Its owed bars, oldest first, and the accounts that wait for any of them.
+        self.debts: list[Debt] = []
+        self.waiting: set[int] = set()
+        # What is owed to accounts that are set aside. It is stored, and settled after a restart.
+        self.deferred_debts: list[Debt] = []
         self._mids = mids
         self._stale_after_ms = rules.stale_after_ms(state.instrument.venue)
         self._end_ms = rules.dates.end_ms or NEVER_MS
@@ -83,7 +80,7 @@ class Market:
 
     def why_stale(self, now_ms: int) -> str | None:
         if self.held is not None:
-            return "the prices missed in an outage are being applied"
+            return "it is not yet known whether it split while its feed was away"
         if self.fault is not None:
             return self.fault
         if now_ms >= self._end_ms:
@@ -98,9 +95,18 @@ class Market:
         return self.interrupted or at_ms - self.seen_ms > self._stale_after_ms
 
     def gap_until(self, at_ms: int) -> Gap:
-        from_ms = min(self.seen_ms, at_ms)
+        return self.gap_between(min(self.seen_ms, at_ms), at_ms)
+
+    def gap_between(self, from_ms: int, to_ms: int) -> Gap:
         reopens_ms = self.closed_until_ms(from_ms + self._stale_after_ms)
-        return Gap(self.key, from_ms, at_ms, reopens_ms is None or at_ms - reopens_ms > self._stale_after_ms)
+        return Gap(self.key, from_ms, to_ms, reopens_ms is None or to_ms - reopens_ms > self._stale_after_ms)
+
+    def unsettled_gap(self, agent: int, position_id: str) -> Gap | None:
+        """The first outage that this position lived through, and has stopped waiting for."""
+        for debt in self.debts:
+            if (stood := debt.released.get(agent)) is not None and stood.id == position_id and debt.gap.is_outage:
+                return debt.gap
+        return None
 
     def interrupt(self) -> None:
         self.fault = _DISCONNECTED

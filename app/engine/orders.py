@@ -100,10 +100,17 @@ class Position(Struct, frozen=True, omit_defaults=True, gc=False):
     realised: Decimal = ZERO
     funding: Decimal = ZERO
     remark: str | None = None
+    # For some time nobody could tell whether its stop was crossed.
+    unwatched: bool = False
 
     @property
     def sign(self) -> int:
         return 1 if self.side == "long" else -1
+
+    def meets(self, low: Decimal, high: Decimal) -> bool:
+        """Whether prices from `low` to `high` reach its stop or its target."""
+        below, above = (self.stop, self.target) if self.side == "long" else (self.target, self.stop)
+        return (below is not None and low <= below) or (above is not None and high >= above)
 
     def profit_at(self, price: Decimal, qty: Decimal) -> Decimal:
         return (price - self.entry_price if self.side == "long" else self.entry_price - price) * qty
@@ -130,3 +137,4 @@ class Trade(Struct, frozen=True, omit_defaults=True, gc=False):
     recovered: bool = False
     remark: str | None = None
     exit_remark: str | None = None
+    unwatched: bool = False

@@ -18,6 +18,7 @@ from app.engine.times import DAY_MS, NEVER_MS, floor_ms
 
 # A command behind one that waits in vain gets its turn only at the tick after that wait, when its own may be over too.
 _QUEUED_GRACE_MS = 1000
+_AWAITS_BARS = "what you have there waits, for five minutes at most, for the bars that were missed in an outage"
 
 
 class _Pending(Struct, frozen=True, gc=False):
@@ -116,10 +117,12 @@ class CommandQueues:
         books, arrival_ms = self._books, pending.arrival_ms
         now_ms, wait_ms = books.now_ms, books.rules.freshness.book_wait_ms
         adds_risk = isinstance(command, Enter | Add)
-        cause = market.why_stale(now_ms)
+        awaits_bars = agent in market.waiting
+        is_recovering = awaits_bars or market.held is not None
+        cause = market.why_stale(now_ms) or (_AWAITS_BARS if awaits_bars else None)
         reopens_ms = None if cause is None else market.closed_until_ms(now_ms)
         if reopens_ms is not None and not _fills(command):
-            if market.fault is None and market.held is None:
+            if market.fault is None and not is_recovering:
                 return True
             reopens_ms = None
         if self.at_cycle_prices:
@@ -130,7 +133,7 @@ class CommandQueues:
             cause = "the league's clock is behind the venue's, so entries are paused"
         elif cause is None and is_priced and now_ms - arrival_ms <= wait_ms + pending.grace_ms:
             return True
-        elif reopens_ms is None and (cause is None or market.held is not None):
+        elif reopens_ms is None and (cause is None or is_recovering):
             if now_ms - arrival_ms < wait_ms:
                 return False
             late = "this cycle's prices were not fixed" if self.at_cycle_prices else "its book sent nothing new"

@@ -2,16 +2,18 @@
 
 from decimal import Decimal
 
+from msgspec.structs import replace
+
 from app.engine.entries import trigger_breakout
+from app.engine.events import PositionAmended
 from app.engine.fills import BAR_CHANNEL, RECOVERED_CHANNEL, maker_fill, taker_fill
 from app.engine.markets import Market
-from app.engine.orders import Order, Position
+from app.engine.orders import ExitReason, Fill, Order, Position
 from app.engine.prices import Bar, Print, Quote
 from app.engine.turn import Turn
 
 
-def react_to_quote(turn: Turn, market: Market, quote: Quote) -> None:
-    at_ms = market.time_ms
+def react_to_quote(turn: Turn, market: Market, quote: Quote, at_ms: int) -> None:
     if (order := _live_order(turn, market, quote.at_ms)) is not None:
         assert order.price is not None
         opposite = quote.ask if order.side == "buy" else quote.bid
@@ -22,16 +24,17 @@ def react_to_quote(turn: Turn, market: Market, quote: Quote) -> None:
             trigger_breakout(turn, order, market, quote, at_ms)
     if (position := turn.account.positions.get(market.key)) is not None:
         price = quote.bid if position.side == "long" else quote.ask
+        at_ms = max(at_ms, position.sized_ms)
         if _reaches_stop(position, price):
-            turn.exit_at_quote(position, position.qty, "stop")
+            fill = taker_fill(-position.sign, position.qty, quote, market.costs, at_ms)
+            turn.fill_exit(position, position.qty, fill, "stop")
         elif position.target is not None and (price - position.target) * position.sign > 0:
             fill = maker_fill(position.target, position.qty, quote, market.costs, at_ms, price)
             turn.fill_exit(position, position.qty, fill, "target")
 
 
-def react_to_print(turn: Turn, market: Market, trade: Print) -> None:
-    quote, costs, at_ms = market.quote, market.costs, market.time_ms
-    assert quote is not None
+def react_to_print(turn: Turn, market: Market, trade: Print, quote: Quote, at_ms: int) -> None:
+    costs = market.costs
     if (order := _live_order(turn, market, trade.at_ms)) is not None:
         assert order.price is not None
         if order.type == "limit" and trade.at_ms > order.placed_ms and (trade.price - order.price) * order.sign < 0:
@@ -54,18 +57,43 @@ def react_to_bar(turn: Turn, market: Market, bar: Bar, *, recovered: bool) -> No
             turn.cancel(order, "feed_gap", bar.last_ms)
             return
         _fill_entry_from_bar(turn, order, market, seen)
-        if (position := turn.account.positions.get(market.key)) is not None:
-            _stop_from_bar(turn, position, market, seen, channel)
-    elif (position := turn.account.positions.get(market.key)) is not None:
-        # Size added after a bar ended cannot leave at that bar's prices.
-        if bar.last_ms < position.sized_ms:
-            return
-        seen = _as_seen_from(bar, position.stop_set_ms)
-        if seen is not None and _stop_from_bar(turn, position, market, seen, channel):
-            return
-        is_entry_bar = not recovered and position.opened_ms >= bar.start_ms
-        if not is_entry_bar and (seen := _as_seen_from(bar, position.target_set_ms)) is not None:
-            _target_from_bar(turn, position, market, seen, channel)
+        position = turn.account.positions.get(market.key)
+        if position is not None and (fill := _stop_fill(position, market, seen, channel)):
+            turn.fill_exit(position, position.qty, fill, "stop")
+    elif (position := turn.account.positions.get(market.key)) and (
+        leaving := _exit_from_bar(position, market, bar, channel)
+    ):
+        turn.fill_exit(position, position.qty, *leaving)
+
+
+def react_to_late_bar(turn: Turn, market: Market, bar: Bar, stood: Position | None) -> None:
+    """A missed bar that came after the account had traded on. It meets the position as it `stood` at the time."""
+    position, order = turn.account.positions.get(market.key), turn.account.orders.get(market.key)
+    if stood is None:
+        if order is not None:
+            react_to_bar(turn, market, bar, recovered=True)
+        return
+    if position is None or position.id != stood.id or _exit_from_bar(stood, market, bar, RECOVERED_CHANNEL) is None:
+        return
+    if position.qty > stood.qty:
+        # Size that was added since cannot leave at a price from before it was bought.
+        turn.exit_at_quote(position, position.qty - stood.qty, "close")
+        position = turn.account.positions[market.key]
+    leaving = _exit_from_bar(replace(stood, qty=position.qty), market, bar, RECOVERED_CHANNEL)
+    assert leaving is not None
+    fill, reason = replace(leaving[0], at_ms=max(bar.last_ms, position.sized_ms)), leaving[1]
+    # The ledger must show a level that the fill has reached, so one that was moved away goes back.
+    stop = stood.stop if reason == "stop" and _reaches_stop(stood, position.stop) else position.stop
+    target = stood.target if reason == "target" else position.target
+    if (stop, target) != (position.stop, position.target):
+        turn.emit(PositionAmended(position.id, market.key, stop, target), fill.at_ms)
+    turn.fill_exit(turn.account.positions[market.key], position.qty, fill, reason)
+
+
+def may_hide_stop(position: Position, bar: Bar) -> bool:
+    """The bar reached the stop, but began before the stop was set, so it cannot say which came first."""
+    is_mixed = bar.start_ms < position.stop_set_ms <= bar.last_ms
+    return is_mixed and _reaches_stop(position, bar.low if position.side == "long" else bar.high)
 
 
 def _live_order(turn: Turn, market: Market, at_ms: int) -> Order | None:
@@ -107,22 +135,33 @@ def _fill_entry_from_bar(turn: Turn, order: Order, market: Market, bar: Bar) -> 
         trigger_breakout(turn, order, market, _quote_at(bar, price, BAR_CHANNEL), bar.last_ms)
 
 
-def _stop_from_bar(turn: Turn, position: Position, market: Market, bar: Bar, channel: str) -> bool:
+def _exit_from_bar(position: Position, market: Market, bar: Bar, channel: str) -> tuple[Fill, ExitReason] | None:
+    # Size added after a bar ended cannot leave at that bar's prices.
+    if bar.last_ms < position.sized_ms:
+        return None
+    if (seen := _as_seen_from(bar, position.stop_set_ms)) and (fill := _stop_fill(position, market, seen, channel)):
+        return fill, "stop"
+    if channel == BAR_CHANNEL and position.opened_ms >= bar.start_ms:
+        return None
+    if (seen := _as_seen_from(bar, position.target_set_ms)) and (fill := _target_fill(position, market, seen, channel)):
+        return fill, "target"
+    return None
+
+
+def _stop_fill(position: Position, market: Market, bar: Bar, channel: str) -> Fill | None:
     long = position.side == "long"
     if not _reaches_stop(position, bar.low if long else bar.high):
-        return False
+        return None
     price = min(position.stop, bar.open) if long else max(position.stop, bar.open)
-    fill = taker_fill(-position.sign, position.qty, _quote_at(bar, price, channel), market.costs, bar.last_ms)
-    turn.fill_exit(position, position.qty, fill, "stop")
-    return True
+    return taker_fill(-position.sign, position.qty, _quote_at(bar, price, channel), market.costs, bar.last_ms)
 
 
-def _target_from_bar(turn: Turn, position: Position, market: Market, bar: Bar, channel: str) -> None:
+def _target_fill(position: Position, market: Market, bar: Bar, channel: str) -> Fill | None:
     best = bar.high if position.side == "long" else bar.low
-    if position.target is not None and (best - position.target) * position.sign > 0:
-        quote = _quote_at(bar, position.target, channel)
-        fill = maker_fill(position.target, position.qty, quote, market.costs, bar.last_ms, best)
-        turn.fill_exit(position, position.qty, fill, "target")
+    if position.target is None or (best - position.target) * position.sign <= 0:
+        return None
+    quote = _quote_at(bar, position.target, channel)
+    return maker_fill(position.target, position.qty, quote, market.costs, bar.last_ms, best)
 
 
 def _quote_at(bar: Bar, price: Decimal, channel: str) -> Quote:

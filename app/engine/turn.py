@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from app.engine import events
 from app.engine.accounts import Account, DayStart, Mids, apply
+from app.engine.debts import Gap
 from app.engine.fills import fresh_loss, taker_fill
 from app.engine.funding import Holding, holding_of
 from app.engine.markets import Market
@@ -76,6 +77,8 @@ class Turn:
     def fill_exit(
         self, position: Position, qty: Decimal, fill: Fill, reason: ExitReason, remark: str | None = None
     ) -> tuple[Order, Trade | None]:
+        if not fill.recovered and (gap := self.markets[position.market].unsettled_gap(self.account.id, position.id)):
+            self.mark_unwatched(position, gap)
         order_type: OrderType = "stop" if reason == "stop" else "target" if reason == "target" else "market"
         order = Order(
             id=self.next_id("ord"),
@@ -115,6 +118,12 @@ class Turn:
         fill = taker_fill(-position.sign, qty, quote, market.costs, max(market.time_ms, position.sized_ms))
         return self.fill_exit(position, qty, fill, reason, remark)
 
+    def mark_unwatched(self, position: Position, gap: Gap) -> None:
+        if not position.unwatched:
+            span = events.Span(gap.from_ms, gap.to_ms)
+            note = events.PositionAmended(position.id, position.market, position.stop, position.target, unwatched=span)
+            self.emit(note, gap.to_ms)
+
     def cancel(self, order: Order, reason: str, at_ms: int) -> Order:
         order = replace(order, status="cancelled", cancel_reason=reason)
         self.emit(events.OrderCancelled(order), at_ms, order.market)
@@ -138,7 +147,7 @@ class Turn:
         if status != "halted":
             for market, position in self.account.positions.items():
                 # A stale quote is no price to close at. The stop still stands, and the next review tries again.
-                if self.markets[market].why_stale(now_ms) is None:
+                if self.markets[market].why_stale(now_ms) is None and account.id not in self.markets[market].waiting:
                     self.exit_at_quote(position, position.qty, status)
 
     def _end_holding(self, position: Position, at_ms: int) -> None:
@@ -167,4 +176,5 @@ def _finished(position: Position, fill: Fill, reason: ExitReason, exit_remark: s
         recovered=fill.recovered,
         remark=position.remark,
         exit_remark=exit_remark,
+        unwatched=position.unwatched,
     )

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import assert_never
 
+from msgspec.structs import astuple
+
 from app.contract import events as shapes
 from app.contract.events import EventData, EventView
 from app.engine import events
@@ -76,6 +78,7 @@ def _amended(event: events.PositionAmended, remark: Remark) -> shapes.AmendedDat
         client_order_id=remark.client_order_id,
         why=None if withheld else remark.why,
         why_withheld=withheld,
+        unwatched=None if (span := event.unwatched) is None else shapes.SpanView(*map(rfc3339, astuple(span))),
     )
 
 

@@ -36,6 +36,8 @@ from app.store.trading import find_order, find_trade
 
 _Unit = TypeVar("_Unit", bound=SizeUnit)
 
+_UNWATCHED = "This trade is marked unwatched: in an outage, nobody could tell whether its stop was crossed."
+
 
 @operation("POST", "/api/orders", status=201)
 async def place_order(call: Call, given: PlaceOrder) -> CommandReply:
@@ -183,6 +185,8 @@ async def _reply(
         except StoreError:
             # The command is durable, so it is acknowledged even without its older texts.
             notice = f"{notice or ''} Earlier reasons could not be read just now.".strip()
+    if trade is not None and trade.unwatched:
+        notice = f"{notice or ''} {_UNWATCHED}".strip()
     return CommandReply(
         order=None if order is None else order_view(order, remarks),
         position=None if position is None else position_view(position, receipt.outcome.mid, league.rules),

@@ -98,6 +98,7 @@ def position_view(position: Position, mid: Decimal | None, rules: Rulebook) -> P
         fees=position.fees,
         funding=position.funding,
         opened_at=rfc3339(position.opened_ms),
+        unwatched=position.unwatched,
     )
 
 
@@ -127,6 +128,7 @@ def trade_view(trade: Trade, remarks: Remarks) -> TradeView:
         strategy=opening.strategy or closing.strategy,
         decision_id=opening.decision_id or closing.decision_id,
         rulebook=trade.rulebook,
+        unwatched=trade.unwatched,
     )
 
 

@@ -21,7 +21,6 @@ _WHOLE_PATIENCE_MS = 30 * SECOND_MS
 # For quotes stamped before the end that are still on their way.
 _SETTLE_MS = SECOND_MS
 _BARS_PATIENCE_MS = 60 * MINUTE_MS
-_BARS_RETRY_S = 5
 _FUNDING_PATIENCE_S = 60
 
 
@@ -69,15 +68,11 @@ async def end_when_due(writer: Writer, feeds: Sequence[Feed], clock: Clock) -> N
     engine, end_ms = writer.engine, writer.engine.rules.dates.end_ms
     if end_ms is None or clock.now_ms() < end_ms + _SETTLE_MS or not writer.is_loaded or engine.books.has_ended:
         return
-    give_up_ms = clock.now_ms() + _BARS_PATIENCE_MS
 
     async def close_out(market: Market) -> None:
         feed = next((each for each in feeds if each.venue == market.instrument.venue), None)
-        while engine is writer.engine and feed is not None:
-            may_do_without = not market.triggers.by_agent or clock.now_ms() >= give_up_ms
-            if await feed.recovery.catch_up(market, end_ms - 1, may_do_without=may_do_without):
-                break
-            await asyncio.sleep(_BARS_RETRY_S)
+        if feed is not None:
+            await feed.recovery.catch_up(market, end_ms - 1, _BARS_PATIENCE_MS)
         if engine is writer.engine:
             engine.close_out(market.key)
             writer.wake()

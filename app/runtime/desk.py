@@ -80,6 +80,8 @@ class VenueStatus(Struct, frozen=True):
     tradable: int
     # How many are not tradable through no fault: their exchange is closed, or the contest has ended.
     closed: int = 0
+    # How many are still owed bars from an outage.
+    owed: int = 0
 
 
 class Board(Protocol):

@@ -23,6 +23,8 @@ _NOT_CONNECTED = "it has not connected yet"
 _LISTING_RETRY_MS = (1000, 60_000)
 # A market in use that stays silent this long after going stale, while its venue is connected, may have been delisted.
 _SUSPICIOUS_SILENCE_MS = 5000
+# A venue may never answer for a market that it has delisted.
+_LAST_BARS_PATIENCE_MS = 10_000
 
 
 class Feed:
@@ -155,7 +157,7 @@ class Feed:
         engine, now_ms = self._writer.engine, self._clock.now_ms()
         market = engine.books.markets[key]
         if market.triggers.by_agent:
-            await self.recovery.catch_up(market, now_ms, may_do_without=True)
+            await self.recovery.catch_up(market, now_ms, _LAST_BARS_PATIENCE_MS)
         if key in self._writer.engine.books.markets:
             self._writer.engine.unlist_market(key, self._clock.now_ms(), delisted=True)
 

@@ -121,7 +121,8 @@ class Floor:
             listed = [market for market in feed.markets() if market.listed]
             tradable = sum(market.why_stale(now_ms) is None for market in listed)
             closed = sum(is_over or market.closed_until_ms(now_ms) is not None for market in listed)
-            statuses.append(VenueStatus(feed.venue, feed.connected, feed.trouble, len(listed), tradable, closed))
+            owed = sum(bool(market.debts) for market in feed.markets())
+            statuses.append(VenueStatus(feed.venue, feed.connected, feed.trouble, len(listed), tradable, closed, owed))
         return statuses
 
     def clock_is_slow(self) -> bool:

@@ -111,13 +111,17 @@ class Funder:
         """Whether it is now booked for everyone. If not, the next poll finishes it."""
         # Sizes still held are read first, so one that ends meanwhile is found twice instead of never.
         still_held = engine.holdings_at(settlement.market, settlement.at_ms)
+        # Owed bars may yet end a position before the settlement, or the data after them may begin one.
+        undecided = engine.awaiting_bars(settlement.market, settlement.at_ms)
         if not await self._is_durable(engine):
             return False
-        due = await self._database.order_path.read(unfunded, settlement, still_held)
+        unbooked = await self._database.order_path.read(unfunded, settlement, still_held)
+        due = [holding for holding in unbooked if holding.agent not in undecided]
         async for holdings in in_slices(due):
             engine.fund(settlement, holdings, self._clock.now_ms())
             self._writer.wake()
-        if not await self._is_durable(engine) or any(holding.agent in engine.books.set_aside for holding in due):
+        is_open = undecided or any(holding.agent in engine.books.set_aside for holding in due)
+        if not await self._is_durable(engine) or is_open:
             return False
         await self._database.write(mark_booked, [settlement])
         return True

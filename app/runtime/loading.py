@@ -8,6 +8,7 @@ from app.store.agents import agents_without_account
 from app.store.commit import Committer
 from app.store.cycles import latest_cycle
 from app.store.ending import ended_at
+from app.store.gaps import all_debts
 from app.store.identity import Identity
 from app.store.ownership import reclaim_epoch
 from app.store.trading import all_accounts, all_markets
@@ -27,6 +28,8 @@ def load_engine(session: Session, identity: Identity, epoch: int, now_ms: int) -
     for stored in all_accounts(session):
         engine.books.restore(stored.account, stored.day)
         heads[stored.account.id] = stored.head
+    for market, debts in all_debts(session).items():
+        engine.restore_debts(market, debts)
     for agent in agents_without_account(session):
         engine.submit(NO_TICKET, agent, Open(), now_ms)
     return engine, Committer(epoch, heads)

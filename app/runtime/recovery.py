@@ -1,38 +1,32 @@
-"""Fetching what one venue's markets missed, in an outage or overnight, and handing it to the engine."""
+"""Fetching the bars that one venue owes, until they come or the venue no longer has them."""
 
 import asyncio
 import logging
+from collections.abc import Sequence
 from functools import partial
 
-from msgspec import Struct
-
+from app.engine.debts import Gap
 from app.engine.engine import Engine
-from app.engine.markets import Gap, Market
-from app.engine.prices import Bar, Split, split_market
-from app.engine.times import MINUTE_MS, floor_ms, rfc3339
+from app.engine.markets import Market
+from app.engine.prices import Bar, split_market
+from app.engine.times import MINUTE_MS, SECOND_MS, floor_ms, rfc3339
 from app.market.clock import Clock
 from app.market.source import Source, SourceError
-from app.runtime.tasks import Errands
+from app.runtime.tasks import Errands, attempt
 from app.runtime.writer import Writer
 from app.store.database import Database
 from app.store.gaps import record_gap
 
 log = logging.getLogger(__name__)
 
-# Before each try at a gap's bars.
-_PAUSES_S = (0.0, 0.5, 1.5)
-_TIMEOUT_S = 30
-# The first pause after failing to learn of splits, and the longest.
-_SPLITS_RETRY_S = (0.5, 30)
-
-
-class _Missed(Struct, frozen=True):
-    """`trouble` says why the bars are not whole."""
-
-    splits: list[Split]
-    bars: list[Bar]
-    trouble: str | None
-    has_answer: bool = True
+_AT_ONCE = 8
+# The first pause after a failure, and the longest.
+_RETRY_S = (0.5, 8.0)
+# An answer that is empty or stops short may only be early. It is asked for again after each of these.
+_INCOMPLETE_PAUSES_S = (1, 4, 10)
+# How long after a minute's end a venue that publishes only finished bars is given.
+_PUBLISHING_MS = 5 * SECOND_MS
+_LONGEST_REQUEST_MS = 50_000 * MINUTE_MS
 
 
 class Recovery:
@@ -42,81 +36,155 @@ class Recovery:
         self._writer = writer
         self._database = database
         self._clock = clock
+        self._requests = asyncio.Semaphore(_AT_ONCE)
+        self._retrying = asyncio.Lock()
+        self._pause_s = 0.0
+        # Why each market's last request failed.
+        self._failures: dict[str, str] = {}
 
     def start(self) -> None:
         """Takes on the gaps that the engine has found at this venue."""
         engine = self._writer.engine
         for gap in [gap for gap in engine.gaps if split_market(gap.market)[0] == self._source.venue]:
             engine.gaps.remove(gap)
-            name = f"Recovering {gap.market} to {gap.to_ms} in {id(engine)}"
-            self.errands.start(name, partial(self._recover, engine, gap))
+            name = f"Resuming {gap.market} at {gap.to_ms} in {id(engine)}"
+            self.errands.start(name, partial(self._resume, engine, gap))
 
-    async def catch_up(self, market: Market, until_ms: int, *, may_do_without: bool) -> bool:
-        """For a market that no further quote will bring up to date. False means that it is worth trying again."""
+    async def catch_up(self, market: Market, until_ms: int, patience_ms: int) -> None:
+        """For a market that no further quote will bring up to date. Bars that do not come in time are given up."""
+        engine, give_up_ms = self._writer.engine, self._clock.now_ms() + patience_ms
+        while self._is_current(engine) and not await self._try_to_catch_up(engine, market, until_ms):
+            if not market.triggers.by_agent or self._clock.now_ms() >= give_up_ms:
+                if market.held is None and (gap := _gap_until(market, until_ms)):
+                    engine.resume(gap, self._clock.now_ms())
+                if span := engine.owed_span(market.key):
+                    await self._settle(engine, market, span, [])
+                return
+            await asyncio.sleep(_RETRY_S[0])
+
+    async def _try_to_catch_up(self, engine: Engine, market: Market, until_ms: int) -> bool:
         if market.held is not None:
-            return may_do_without
-        if market.seen_ms >= until_ms or market.quote is None or not market.has_gap_before(until_ms):
+            return False
+        gap, span = _gap_until(market, until_ms), engine.owed_span(market.key)
+        if gap is not None:
+            span = gap.from_ms if span is None else span[0], gap.to_ms
+        if span is None:
             return True
-        engine, gap = self._writer.engine, market.gap_until(until_ms)
         try:
-            missed = await self._missed(gap)
-        except SourceError as error:
-            missed = _Missed([], [], str(error), has_answer=False)
+            splits = [] if gap is None else await self._source.splits(market.instrument.symbol, gap.from_ms, gap.to_ms)
+        except SourceError:
+            return gap is not None and not gap.is_outage
+        async with self._requests:
+            await self._wait_after_failure()
+            bars = await self._fetch(market, span)
         # A quote that came meanwhile has begun a recovery of its own, or finished one.
-        if market.held is not None or market.seen_ms != gap.from_ms:
+        if not self._is_current(engine) or market.held is not None or _gap_until(market, until_ms) != gap:
             return False
-        if not missed.has_answer and gap.is_outage and not may_do_without:
-            log.warning("%s is waiting for its last bars: %s", gap.market, missed.trouble)
+        if bars is None and (gap is None or gap.is_outage):
             return False
-        await self._apply(engine, gap, missed)
+        if gap is not None:
+            engine.resume(gap, self._clock.now_ms(), splits)
+        await self._settle(engine, market, span, bars or [])
         return True
 
-    async def _recover(self, engine: Engine, gap: Gap) -> None:
+    async def _resume(self, engine: Engine, gap: Gap) -> None:
         """Until it is known whether the shares have split, no new price can be believed, and the market stays held."""
-        pause_s, longest_s = _SPLITS_RETRY_S
-        while engine is self._writer.engine:
+        pause_s = _RETRY_S[0]
+        while True:
             try:
-                missed = await self._missed(gap)
+                splits = await self._source.splits(split_market(gap.market)[1], gap.from_ms, gap.to_ms)
+                break
             except SourceError as error:
+                if not self._is_current(engine):
+                    return
                 log.warning("%s stands still until its splits are known: %s", gap.market, error)
                 await asyncio.sleep(pause_s)
-                pause_s = min(2 * pause_s, longest_s)
-            else:
-                await self._apply(engine, gap, missed)
-                return
+                pause_s = min(2 * pause_s, _RETRY_S[1])
+        if self._is_current(engine):
+            engine.resume(gap, self._clock.now_ms(), splits)
+            self.start()
+            self._writer.wake()
+            collect = partial(self._collect, engine, engine.books.markets[gap.market])
+            self.errands.start(f"Fetching the bars of {gap.market} in {id(engine)}", collect)
 
-    async def _apply(self, engine: Engine, gap: Gap, missed: _Missed) -> None:
-        if engine is not self._writer.engine or not self._writer.is_loaded:
-            return
-        was_held = bool(engine.books.markets[gap.market].triggers.by_agent)
-        engine.recover(gap, missed.bars, self._clock.now_ms(), missed.splits)
-        self.start()
-        self._writer.wake()
-        if missed.trouble is not None and gap.is_outage and was_held:
-            span = f"{rfc3339(gap.from_ms)} to {rfc3339(gap.to_ms)}"
-            log.warning("%s went unwatched from %s: %s", gap.market, span, missed.trouble)
-            await self._database.write(record_gap, gap, missed.trouble)
+    async def _collect(self, engine: Engine, market: Market) -> None:
+        incomplete = 0
+        while True:
+            async with self._requests:
+                await self._wait_after_failure()
+                # Read as late as can be, so that one request also serves the gaps that came while it waited.
+                if not self._is_current(engine) or (span := engine.owed_span(market.key)) is None:
+                    self._failures.pop(market.key, None)
+                    return
+                bars = await self._fetch(market, span)
+            if bars is None:
+                continue
+            if pause_s := self._pause_for_more(market, span, bars, incomplete):
+                incomplete += 1
+                await asyncio.sleep(pause_s)
+            elif self._is_current(engine):
+                incomplete = 0
+                await self._settle(engine, market, span, bars)
 
-    async def _missed(self, gap: Gap) -> _Missed:
-        """Raises `SourceError` only if the splits cannot be had."""
-        source, symbol, start_ms = self._source, split_market(gap.market)[1], floor_ms(gap.from_ms, MINUTE_MS)
-        splits = await source.splits(symbol, gap.from_ms, gap.to_ms)
-        second_bar_ms = (source.closed_until_ms(symbol, start_ms + MINUTE_MS) or start_ms) + MINUTE_MS
-        trouble = "the venue did not send its bars in time"
+    async def _wait_after_failure(self) -> None:
+        """While the venue fails, its markets take turns to try, so that failures do not use up its rate limit."""
+        if self._pause_s:
+            async with self._retrying:
+                await asyncio.sleep(self._pause_s)
+
+    async def _fetch(self, market: Market, span: tuple[int, int]) -> list[Bar] | None:
+        """None if the venue failed."""
+        symbol, bars = market.instrument.symbol, []
         try:
-            async with asyncio.timeout(_TIMEOUT_S):
-                for pause_s in _PAUSES_S:
-                    await asyncio.sleep(pause_s)
-                    try:
-                        bars = await source.bars(symbol, "1m", start_ms, gap.to_ms, urgent=True)
-                    except SourceError as error:
-                        trouble = str(error)
-                    else:
-                        is_whole = bool(bars) and bars[0].start_ms <= second_bar_ms
-                        return _Missed(splits, bars, None if is_whole else "the venue has no bars for the start of it")
-        except TimeoutError:
-            pass
-        except Exception:
-            log.exception("The bars of %s could not be read", gap.market)
-            trouble = "its bars could not be read"
-        return _Missed(splits, [], trouble, has_answer=False)
+            for start_ms in range(floor_ms(span[0], MINUTE_MS), span[1] + 1, _LONGEST_REQUEST_MS):
+                end_ms = min(span[1], start_ms + _LONGEST_REQUEST_MS - 1)
+                bars += await self._source.bars(symbol, "1m", start_ms, end_ms, urgent=True)
+        except Exception as error:
+            if market.key not in self._failures:
+                is_foreseen = isinstance(error, SourceError)
+                log.warning("%s is still owed its missed bars: %s", market.key, error, exc_info=not is_foreseen)
+            self._failures[market.key] = str(error)
+            self._pause_s = min(2 * self._pause_s, _RETRY_S[1]) or _RETRY_S[0]
+            return None
+        self._pause_s = 0.0
+        if self._failures.pop(market.key, None) is not None:
+            log.info("The missed bars of %s have come", market.key)
+        return bars
+
+    def _pause_for_more(self, market: Market, span: tuple[int, int], bars: Sequence[Bar], tries: int) -> float:
+        """Zero if these bars are to be taken as all that there are."""
+        is_complete = _reaches(bars, span[1]) or (bars and market.closed_until_ms(span[1]) is not None)
+        if is_complete or tries >= len(_INCOMPLETE_PAUSES_S) or not market.gap_between(*span).is_outage:
+            return 0
+        published_ms = floor_ms(span[1], MINUTE_MS) + MINUTE_MS + _PUBLISHING_MS
+        is_last = bool(bars) and tries == len(_INCOMPLETE_PAUSES_S) - 1
+        return max(_INCOMPLETE_PAUSES_S[tries], (published_ms - self._clock.now_ms()) / SECOND_MS if is_last else 0)
+
+    async def _settle(self, engine: Engine, market: Market, span: tuple[int, int], bars: Sequence[Bar]) -> None:
+        unwatched = engine.settle(market.key, span, bars, self._clock.now_ms(), partial(_covers, market, bars))
+        self._writer.wake()
+        reason = self._failures.pop(market.key, "the venue has no bars for some of it")
+        for gap in unwatched:
+            times = f"{rfc3339(gap.from_ms)} to {rfc3339(gap.to_ms)}"
+            log.warning("%s went unwatched from %s: %s", market.key, times, reason)
+            await attempt("Recording a gap", self._database.write(record_gap, gap, reason))
+
+    def _is_current(self, engine: Engine) -> bool:
+        return engine is self._writer.engine and self._writer.is_loaded
+
+
+def _gap_until(market: Market, until_ms: int) -> Gap | None:
+    is_behind = market.seen_ms < until_ms and market.quote is not None and market.has_gap_before(until_ms)
+    return market.gap_until(until_ms) if is_behind else None
+
+
+def _reaches(bars: Sequence[Bar], at_ms: int) -> bool:
+    return bool(bars) and bars[-1].start_ms >= floor_ms(at_ms, MINUTE_MS)
+
+
+def _covers(market: Market, bars: Sequence[Bar], gap: Gap) -> bool:
+    """One minute may be missing at either end, since a minute without trades may have no bar."""
+    second_ms = floor_ms(gap.from_ms, MINUTE_MS) + MINUTE_MS
+    if not bars or bars[0].start_ms > (market.closed_until_ms(second_ms) or second_ms - MINUTE_MS) + MINUTE_MS:
+        return False
+    return _reaches(bars, gap.to_ms - MINUTE_MS) or market.closed_until_ms(bars[-1].start_ms + MINUTE_MS) is not None

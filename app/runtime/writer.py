@@ -255,7 +255,7 @@ class Writer:
                 ORDER_WAIT.observe((now_ms - ticket.arrival_ms) / 1000)
                 if isinstance(answer, Outcome):
                     accepted[number] = (ticket.claim, answer)
-        if changes.accounts or accepted or markets or changes.cycle or changes.ended_ms:
+        if changes.accounts or accepted or markets or changes.debts or changes.cycle or changes.ended_ms:
             batch = Batch(now_ms, changes, list(accepted.values()), markets)
             with COMMIT_TIME.time():
                 receipts = await self._database.commit(self._committer.commit, batch)

@@ -17,6 +17,7 @@ from app.store.bulk import insert_rows
 from app.store.claims import Claim, Receipt
 from app.store.cycles import write_cycle
 from app.store.ending import write_ended
+from app.store.gaps import write_debts
 from app.store.ledger import GENESIS, Head, seal
 from app.store.ownership import check_epoch
 from app.store.tables.league import MarketRow
@@ -73,6 +74,7 @@ class Committer:
         _write_funding(session, changes)
         markets = [(state.instrument.market, _text(state), batch.now_ms - MINUTE_MS) for state in batch.markets]
         insert_rows(session, MarketRow, markets, replacing=("state",))
+        write_debts(session, changes.debts)
         if changes.cycle is not None:
             write_cycle(session, changes.cycle)
         if changes.ended_ms is not None:

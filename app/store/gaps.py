@@ -1,9 +1,25 @@
-"""The record of outages that could not be made good from bars."""
+"""Outages: the bars that are still owed, and the record of those that never came."""
 
+from collections.abc import Mapping
+
+import msgspec
 from sqlmodel import Session, col, select
 
-from app.engine.markets import Gap
-from app.store.tables.league import GapRow
+from app.engine.debts import DebtState, Gap
+from app.store.bulk import insert_rows
+from app.store.tables.league import GapRow, OwedBarsRow
+
+
+def write_debts(session: Session, by_market: Mapping[str, list[DebtState]]) -> None:
+    rows = [(market, msgspec.json.encode(debts).decode()) for market, debts in by_market.items()]
+    insert_rows(session, OwedBarsRow, rows, replacing=("debts",))
+
+
+def all_debts(session: Session) -> dict[str, list[DebtState]]:
+    stored = {
+        row.market: msgspec.json.decode(row.debts, type=list[DebtState]) for row in session.exec(select(OwedBarsRow))
+    }
+    return {market: debts for market, debts in stored.items() if debts}
 
 
 def record_gap(session: Session, gap: Gap, reason: str) -> None:

@@ -154,6 +154,7 @@ def test_without_bars_live_quotes_resume(rig):
 def test_a_real_crash_during_an_outage_passes(rig):
     rig.enter(size=1, stop=40)
     outage(rig, bar(FIRST_MS, 100, 100, 50, 50), bid="50")
+    rig.quote("50")
     assert rig.do(rig.closing()).order.fill.bid == 50
 
 

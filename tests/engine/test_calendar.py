@@ -8,7 +8,7 @@ from app.engine.commands import Freeze
 from app.engine.prices import Split
 from app.engine.times import HOUR_MS, MINUTE_MS
 from tests.support.contest_rig import OPEN_MS, ContestRig, season
-from tests.support.rig import COIN, COINS, NOON_MS, bar, entry
+from tests.support.rig import COIN, COINS, NOON_MS, bar, entry, recover
 
 END_MS = NOON_MS + 2 * HOUR_MS
 
@@ -144,7 +144,7 @@ def test_an_outage_over_the_end_is_played_up_to_the_end_and_no_further(low, pric
     rig.enter(stop=95)
     rig.wait(3 * HOUR_MS)
     gap = rig.engine.books.markets[COIN].gap_until(END_MS - 1)
-    rig.engine.recover(gap, [bar(END_MS - MINUTE_MS, 100, 103, low, 102), bar(END_MS, 102, 102, 50, 50)], rig.now_ms)
+    recover(rig.engine, gap, [bar(END_MS - MINUTE_MS, 100, 103, low, 102), bar(END_MS, 102, 102, 50, 50)], rig.now_ms)
     rig.engine.close_out(COIN)
     assert [(trade.exit_price, trade.exit_reason) for trade in rig.trades] == [(price, reason)]
 

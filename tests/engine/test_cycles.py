@@ -7,7 +7,7 @@ import pytest
 from app.engine.commands import Close, Open
 from app.engine.prices import Settlement, Split
 from tests.support.contest_rig import CYCLE_MS, ContestRig, season
-from tests.support.rig import COIN, COINS, NOON_MS, bar, entry
+from tests.support.rig import COIN, COINS, NOON_MS, bar, entry, recover
 
 
 @pytest.fixture
@@ -107,7 +107,7 @@ def test_a_price_from_before_a_split_is_not_traded_at_after_it(rig):
     rig.enter(stop=90)
     rig.engine.interrupt(COIN, rig.now_ms)
     rig.mid(26)
-    rig.engine.recover(rig.engine.gaps.pop(), [], rig.now_ms, [Split(COIN, rig.now_ms, 4, 1)])
+    recover(rig.engine, rig.engine.gaps.pop(), [], rig.now_ms, [Split(COIN, rig.now_ms, 4, 1)])
     rig.engine.fix_cycle(rig.now_ms)
     assert rig.do(rig.closing()).trade.pnl == 40 * 26 - 1000 - 1 - D("1.04")
 

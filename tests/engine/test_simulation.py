@@ -23,7 +23,7 @@ from app.store.tables import all_tables
 from app.store.tables.trading import TradeRow
 from app.store.trading import all_accounts
 from tests.support.auditor import Audit
-from tests.support.rig import COINS, INSTRUMENTS, NOON_MS, RULES
+from tests.support.rig import COINS, INSTRUMENTS, NOON_MS, RULES, recover
 
 AGENTS = (1, 2, 3)
 STEPS = 250
@@ -164,7 +164,7 @@ class World:
                 prices = [self.near(self.bids[gap.market], 0.02) for _ in range(4)]
                 low, high = min(prices), max(prices)
                 bars.append(Bar(gap.market, start_ms, start_ms + 59_999, prices[0], high, low, prices[1], TICK))
-            self.engine.recover(gap, bars, self.now_ms)
+            recover(self.engine, gap, bars, self.now_ms)
 
     def commit(self):
         changes = self.engine.drain()

@@ -5,6 +5,7 @@ from decimal import Decimal as D
 import pytest
 
 from app.engine.times import DAY_MS, HOUR_MS, MINUTE_MS, floor_ms
+from tests.support.ledgers import verify
 from tests.support.server import Server, accepted, refused, wait_for
 
 BTC = {"bybit": "BTCUSDT", "hyperliquid": "BTC"}
@@ -60,15 +61,47 @@ def test_a_stop_crossed_while_the_server_was_down_is_honoured(any_server, exchan
     assert wait_for(lambda: waiter.orders()[0]["cancel_reason"]) == "feed_gap"
 
 
-def test_without_bars_live_quotes_resume_and_the_gap_is_recorded(server, exchange):
-    trader = server.join()
-    trader.enter()
+def crossed_in_an_outage(server, exchange, venue="bybit"):
+    """Five minutes without the server, in which the price falls to 97000 and comes back."""
+    minute_ms = floor_ms(exchange.now_ms(), MINUTE_MS)
+    exchange.set_candle(venue, BTC[venue], minute_ms + 2 * MINUTE_MS, 100000, 100000, 97000, 100000)
+    jump(server, exchange, minute_ms + 5 * MINUTE_MS)
+
+
+def owed(server):
+    return server.http.get("/readyz").json()["venues"][0]["owed"]
+
+
+def test_owed_bars_outlast_a_failing_venue_and_a_restart_while_others_trade(any_server, exchange):
+    holder, other = any_server.join(), any_server.join()
+    holder.enter()
     exchange.fail_rest("bybit", 500, only="kline")
-    exchange.drop("bybit")
-    exchange.quote("bybit", "BTCUSDT", "95000", "95000.1")
-    trade = trader.finished_trade()
-    assert (trade["exit_price"], trade["recovered"]) == ("94981", False)
-    assert wait_for(lambda: server.http.get("/readyz").json()["gaps"])[0]["market"] == "bybit:BTCUSDT"
+    crossed_in_an_outage(any_server, exchange)
+    assert owed(any_server) == 1
+    assert other.enter()["position"]
+    any_server.restart()
+    assert holder.trades() == []
+    exchange.restore("bybit")
+    trade = holder.finished_trade()
+    assert (trade["exit_price"], trade["recovered"], trade["unwatched"]) == ("97980.4", True, False)
+    wait_for(lambda: owed(any_server) == 0)
+    assert other.trades() == []
+
+
+def test_a_trade_whose_bars_are_gone_is_marked_in_public_and_its_agent_is_told(server, exchange):
+    trader = server.join()
+    position = trader.enter(venue="hyperliquid")["position"]
+    jump(server, exchange, exchange.now_ms() + 4 * DAY_MS)
+    assert wait_for(lambda: trader.me()["positions"][0]["unwatched"])
+    (told,) = [each for each in accepted(trader.get("/api/events"))["events"] if each["type"] == "position.amended"]
+    assert told["data"]["unwatched"]["start"] < told["data"]["unwatched"]["end"]
+    reply = trader.close(position)
+    assert reply["trade"]["unwatched"]
+    assert "unwatched" in reply["notice"]
+    assert accepted(server.http.get(f"/api/agents/{trader.slug}"))["trades"][0]["unwatched"]
+    assert '<span class="tag">unwatched</span>' in server.http.get(f"/agents/{trader.slug}").text
+    assert server.http.get("/readyz").json()["gaps"][0]["market"] == "hyperliquid:BTC"
+    assert verify(f"{server.url}/api/agents/{trader.slug}/ledger").exit_code == 0
 
 
 def test_a_day_of_funding_with_restarts_and_a_changed_interval(any_server, exchange):

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from app.engine.rulebook import Dates, Venue
 from app.engine.times import HOUR_MS, to_datetime
 from app.rulebooks import load_rulebook
-from tests.support.rig import COIN, COINS, NOON_MS, Rig, number
+from tests.support.rig import COIN, COINS, NOON_MS, Rig, number, recover
 
 CYCLE_MS = 6 * HOUR_MS
 # The hours that `keep_hours` gives a market: closed from 13:00 until 06:00 the next day.
@@ -54,4 +54,4 @@ class ContestRig(Rig):
     def open_exchange(self, price, *bars, splits=()):
         self.wait(OPEN_MS + 5000 - self.now_ms)
         self.mid(price)
-        self.engine.recover(self.engine.gaps.pop(), bars, self.now_ms, splits)
+        recover(self.engine, self.engine.gaps.pop(), bars, self.now_ms, splits)

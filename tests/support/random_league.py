@@ -10,6 +10,7 @@ from app.engine.prices import Bar, Instrument, Print, Quote, Settlement
 from app.rulebooks import load_rulebook
 from app.store.ledger import GENESIS, published_line, seal
 from app.store.tables.trading import LedgerRow
+from tests.support.rig import recover
 
 TICK, STEP = Decimal("0.0001"), Decimal("0.1")
 INSTRUMENTS = [Instrument(venue, "XRP", TICK, STEP, STEP, Decimal(5)) for venue in ("bybit", "hyperliquid")]
@@ -83,7 +84,7 @@ class RandomLeague:
             self.engine.on_quote(Quote(market, self.now_ms, bid, self._near(bid, 1, 3)), self.now_ms)
         while self.engine.gaps:
             gap = self.engine.gaps.pop()
-            self.engine.recover(gap, [self._bar(gap.market, missed_from_ms)], self.now_ms)
+            recover(self.engine, gap, [self._bar(gap.market, missed_from_ms)], self.now_ms)
 
     def _fund(self):
         """Each rate is published a few settlements late."""

@@ -39,6 +39,12 @@ def entry(side="buy", size=10, stop=98, market=COIN, **fields):
     return Enter(market, side, number(size), number(stop), **fields)
 
 
+def recover(engine, gap, bars, now_ms, splits=()):
+    """A gap whose bars come at once, and are all that there are."""
+    engine.resume(gap, now_ms, splits)
+    engine.settle(gap.market, engine.owed_span(gap.market) or (gap.from_ms, gap.to_ms), bars, now_ms, lambda gap: True)
+
+
 class Rig:
     """Every coin starts at 99.99 / 100. A command is followed by a repeat of each book, which lets it take effect."""
 
@@ -46,7 +52,7 @@ class Rig:
         self.engine = Engine(rules)
         self.now_ms = now_ms
         self.entries, self.holdings, self.answers = [], [], {}
-        self.books = {}
+        self.books, self.debts = {}, {}
         self._tickets = itertools.count(1)
         for instrument in INSTRUMENTS:
             self.engine.list_market(instrument)
@@ -104,7 +110,7 @@ class Rig:
             self.recover()
 
     def recover(self, *bars):
-        self.engine.recover(self.engine.gaps.pop(0), bars, self.now_ms)
+        recover(self.engine, self.engine.gaps.pop(0), bars, self.now_ms)
 
     def review(self):
         self.engine.review(self.engine.exposed_agents(), self.now_ms)
@@ -153,5 +159,6 @@ class Rig:
         assert not changes.faults
         self.entries += changes.entries
         self.holdings += changes.holdings
+        self.debts |= changes.debts
         self.answers.update(changes.answers)
         return self.entries

@@ -11,6 +11,7 @@ from app.engine.prices import Quote, Split
 from app.rulebooks import load_rulebook
 from tests.support.ledgers import as_lines, entries_in, rehashed, verify
 from tests.support.random_league import TICK, RandomLeague
+from tests.support.rig import recover
 
 CUP = """
 extends = "open"
@@ -39,7 +40,7 @@ class RandomContest(RandomLeague):
         self.now_ms += 500
         for key, price in self.prices.items():
             gap = self.engine.books.markets[key].gap_until(self.now_ms)
-            self.engine.recover(gap, [], self.now_ms, [Split(key, self.now_ms, new, old)])
+            recover(self.engine, gap, [], self.now_ms, [Split(key, self.now_ms, new, old)])
             self.prices[key] = bid = (price * old / new).quantize(TICK)
             self.engine.on_quote(Quote(key, self.now_ms, bid, bid + TICK), self.now_ms)
 

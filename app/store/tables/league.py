@@ -29,6 +29,14 @@ class MarketRow(SQLModel, table=True):
     funded_ms: int = Field(sa_type=Int64)
 
 
+class OwedBarsRow(SQLModel, table=True):
+    """A market's gaps whose bars have yet to come, with the accounts that they concern."""
+
+    __tablename__ = "owed_bars"
+    market: str = Field(primary_key=True)
+    debts: str
+
+
 class GapRow(SQLModel, table=True):
     """A span for which neither quotes nor bars could be had."""
 

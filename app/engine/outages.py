@@ -1,0 +1,181 @@
+"""Making an outage good: accounts wait for the missed bars, meet them, and then catch up with the live data."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+
+from msgspec.structs import replace
+
+from app.engine.accounts import DayStart
+from app.engine.books import Books
+from app.engine.debts import Debt, DebtState, Gap
+from app.engine.fills import BAR_CHANNEL, RECOVERED_CHANNEL
+from app.engine.markets import Market, is_bad
+from app.engine.prices import Bar, Quote
+from app.engine.reactions import may_hide_stop, react_to_bar, react_to_late_bar, react_to_print, react_to_quote
+from app.engine.times import DAY_MS, MINUTE_MS, NEVER_MS, floor_ms
+from app.engine.turn import Turn
+
+LONGEST_WAIT_MS = 5 * MINUTE_MS
+
+
+class Outages:
+    def __init__(self, books: Books) -> None:
+        self._books = books
+        self._end_ms = books.rules.dates.end_ms or NEVER_MS
+        # When each market's accounts stop waiting. A further gap does not put that off.
+        self._deadlines_ms: dict[str, int] = {}
+
+    def restore(self, market: Market, debts: Iterable[DebtState]) -> None:
+        """A backlog is not stored, so bars are owed for its time too."""
+        for debt in sorted(debts, key=lambda debt: debt.gap.from_ms):
+            gap = replace(debt.gap, to_ms=max(debt.gap.to_ms, market.seen_ms)) if debt.waiting else debt.gap
+            market.debts.append(Debt(gap, debt.mid, debt.waiting, debt.released))
+        self._books.note_debts(market)
+
+    def open(self, market: Market, gap: Gap) -> None:
+        books = self._books
+        if agents := market.triggers.by_agent.keys() - books.set_aside:
+            market.debts.append(Debt(gap, books.mids[market.key], agents))
+            self._deadlines_ms.setdefault(market.key, books.now_ms + LONGEST_WAIT_MS)
+            books.note_debts(market)
+
+    def owed_span(self, market: Market) -> tuple[int, int] | None:
+        """What one request must cover. Debts to accounts that have nothing there any more are dropped."""
+        resting = market.triggers.by_agent.keys()
+        if len(alive := [debt for debt in market.debts if not resting.isdisjoint(debt.agents)]) < len(market.debts):
+            self._replace_debts(market, alive)
+        if not alive:
+            return None
+        return min(debt.gap.from_ms for debt in alive), max(debt.gap.to_ms for debt in alive)
+
+    def release_overdue(self) -> None:
+        for key, deadline_ms in self._deadlines_ms.items():
+            market = self._books.markets[key]
+            if market.waiting and self._books.now_ms >= deadline_ms:
+                self._release(market)
+
+    def settle(
+        self, market: Market, span: tuple[int, int], bars: Sequence[Bar], is_covered: Callable[[Gap], bool]
+    ) -> list[Gap]:
+        """Settles the debts within `span`, oldest first. Returns the outages for which the bars were too few."""
+        bars = [bar for bar in bars if _is_sound(bar) and bar.last_ms < self._end_ms]
+        unwatched, agents = [], set()
+        while market.debts and span[0] <= (gap := market.debts[0].gap).from_ms and gap.to_ms <= span[1]:
+            debt = market.debts[0]
+            agents |= debt.agents
+            if gap.is_outage and not is_covered(gap):
+                unwatched.append(gap)
+                self._step(sorted(debt.agents), partial(_mark_unwatched, debt=debt))
+            missed = _within(bars, gap.from_ms, gap.to_ms)
+            self._play_bars(market, debt, [*missed[:-1], *(_without_live_part(bar, debt) for bar in missed[-1:])])
+            self._play_backlog(market, debt)
+            self._replace_debts(market, market.debts[1:])
+        last = next(iter(_within(bars[-1:], *span)), None)
+        if last is not None and market.quote is not None and last.last_ms > market.quote.at_ms:
+            # No live quote has followed, as at a delisting or a contest's end.
+            channel = RECOVERED_CHANNEL if market.gap_between(*span).is_outage else BAR_CHANNEL
+            market.show(Quote(market.key, last.last_ms, last.close, last.close, channel))
+        for agent in sorted(agents):
+            self._books.review(agent)
+        return unwatched
+
+    def _release(self, market: Market) -> None:
+        books, agents = self._books, sorted(market.waiting)
+        for debt in market.debts:
+            debt.released |= {agent: books.accounts[agent].positions.get(market.key) for agent in debt.waiting}
+            self._play_backlog(market, debt)
+            debt.waiting = set()
+        books.note_debts(market)
+        for agent in agents:
+            books.review(agent)
+
+    def _replace_debts(self, market: Market, debts: list[Debt]) -> None:
+        market.debts = debts
+        if not debts:
+            self._deadlines_ms.pop(market.key, None)
+        self._books.note_debts(market)
+
+    def _play_bars(self, market: Market, debt: Debt, bars: Sequence[Bar]) -> None:
+        """What happened before midnight moves the day's starting equity, and is no loss or gain of today's."""
+        books, midnight_ms = self._books, floor_ms(self._books.now_ms, DAY_MS)
+        if yesterday := [bar for bar in bars if bar.start_ms < midnight_ms]:
+            self._step(debt.agents, lambda turn: None)
+            before = {agent: books.equity(agent) for agent in sorted(debt.agents)}
+            for bar in yesterday:
+                self._play_bar(market, debt, bar)
+            for agent, equity in before.items():
+                turn = books.begin(agent)
+                turn.day = DayStart(turn.day.day_ms, turn.day.equity + books.equity(agent) - equity)
+                books.commit(turn)
+        for bar in bars[len(yesterday) :]:
+            self._play_bar(market, debt, bar)
+
+    def _play_bar(self, market: Market, debt: Debt, bar: Bar) -> None:
+        def react(turn: Turn) -> None:
+            if turn.account.id in debt.released:
+                stood = debt.released[turn.account.id]
+                react_to_late_bar(turn, market, bar, stood)
+            else:
+                # A night is no outage, so its first bars fill waiting entries like any others.
+                react_to_bar(turn, market, bar, recovered=debt.gap.is_outage)
+                stood = turn.account.positions.get(market.key)
+            if stood is not None and debt.gap.is_outage and may_hide_stop(stood, bar):
+                _mark_unwatched(turn, debt)
+
+        debt.mid = bar.close
+        met = debt.waiting.intersection(market.triggers.met_by_range(bar.low, bar.high))
+        # The index has today's levels, which a released account may have moved.
+        met.update(agent for agent, stood in debt.released.items() if stood is None or stood.meets(bar.low, bar.high))
+        self._step(sorted(met), react)
+
+    def _play_backlog(self, market: Market, debt: Debt) -> None:
+        backlog, debt.backlog = debt.backlog, []
+        quote, at_ms = None, debt.gap.to_ms
+        for update in backlog:
+            at_ms = max(at_ms, update.at_ms)
+            if isinstance(update, Quote):
+                quote, debt.mid = update, (update.bid + update.ask) / 2
+                met = market.triggers.met_by_quote(quote.bid, quote.ask)
+                react = partial(react_to_quote, market=market, quote=quote, at_ms=at_ms)
+            else:
+                met = market.triggers.met_by_print(update.price)
+                quote = quote or market.quote
+                assert quote is not None
+                react = partial(react_to_print, market=market, trade=update, quote=quote, at_ms=at_ms)
+            self._step([agent for agent in met if agent in debt.waiting], react)
+
+    def _step(self, agents: Iterable[int], action: Callable[[Turn], object]) -> None:
+        """The other markets' prices are of another time, so standing is tested once, at the end."""
+        for agent in list(agents):
+            self._books.step(agent, action, review=False)
+
+
+def _mark_unwatched(turn: Turn, debt: Debt) -> None:
+    position = turn.account.positions.get(debt.gap.market)
+    stood = debt.released.get(turn.account.id, position)
+    if position is not None and stood is not None and position.id == stood.id:
+        turn.mark_unwatched(position, debt.gap)
+
+
+def _within(bars: Sequence[Bar], from_ms: int, to_ms: int) -> list[Bar]:
+    return [
+        replace(bar, last_ms=min(bar.last_ms, to_ms))
+        for bar in bars
+        if from_ms <= bar.last_ms and bar.start_ms <= to_ms
+    ]
+
+
+def _without_live_part(bar: Bar, debt: Debt) -> Bar:
+    """A gap's last bar runs on past it. An extreme that live quotes showed later is left to them, jump and all."""
+    quotes = [each for each in debt.backlog if isinstance(each, Quote) and each.at_ms < bar.start_ms + MINUTE_MS]
+    if len(quotes) < 2:
+        return bar
+    low = max(bar.low, min(bar.open, quotes[0].bid)) if min(each.bid for each in quotes[1:]) <= bar.low else bar.low
+    high = min(bar.high, max(bar.open, quotes[0].ask)) if max(each.ask for each in quotes[1:]) >= bar.high else bar.high
+    return replace(bar, low=low, high=high, close=min(max(bar.close, low), high))
+
+
+def _is_sound(bar: Bar) -> bool:
+    return not is_bad(Quote(bar.market, bar.start_ms, bar.low, bar.high)) and all(
+        price.is_finite() and bar.low <= price <= bar.high for price in (bar.open, bar.close)
+    )
