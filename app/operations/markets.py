@@ -34,11 +34,12 @@ async def list_markets(call: Call, given: ListMarkets) -> MarketList:
     just that one."""
     league = call.league
     symbols = league.part(Symbols)
-    venues = league.venues if given.venue is None else (symbols.venue(given.venue),)
-    if given.symbol is None:
+    named, symbol = (given.venue, None) if given.symbol is None else symbols.split(given.venue, given.symbol)
+    venues = league.venues if named is None else (symbols.venue(named),)
+    if symbol is None:
         instruments = [each for each in league.board.instruments().values() if each.venue in venues]
     else:
-        instruments = [each for venue in venues if (each := symbols.find(venue, given.symbol)) is not None]
+        instruments = [each for venue in venues if (each := symbols.find(venue, symbol)) is not None]
     instruments = [each for each in instruments if not league.rules.is_context(each.market)]
     start = given.position() or 0
     end = start + given.limit

@@ -15,7 +15,7 @@ from app.contract.snapshot import (
     Snapshot,
     SnapshotView,
 )
-from app.engine.prices import market_key, split_market
+from app.engine.prices import market_key
 from app.engine.times import rfc3339
 from app.operations.league import League
 from app.operations.operation import Call, operation
@@ -75,13 +75,13 @@ async def view_snapshot(league: League, given: GetSnapshot, *, small: bool) -> S
 
 
 def _market(league: League, cards: dict[str, Scorecard], venue: str | None, written: str) -> str:
+    symbols = league.part(Symbols)
+    # In a list, `venue` is only for the symbols that name none.
+    named, symbol = symbols.split(None, written)
     # An earlier snapshot may hold a market that has since left the listing.
-    if written in cards:
-        return written
-    prefix, symbol = split_market(written) if ":" in written else ("", written)
-    if prefix.lower() in league.rules.venues:
-        venue, written = prefix, symbol
-    return league.part(Symbols).resolve(venue, written).market
+    if named is not None and (market := market_key(named.lower(), symbol)) in cards:
+        return market
+    return symbols.resolve(named or venue, symbol).market
 
 
 def _card_view(card: Scorecard, *, brief: bool) -> ScorecardView:

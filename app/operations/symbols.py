@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 
 from app.contract.fields import shown
+from app.contract.inputs import invalid
 from app.engine.prices import Instrument
 from app.engine.refusal import Code, Refusal
 from app.market.coins import coin_of
@@ -32,6 +33,22 @@ class Symbols:
             )
         return venue
 
+    def split(self, written_venue: str | None, written: str) -> tuple[str | None, str]:
+        """The venue and the symbol, where the symbol may be written as `bybit:DOGEUSDT`.
+
+        Other colons belong to the symbol, as in `BTC/USDT:USDT`.
+        """
+        prefix, _, symbol = (part.strip() for part in written.partition(":"))
+        if not symbol or prefix.lower() not in self._league.rules.venues:
+            return written_venue, written
+        if written_venue is not None and written_venue.lower() != prefix.lower():
+            raise invalid(
+                "venue",
+                f"The symbol {shown(written)} is on {prefix.lower()}, but venue is {shown(written_venue)}.",
+                "Name the venue once: in the symbol, or as venue.",
+            )
+        return prefix, symbol
+
     def find(self, venue: str, written: str) -> Instrument | None:
         spellings = self._spellings(venue)
         if found := spellings.get(written) or spellings.get(written.upper()):
@@ -39,6 +56,7 @@ class Symbols:
         return spellings.get(coin_of(written))
 
     def resolve(self, written_venue: str | None, written: str) -> Instrument:
+        written_venue, written = self.split(written_venue, written)
         venue = self.venue(written_venue)
         if (instrument := self.find(venue, written)) is not None:
             return instrument
