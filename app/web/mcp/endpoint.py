@@ -6,8 +6,9 @@ from typing import Any, cast
 
 from mcp.server.context import ServerRequestContext
 from mcp_types import INVALID_REQUEST, PARSE_ERROR
-from starlette.datastructures import URL, Headers, MutableHeaders
+from starlette.datastructures import Headers, MutableHeaders
 from starlette.requests import Request
+from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from app.contract.errors import Unreadable, error_reply, status_of
@@ -16,10 +17,10 @@ from app.operations.league import League
 from app.operations.operation import Call
 from app.web.bodies import json_fields, read_body
 from app.web.calls import call_of
+from app.web.mcp.origins import PREFLIGHT_HEADERS, check_origin, cors_headers
 from app.web.rest import send_json
 
 _VISIT = "league.visit"
-_LOOPBACK_HOSTS = ("localhost", "127.0.0.1", "::1")
 
 _Fields = list[tuple[str, object]]
 
@@ -46,7 +47,13 @@ class Endpoint:
         try:
             call = call_of(self._league, scope, "mcp")
             headers = call.headers
-            _check_request(scope, call)
+            origin, is_public = Headers(scope=scope).get("origin", ""), self._league.settings.public_url is not None
+            check_origin(origin, call.base_url, is_public=is_public)
+            headers.update(cors := cors_headers(origin, is_public=is_public))
+            if cors and scope["method"] == "OPTIONS":
+                await Response(status_code=204, headers=cors | PREFLIGHT_HEADERS)(scope, receive, send)
+                return
+            _check_method(scope, call)
             body, arguments = _take_arguments(await read_body(scope, receive))
         except Refusal as refusal:
             await _send_refusal(send, refusal, headers)
@@ -64,22 +71,11 @@ class Endpoint:
         await self._transport({**scope, _VISIT: Visit(call, arguments)}, receive_again, send_with_headers)
 
 
-def _check_request(scope: Scope, call: Call) -> None:
+def _check_method(scope: Scope, call: Call) -> None:
     if scope["method"] != "POST":
         call.headers["allow"] = "POST"
         hint = f"Give this address to an MCP client as a Streamable HTTP server, or read {call.base_url}/llms.txt."
         raise Unreadable(405, "This MCP server keeps no sessions or streams, and takes only POST.", hint)
-    if _is_foreign_page(Headers(scope=scope).get("origin", ""), call):
-        raise Unreadable(403, "Pages of other web sites may not call this MCP server.", "Send no Origin header.")
-
-
-def _is_foreign_page(origin: str, call: Call) -> bool:
-    """Desktop clients send origins of their own schemes, which no web page can claim."""
-    try:
-        page = URL(origin)
-        return page.scheme in ("http", "https") and page.hostname not in (URL(call.base_url).hostname, *_LOOPBACK_HOSTS)
-    except ValueError:
-        return True
 
 
 def _take_arguments(body: bytes) -> tuple[bytes, _Fields]:

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -19,6 +20,10 @@ log = logging.getLogger(__name__)
 
 # A page that the caller did not size is cut to this, so that it leaves a model room to think.
 _PAGE_BYTES = 16_000
+# Gemini CLI adds the first to a call, and n8n the others.
+_CLIENT_ARGUMENTS = frozenset({"wait_for_previous", "toolCallId", "sessionId", "chatInput", "action"})
+_SIDES = ("buy", "long", "sell", "short")
+_WORD = re.compile("[a-z]+")
 _KEY = {"type": "string", "description": "Your key from join. Leave it out if your client sends it as a header."}
 
 
@@ -74,13 +79,23 @@ async def call_tool(operation: Operation, call: Call, arguments: Iterable[tuple[
         elif value is not None and (words := str(value).split()):
             call.key = words[-1].encode(errors="replace").decode()
     try:
-        text = encode(await perform(operation, call, fields)).decode()
+        text = encode(await perform(operation, call, _without_client_arguments(operation, fields))).decode()
     except Refusal as refusal:
         return _refused(refusal)
     except Exception:
         log.exception("The tool %s failed", operation.name)
         return _refused(Refusal(Code.UNAVAILABLE, "The server met an error of its own, which has been logged."))
     return CallToolResult(content=[TextContent(text=text)], structured_content=json.loads(text))
+
+
+def _without_client_arguments(operation: Operation, fields: list[tuple[str, object]]) -> list[tuple[str, object]]:
+    """An `action` that names a side came from the model. Beside a `side` it is kept as one, so the two must agree."""
+    own = operation.input.model_fields
+    kept = [(name, value) for name, value in fields if name in own or name not in _CLIENT_ARGUMENTS]
+    if "side" in own and any(name.strip().lower() == "side" and value for name, value in kept):
+        words = (word for name, value in fields if name == "action" for word in _WORD.findall(str(value).lower()))
+        kept += [("side", word) for word in dict.fromkeys(words) if word in _SIDES]
+    return kept
 
 
 def _refused(refusal: Refusal) -> CallToolResult:

@@ -28,13 +28,22 @@ def test_it_works_behind_the_public_host_name(server):
         ("https://league.example", 200),
         ("http://localhost:6274", 200),
         ("vscode-file://vscode-app", 200),
-        ("https://elsewhere.example", 403),
-        ("https://league.example.elsewhere.example", 403),
+        ("https://claude.ai", 200),
+        ("https://elsewhere.example", 200),
+        ("http://league.example.elsewhere.example", 403),
         ("http://[", 403),
     ],
 )
-def test_pages_of_other_sites_are_refused(server, origin, status):
+def test_only_plain_http_pages_of_other_sites_are_refused(server, origin, status):
     assert post(server, "tools/list", headers=PUBLIC | {"Origin": origin}).status_code == status
+
+
+def test_a_page_in_a_browser_passes_its_preflight_and_reads_the_reply(server):
+    page = PUBLIC | {"Origin": "https://chatgpt.com"}
+    preflight = server.http.options("/mcp", headers=page | {"Access-Control-Request-Method": "POST"})
+    assert (preflight.status_code, preflight.headers["access-control-allow-origin"]) == (204, "*")
+    assert "authorization" in preflight.headers["access-control-allow-headers"]
+    assert post(server, "tools/list", headers=page).headers["access-control-allow-origin"] == "*"
 
 
 def test_both_doors_draw_on_one_allowance(server):

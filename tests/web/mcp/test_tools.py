@@ -187,3 +187,72 @@ def test_the_example_in_the_docs_runs(server, capsys):
         thread.submit(exec, example.replace("http://127.0.0.1:8000", server.url), {}).result()
     key, equity = capsys.readouterr().out.split()
     assert equity == tool_reply(server, "get_account", key=key)["equity"] == "2000"
+
+
+@pytest.mark.parametrize(
+    ("host", "origin", "status"),
+    [
+        (None, "https://claude.ai", 200),
+        ("league.lan:8000", "https://chatgpt.com", 200),
+        ("league.lan:8000", None, 200),
+        ("localhost:8000", "http://localhost:8000", 200),
+        ("192.0.2.7:8000", "http://192.0.2.7:8000", 200),
+        ("evil.example.com", "http://evil.example.com", 403),
+        ("Evil.example.com:8000", "https://evil.example.com:8000", 403),
+        (None, "http://evil.example.com", 403),
+    ],
+)
+def test_without_a_public_url_a_rebinding_page_is_refused(server, host, origin, status):
+    headers = {name: value for name, value in (("Host", host), ("Origin", origin)) if value}
+    reply = post(server, "tools/list", headers=headers)
+    assert reply.status_code == status
+    assert ("access-control-allow-origin" in reply.headers) == (origin == "http://localhost:8000")
+
+
+def test_arguments_that_clients_add_are_ignored_but_slips_are_not(server):
+    added = {"wait_for_previous": True, "toolCallId": "c", "sessionId": "s", "chatInput": "sell it", "action": "send"}
+    added["key"] = server.join().key
+    assert tool_reply(server, "get_account", **added)["balance"] == "2000"
+    assert tool_error(server, "place_order", **ORDER, **added, traget="110000")["field"] == "traget"
+    assert tool_reply(server, "place_order", **ORDER, **added)["position"]["side"] == "long"
+    assert tool_reply(server, "log_decision", **added)["decision"]["action"] == "send"
+
+
+def test_an_action_never_turns_into_the_opposite_trade(server):
+    trader = server.join()
+    for action in ("sell", "SHORT", "open_short"):
+        assert tool_error(server, "place_order", **ORDER, action=action, key=trader.key)["field"] == "side"
+    assert tool_error(server, "place_order", **ORDER | {"side": None}, action="buy", key=trader.key)["field"] == "side"
+    assert trader.me()["positions"] == []
+    assert tool_reply(server, "place_order", **ORDER, action="long", key=trader.key)["position"]
+
+
+@pytest.mark.parametrize(
+    ("written", "market"),
+    [
+        ("bybit:BTCUSDT", ("bybit", "BTCUSDT")),
+        ("ByBit:btc/usdt:USDT", ("bybit", "BTCUSDT")),
+        ("HYPERLIQUID:BTC", ("hyperliquid", "BTC")),
+    ],
+)
+def test_a_symbol_may_name_its_venue(server, written, market):
+    key = server.join().key
+    found = [
+        tool_reply(server, "place_order", **ORDER | {"symbol": written}, key=key)["position"],
+        tool_reply(server, "get_candles", symbol=written, venue=market[0], interval="1m"),
+        *tool_reply(server, "list_markets", symbol=written)["markets"],
+        *tool_reply(server, "get_snapshot", symbols=written)["scorecards"],
+    ]
+    assert [(each["venue"], each["symbol"]) for each in found] == [market] * 4
+
+
+def test_a_symbols_venue_must_agree_with_the_venue_field(server):
+    both = {"symbol": "bybit:BTCUSDT", "venue": "hyperliquid"}
+    calls = {
+        "place_order": ORDER | both | {"key": server.join().key},
+        "get_candles": both | {"interval": "1m"},
+        "list_markets": both,
+    }
+    for tool, arguments in calls.items():
+        error = tool_error(server, tool, **arguments)
+        assert (error["code"], error["field"]) == ("invalid_request", "venue")
