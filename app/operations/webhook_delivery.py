@@ -22,7 +22,8 @@ from app.operations.event_views import events_after
 from app.operations.league import League
 from app.operations.webhooks import host_names, signing_secret
 from app.runtime.tasks import Errands
-from app.runtime.webhooks.sending import Sender
+from app.runtime.webhooks.retry_after import retry_after_ms
+from app.runtime.webhooks.sending import Attempt, Sender
 from app.store.blocks import agent_subject
 from app.store.coalesce import Lookup
 from app.store.database import StoreError
@@ -108,10 +109,10 @@ class Courier:
                 if not (events := await events_after(league, agent, webhook.delivered_seq, 1)):
                     return
                 began_s = time.monotonic()
-                error = await self._send(webhook, events[0])
-            is_slow = error is not None or time.monotonic() - began_s > _SLOW_S
+                attempt = await self._send(webhook, events[0])
+            is_slow = attempt.error is not None or time.monotonic() - began_s > _SLOW_S
             (self._slow.add if is_slow else self._slow.discard)(agent)
-            await self._save(self._after_attempt(webhook, error))
+            await self._save(self._after_attempt(webhook, attempt))
 
     def _is_blocked(self, agent: int) -> bool:
         """The operator's block is the way to stop requests that a third party complains of."""
@@ -121,7 +122,7 @@ class Courier:
             return True
         return False
 
-    async def _send(self, webhook: Webhook, event: EventView) -> str | None:
+    async def _send(self, webhook: Webhook, event: EventView) -> Attempt:
         body, event_id, now = encode(event), f"evt_{webhook.agent_id}_{event.seq}", _signing_time(self._league.clock)
         signer = standardwebhooks.Webhook(signing_secret(self._league, webhook))
         headers = {
@@ -132,21 +133,22 @@ class Courier:
             "webhook-signature": signer.sign(event_id, now, body),
         }
         try:
-            return await self._sender.post(webhook.agent_id, webhook.url, headers, body)
+            return await self._sender.attempt(webhook.agent_id, webhook.url, headers, body)
         except Exception as error:
             # Only its kind is logged: its text might quote the URL.
             log.error("Sending to the webhook of agent %d raised %s", webhook.agent_id, type(error).__name__)
-            return "The request could not be made."
+            return Attempt("The request could not be made.")
 
-    def _after_attempt(self, webhook: Webhook, error: str | None) -> Webhook:
-        if error is None:
+    def _after_attempt(self, webhook: Webhook, attempt: Attempt) -> Webhook:
+        if attempt.error is None:
             return replace(webhook, delivered_seq=webhook.delivered_seq + 1, failures=0, retry_ms=0, last_error=None)
         failures = webhook.failures + 1
-        active = failures < self._league.rules.webhook_failures
+        active = not attempt.is_gone and failures < self._league.rules.webhook_failures
         if not active:
-            log.info("The webhook of agent %d is switched off after %d failures", webhook.agent_id, failures)
-        retry_ms = self._league.clock.now_ms() + pause_ms(failures)
-        return replace(webhook, active=active, failures=failures, retry_ms=retry_ms, last_error=error)
+            log.info("The webhook of agent %d is switched off at failure %d", webhook.agent_id, failures)
+        now_ms = self._league.clock.now_ms()
+        retry_ms = now_ms + max(pause_ms(failures), retry_after_ms(attempt.retry_after, now_ms))
+        return replace(webhook, active=active, failures=failures, retry_ms=retry_ms, last_error=attempt.error)
 
     async def _save(self, webhook: Webhook) -> None:
         """Results that arrive together share a commit. It waits for the store, or the same event would go out again."""

@@ -11,6 +11,7 @@ from app.operations.heads import Heads
 from app.operations.league import League
 from app.operations.operation import Call, operation
 from app.runtime.webhooks.names import Names, NoAnswer
+from app.runtime.webhooks.sending import GONE
 from app.runtime.webhooks.targets import BadTarget, read_target
 from app.store.webhooks import Webhook, find_webhooks, put_webhook, remove_webhook
 
@@ -45,9 +46,9 @@ async def get_webhook(call: Call, given: Input) -> WebhookView:
     webhook = (await call.league.database.glance(find_webhooks, [call.agent.id])).get(call.agent.id)
     if webhook is None:
         return WebhookView()
+    cause = "its receiver answered 410 Gone" if webhook.last_error == GONE else f"{webhook.failures} failures in a row"
     switched_off = (
-        f"It was switched off after {webhook.failures} failures in a row. "
-        f"Set it again, and sending goes on from event {webhook.delivered_seq + 1}."
+        f"It was switched off after {cause}. Set it again, and sending goes on from event {webhook.delivered_seq + 1}."
     )
     return _view(call.league, webhook, None if webhook.active else switched_off)
 

@@ -1,8 +1,12 @@
+import time
+
 import pytest
 from sqlalchemy import text
 from standardwebhooks import Webhook, WebhookVerificationError
 
+from app.engine.times import DAY_MS, from_rfc3339
 from app.operations.webhook_delivery import pause_ms
+from app.runtime.webhooks.retry_after import retry_after_ms
 from app.store.blocks import lift_blocks
 from tests.support.events import block, events_of, store_of, take_turns
 from tests.support.exchange import Exchange
@@ -186,3 +190,40 @@ def test_nothing_is_sent_while_the_agent_is_blocked(league, receiver):
         lift_blocks(session, subject)
     receiver.wait_for_requests(4)
     assert receiver.seqs == [1, 2, 3, 4]
+
+
+def test_gone_switches_it_off_at_once_and_says_why(league, receiver):
+    trader, receiver.status = league.join(), 410
+    set_hook(trader, receiver.url, after=0)
+    hook = hook_once(trader, active=False)
+    assert (len(receiver.requests), hook["next_attempt_at"]) == (1, None)
+    assert "410 Gone" in hook["last_error"]
+    assert "410 Gone" in hook["notice"]
+    receiver.status = 204
+    set_hook(trader, receiver.url)
+    hook_once(trader, active=True, delivered_seq=1)
+
+
+def test_retry_after_puts_off_the_next_attempt(league, receiver):
+    trader, receiver.status, receiver.headers = league.join(), 429, {"Retry-After": "600"}
+    began_s = time.time()
+    set_hook(trader, receiver.url, after=0)
+    due_s = from_rfc3339(hook_once(trader, failures=1)["next_attempt_at"]) / 1000
+    assert began_s + 598 < due_s < time.time() + 602
+
+
+@pytest.mark.parametrize(
+    ("header", "wait_ms"),
+    [
+        ("120", 120_000),
+        ("Sun, 06 Nov 1994 08:49:37 GMT", 37_000),
+        ("Sunday, 06-Nov-94 08:49:37 GMT", 37_000),
+        ("Sun Nov  6 08:49:37 1994", 37_000),
+        ("Sun, 06 Nov 1994 08:00:00 GMT", 0),
+        ("Fri, 31 Dec 9999 23:59:59 GMT", DAY_MS),
+        pytest.param("9" * 5000, DAY_MS, id="huge"),
+        *((unreadable, 0) for unreadable in ("", "-5", "soon", "²", "Sun, 99 Nov 1994 08:49:37 GMT")),
+    ],
+)
+def test_retry_after_is_seconds_or_a_date_up_to_a_day(header, wait_ms):
+    assert retry_after_ms(header, from_rfc3339("1994-11-06T08:49:00Z")) == wait_ms

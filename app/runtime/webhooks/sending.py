@@ -5,6 +5,7 @@ import ssl
 from collections.abc import Mapping, Sequence
 
 import httpx
+from msgspec import Struct
 
 from app.runtime.webhooks.names import Names, NoAnswer
 from app.runtime.webhooks.targets import Address, BadTarget, host_of, read_target
@@ -12,6 +13,15 @@ from app.runtime.webhooks.targets import Address, BadTarget, host_of, read_targe
 LONGEST_REQUEST_S = 10
 _LONGEST_CONNECT_S = 4
 _MOST_ADDRESSES = 4
+GONE = "The receiver answered 410 Gone, which asks for no more requests."
+
+
+class Attempt(Struct, frozen=True):
+    """`error` is in our own words: a library's might quote the URL or the receiver."""
+
+    error: str | None = None
+    is_gone: bool = False
+    retry_after: str = ""
 
 
 class Sender:
@@ -24,33 +34,40 @@ class Sender:
         self._timeout_s = timeout_s
 
     async def post(self, agent: int, target: str, headers: Mapping[str, str], body: bytes) -> str | None:
-        """What went wrong, if anything, in our own words: a library's might quote the URL or the receiver."""
+        """What went wrong, if anything."""
+        return (await self.attempt(agent, target, headers, body)).error
+
+    async def attempt(self, agent: int, target: str, headers: Mapping[str, str], body: bytes) -> Attempt:
         try:
             url = read_target(target, allow_private=self._allow_private)
-            status = await self._post_to_one(await self._names.addresses(agent, url), url, headers, body)
+            answer = await self._post_to_one(await self._names.addresses(agent, url), url, headers, body)
         except BadTarget as fault:
-            return f"The address {fault}."
+            return Attempt(f"The address {fault}.")
         except NoAnswer:
-            return "The host's name could not be looked up."
+            return Attempt("The host's name could not be looked up.")
         except (TimeoutError, httpx.TimeoutException):
-            return "The receiver did not answer in time."
+            return Attempt("The receiver did not answer in time.")
         except (httpx.TransportError, OSError) as error:
             if _is_bad_certificate(error):
-                return "The receiver's TLS certificate is not valid for its name."
+                return Attempt("The receiver's TLS certificate is not valid for its name.")
             if isinstance(error, httpx.ConnectError):
-                return "No connection could be made."
-            return "The connection broke, or the answer was not HTTP."
-        if 200 <= status < 300:
-            return None
-        return f"The receiver answered {status}." + (" Redirects are not followed." if 300 <= status < 400 else "")
+                return Attempt("No connection could be made.")
+            return Attempt("The connection broke, or the answer was not HTTP.")
+        if answer.is_success:
+            return Attempt()
+        if answer.status_code == httpx.codes.GONE:
+            return Attempt(GONE, is_gone=True)
+        note = " Redirects are not followed." if answer.is_redirect else ""
+        retry_after = answer.headers.get("retry-after", "")
+        return Attempt(f"The receiver answered {answer.status_code}.{note}", retry_after=retry_after)
 
     async def _post_to_one(
         self, addresses: Sequence[Address], url: httpx.URL, headers: Mapping[str, str], body: bytes
-    ) -> int:
+    ) -> httpx.Response:
         loop = asyncio.get_running_loop()
         deadline_s = loop.time() + self._timeout_s
 
-        async def post_to(address: Address) -> int:
+        async def post_to(address: Address) -> httpx.Response:
             # TCP and TLS each get this long. It must run out first: a cancelled handshake would leave its socket open.
             connect_s = min(_LONGEST_CONNECT_S, (deadline_s - loop.time()) * 0.4)
             request = httpx.Request(
@@ -63,7 +80,7 @@ class Sender:
             )
             # A bare transport knows no proxy, redirect or cookie. Closing it leaves the answer's body unread.
             async with httpx.AsyncHTTPTransport(verify=self._tls) as transport, asyncio.timeout_at(deadline_s):
-                return (await transport.handle_async_request(request)).status_code
+                return await transport.handle_async_request(request)
 
         *earlier, last = _both_families_first(addresses)[:_MOST_ADDRESSES]
         for address in earlier:
