@@ -1,12 +1,16 @@
 """The operator's settings. Each is an environment variable: `LEAGUE_` and its name in capitals."""
 
+import re
 from ipaddress import IPv4Network, IPv6Network, ip_network
 from typing import Annotated, Literal
+from urllib.parse import urlsplit
 
 from limits import parse
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 from redis import ConnectionPool
+
+_SITE_ROOT = re.compile(r"https?://[^/\\?#@\s]+")
 
 
 class SetupError(Exception):
@@ -39,6 +43,21 @@ def _address(*schemes: str) -> AfterValidator:
     return AfterValidator(check)
 
 
+def _site_root(value: str) -> str:
+    """Pages link to /rules, /static and the rest from the root of their host."""
+    try:
+        parts = urlsplit(value)
+        has_host = bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        has_host = False
+    if not has_host or not _SITE_ROOT.fullmatch(value):
+        raise ValueError(
+            "write only the scheme, the host and any port, such as https://league.example.org. The league cannot be "
+            "served under a path, and its address takes no query, fragment or user name: give it a host of its own"
+        )
+    return value
+
+
 def _redis_address(value: SecretStr) -> SecretStr:
     try:
         ConnectionPool.from_url(value.get_secret_value())
@@ -65,7 +84,7 @@ class Settings(BaseSettings):
 
     database_url: SecretStr | None = None
     redis_url: Annotated[SecretStr, AfterValidator(_redis_address)] | None = None
-    public_url: HttpAddress | None = None
+    public_url: Annotated[HttpAddress, AfterValidator(_site_root)] | None = None
     secret: SecretStr | None = None
     contact: str | None = None
     # An argon2 hash. Without one there is no operator page.
