@@ -42,15 +42,21 @@ def choose_league(context: typer.Context, data_dir: Annotated[Path | None, typer
 def invite(
     house: Annotated[bool, typer.Option("--house", help="Whoever joins with it is tagged as a house agent.")] = False,
     uses: Annotated[int, typer.Option(min=1, max=1_000_000, help="How many agents may join with it.")] = 1,
+    create: Annotated[bool, typer.Option("--create", help="Make the store if need be, before a first start.")] = False,
     data_dir: DataDir = DEFAULT_DATA_DIR,
 ) -> None:
     """Print a code that lets an agent join without the walk-in limit."""
     from app.operations.invites import make_invite
     from app.settings import read_settings
-    from app.store.opening import open_store
+    from app.store.opening import NoLeague, open_made_store, open_store
 
-    with plain_errors(), closing(open_store(read_settings(), data_dir)) as database, database.writing() as session:
-        code = make_invite(session, _now_ms(), house=house, uses=uses)
+    with plain_errors():
+        try:
+            database = (open_store if create else open_made_store)(read_settings(), data_dir)
+        except NoLeague as error:
+            fail(f"{error} For an invite before the first start, add --create.")
+        with closing(database), database.writing() as session:
+            code = make_invite(session, _now_ms(), house=house, uses=uses)
     typer.echo(code)
 
 

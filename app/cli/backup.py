@@ -84,7 +84,7 @@ def _check_has_league(database: "Database") -> None:
 
     from app.settings import SetupError
     from app.store.backup import holds_league
-    from app.store.opening import is_missing_file
+    from app.store.opening import NoLeague, is_missing_file
 
     where = database.url.render_as_string()
     try:
@@ -94,7 +94,7 @@ def _check_has_league(database: "Database") -> None:
                     return
     except DatabaseError as error:
         raise SetupError(f"Cannot read {where}: {error.orig}") from error
-    raise SetupError(f"There is no league in {where} to back up. Give its --data-dir or LEAGUE_DATABASE_URL.")
+    raise NoLeague(database.url)
 
 
 def _put_secret(path: Path, secret: bytes) -> None:

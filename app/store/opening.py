@@ -10,7 +10,15 @@ from sqlalchemy.exc import DatabaseError
 from app.settings import Settings, SetupError
 from app.store.database import Database, StoreError, database_url
 from app.store.identity import Identity, read_identity
-from app.store.schema import migrate
+from app.store.schema import migrate, schema_of
+
+
+class NoLeague(SetupError):
+    def __init__(self, url: URL) -> None:
+        super().__init__(
+            f"No league there: {url.render_as_string()}. Check --data-dir and LEAGUE_DATABASE_URL. "
+            "There is no league until `league serve` or `league demo` has started one."
+        )
 
 
 def open_store(settings: Settings, data_dir: Path) -> Database:
@@ -19,8 +27,34 @@ def open_store(settings: Settings, data_dir: Path) -> Database:
         data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
     except OSError as error:
         raise SetupError(f"Cannot make the data folder {data_dir}: {error.strerror}.") from error
-    database = Database(database_url(settings, data_dir))
+    return _open(database_url(settings, data_dir), may_create=True)
+
+
+def open_made_store(settings: Settings, data_dir: Path) -> Database:
+    """A store that has its tables, though no server may have started on it. Nothing is created."""
+    url = database_url(settings, data_dir)
+    if is_missing_file(url):
+        raise NoLeague(url)
+    return _open(url, may_create=False)
+
+
+def open_existing_store(settings: Settings, data_dir: Path) -> tuple[Database, Identity]:
+    """For commands that read a league: a mistyped folder is an error, not a new and empty league."""
+    database = open_made_store(settings, data_dir)
+    with database.reading() as session:
+        identity = read_identity(session)
+    if identity is None:
+        database.close()
+        raise NoLeague(database.url)
+    return database, identity
+
+
+def _open(url: URL, *, may_create: bool) -> Database:
+    database = Database(url)
     try:
+        with database.reading() as session:
+            if not may_create and schema_of(session.connection()) is None:
+                raise NoLeague(url)
         migrate(database)
     except BaseException as error:
         database.close()
@@ -29,24 +63,6 @@ def open_store(settings: Settings, data_dir: Path) -> Database:
             raise SetupError(f"Cannot open the database {database.url.render_as_string()}: {cause}") from error
         raise
     return database
-
-
-def open_existing_store(settings: Settings, data_dir: Path) -> tuple[Database, Identity]:
-    """For commands that read a league: a mistyped folder is an error, not a new and empty league."""
-    url = database_url(settings, data_dir)
-    missing = SetupError(
-        f"There is no league in {url.render_as_string()}. "
-        "Give the --data-dir or LEAGUE_DATABASE_URL of one that `league serve` or `league demo` has started."
-    )
-    if is_missing_file(url):
-        raise missing
-    database = open_store(settings, data_dir)
-    with database.reading() as session:
-        identity = read_identity(session)
-    if identity is None:
-        database.close()
-        raise missing
-    return database, identity
 
 
 def is_missing_file(url: URL) -> bool:

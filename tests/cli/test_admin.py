@@ -1,5 +1,6 @@
 import sys
 
+import psycopg
 import pytest
 from argon2 import PasswordHasher
 from typer.testing import CliRunner
@@ -34,9 +35,28 @@ def all_that_is_public(server, slug):
     return "".join(reply.text for reply in replies)
 
 
+@pytest.mark.parametrize(
+    "command",
+    ["admin invite", "admin agents", "admin block x", "admin backup FILE", "admin archive FILE", "nightly"],
+)
+def test_a_mistyped_folder_holds_no_league_and_nothing_is_made(tmp_path, database_url, command):
+    arguments = [*command.replace("FILE", str(tmp_path / "out")).split(), "--data-dir", str(tmp_path / "typo")]
+    is_postgres = database_url.startswith("postgres")
+    result = CliRunner().invoke(league, arguments, env={"LEAGUE_DATABASE_URL": database_url if is_postgres else None})
+    assert (result.exit_code, result.stdout, "No league there" in result.stderr) == (1, "", True)
+    assert list(tmp_path.iterdir()) == []
+    if is_postgres:
+        with psycopg.connect(database_url) as connection:
+            assert connection.execute("SELECT * FROM pg_tables WHERE schemaname = 'public'").fetchall() == []
+
+
 def test_an_invite_made_before_the_first_start_works_as_often_as_it_says(tmp_path, exchange):
     unstarted = Server(tmp_path, exchange.env | {"LEAGUE_WALK_INS_PER_DAY": "0"})
-    once = CliRunner().invoke(league, ["admin", "--data-dir", str(unstarted.data_dir), "invite"]).stdout.strip()
+    once = (
+        CliRunner()
+        .invoke(league, ["admin", "--data-dir", str(unstarted.data_dir), "invite", "--create"])
+        .stdout.strip()
+    )
     twice = admin(unstarted, "invite", "--house", "--uses", "2")
     assert "no league" in admin(unstarted, "blocks", exit_code=1)
     with unstarted as server:

@@ -114,7 +114,7 @@ def test_a_league_saved_while_trading_goes_on_in_the_other_database(tmp_path, ex
 
 def test_every_value_of_every_table_survives_there_and_back(saved, tmp_path, postgres_url):
     there, back = place(tmp_path / "there", postgres_url), place(tmp_path / "back")
-    admin(there, "invite")
+    admin(there, "invite", "--create")
     admin(there, "restore", str(saved.file))
     with store_of(there) as database, database.writing() as session:
         session.connection().exec_driver_sql("CREATE TABLE not_the_leagues (id int)")
