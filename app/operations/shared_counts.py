@@ -23,7 +23,9 @@ local answers = {}
 for index, addition in ipairs(cjson.decode(ARGV[1])) do
     local key = KEYS[index]
     local total = redis.call('INCRBY', key, addition[2])
-    if redis.call('PTTL', key) < 0 then redis.call('EXPIRE', key, addition[1]) end
+    local left = redis.call('PTTL', key)
+    -- More than a window is left if Redis's clock has stepped back.
+    if left < 0 or left > addition[1] * 1000 then redis.call('EXPIRE', key, addition[1]) end
     answers[index] = {total, redis.call('PTTL', key)}
 end
 return cjson.encode(answers)

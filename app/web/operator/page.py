@@ -25,6 +25,7 @@ from app.web.bodies import read_body
 from app.web.calls import base_url, client_address, is_from_another_site
 from app.web.operator.forms import carry_out
 from app.web.operator.sessions import SESSION_MS, Busy, Sessions
+from app.web.page_counts import PAGE_COUNTS_URI
 
 log = logging.getLogger(__name__)
 
@@ -54,7 +55,7 @@ class OperatorPage:
         self._sessions = sessions
 
     def routes(self) -> list[BaseRoute]:
-        limiter = Limiter(self._caller, storage_uri="memory://", key_style="endpoint")
+        limiter = Limiter(self._caller, storage_uri=PAGE_COUNTS_URI, key_style="endpoint")
         return [
             Route(PATH, _guarded(self._show)),
             Route(PATH, _guarded(self._act), methods=["POST"]),

@@ -13,6 +13,7 @@ from app.operations.keys import address_hmac
 from app.operations.league import League
 from app.operations.pacing import ReaderPacing
 from app.web.calls import client_address
+from app.web.page_counts import PAGE_COUNTS_URI
 from app.web.site.agent import agent_badge, agent_page
 from app.web.site.assets import Assets, asset_url
 from app.web.site.errors import site_error_handlers
@@ -38,7 +39,7 @@ def site_routes(league: League) -> list[BaseRoute]:
 
     # slowapi inspects this at every request, which is several times quicker once the answer is stored.
     visitor.__dict__["__signature__"] = inspect.signature(visitor)
-    limiter = Limiter(visitor, storage_uri="memory://", key_style="endpoint")
+    limiter = Limiter(visitor, storage_uri=PAGE_COUNTS_URI, key_style="endpoint")
 
     def route(path: str, page: _Page, *methods: str, allowance: str = "pages") -> Route:
         async def endpoint(request: Request) -> Response:
