@@ -1,25 +1,60 @@
-"""Closed candles for readers, fetched from the venue at most once per bar however many ask."""
+"""Closed candles for readers and snapshots, fetched from the venue at most once per bar however many ask."""
 
 import asyncio
 from collections import OrderedDict
+from collections.abc import Iterable
+from decimal import Decimal
+
+import msgspec
 
 from app.contract.markets import MOST_CANDLES
 from app.engine.prices import Bar, split_market
-from app.engine.times import INTERVALS_MS, floor_ms
+from app.engine.times import INTERVALS_MS, MINUTE_MS, floor_ms
 from app.market import new_york
 from app.market.clock import Clock
-from app.market.source import Source
+from app.market.packed_bars import merged
+from app.market.priorities import SNAPSHOT, SNAPSHOT_HOUR, Priority, reader_priority
+from app.market.source import Source, SourceError
 
-_MOST_SERIES = 256
+# Every interval of 128 markets.
+_MOST_SERIES = 128 * len(INTERVALS_MS)
 # A venue needs a moment to finish a bar, so a series that lacks the last one is asked for again this soon.
 _RETRY_MS = 2000
+_READER_TIMEOUT_S = 12
+
+_pack = msgspec.msgpack.Encoder().encode
+_unpack = msgspec.msgpack.Decoder(tuple[int, int, Decimal, Decimal, Decimal, Decimal, Decimal]).decode
 
 
 class _Series:
-    def __init__(self) -> None:
-        self.bars: list[Bar] = []
+    """Its bars are kept packed, because a `Bar` with its five decimals takes several times the memory."""
+
+    def __init__(self, market: str, interval: str) -> None:
+        self.market = market
+        self.interval = interval
+        self.interval_ms = INTERVALS_MS[interval]
         self.fetched_ms = 0
-        self.lock = asyncio.Lock()
+        self.readers_lock = asyncio.Lock()
+        self._packed: dict[int, bytes] = {}
+
+    @property
+    def last_start_ms(self) -> int | None:
+        return next(reversed(self._packed), None)
+
+    def reaches(self, end_ms: int) -> bool:
+        return self.last_start_ms is not None and self.last_start_ms + self.interval_ms >= end_ms
+
+    def latest(self, limit: int) -> list[Bar]:
+        return [Bar(self.market, *_unpack(row)) for row in list(self._packed.values())[-limit:]]
+
+    def add(self, bars: Iterable[Bar]) -> None:
+        for bar in bars:
+            row = bar.start_ms, bar.last_ms, bar.open, bar.high, bar.low, bar.close, bar.volume
+            self._packed[bar.start_ms] = _pack(row)
+        self._packed = dict(sorted(self._packed.items())[-MOST_CANDLES:])
+
+    def clear(self) -> None:
+        self._packed, self.fetched_ms = {}, 0
 
 
 class Candles:
@@ -28,29 +63,63 @@ class Candles:
         self._clock = clock
         self._series: OrderedDict[tuple[str, str], _Series] = OrderedDict()
 
-    async def closed(self, market: str, interval: str, limit: int) -> list[Bar]:
-        """Oldest first. Raises `SourceError` if they are due from the venue and it cannot answer."""
-        series = self._series.setdefault((market, interval), _Series())
+    async def closed(self, market: str, interval: str, limit: int, reader: str | None = None) -> list[Bar]:
+        """Oldest first. Raises `SourceError` if they are due from the venue and it cannot answer.
+
+        What has to be fetched counts against `reader`'s share. None is the snapshot job, which waits for its turn.
+        """
+        series = self._series.setdefault((market, interval), _Series(market, interval))
         self._series.move_to_end((market, interval))
         if len(self._series) > _MOST_SERIES:
             self._series.popitem(last=False)
-        venue, symbol = split_market(market)
-        async with series.lock:
-            now_ms, interval_ms = self._clock.now_ms(), INTERVALS_MS[interval]
-            if venue == new_york.VENUE:
-                start_ms, end_ms = new_york.closed_bars_span(MOST_CANDLES, interval_ms, now_ms)
-                # A split takes effect at an open, and restates every earlier bar.
-                if new_york.last_open_ms(now_ms) > series.fetched_ms:
-                    series.bars, series.fetched_ms = [], 0
-            else:
-                end_ms = floor_ms(now_ms, interval_ms)
-                start_ms = end_ms - MOST_CANDLES * interval_ms
-            is_current = bool(series.bars) and series.bars[-1].start_ms + interval_ms >= end_ms
-            if not is_current and not max(end_ms, now_ms - _RETRY_MS) <= series.fetched_ms <= now_ms:
-                # The last bar is fetched again, in case the venue corrected it after we read it.
-                start_ms = max(start_ms, series.bars[-1].start_ms if series.bars else 0)
-                fetched = await self._sources[venue].bars(symbol, interval, start_ms, now_ms)
-                by_start = {bar.start_ms: bar for bar in (*series.bars, *fetched) if bar.start_ms < end_ms}
-                series.bars = [by_start[start] for start in sorted(by_start)][-MOST_CANDLES:]
-                series.fetched_ms = now_ms
-            return series.bars[-limit:]
+        if reader is None:
+            # Without the lock: it may wait for minutes, and readers must not wait behind it.
+            is_next_hour = interval == "1h" and series.last_start_ms is not None
+            await self._top_up(series, SNAPSHOT_HOUR if is_next_hour else SNAPSHOT)
+        else:
+            try:
+                async with asyncio.timeout(_READER_TIMEOUT_S), series.readers_lock:
+                    await self._top_up(series, reader_priority(reader))
+            except TimeoutError:
+                raise SourceError(f"The venue did not send them within {_READER_TIMEOUT_S} s.") from None
+        return series.latest(limit)
+
+    async def _top_up(self, series: _Series, priority: Priority) -> None:
+        (venue, symbol), now_ms = split_market(series.market), self._clock.now_ms()
+        if venue == new_york.VENUE:
+            start_ms, end_ms = new_york.closed_bars_span(MOST_CANDLES, series.interval_ms, now_ms)
+            # A split takes effect at an open, and restates every earlier bar.
+            if new_york.last_open_ms(now_ms) > series.fetched_ms:
+                series.clear()
+        else:
+            end_ms = floor_ms(now_ms, series.interval_ms)
+            start_ms = end_ms - MOST_CANDLES * series.interval_ms
+        if series.reaches(end_ms) or max(end_ms, now_ms - _RETRY_MS) <= series.fetched_ms <= now_ms:
+            return
+        if venue != new_york.VENUE:
+            await self._extend_from_minutes(series, end_ms, priority)
+        if not series.reaches(end_ms):
+            # The last bar is fetched again, in case the venue corrected it after we read it.
+            start_ms = max(start_ms, series.last_start_ms or 0)
+            fetched = await self._sources[venue].bars(symbol, series.interval, start_ms, now_ms, priority=priority)
+            if venue == new_york.VENUE and new_york.last_open_ms(self._clock.now_ms()) > now_ms:
+                # It waited over an open, so a split may have restated these bars since.
+                return
+            series.add(bar for bar in fetched if bar.start_ms < end_ms)
+        series.fetched_ms = now_ms
+
+    async def _extend_from_minutes(self, series: _Series, end_ms: int, priority: Priority) -> None:
+        """One request for a market's minutes brings all of its longer intervals up to date."""
+        minutes, last_ms = self._series.get((series.market, "1m")), series.last_start_ms
+        if minutes is None or minutes is series or minutes.last_start_ms is None or last_ms is None:
+            return
+        # Older minutes may be left from an earlier fetch, with a hole after them.
+        oldest_ms = floor_ms(self._clock.now_ms(), MINUTE_MS) - MOST_CANDLES * MINUTE_MS
+        next_ms = last_ms + series.interval_ms
+        if next_ms < oldest_ms:
+            return
+        if not minutes.reaches(end_ms):
+            await self._top_up(minutes, priority)
+        parts = [bar for bar in minutes.latest(MOST_CANDLES) if max(oldest_ms, last_ms) <= bar.start_ms < end_ms]
+        if parts and parts[0].start_ms <= next_ms:
+            series.add(merged(parts, series.interval_ms))

@@ -1,4 +1,4 @@
-"""Keeps the bars that snapshots need, asking each venue no faster than leaves room for other readers."""
+"""Keeps the bars that snapshots need. Each venue's rate limit sets the pace."""
 
 import logging
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Set
@@ -7,19 +7,15 @@ from dataclasses import dataclass, field
 from app.concurrency import together
 from app.engine.prices import Bar, split_market
 from app.engine.times import HOUR_MS, INTERVALS_MS, MINUTE_MS, floor_ms
-from app.market.rate_budget import Priority, RateBudget
 from app.market.snapshot import SIGNAL_BARS
-from app.market.source import SourceError
+from app.market.source import RateLimited, SourceError
 
 log = logging.getLogger(__name__)
 
 Fetch = Callable[[str, str, int], Awaitable[list[Bar]]]
 
-# The request weight that snapshots may spend in a minute, out of the 575 that all readers of Hyperliquid's bars share.
-_PACES = {"hyperliquid": 360}
-# What Hyperliquid charges for a market's whole history, and for its latest few bars.
-_FIRST_FETCH_WEIGHT, _LATER_FETCH_WEIGHT = 29, 21
-_PATIENCE = Priority(share=1.0, patience_s=0.5)
+# Their rate limit does not allow every market to be read when a cycle begins, so they are read throughout it.
+SLOW_VENUES = frozenset({"hyperliquid"})
 _AT_ONCE = 8
 _RETRY_MS = 10_000
 _LOG_EACH_MS = 10 * MINUTE_MS
@@ -49,10 +45,9 @@ class _Series:
 
 
 class Gatherer:
-    def __init__(self, fetch: Fetch, paced: Set[str], now_s: Callable[[], float]) -> None:
-        """`paced` names the venues that are real, and so have limits."""
+    def __init__(self, fetch: Fetch, read_ahead: Set[str] = frozenset()) -> None:
         self._fetch = fetch
-        self._budgets = {venue: RateBudget(venue, _PACES[venue], 60, now_s) for venue in paced & _PACES.keys()}
+        self._read_ahead = read_ahead
         self._held: dict[str, dict[str, _Series]] = {}
         self._logged_ms: dict[str, int] = {}
 
@@ -63,16 +58,16 @@ class Gatherer:
         }
 
     async def top_up(self, at_ms: int, *, ahead: bool = False) -> None:
-        """Fetches what has closed by `at_ms` as far as the paces allow; `ahead`, only from the venues with a pace."""
+        """Fetches what has closed by `at_ms` for as long as the caller waits; `ahead`, only from `read_ahead`."""
         due = [series for held in self._held.values() for series in held.values() if series.is_due(at_ms)]
         due.sort(key=lambda series: (not series.is_pressing(at_ms), max(series.answered_ms, series.failed_ms)))
         queues: dict[str, list[_Series]] = {}
         for series in due:
             queues.setdefault(split_market(series.market)[0], []).append(series)
         workers = []
-        for venue in queues.keys() & self._budgets.keys() if ahead else queues:
+        for venue in queues.keys() & self._read_ahead if ahead else queues:
             queue = iter(queues[venue])
-            workers += [self._work(queue, self._budgets.get(venue), at_ms) for _ in range(1 if ahead else _AT_ONCE)]
+            workers += [self._work(queue, at_ms) for _ in range(1 if ahead else _AT_ONCE)]
         await together(*workers)
 
     def bars(self, market: str) -> dict[str, list[Bar]]:
@@ -90,15 +85,13 @@ class Gatherer:
                     return f"The venue has no {series.interval} bars."
         return None
 
-    async def _work(self, queue: Iterator[_Series], budget: RateBudget | None, at_ms: int) -> None:
+    async def _work(self, queue: Iterator[_Series], at_ms: int) -> None:
         for series in queue:
-            if budget is not None:
-                try:
-                    await budget.spend(_LATER_FETCH_WEIGHT if series.bars else _FIRST_FETCH_WEIGHT, _PATIENCE)
-                except SourceError:
-                    return
             try:
                 series.bars = await self._fetch(series.market, series.interval, SIGNAL_BARS)
+            except RateLimited:
+                # An engine in another process still had no room. The series stays due, and keeps its place.
+                return
             except SourceError as error:
                 series.failure, series.failed_ms = str(error)[:160], at_ms
                 self._log(series, error)

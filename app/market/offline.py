@@ -13,6 +13,8 @@ from app.engine.times import DAY_MS, INTERVALS_MS, MINUTE_MS, SECOND_MS, floor_m
 from app.market import new_york
 from app.market.clock import Clock
 from app.market.history import Timeline, days
+from app.market.priorities import READER, Priority
+from app.market.rate_limit import RateLimit
 from app.market.series import Series
 from app.market.source import FundingOutlook, Offering, Sink, SourceError, Split
 from app.market.walk import STEP_MS, Walk, walk_through
@@ -71,7 +73,16 @@ class OfflineSource:
             next_ms=next((each.at_ms for each in around if each.at_ms > now_ms), None),
         )
 
-    async def bars(self, symbol: str, interval: str, start_ms: int, end_ms: int, *, urgent: bool = False) -> list[Bar]:
+    async def bars(
+        self,
+        symbol: str,
+        interval: str,
+        start_ms: int,
+        end_ms: int,
+        *,
+        urgent: bool = False,
+        priority: Priority = READER,
+    ) -> list[Bar]:
         self._require(symbol)
         if interval not in INTERVALS_MS:
             raise SourceError(f"There are no {interval!r} bars. Choose one of {', '.join(INTERVALS_MS)}.")
@@ -85,6 +96,15 @@ class OfflineSource:
         spans = days(max(after_ms + 1, self._timeline.start_ms), min(until_ms, self._clock.now_ms()) + 1)
         settled = (each for span in spans for each in self._series(symbol, *span).settlements)
         return await asyncio.to_thread(lambda: [each for each in settled if each.at_ms not in known])
+
+    def unsettled_ms(self, symbol: str, after_ms: int, until_ms: int, known: Set[int]) -> list[int]:
+        return []
+
+    def stream_trouble(self) -> None:
+        return None
+
+    def rate_limits(self) -> list[RateLimit]:
+        return []
 
     def closed_until_ms(self, symbol: str, at_ms: int) -> int | None:
         return new_york.closed_until_ms(at_ms) if self._keeps_hours else None

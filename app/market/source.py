@@ -1,17 +1,30 @@
 """What the league needs from a source of prices. A venue's quirks stay behind this interface."""
 
-from collections.abc import Set
+from collections.abc import Sequence, Set
 from decimal import Decimal
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from msgspec import Struct
 
 from app.engine.prices import Bar, Instrument, Print, Quote, Settlement
 from app.engine.prices import Split as Split
+from app.market.priorities import READER, Priority
+
+if TYPE_CHECKING:
+    from app.market.rate_limit import RateLimit
 
 
 class SourceError(Exception):
     """A source could not answer. The message tells the operator why, and what to do if anything helps."""
+
+
+class RateLimited(SourceError):
+    """There is no room for a reader's request just now."""
+
+    def __init__(self, message: str, retry_after_s: int, *, is_over_share: bool = False) -> None:
+        super().__init__(message)
+        self.retry_after_s = retry_after_s
+        self.is_over_share = is_over_share
 
 
 class Offering(Struct, frozen=True):
@@ -22,6 +35,8 @@ class Offering(Struct, frozen=True):
 
     instrument: Instrument
     turnover: Decimal
+    # For a perpetual on something other than crypto, the venue's word for that, such as "stock".
+    non_crypto: str | None = None
 
 
 class FundingOutlook(Struct, frozen=True):
@@ -61,9 +76,24 @@ class Source(Protocol):
     async def stream(self, sink: Sink) -> None:
         """Feeds the sink until cancelled, reconnecting by itself."""
 
+    def stream_trouble(self) -> str | None:
+        """What is wrong with a stream that is connected, in words for the operator."""
+
+    def rate_limits(self) -> Sequence["RateLimit"]:
+        """Those that a new process could exceed unless it knew what the last one had spent."""
+
     def outlook(self, symbol: str) -> FundingOutlook: ...
 
-    async def bars(self, symbol: str, interval: str, start_ms: int, end_ms: int, *, urgent: bool = False) -> list[Bar]:
+    async def bars(
+        self,
+        symbol: str,
+        interval: str,
+        start_ms: int,
+        end_ms: int,
+        *,
+        urgent: bool = False,
+        priority: Priority = READER,
+    ) -> list[Bar]:
         """The bars that hold any time from `start_ms` to `end_ms`, oldest first, the unfinished one included.
 
         Prices and volumes are all in the shares of `end_ms`: a bar is restated for each split between it and `end_ms`,
@@ -72,14 +102,19 @@ class Source(Protocol):
 
         A market with hours has bars only within them, counted from each open, and the last ends at the close.
 
-        Recovery is `urgent`. Other callers leave part of the venue's rate limit free for it and for funding.
+        Owed bars are `urgent`, which overrides `priority`. Only a reader is refused for want of room in the venue's
+        rate limit: the others wait for their turn, however long that takes.
         """
 
     async def settlements(self, symbol: str, after_ms: int, until_ms: int, known: Set[int]) -> list[Settlement]:
         """The published settlements with `after_ms < at_ms <= until_ms` whose times are not `known`, oldest first.
 
-        It is called every few seconds, so it asks the venue only when there may be something new.
+        It is called every few seconds, so it asks the venue only when there may be something new. An empty answer
+        means that the venue has been asked about the whole span, and has nothing more that can be booked.
         """
+
+    def unsettled_ms(self, symbol: str, after_ms: int, until_ms: int, known: Set[int]) -> list[int]:
+        """The times in that span at which funding is known to have fallen due, apart from the `known` ones."""
 
     def closed_until_ms(self, symbol: str, at_ms: int) -> int | None:
         """When the market next opens, or None if it is open. It is open at its opening time and closed at its close."""
@@ -113,4 +148,7 @@ class Spot:
         return FundingOutlook()
 
     async def settlements(self, symbol: str, after_ms: int, until_ms: int, known: Set[int]) -> list[Settlement]:
+        return []
+
+    def unsettled_ms(self, symbol: str, after_ms: int, until_ms: int, known: Set[int]) -> list[int]:
         return []

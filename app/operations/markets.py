@@ -9,11 +9,13 @@ from app.contract.replies import time_or_none
 from app.engine.refusal import Code, Refusal
 from app.engine.rulebook import Rulebook
 from app.engine.times import rfc3339
-from app.market.source import SourceError
+from app.market.source import RateLimited, SourceError
+from app.operations.keys import address_hmac
 from app.operations.league import League
 from app.operations.operation import Call, operation
 from app.operations.symbols import Symbols
 from app.runtime.desk import MarketStatus
+from app.store.blocks import address_subject, agent_subject
 
 
 class RulesInForce(Rulebook, frozen=True, kw_only=True):
@@ -55,11 +57,25 @@ async def get_candles(call: Call, given: GetCandles) -> CandleList:
     league = call.league
     instrument = league.part(Symbols).resolve(given.venue, given.symbol)
     try:
-        bars = await league.board.candles(instrument.market, given.interval, given.limit)
+        bars = await league.board.candles(instrument.market, given.interval, given.limit, _reader(call))
+    except RateLimited as error:
+        wait_s = error.retry_after_s
+        if error.is_over_share:
+            hint = "Ask for fewer markets and intervals. Candles that the league already holds cost you nothing."
+            raise Refusal(
+                Code.RATE_LIMITED, f"{error} Try again in {wait_s} s.", hint=hint, retry_after_s=wait_s
+            ) from error
+        raise Refusal(Code.UNAVAILABLE, f"Candles cannot be had just now: {error}", retry_after_s=wait_s) from error
     except SourceError as error:
         raise Refusal(Code.UNAVAILABLE, f"Candles cannot be had just now: {error}", retry_after_s=5) from error
     candles = [CandleView(rfc3339(bar.start_ms), bar.open, bar.high, bar.low, bar.close, bar.volume) for bar in bars]
     return CandleList(instrument.venue, instrument.symbol, given.interval, candles, league.prices.label)
+
+
+def _reader(call: Call) -> str:
+    if call.caller is not None:
+        return agent_subject(call.caller.id)
+    return address_subject(address_hmac(call.league.secret, call.address))
 
 
 def venue_views(league: League) -> list[VenueView]:

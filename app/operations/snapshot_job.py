@@ -9,7 +9,7 @@ from app.concurrency import together
 from app.engine.prices import Bar
 from app.engine.times import HOUR_MS, MINUTE_MS, SECOND_MS, floor_ms
 from app.market.addresses import ADDRESS_SETTINGS
-from app.market.gathering import Gatherer
+from app.market.gathering import SLOW_VENUES, Gatherer
 from app.market.snapshot import SnapshotBuilder
 from app.market.source import SourceError
 from app.market.venues.spy import spy_hours
@@ -76,8 +76,8 @@ async def unhurried(markets: Iterable[str]) -> AsyncIterator[str]:
 
 @background("jobs")
 async def build_snapshots(league: League) -> None:
-    paced = set(league.venues) if league.prices.kind == "live" else set()
-    gatherer, spy = Gatherer(league.board.candles, paced, time.monotonic), _Spy(league)
+    read_ahead = SLOW_VENUES if league.prices.kind == "live" else frozenset()
+    gatherer, spy = Gatherer(league.board.candles, read_ahead), _Spy(league)
     period_ms = league.rules.cycle_ms
     settle_ms = min(_SETTLE_MS, period_ms // 10)
     await _wait_for_listings(league)

@@ -101,5 +101,8 @@ class Board(Protocol):
 
     def writes_are_failing(self) -> bool: ...
 
-    async def candles(self, key: str, interval: str, limit: int) -> list[Bar]:
-        """Closed ones, oldest first. Raises `SourceError`."""
+    async def candles(self, key: str, interval: str, limit: int, reader: str | None = None) -> list[Bar]:
+        """Closed ones, oldest first. Raises `SourceError`.
+
+        What has to be fetched counts against `reader`'s share of the venue's limit. None is the snapshot job.
+        """

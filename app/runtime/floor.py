@@ -18,6 +18,7 @@ from app.runtime.contest import CycleKeeper, end_when_due
 from app.runtime.desk import MarketStatus, VenueStatus
 from app.runtime.feeds import Feed
 from app.runtime.funding import Funder
+from app.runtime.spending import resume_spending
 from app.runtime.tasks import in_slices, repeat
 from app.runtime.writer import Writer
 from app.store.database import Database
@@ -44,6 +45,7 @@ class Floor:
         self._clock_sync = ClockSync(clock, sources, identity, self.clock_is_slow)
 
     async def start(self) -> None:
+        await resume_spending(self._sources.values(), self._database)
         await self._clock_sync.start(self._database)
         await self.writer.start()
 
@@ -121,8 +123,9 @@ class Floor:
             listed = [market for market in feed.markets() if market.listed]
             tradable = sum(market.why_stale(now_ms) is None for market in listed)
             closed = sum(is_over or market.closed_until_ms(now_ms) is not None for market in listed)
+            trouble = feed.trouble or feed.source.stream_trouble()
             owed = sum(bool(market.debts) for market in feed.markets())
-            statuses.append(VenueStatus(feed.venue, feed.connected, feed.trouble, len(listed), tradable, closed, owed))
+            statuses.append(VenueStatus(feed.venue, feed.connected, trouble, len(listed), tradable, closed, owed))
         return statuses
 
     def clock_is_slow(self) -> bool:
@@ -131,8 +134,8 @@ class Floor:
     def writes_are_failing(self) -> bool:
         return self.writer.health.is_failing()
 
-    async def candles(self, key: str, interval: str, limit: int) -> list[Bar]:
-        return await self._candles.closed(key, interval, limit)
+    async def candles(self, key: str, interval: str, limit: int, reader: str | None = None) -> list[Bar]:
+        return await self._candles.closed(key, interval, limit, reader)
 
     def _relisted(self) -> None:
         instruments = {}

@@ -1,5 +1,6 @@
 """Booking each settled funding rate once, for whoever held the market at that moment."""
 
+import asyncio
 import logging
 from collections.abc import Mapping
 from contextlib import suppress
@@ -9,8 +10,8 @@ from sqlmodel import Session
 
 from app.engine.books import Changes
 from app.engine.engine import Engine
-from app.engine.prices import Settlement
-from app.engine.times import DAY_MS, HOUR_MS
+from app.engine.prices import Instrument, Settlement
+from app.engine.times import DAY_MS, HOUR_MS, SECOND_MS, rfc3339
 from app.market.clock import Clock
 from app.market.source import Source, SourceError
 from app.runtime.tasks import Errands, in_slices, repeat
@@ -24,6 +25,9 @@ log = logging.getLogger(__name__)
 POLL_S = 3.0
 # How long after a settlement its rate is still looked for, while the venue is answering.
 _LATEST_RATE_MS = 3 * DAY_MS
+_LAST_CHANCE_S = 3600
+# A rate is published a moment after its time. To ask sooner would waste a request for every market.
+_PUBLISHING_MS = SECOND_MS
 
 
 class Funder:
@@ -37,6 +41,8 @@ class Funder:
         self._last_held_ms: dict[str, int] = {}
         self._saved_ms: dict[str, int] = {}
         self._failing: set[str] = set()
+        # For each market: the time through which it is next to be closed, and since when the venue has answered.
+        self._closing: dict[str, tuple[int, float]] = {}
         writer.on_changes.append(self._note_holdings)
         writer.on_loaded.append(self._progress.clear)
 
@@ -63,14 +69,35 @@ class Funder:
             until_ms = last_held_ms
         source = self._sources[market.instrument.venue]
         symbol = market.instrument.symbol
-        for settlement in await source.settlements(symbol, progress.funded_ms, until_ms, progress.booked):
+        until_ms = min(until_ms, self._clock.now_ms() - _PUBLISHING_MS)
+        settlements = await source.settlements(symbol, progress.funded_ms, until_ms, progress.booked)
+        for settlement in settlements:
+            # One that stays open, for an account that is set aside, must not keep later rates from everyone else.
             if await self._book(engine, settlement):
                 progress.booked.add(settlement.at_ms)
-            else:
-                # It stays open, but an account that is set aside must not keep later rates from everyone else.
-                until_ms = min(until_ms, settlement.at_ms - 1)
-        if self._writer.engine is engine:
-            await self._advance(key, progress, min(until_ms, self._clock.now_ms() - _LATEST_RATE_MS))
+        if not settlements and self._writer.engine is engine:
+            await self._close_old_span(source, market.instrument, progress, until_ms)
+
+    async def _close_old_span(
+        self, source: Source, instrument: Instrument, progress: FundingProgress, until_ms: int
+    ) -> None:
+        """Stops looking for rates that are days late, once the venue has answered for an hour that it has none."""
+        key, now_s = instrument.market, asyncio.get_running_loop().time()
+        old_ms = min(until_ms, self._clock.now_ms() - _LATEST_RATE_MS)
+        asked_through_ms, since_s = self._closing.setdefault(key, (old_ms, now_s))
+        if now_s - since_s < _LAST_CHANCE_S:
+            return
+        self._closing[key] = old_ms, now_s
+        through_ms = min(old_ms, asked_through_ms)
+        if lost_ms := source.unsettled_ms(instrument.symbol, progress.funded_ms, through_ms, progress.booked):
+            span = f"{rfc3339(lost_ms[0])} to {rfc3339(lost_ms[-1])}"
+            log.warning(
+                "%d settlements of %s, from %s, are written off: its venue has no rate or no price for them",
+                len(lost_ms),
+                key,
+                span,
+            )
+        await self._advance(key, progress, through_ms)
 
     async def _start_polls(self) -> None:
         if self._writer.is_loaded:
@@ -86,6 +113,7 @@ class Funder:
             if key not in self._failing:
                 log.warning("Funding in %s waits until its venue answers: %s", key, error)
             self._failing.add(key)
+            self._closing.pop(key, None)
         else:
             if key in self._failing:
                 log.info("Funding in %s is no longer held up", key)

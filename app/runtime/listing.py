@@ -20,11 +20,20 @@ def chosen(offerings: Sequence[Offering], rules: Rulebook, venue: str) -> list[O
     symbols = tuple(dict.fromkeys(symbols + wanted.context))
     if missing := [symbol for symbol in symbols if symbol not in by_symbol]:
         log.warning("The rulebook names %s, which %s does not offer", ", ".join(missing), venue)
-    return [by_symbol[symbol] for symbol in symbols if symbol in by_symbol]
+    listed = [by_symbol[symbol] for symbol in symbols if symbol in by_symbol]
+    if risky := [f"{each.instrument.symbol} ({each.non_crypto!r:.40})" for each in listed if each.non_crypto]:
+        log.warning(
+            "The rulebook names perpetuals of %s that are not on crypto: %s. The league does not adjust them for "
+            "splits, so a split would count as a move in price",
+            venue,
+            ", ".join(risky),
+        )
+    return listed
 
 
 def busiest(offerings: Sequence[Offering], listing: Listing) -> list[Offering]:
-    liquid = [offering for offering in offerings if offering.turnover >= listing.min_turnover]
+    """Only crypto: a perpetual on a stock can split, and the venue's data does not say so."""
+    liquid = [each for each in offerings if each.turnover >= listing.min_turnover and not each.non_crypto]
     liquid.sort(key=lambda offering: (-offering.turnover, offering.instrument.symbol))
     return liquid[: listing.markets_per_venue]
 

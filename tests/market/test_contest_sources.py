@@ -211,7 +211,7 @@ async def test_missing_bars_are_logged_once_in_a_while_for_each_venue(caplog):
     async def fetch(market, interval, limit):
         raise SourceError("Alpaca is down.")
 
-    gatherer = Gatherer(fetch, set(), lambda: 0)
+    gatherer = Gatherer(fetch)
     gatherer.follow(["kraken:BTC/USD", "kraken:ETH/USD"])
     for minute, logged in [(60, 1), (61, 1), (70, 2)]:
         await gatherer.top_up(minute * MINUTE_MS)

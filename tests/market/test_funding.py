@@ -1,6 +1,5 @@
 """Settled funding: when the venue is asked, and which price is used."""
 
-from contextlib import suppress
 from decimal import Decimal
 
 import pytest
@@ -63,8 +62,7 @@ async def test_history_is_paged(exchange, venue, hour_ms):
     times_ms = [hour_ms - hours * HOUR_MS for hours in range(520)]
     for at_ms in times_ms:
         exchange.settle_funding(venue, BTC[venue], at_ms, "-0.0002")
-    # Hyperliquid keeps too few candles to price the oldest row; Bybit's last page holds it.
-    wanted_ms = [times_ms[-1], hour_ms] if venue == "bybit" else [hour_ms]
+    wanted_ms = [times_ms[-1], hour_ms]
     known = set(times_ms[1:-1])
     async with connected(exchange, venue) as source:
         settlements = await source.settlements(BTC[venue], times_ms[-1] - 1, hour_ms, known)
@@ -119,36 +117,32 @@ async def test_a_settlement_without_a_price_waits_alone(exchange, venue, hour_ms
     times_ms = [hour_ms - 2 * HOUR_MS, hour_ms - HOUR_MS, hour_ms]
     for at_ms in times_ms:
         exchange.settle_funding(venue, BTC[venue], at_ms, RATE)
-    exchange.fail_rest(venue, 404, only=str(times_ms[1] + MINUTE_MS - 1))
-    async with connected(exchange, venue) as source:
+    candles = [[at_ms, "1", "1", "1", "1"] for at_ms in (times_ms[0], times_ms[2])]
+    if venue == "bybit":
+        exchange.fail_rest(venue, 200, {"result": {"list": candles}}, only="kline")
+    else:
+        exchange.fail_rest(venue, 200, [dict(zip("tohlc", row, strict=True)) for row in candles], only="candle")
+    clock = SetClock(exchange.now_ms())
+    async with connected(exchange, venue, clock) as source:
         booked = [each.at_ms for each in await source.settlements(BTC[venue], times_ms[0] - 1, hour_ms, set())]
         assert booked == [times_ms[0], times_ms[2]]
+        assert source.unsettled_ms(BTC[venue], times_ms[0] - 1, hour_ms, set(booked)) == [times_ms[1]]
         exchange.restore(venue)
+        clock.at_ms += 5 * MINUTE_MS
         [late] = await source.settlements(BTC[venue], times_ms[0] - 1, hour_ms, set(booked))
         assert late.at_ms == times_ms[1]
 
 
 @pytest.mark.parametrize("venue", ["bybit", "hyperliquid"])
-async def test_a_failed_request_is_an_error_and_is_made_again(exchange, venue, hour_ms):
+@pytest.mark.parametrize("failing", ["rates", "prices"])
+async def test_a_failed_request_is_an_error_and_is_made_again(exchange, venue, hour_ms, failing):
     exchange.settle_funding(venue, BTC[venue], hour_ms, RATE)
-    exchange.fail_rest(venue, 404, times=1)
+    exchange.fail_rest(venue, 404, only="funding" if failing == "rates" else "interval")
     async with connected(exchange, venue) as source:
         with pytest.raises(SourceError, match="404"):
             await source.settlements(BTC[venue], hour_ms - 1, hour_ms, set())
+        exchange.restore(venue)
         assert len(await source.settlements(BTC[venue], hour_ms - 1, hour_ms, set())) == 1
-
-
-@pytest.mark.parametrize("failing", ["fundingHistory", '"interval":"1m"'])
-async def test_asking_again_after_a_failure_leaves_room_for_recovery(exchange, hour_ms, failing):
-    exchange.settle_funding("hyperliquid", "BTC", hour_ms, RATE)
-    exchange.fail_rest("hyperliquid", 404, only=failing)
-    async with connected(exchange, "hyperliquid") as source:
-        # At a weight of 21 each, 55 requests would use up the minute's 1,150.
-        for _ in range(55):
-            with suppress(SourceError):
-                assert await source.settlements("BTC", hour_ms - 1, hour_ms, set()) == []
-        exchange.restore("hyperliquid")
-        assert await source.bars("BTC", "1m", hour_ms, hour_ms, urgent=True)
 
 
 def test_prices_at_funding_times_outlive_the_rest():

@@ -183,13 +183,9 @@ async def test_hyperliquid_funding(exchange, recorded, name):
         return 200, [{"t": at_ms, "o": "1", "h": "1", "l": "1", "c": "1"} for at_ms, _ in expected]
 
     exchange.answer_with("hyperliquid", answer)
-    # One source has not the budget to price 72 hours in a minute; each new one starts afresh.
-    booked = {}
-    for _ in range(3):
-        async with connected(exchange, "hyperliquid") as source:
-            found = await source.settlements(rows[0]["coin"], expected[0][0] - 1, expected[-1][0], booked.keys())
-            booked.update((each.at_ms, each.rate) for each in found)
-    assert sorted(booked.items()) == expected
+    async with connected(exchange, "hyperliquid") as source:
+        found = await source.settlements(rows[0]["coin"], expected[0][0] - 1, expected[-1][0], set())
+    assert [(each.at_ms, each.rate) for each in found] == expected
 
 
 @pytest.mark.parametrize(("name", "cause"), [("bad_symbol", "10001.*symbol invalid"), ("rate_limit", "10006.*many")])

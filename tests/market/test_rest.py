@@ -5,7 +5,6 @@ from decimal import Decimal
 import pytest
 
 from app.engine.times import HOUR_MS, INTERVALS_MS, MINUTE_MS, floor_ms
-from app.market.rate_budget import RateBudget
 from app.market.source import SourceError
 from tests.support.exchange import Exchange
 from tests.support.exchange_clients import BTC, ETH, connected
@@ -120,7 +119,8 @@ async def test_a_refusal_is_explained_and_pauses_requests(exchange, monkeypatch,
     monkeypatch.setattr("app.market.venues.rest._FIRST_PAUSE_S", 60)
     exchange.fail_rest(venue, status, body)
     async with connected(exchange, venue) as source:
-        for urgent in (False, False, True):
+        # Owed bars wait for the end of a pause, unless the address is blocked.
+        for urgent in (False, False, "too many" not in cause):
             with pytest.raises(SourceError, match=cause):
                 await source.bars(BTC[venue], "1m", 0, 1, urgent=urgent)
     assert len(exchange.requests(venue)) == 1
@@ -151,30 +151,6 @@ async def test_an_unreachable_venue_is_a_source_error(venue):
     async with client as source:
         with pytest.raises(SourceError, match="could not be reached"):
             await source.offerings()
-
-
-async def test_readers_leave_room_for_recovery(exchange):
-    at_ms = exchange.now_ms()
-    async with connected(exchange, "hyperliquid") as source:
-        for _ in range(27):  # of weight 21 each, within half of the budget
-            await source.bars("BTC", "1m", at_ms, at_ms)
-        with pytest.raises(SourceError, match="rate limit"):
-            await source.bars("BTC", "1m", at_ms, at_ms)
-        for _ in range(27):
-            assert await source.bars("BTC", "1m", at_ms, at_ms, urgent=True)
-        with pytest.raises(SourceError, match="rate limit"):
-            await source.bars("BTC", "1m", at_ms, at_ms, urgent=True)
-    assert len(exchange.requests("hyperliquid")) * 21 <= 1200
-
-
-def test_a_budget_frees_each_spend_one_window_later():
-    now_s = 0
-    budget = RateBudget("venue", 10, 60, lambda: now_s)
-    assert budget.try_spend(4) == 0
-    now_s = 10
-    assert [budget.try_spend(4, 0.5), budget.try_spend(6), budget.try_spend(5)] == [50, 0, 60]
-    now_s = 60
-    assert [budget.try_spend(4), budget.try_spend(11)] == [0, float("inf")]
 
 
 async def test_the_clock_offset(exchange):

@@ -1,5 +1,6 @@
 """US equities against the loopback Yahoo."""
 
+import asyncio
 from contextlib import aclosing
 from decimal import Decimal
 
@@ -109,7 +110,8 @@ async def test_a_rate_limit_pauses_the_polls(exchange, source, monkeypatch):
     monkeypatch.setattr("app.market.venues.rest._FIRST_PAUSE_S", 60)
     exchange.fail_rest("yahoo", 429)
     async with streaming(source, "AAPL") as sink:
-        await until(lambda: len(sink.reasons) >= 3)
+        await until(lambda: sink.reasons)
+        await asyncio.sleep(0.3)
     assert len(exchange.requests("yahoo")) == 1
     assert "429" in sink.reasons[-1]
 

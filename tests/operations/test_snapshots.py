@@ -12,10 +12,9 @@ from app.contract.snapshot import GetSnapshot
 from app.engine.codec import encode
 from app.engine.prices import Bar
 from app.engine.rulebook import Dates
-from app.engine.times import DAY_MS, HOUR_MS, INTERVALS_MS, MINUTE_MS, floor_ms, to_datetime
+from app.engine.times import DAY_MS, HOUR_MS, INTERVALS_MS, MINUTE_MS, to_datetime
 from app.market.gathering import Gatherer
 from app.market.packed_bars import merged
-from app.market.rate_budget import CASUAL, RateBudget
 from app.market.simulated import Simulation
 from app.market.snapshot import SnapshotBuilder
 from app.operations.league import League
@@ -80,29 +79,6 @@ def test_a_cycles_first_snapshot_stands_and_only_the_latest_are_kept(database):
         assert snapshot_of_cycle(session, 3).snapshot.scorecards[0].symbol == "A"
 
 
-async def test_hyperliquid_is_read_within_its_limit_and_leaves_room_for_readers():
-    now = SimpleNamespace(ms=AT_MS + 30 * MINUTE_MS)
-    venue, calls = RateBudget("Hyperliquid", 1150, 60, lambda: now.ms / 1000), []
-
-    async def fetch(market, interval, limit):
-        if market.startswith("hyperliquid"):
-            assert venue.try_spend(21 if (market, interval) in calls else 29, CASUAL.share) == 0
-        calls.append((market, interval))
-        return [bar(floor_ms(now.ms, INTERVALS_MS[interval]) - INTERVALS_MS[interval], INTERVALS_MS[interval])]
-
-    gatherer = Gatherer(fetch, {"bybit", "hyperliquid"}, lambda: now.ms / 1000)
-    gatherer.follow(MARKETS)
-    await gatherer.top_up(now.ms)
-    assert gatherer.trouble(MARKETS[0], now.ms) is None
-    assert "rate limit" in gatherer.trouble(MARKETS[-1], now.ms)
-    for minute in range(31, 70):
-        now.ms = AT_MS + minute * MINUTE_MS
-        assert all(venue.try_spend(29, CASUAL.share) == 0 for _ in range(7)), "seven readers a minute get through"
-        await gatherer.top_up(now.ms, ahead=minute % 3 != 0)
-    assert {calls.count((market, "1h")) for market in MARKETS} == {2}
-    assert all(now.ms - gatherer.bars(market)["1m"][-1].last_ms < 3 * MINUTE_MS for market in MARKETS)
-
-
 def test_longer_bars_are_made_only_of_whole_spans():
     minutes = [bar(n * MINUTE_MS, MINUTE_MS, 10 + n, 20 + n, 5 + n, 11 + n, 2) for n in range(2, 8)]
     assert merged(minutes, 3 * MINUTE_MS) == [bar(3 * MINUTE_MS, 3 * MINUTE_MS, 13, 25, 8, 16, 6)]
@@ -130,7 +106,7 @@ async def test_a_league_with_only_a_start_keeps_every_snapshot_for_its_archive(d
     rules, prices = replace(load_rulebook(), dates=dates), Prices("simulated", "simulated prices")
     board = SimpleNamespace(instruments=lambda: {"bybit:BTCUSDT": None})
     league = League(Settings(), b"", rules, prices, None, database, ("bybit",), None, board)
-    gatherer, cycles_ms = Gatherer(fetch, set(), lambda: 0), [AT_MS + n * rules.cycle_ms for n in range(22)]
+    gatherer, cycles_ms = Gatherer(fetch), [AT_MS + n * rules.cycle_ms for n in range(22)]
     for cycle_ms in cycles_ms:
         assert await _build(league, gatherer, _Spy(league), cycle_ms, cycle_ms)
     with database.reading() as session:

@@ -12,7 +12,8 @@ from app.engine.times import DAY_MS, HOUR_MS, MINUTE_MS, floor_ms, rfc3339, to_m
 from app.market import new_york
 from app.market.addresses import address_of
 from app.market.clock import Clock
-from app.market.rate_budget import CASUAL, Priority, RateBudget
+from app.market.priorities import SNAPSHOT, Priority
+from app.market.rate_limit import RateLimit
 from app.market.session_bars import in_sessions
 from app.market.source import SourceError
 from app.market.venues.rest import Answer, RestClient
@@ -54,7 +55,8 @@ class AlpacaBars:
         keys = {"APCA-API-KEY-ID": settings.alpaca_key_id, "APCA-API-SECRET-KEY": settings.alpaca_secret_key}
         headers = {name: key.get_secret_value() for name, key in keys.items() if key}
         address = address_of(settings, "alpaca_rest")
-        self._rest = RestClient("Alpaca", address, clock, RateBudget("Alpaca", 190, 60), _check, headers)
+        self.limit = RateLimit("Alpaca", 190, 60, credit=5)
+        self._rest = RestClient("Alpaca", address, clock, self.limit, _check, headers)
 
     async def crypto(
         self, market: str, pair: str, interval: str, start_ms: int, end_ms: int, priority: Priority
@@ -64,7 +66,7 @@ class AlpacaBars:
     async def stock(self, symbol: str, interval: str, start_ms: int, end_ms: int) -> list[Bar]:
         """As Alpaca cuts them, extended hours included."""
         market = market_key(new_york.VENUE, symbol)
-        return await self._bars(_STOCKS, market, symbol, interval_ms(interval), start_ms, end_ms, CASUAL)
+        return await self._bars(_STOCKS, market, symbol, interval_ms(interval), start_ms, end_ms, SNAPSHOT)
 
     async def stock_hours(self, symbol: str, now_ms: int) -> list[Bar]:
         """Three months of finished hourly bars in regular hours, oldest first, in today's shares."""

@@ -12,8 +12,10 @@ from app.concurrency import together
 from app.engine.prices import Bar, market_key
 from app.engine.times import floor_ms
 from app.market.clock import Clock
-from app.market.rate_budget import CASUAL, REPEAT, URGENT, RateBudget
+from app.market.priorities import LISTING, OWED_BARS, POLL, READER, Priority
+from app.market.rate_limit import RateLimit
 from app.market.source import Crypto, Offering, Sink, SourceError, Spot
+from app.market.venues.frame_watch import CONTROL, DATA, UNKNOWN, FrameKind
 from app.market.venues.named_markets import NamedMarkets
 from app.market.venues.rest import Answer, Blocked, RestClient
 from app.market.venues.socket_loop import SocketLoop, Timing
@@ -98,15 +100,15 @@ class BinanceFrames:
         # Stands for the open connection, and is None between connections.
         self.connection: object | None = None
 
-    def feed(self, frame: bytes | str, sink: Sink) -> None:
+    def feed(self, frame: bytes | str, sink: Sink) -> FrameKind:
         try:
             ticker = _decode(frame).data if frame else None
         except UNREADABLE:
             self.books.forget()
-            return
-        if ticker:
-            self.books.change(ticker.s, read_number(ticker.b), read_number(ticker.a), sink)
+            return UNKNOWN
+        has_price = ticker and self.books.change(ticker.s, read_number(ticker.b), read_number(ticker.a), sink)
         self.books.repeat(sink)
+        return DATA if has_price else UNKNOWN if frame else CONTROL
 
     def requests(self) -> list[str]:
         self.connection = self.connection or object()
@@ -126,10 +128,10 @@ class BinanceSource(Crypto, Spot):
         self._markets = NamedMarkets(VENUE, symbols)
         self._frames = BinanceFrames(clock)
         self._tick_s = timing.tick_s
-        self._rest = RestClient("Binance", rest_url, clock, RateBudget("Binance", 5500, 60), _check)
+        self._rest = RestClient("Binance", rest_url, clock, RateLimit("Binance", 5500, 60, credit=100), _check)
         streams = "/".join(f"{quote(symbol.lower(), safe='')}@bookTicker" for symbol in self._markets.symbols)
         address = ws_url and f"{ws_url.removesuffix('/stream')}/stream?streams={streams}"
-        connects, sends = RateBudget("Binance", 250, 300), RateBudget("Binance", 3, 1)
+        connects, sends = RateLimit("Binance", 250, 300), RateLimit("Binance", 3, 1)
         self._socket = SocketLoop(address, self._frames, timing, connects, sends)
 
     async def offerings(self) -> list[Offering]:
@@ -149,7 +151,22 @@ class BinanceSource(Crypto, Spot):
     async def stream(self, sink: Sink) -> None:
         await together(self._socket.run(sink), self._settle_doubts(sink))
 
-    async def bars(self, symbol: str, interval: str, start_ms: int, end_ms: int, *, urgent: bool = False) -> list[Bar]:
+    def stream_trouble(self) -> str | None:
+        return self._socket.frames.trouble
+
+    def rate_limits(self) -> list[RateLimit]:
+        return [self._rest.limit]
+
+    async def bars(
+        self,
+        symbol: str,
+        interval: str,
+        start_ms: int,
+        end_ms: int,
+        *,
+        urgent: bool = False,
+        priority: Priority = READER,
+    ) -> list[Bar]:
         span_ms = interval_ms(interval)
         if start_ms > end_ms:
             return []
@@ -158,7 +175,7 @@ class BinanceSource(Crypto, Spot):
         for _ in range(_MAX_PAGES):
             window = {"startTime": first_ms, "endTime": end_ms, "limit": _CANDLE_PAGE}
             target = f"/api/v3/klines?{urlencode({'symbol': symbol, 'interval': interval, **window})}"
-            answer = await self._rest.request(target, URGENT if urgent else CASUAL, weight=_CANDLES_WEIGHT)
+            answer = await self._rest.request(target, OWED_BARS if urgent else priority, weight=_CANDLES_WEIGHT)
             rows = read_body(answer.body, list[_Kline], f"Binance's candles of {symbol}")
             for row in rows:
                 if first_ms <= row.start_ms <= end_ms:
@@ -178,7 +195,7 @@ class BinanceSource(Crypto, Spot):
 
     async def _look_up(self, symbols: list[str]) -> None:
         query = urlencode({"symbols": msgspec.json.encode(symbols)})
-        answer = await self._rest.request(f"/api/v3/exchangeInfo?{query}", REPEAT, weight=_INFO_WEIGHT)
+        answer = await self._rest.request(f"/api/v3/exchangeInfo?{query}", LISTING, weight=_INFO_WEIGHT)
         for pair in read_body(answer.body, _Info, "Binance's list of pairs").symbols:
             filters = {each.filter_type: each for each in pair.filters}
             price, lot = filters.get("PRICE_FILTER", _Filter()), filters.get("LOT_SIZE", _Filter())
@@ -205,7 +222,7 @@ class BinanceSource(Crypto, Spot):
 
     async def _book(self, symbol: str) -> _Book:
         target = f"/api/v3/ticker/bookTicker?{urlencode({'symbol': symbol})}"
-        answer = await self._rest.request(target, REPEAT, weight=_BOOK_WEIGHT)
+        answer = await self._rest.request(target, POLL, weight=_BOOK_WEIGHT)
         what = f"Binance's book of {symbol}"
         if not answer.body.lstrip().startswith(b"["):
             return read_body(answer.body, _Book, what)

@@ -11,7 +11,8 @@ from app.engine.money import ZERO
 from app.engine.prices import Bar, Instrument, Settlement, market_key
 from app.engine.times import DAY_MS, MINUTE_MS, floor_ms
 from app.market.clock import Clock
-from app.market.rate_budget import CASUAL, URGENT, Priority, RateBudget
+from app.market.priorities import FUNDING, LISTING, OWED_BARS, READER, Priority
+from app.market.rate_limit import RateLimit
 from app.market.source import Crypto, FundingOutlook, Offering, Sink, SourceError
 from app.market.venues.bybit_frames import FORBIDDEN, VENUE, BybitFrames
 from app.market.venues.funding import POLL_MS, FundingDesk
@@ -26,6 +27,8 @@ _MAX_PAGES = 100
 _CLOCK_SAMPLES = 3
 _BAN_S = 600.0
 _LEAST_ORDER_VALUE = Decimal(5)
+# Any other `symbolType`, such as stock, commodity or forex, or one that Bybit adds later, is taken as not crypto.
+_CRYPTO_TYPES = (None, "", "innovation", "adventure")
 
 T = TypeVar("T")
 
@@ -56,6 +59,7 @@ class _Contract(Struct, rename="camel"):
     contract_type: str = "LinearPerpetual"
     quote_coin: str = "USDT"
     status: str = "Trading"
+    symbol_type: str | None = None
     delivery_time: Number = None
     price_filter: _Filter = _Filter()
     lot_size_filter: _Filter = _Filter()
@@ -64,6 +68,9 @@ class _Contract(Struct, rename="camel"):
         delisted_ms = read_positive(self.delivery_time)
         kind = (self.contract_type, self.quote_coin, self.status)
         return kind == ("LinearPerpetual", "USDT", "Trading") and (delisted_ms is None or delisted_ms > now_ms)
+
+    def offering(self, turnover: Decimal) -> Offering:
+        return Offering(self.instrument(), turnover, None if self.symbol_type in _CRYPTO_TYPES else self.symbol_type)
 
     def instrument(self) -> Instrument:
         lot = self.lot_size_filter
@@ -124,9 +131,9 @@ class BybitSource(Crypto):
     def __init__(self, ws_url: str, rest_url: str, clock: Clock, *, timing: Timing | None = None) -> None:
         self._clock = clock
         self._frames = BybitFrames(clock)
-        # Each budget is a little under the venue's limit, which counts by arrival and not by departure.
-        self._rest = RestClient("Bybit", rest_url, clock, RateBudget("Bybit", 500, 5), _check)
-        connects, sends = RateBudget("Bybit", 450, 300), RateBudget("Bybit", 1000, 1)
+        # Each is a little under the venue's own limit.
+        self._rest = RestClient("Bybit", rest_url, clock, RateLimit("Bybit", 500, 5), _check)
+        connects, sends = RateLimit("Bybit", 450, 300), RateLimit("Bybit", 1000, 1)
         self._socket = SocketLoop(ws_url, self._frames, timing or Timing(), connects, sends)
         self._funding = FundingDesk(self, "mark", clock)
         # For each symbol: when its funding history was last read, and back to when.
@@ -134,11 +141,11 @@ class BybitSource(Crypto):
 
     async def offerings(self) -> list[Offering]:
         contracts = await self._contracts()
-        tickers, _ = await self._page("tickers", _Listing[_Ticker], URGENT)
+        tickers, _ = await self._page("tickers", _Listing[_Ticker], LISTING)
         turnovers = {ticker.symbol: read_positive(ticker.turnover24h) for ticker in tickers.rows}
         now_ms = self._clock.now_ms()
         offerings = [
-            Offering(contract.instrument(), turnovers.get(contract.symbol) or ZERO)
+            contract.offering(turnovers.get(contract.symbol) or ZERO)
             for contract in contracts
             if contract.is_traded(now_ms)
         ]
@@ -155,8 +162,25 @@ class BybitSource(Crypto):
     def outlook(self, symbol: str) -> FundingOutlook:
         return self._frames.outlook(symbol)
 
-    async def bars(self, symbol: str, interval: str, start_ms: int, end_ms: int, *, urgent: bool = False) -> list[Bar]:
-        return await self._bars("kline", symbol, interval_ms(interval), start_ms, end_ms, URGENT if urgent else CASUAL)
+    def stream_trouble(self) -> str | None:
+        return self._socket.frames.trouble
+
+    def rate_limits(self) -> list[RateLimit]:
+        return [self._rest.limit]
+
+    async def bars(
+        self,
+        symbol: str,
+        interval: str,
+        start_ms: int,
+        end_ms: int,
+        *,
+        urgent: bool = False,
+        priority: Priority = READER,
+    ) -> list[Bar]:
+        return await self._bars(
+            "kline", symbol, interval_ms(interval), start_ms, end_ms, OWED_BARS if urgent else priority
+        )
 
     async def settlements(self, symbol: str, after_ms: int, until_ms: int, known: Set[int]) -> list[Settlement]:
         failure = None
@@ -167,8 +191,12 @@ class BybitSource(Crypto):
                 failure = error
         return await self._funding.settlements(symbol, after_ms, until_ms, known, failure)
 
+    def unsettled_ms(self, symbol: str, after_ms: int, until_ms: int, known: Set[int]) -> list[int]:
+        times_ms = {*self._funding.times_ms(symbol), *self._frames.marks(symbol).announced_ms}
+        return sorted(at_ms for at_ms in times_ms if after_ms < at_ms <= until_ms and at_ms not in known)
+
     async def clock_offset_ms(self) -> int:
-        answers = [await self._rest.request("/v5/market/time", URGENT) for _ in range(_CLOCK_SAMPLES)]
+        answers = [await self._rest.request("/v5/market/time", LISTING) for _ in range(_CLOCK_SAMPLES)]
         best = min(answers, key=lambda answer: answer.round_trip_ns)
         reply = read_body(best.body, _TimeReply, "Bybit's time")
         venue_ns = int(read_positive(reply.result.time_nano) or reply.time * 1_000_000)
@@ -182,13 +210,16 @@ class BybitSource(Crypto):
     def streamed_price(self, symbol: str, at_ms: int) -> Decimal | None:
         return self._frames.marks(symbol).price_at(at_ms)
 
-    async def minute_open(self, symbol: str, minute_ms: int, priority: Priority) -> Decimal | None:
+    async def funding_bars(
+        self, symbol: str, interval: str, start_ms: int, end_ms: int, priority: Priority
+    ) -> list[Bar]:
+        """The mark's candles, and the trades' if there are none of those."""
+        window = symbol, interval_ms(interval), start_ms, end_ms, priority
         try:
-            bars = await self._bars("mark-price-kline", symbol, MINUTE_MS, minute_ms, minute_ms, priority)
+            bars = await self._bars("mark-price-kline", *window)
         except SourceError:
             bars = []
-        bars = bars or await self._bars("kline", symbol, MINUTE_MS, minute_ms, minute_ms, priority)
-        return bars[0].open if bars else None
+        return bars or await self._bars("kline", *window)
 
     async def _page(
         self, path: str, shape: type[_Listing[T]], priority: Priority, cursor: str = "", **query: str | int
@@ -206,7 +237,7 @@ class BybitSource(Crypto):
         followed: set[str] = set()
         while cursor not in followed and len(followed) < _MAX_PAGES:
             followed.add(cursor)
-            page, _ = await self._page("instruments-info", _Listing[_Contract], URGENT, cursor, limit=_INSTRUMENT_PAGE)
+            page, _ = await self._page("instruments-info", _Listing[_Contract], LISTING, cursor, limit=_INSTRUMENT_PAGE)
             contracts.update((contract.symbol, contract) for contract in page.rows)
             if not page.rows or not page.next_page_cursor:
                 return list(contracts.values())
@@ -260,7 +291,7 @@ class BybitSource(Crypto):
             page, _answer = await self._page(
                 "funding/history",
                 _Listing[_Funding],
-                URGENT,
+                FUNDING,
                 symbol=symbol,
                 startTime=after_ms + 1,
                 endTime=end_ms,

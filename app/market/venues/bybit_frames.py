@@ -15,6 +15,7 @@ from app.engine.prices import Print, Quote, market_key
 from app.engine.times import SECOND_MS
 from app.market.clock import Clock
 from app.market.source import FundingOutlook, Sink
+from app.market.venues.frame_watch import CONTROL, DATA, UNKNOWN, FrameKind
 from app.market.venues.price_trail import PriceTrail
 from app.market.venues.wire import UNREADABLE, Number, read_number, read_optional, read_positive
 
@@ -66,6 +67,8 @@ _decode = msgspec.json.Decoder(_Frame, strict=False).decode
 
 
 class _Market:
+    """Each handler says whether the row held a price."""
+
     def __init__(self, symbol: str) -> None:
         self.key = market_key(VENUE, symbol)
         self.marks = PriceTrail()
@@ -79,7 +82,7 @@ class _Market:
         self.rate: Number = None
         self.next_funding_ms: int | None = None
 
-    def on_book(self, frame: _Frame, row: _Row, sink: Sink) -> None:
+    def on_book(self, frame: _Frame, row: _Row, sink: Sink) -> bool:
         if frame.type == "delta":
             bid, ask = _after_delta(self.book_bid, row.b), _after_delta(self.book_ask, row.a)
         else:
@@ -88,8 +91,9 @@ class _Market:
         self.book_ms, self.book_bid, self.book_ask = frame.ts, bid, ask
         self.marks.hear(frame.ts)
         sink.on_quote(Quote(self.key, frame.ts, bid, ask, "orderbook"))
+        return bid.is_normal() or ask.is_normal()
 
-    def on_ticker(self, frame: _Frame, row: _Row, sink: Sink) -> None:
+    def on_ticker(self, frame: _Frame, row: _Row, sink: Sink) -> bool:
         at_ms = frame.ts
         if frame.type == "snapshot":
             self.ticker_bid = self.ticker_ask = ZERO
@@ -111,10 +115,15 @@ class _Market:
         # A ticker's stamp can be later than the book that it shows, so it only stands in for a missing book.
         if shows_book and at_ms - self.book_ms > _BOOK_SILENCE_MS:
             sink.on_quote(Quote(self.key, at_ms, self.ticker_bid, self.ticker_ask, "tickers"))
+        if shows_book and (self.ticker_bid.is_normal() or self.ticker_ask.is_normal()):
+            return True
+        return row.markPrice is not UNSET and read_number(row.markPrice).is_normal()
 
-    def on_trade(self, frame: _Frame, row: _Row, sink: Sink) -> None:
+    def on_trade(self, frame: _Frame, row: _Row, sink: Sink) -> bool:
         if row.T and not row.BT and not row.RPI and (price := read_positive(row.p)):
             sink.on_print(Print(self.key, row.T, price))
+            return True
+        return False
 
 
 def _after_delta(best: Decimal, levels: list[list[Number]] | None) -> Decimal:
@@ -141,7 +150,7 @@ class BybitFrames:
         # A market that is no longer watched keeps its marks, for a rate that comes late.
         self._markets: dict[str, _Market] = {}
         self._watched: list[str] = []
-        self._routes: dict[str, Callable[[_Frame, _Row, Sink], None]] = {}
+        self._routes: dict[str, Callable[[_Frame, _Row, Sink], bool]] = {}
         self._subscribed: set[str] = set()
         self._lapsed: set[str] = set()
         self._unanswered: dict[str, list[str]] = {}
@@ -166,22 +175,24 @@ class BybitFrames:
         self._lapsed |= self._subscribed - self._routes.keys()
         self.changed.set()
 
-    def feed(self, frame: bytes | str, sink: Sink) -> None:
+    def feed(self, frame: bytes | str, sink: Sink) -> FrameKind:
         try:
             message = _decode(frame)
         except UNREADABLE:
-            return
+            return UNKNOWN
         handle = self._routes.get(message.topic)
         if handle is None:
             if message.op == "subscribe":
                 self._on_reply(message)
-        elif message.ts > 0:
-            self._clock.note_stamp(VENUE, message.ts)
+            return CONTROL if message.op in ("subscribe", "unsubscribe", "ping", "pong") else UNKNOWN
+        has_price = False
+        if message.ts > 0:
             if isinstance(message.data, _Row):
-                handle(message, message.data, sink)
+                has_price = handle(message, message.data, sink)
             elif message.data:
                 for row in message.data:
-                    handle(message, row, sink)
+                    has_price |= handle(message, row, sink)
+        return DATA if has_price else UNKNOWN
 
     def requests(self) -> list[str]:
         frames = [_request("unsubscribe", [topic], "") for topic in sorted(self._lapsed)]

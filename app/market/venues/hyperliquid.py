@@ -11,7 +11,8 @@ from app.engine.money import ONE, ZERO
 from app.engine.prices import Bar, Instrument, Settlement, market_key
 from app.engine.times import HOUR_MS, floor_ms
 from app.market.clock import Clock
-from app.market.rate_budget import CASUAL, REPEAT, URGENT, Priority, RateBudget
+from app.market.priorities import FUNDING, FUNDING_RETRY, LISTING, OWED_BARS, READER, Priority
+from app.market.rate_limit import RateLimit
 from app.market.source import Crypto, FundingOutlook, Offering, Sink, SourceError
 from app.market.venues.funding import FundingDesk, is_retry_due
 from app.market.venues.hyperliquid_frames import FORBIDDEN, VENUE, HyperliquidFrames
@@ -25,7 +26,7 @@ _RATES_PER_WEIGHT = 20
 # Also all that the venue keeps of each interval, so one call reaches every candle there is.
 _CANDLE_PAGE = 5000
 _FUNDING_PAGE = 500
-_MAX_PAGES = 20
+_MAX_PAGES = 100
 _PRICE_DECIMALS = 6
 _SIGNIFICANT_FIGURES = 5
 _LEAST_ORDER_VALUE = Decimal(10)
@@ -76,67 +77,18 @@ class HyperliquidSource(Crypto):
     def __init__(self, ws_url: str, rest_url: str, clock: Clock, *, timing: Timing | None = None) -> None:
         self._clock = clock
         self._frames = HyperliquidFrames(clock)
-        # Each budget is a little under the venue's limit, which counts by arrival and not by departure.
-        self._rest = RestClient("Hyperliquid", rest_url, clock, RateBudget("Hyperliquid", 1150, 60), _check)
-        connects, sends = RateBudget("Hyperliquid", 28, 60), RateBudget("Hyperliquid", 1900, 60)
-        self._socket = SocketLoop(ws_url, self._frames, timing or Timing(), connects, sends)
+        # Each is a little under the venue's own limit.
+        self._rest = RestClient("Hyperliquid", rest_url, clock, RateLimit("Hyperliquid", 1180, 60, credit=0), _check)
+        self._connects = RateLimit("Hyperliquid's connections", 28, 60, credit=0)
+        self._sends = RateLimit("Hyperliquid's messages", 1900, 60, credit=80)
+        self._socket = SocketLoop(ws_url, self._frames, timing or Timing(), self._connects, self._sends)
         self._funding = FundingDesk(self, "oracle", clock)
         # For each coin: when its funding history was last read, and the hours that were wanted.
         self._asked: dict[str, tuple[int, Set[int]]] = {}
         self._failing: set[str] = set()
 
     async def offerings(self) -> list[Offering]:
-        return await self._offerings(URGENT)
-
-    def watch(self, symbols: Set[str]) -> None:
-        self._frames.watch(symbols)
-
-    async def stream(self, sink: Sink) -> None:
-        await together(self._socket.run(sink), self._recheck_names())
-
-    def outlook(self, symbol: str) -> FundingOutlook:
-        return self._frames.outlook(symbol)
-
-    async def bars(self, symbol: str, interval: str, start_ms: int, end_ms: int, *, urgent: bool = False) -> list[Bar]:
-        return await self._bars(symbol, interval, start_ms, end_ms, URGENT if urgent else CASUAL)
-
-    async def settlements(self, symbol: str, after_ms: int, until_ms: int, known: Set[int]) -> list[Settlement]:
-        hours_ms = range(floor_ms(after_ms, HOUR_MS) + HOUR_MS, until_ms + 1, HOUR_MS)
-        missing_ms = {at_ms for at_ms in hours_ms if at_ms not in known and not self._funding.holds(symbol, at_ms)}
-        asked_ms, asked_hours_ms = self._asked.get(symbol, (None, frozenset()))
-        now_ms = self._clock.now_ms()
-        is_new = not missing_ms <= asked_hours_ms
-        failure = None
-        if is_new or (missing_ms and is_retry_due(max(missing_ms), asked_ms, now_ms)):
-            # Asking again and again, for a late rate or after a failure, must leave room for recovery.
-            priority = URGENT if is_new and symbol not in self._failing else REPEAT
-            try:
-                await self._fetch_rates(symbol, min(missing_ms), max(missing_ms), priority)
-                self._asked[symbol] = (now_ms, missing_ms)
-                self._failing.discard(symbol)
-            except SourceError as error:
-                failure = error
-                self._failing.add(symbol)
-        return await self._funding.settlements(symbol, after_ms, until_ms, known, failure)
-
-    async def clock_offset_ms(self) -> None:
-        return None
-
-    async def aclose(self) -> None:
-        await self._rest.aclose()
-
-    def streamed_price(self, symbol: str, at_ms: int) -> Decimal | None:
-        return self._frames.oracle(symbol).price_at(at_ms)
-
-    async def minute_open(self, symbol: str, minute_ms: int, priority: Priority) -> Decimal | None:
-        bars = await self._bars(symbol, "1m", minute_ms, minute_ms, priority)
-        return bars[0].open if bars else None
-
-    async def _info(self, request: dict[str, object], priority: Priority, extra_weight: int = 0) -> Answer:
-        return await self._rest.request("/info", priority, weight=_CALL_WEIGHT + extra_weight, json=request)
-
-    async def _offerings(self, priority: Priority) -> list[Offering]:
-        answer = await self._info({"type": "metaAndAssetCtxs"}, priority)
+        answer = await self._info({"type": "metaAndAssetCtxs"}, LISTING)
         reply = read_body(answer.body, _MetaAndContexts, "Hyperliquid's list of coins")
         if len(reply.contexts) < len(reply.meta.universe):
             raise SourceError("Hyperliquid's list of coins is longer than its list of their figures.")
@@ -151,12 +103,81 @@ class HyperliquidSource(Crypto):
         self._frames.allow({offering.instrument.symbol for offering in offerings})
         return offerings
 
+    def watch(self, symbols: Set[str]) -> None:
+        self._frames.watch(symbols)
+
+    async def stream(self, sink: Sink) -> None:
+        await together(self._socket.run(sink), self._recheck_names())
+
+    def outlook(self, symbol: str) -> FundingOutlook:
+        return self._frames.outlook(symbol)
+
+    def stream_trouble(self) -> str | None:
+        return self._socket.frames.trouble
+
+    def rate_limits(self) -> list[RateLimit]:
+        return [self._rest.limit, self._connects, self._sends]
+
+    async def bars(
+        self,
+        symbol: str,
+        interval: str,
+        start_ms: int,
+        end_ms: int,
+        *,
+        urgent: bool = False,
+        priority: Priority = READER,
+    ) -> list[Bar]:
+        bars = await self._bars(symbol, interval, start_ms, end_ms, OWED_BARS if urgent else priority)
+        if urgent:
+            self._funding.note_bars(symbol, bars)
+        return bars
+
+    async def settlements(self, symbol: str, after_ms: int, until_ms: int, known: Set[int]) -> list[Settlement]:
+        hours_ms = self.unsettled_ms(symbol, after_ms, until_ms, known)
+        missing_ms = {at_ms for at_ms in hours_ms if not self._funding.holds(symbol, at_ms)}
+        asked_ms, asked_hours_ms = self._asked.get(symbol, (None, frozenset()))
+        now_ms = self._clock.now_ms()
+        is_new = not missing_ms <= asked_hours_ms
+        failure = None
+        if is_new or (missing_ms and is_retry_due(max(missing_ms), asked_ms, now_ms)):
+            priority = FUNDING if is_new and symbol not in self._failing else FUNDING_RETRY
+            try:
+                await self._fetch_rates(symbol, min(missing_ms), max(missing_ms), priority)
+                self._asked[symbol] = (now_ms, missing_ms)
+                self._failing.discard(symbol)
+            except SourceError as error:
+                failure = error
+                self._failing.add(symbol)
+        return await self._funding.settlements(symbol, after_ms, until_ms, known, failure)
+
+    def unsettled_ms(self, symbol: str, after_ms: int, until_ms: int, known: Set[int]) -> list[int]:
+        hours_ms = range(floor_ms(after_ms, HOUR_MS) + HOUR_MS, until_ms + 1, HOUR_MS)
+        return [at_ms for at_ms in hours_ms if at_ms not in known]
+
+    async def clock_offset_ms(self) -> None:
+        return None
+
+    async def aclose(self) -> None:
+        await self._rest.aclose()
+
+    def streamed_price(self, symbol: str, at_ms: int) -> Decimal | None:
+        return self._frames.oracle(symbol).price_at(at_ms)
+
+    async def funding_bars(
+        self, symbol: str, interval: str, start_ms: int, end_ms: int, priority: Priority
+    ) -> list[Bar]:
+        return await self._bars(symbol, interval, start_ms, end_ms, priority)
+
+    async def _info(self, request: dict[str, object], priority: Priority, extra_weight: int = 0) -> Answer:
+        return await self._rest.request("/info", priority, weight=_CALL_WEIGHT + extra_weight, json=request)
+
     async def _recheck_names(self) -> None:
         while True:
             await self._frames.names_in_doubt.wait()
             self._frames.names_in_doubt.clear()
             with suppress(SourceError):
-                await self._offerings(REPEAT)
+                await self.offerings()
 
     async def _bars(self, symbol: str, interval: str, start_ms: int, end_ms: int, priority: Priority) -> list[Bar]:
         span_ms = interval_ms(interval)
@@ -195,3 +216,4 @@ class HyperliquidSource(Crypto):
             if len(rows) < _FUNDING_PAGE or not start_ms <= reached_ms < end_ms:
                 return
             start_ms = reached_ms + 1
+        raise SourceError(f"At most {_MAX_PAGES * _FUNDING_PAGE} of Hyperliquid's rates can be read at once.")

@@ -13,6 +13,7 @@ from app.engine.prices import Print, Quote, market_key
 from app.engine.times import HOUR_MS, floor_ms
 from app.market.clock import Clock
 from app.market.source import FundingOutlook, Sink
+from app.market.venues.frame_watch import CONTROL, DATA, UNKNOWN, FrameKind
 from app.market.venues.price_trail import PriceTrail
 from app.market.venues.wire import UNREADABLE, Number, read_number, read_optional, read_positive
 
@@ -25,6 +26,7 @@ FORBIDDEN = (
 )
 
 _CHANNELS = ("l2Book", "bbo", "trades", "activeAssetCtx")
+_CONTROL_CHANNELS = ("pong", "subscriptionResponse", "error")
 _MAX_COINS = 1000 // len(_CHANNELS)
 # Each new subscription replays the last 30 trades, which must not fill an order a second time.
 _REMEMBERED_TRADES = 256
@@ -76,14 +78,16 @@ class _Market:
         self.oracle.interrupt()
         self.rate = None
 
-    def on_trade(self, row: _Row, sink: Sink) -> None:
+    def on_trade(self, row: _Row, sink: Sink) -> bool:
+        """Whether it was a new trade."""
         identity = (row.time, row.tid, row.px)
         if identity in self.trades or row.time <= 0 or not (price := read_positive(row.px)):
-            return
+            return False
         self.trades[identity] = None
         if len(self.trades) > _REMEMBERED_TRADES:
             self.trades.popitem(last=False)
         sink.on_print(Print(self.key, row.time, price))
+        return True
 
 
 class HyperliquidFrames:
@@ -119,24 +123,25 @@ class HyperliquidFrames:
         self._traded = coins
         self.changed.set()
 
-    def feed(self, frame: bytes | str, sink: Sink) -> None:
+    def feed(self, frame: bytes | str, sink: Sink) -> FrameKind:
         try:
             message = _decode(frame)
         except UNREADABLE:
-            return
-        channel, data = message.channel, message.data
+            return UNKNOWN
+        channel, data, has_price = message.channel, message.data, False
         if isinstance(data, _Row):
             if market := self._watched.get(data.coin):
-                self._on_update(channel, data, market, sink)
+                has_price = self._on_update(channel, data, market, sink)
             elif data.subscription:
                 self._unanswered.discard(data.subscription.coin)
         elif isinstance(data, list):
             if channel == "trades":
                 for row in data:
                     if market := self._watched.get(row.coin):
-                        market.on_trade(row, sink)
+                        has_price |= market.on_trade(row, sink)
         elif channel == "error" and data and not data.startswith("Already"):
             log.warning("Hyperliquid refused a request: %.200r", data)
+        return DATA if has_price else CONTROL if channel in _CONTROL_CHANNELS else UNKNOWN
 
     def requests(self) -> list[str]:
         wanted = {coin for coin in self._watched if self._traded is None or coin in self._traded}
@@ -166,23 +171,26 @@ class HyperliquidFrames:
         market = self._markets.get(symbol)
         return market.oracle if market else PriceTrail()
 
-    def _on_update(self, channel: str, row: _Row, market: _Market, sink: Sink) -> None:
+    def _on_update(self, channel: str, row: _Row, market: _Market, sink: Sink) -> bool:
+        """Whether it held a price."""
         if channel == "bbo" and row.bbo is not None:
             bid, ask, *_ = *row.bbo, None, None
         elif channel == "l2Book" and row.levels is not None:
             bids, asks, *_ = *row.levels, None, None
             bid, ask = bids[0] if bids else None, asks[0] if asks else None
             market.oracle.hear(self._clock.now_ms())
+        elif channel == "activeAssetCtx" and row.ctx:
+            # This channel has no stamp of its own.
+            market.oracle.record(self._clock.now_ms(), row.ctx.oraclePx)
+            market.rate = row.ctx.funding
+            return read_number(row.ctx.oraclePx).is_normal()
         else:
-            if channel == "activeAssetCtx" and row.ctx:
-                # This channel has no stamp of its own.
-                market.oracle.record(self._clock.now_ms(), row.ctx.oraclePx)
-                market.rate = row.ctx.funding
-            return
-        if row.time > 0:
-            self._clock.note_stamp(VENUE, row.time)
-            bid_price, ask_price = read_number(bid.px) if bid else ZERO, read_number(ask.px) if ask else ZERO
-            sink.on_quote(Quote(market.key, row.time, bid_price, ask_price, channel))
+            return False
+        if row.time <= 0:
+            return False
+        bid_price, ask_price = read_number(bid.px) if bid else ZERO, read_number(ask.px) if ask else ZERO
+        sink.on_quote(Quote(market.key, row.time, bid_price, ask_price, channel))
+        return bid_price.is_normal() or ask_price.is_normal()
 
 
 def _request(method: str, channel: str, coin: str) -> str:

@@ -13,9 +13,11 @@ from websockets.exceptions import WebSocketException
 from app.engine.prices import Bar, market_key
 from app.engine.times import from_rfc3339
 from app.market.clock import Clock
-from app.market.rate_budget import CASUAL, URGENT, RateBudget
+from app.market.priorities import OWED_BARS, READER, Priority
+from app.market.rate_limit import RateLimit
 from app.market.source import Crypto, Offering, Sink, SourceError, Spot
 from app.market.venues.alpaca import AlpacaBars
+from app.market.venues.frame_watch import CONTROL, DATA, UNKNOWN, FrameKind
 from app.market.venues.named_markets import NamedMarkets
 from app.market.venues.socket_loop import SocketLoop, Timing
 from app.market.venues.standing_books import ATTENTIVE, StandingBooks
@@ -91,22 +93,25 @@ class KrakenFrames:
         self._books.watch(symbols)
         self.changed.set()
 
-    def feed(self, frame: bytes | str, sink: Sink) -> None:
+    def feed(self, frame: bytes | str, sink: Sink) -> FrameKind:
         try:
             message = _decode(frame) if frame else _Frame()
         except UNREADABLE:
             self._books.forget()
-            return
+            return UNKNOWN
+        has_price = False
         if message.channel == "ticker" and isinstance(message.data, list):
             for row in message.data:
                 symbol = self._symbols.get(row.symbol, "")
-                self._books.change(symbol, read_number(row.bid), read_number(row.ask), sink, row.at_ms())
+                has_price |= self._books.change(symbol, read_number(row.bid), read_number(row.ask), sink, row.at_ms())
         elif message.method == "subscribe" and message.error:
             symbol = self._symbols.get(message.symbol, "")
             if symbol not in self._refused:
                 log.warning("Kraken refused a subscription: %.200r", message.error)
             self._refused.add(symbol)
         self._books.repeat(sink)
+        is_control = not frame or message.method or message.channel in ("heartbeat", "status")
+        return DATA if has_price else CONTROL if is_control else UNKNOWN
 
     def requests(self) -> list[str]:
         """A book in doubt is subscribed to afresh, which brings a snapshot of it."""
@@ -141,7 +146,7 @@ class KrakenSource(Crypto, Spot):
         self._alpaca = alpaca
         self._markets = NamedMarkets(VENUE, symbols)
         self._frames = KrakenFrames(clock)
-        connects, sends = RateBudget("Kraken", 120, 600), RateBudget("Kraken", 20, 1)
+        connects, sends = RateLimit("Kraken", 120, 600), RateLimit("Kraken", 20, 1)
         self._socket = SocketLoop(ws_url, self._frames, timing, connects, sends)
 
     async def offerings(self) -> list[Offering]:
@@ -156,8 +161,23 @@ class KrakenSource(Crypto, Spot):
     async def stream(self, sink: Sink) -> None:
         await self._socket.run(sink)
 
-    async def bars(self, symbol: str, interval: str, start_ms: int, end_ms: int, *, urgent: bool = False) -> list[Bar]:
-        priority = URGENT if urgent else CASUAL
+    def stream_trouble(self) -> str | None:
+        return self._socket.frames.trouble
+
+    def rate_limits(self) -> list[RateLimit]:
+        return [self._alpaca.limit]
+
+    async def bars(
+        self,
+        symbol: str,
+        interval: str,
+        start_ms: int,
+        end_ms: int,
+        *,
+        urgent: bool = False,
+        priority: Priority = READER,
+    ) -> list[Bar]:
+        priority = OWED_BARS if urgent else priority
         return await self._alpaca.crypto(market_key(VENUE, symbol), _pair(symbol), interval, start_ms, end_ms, priority)
 
     async def clock_offset_ms(self) -> None:

@@ -3,14 +3,17 @@
 import asyncio
 import time
 from collections.abc import Callable, Mapping
+from math import inf
 
 import httpx
 from msgspec import Struct
 
 from app.market.addresses import WITHHELD, http_client, why_withheld
 from app.market.clock import Clock
-from app.market.rate_budget import URGENT, Priority, RateBudget
+from app.market.priorities import OWED_BARS, Priority
+from app.market.rate_limit import RateLimit
 from app.market.source import SourceError
+from app.market.spending import now_s
 
 _TIMEOUT_S = 10.0
 _MAX_BODY_BYTES = 16 * 2**20
@@ -52,28 +55,28 @@ class RestClient:
         name: str,
         base_url: str,
         clock: Clock,
-        budget: RateBudget,
+        limit: RateLimit,
         check: Callable[[Answer], None],
         headers: Mapping[str, str] | None = None,
     ) -> None:
+        self.limit = limit
         self._name = name
         self._base_url = base_url.rstrip("/")
         self._clock = clock
-        self._budget = budget
         self._check = check
         self._http = http_client(base_url, timeout=None, headers=headers)
         self._pause_s = 0.0
-        self._paused_until_s = 0.0
-        self._pause_reason = ""
+        self._paused_until_s = self._blocked_until_s = -inf
+        self._block_reason = ""
 
     async def request(self, target: str, priority: Priority, *, weight: int = 1, json: object = None) -> Answer:
-        """A GET, or a POST if there is `json`. An urgent request gets a second try."""
+        """A GET, or a POST if there is `json`. What cannot be put off gets a second try."""
         if self._base_url == WITHHELD:
             raise SourceError(why_withheld(self._name, "REST"))
         try:
             return await self._attempt(target, priority, weight, json)
         except Hiccup:
-            if priority is not URGENT:
+            if priority.rank > OWED_BARS.rank:
                 raise
         return await self._attempt(target, priority, weight, json)
 
@@ -81,23 +84,28 @@ class RestClient:
         await self._http.aclose()
 
     async def _attempt(self, target: str, priority: Priority, weight: int, json: object) -> Answer:
-        if (left_s := self._paused_until_s - time.monotonic()) > 0:
-            if left_s > priority.patience_s:
-                raise SourceError(f"{self._pause_reason} Requests are paused for {left_s:.0f} s.")
-            await asyncio.sleep(left_s)
-        await self._budget.spend(weight, priority)
-        answer = await self._send(target, json)
-        try:
-            self._check(answer)
-            self._check_status(answer)
-        except Busy as error:
-            self._pause(error, answer.retry_after_s, _MAX_BUSY_PAUSE_S)
-            raise
-        except Blocked as error:
-            self._pause(error, error.pause_s, _MAX_PAUSE_S)
-            raise
+        self._refuse_if_blocked()
+        async with self.limit.turn(weight, priority):
+            self._refuse_if_blocked()
+            answer = await self._send(target, json)
+            try:
+                self._check(answer)
+                self._check_status(answer)
+            except Busy as error:
+                self.limit.pause(self._next_pause_s(answer.retry_after_s, _MAX_BUSY_PAUSE_S), str(error))
+                raise
+            except Blocked as error:
+                until_s = now_s() + self._next_pause_s(error.pause_s, _MAX_PAUSE_S)
+                if until_s > self._blocked_until_s:
+                    self._blocked_until_s, self._block_reason = until_s, str(error)
+                raise
         self._pause_s = 0.0
         return answer
+
+    def _refuse_if_blocked(self) -> None:
+        """A block may never lift, so nobody waits for it: the operator must hear of it."""
+        if (left_s := self._blocked_until_s - now_s()) > 0:
+            raise SourceError(f"{self._block_reason} Requests are paused for {left_s:.0f} s.")
 
     def _check_status(self, answer: Answer) -> None:
         if answer.status == 429:
@@ -106,14 +114,13 @@ class RestClient:
             failure = Hiccup if answer.status >= 500 else SourceError
             raise failure(f"{self._name} answered HTTP {answer.status}: {answer.body[:120].decode(errors='replace')!r}")
 
-    def _pause(self, error: SourceError, least_s: float, longest_s: float) -> None:
-        now_s = time.monotonic()
+    def _next_pause_s(self, least_s: float, longest_s: float) -> float:
         # Requests that were in flight together count as one refusal.
-        if now_s >= self._paused_until_s:
+        if now_s() >= self._paused_until_s:
             self._pause_s = min(longest_s, self._pause_s * 2 or _FIRST_PAUSE_S)
-        until_s = now_s + min(_MAX_PAUSE_S, max(self._pause_s, least_s))
-        if until_s > self._paused_until_s:
-            self._paused_until_s, self._pause_reason = until_s, str(error)
+        pause_s = min(_MAX_PAUSE_S, max(self._pause_s, least_s))
+        self._paused_until_s = max(self._paused_until_s, now_s() + pause_s)
+        return pause_s
 
     async def _send(self, target: str, json: object) -> Answer:
         if self._http.is_closed:

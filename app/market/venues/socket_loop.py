@@ -13,8 +13,9 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 from app.concurrency import together
 from app.market.addresses import WITHHELD, may_use_proxy, why_withheld
-from app.market.rate_budget import RateBudget
+from app.market.rate_limit import RateLimit
 from app.market.source import Sink, SourceError
+from app.market.venues.frame_watch import DATA, UNKNOWN, FrameKind, FrameWatch
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +50,7 @@ class Dialect(Protocol):
     def ping(self) -> str | None:
         """None asks for the protocol's own ping, whose answer is fed as an empty frame."""
 
-    def feed(self, frame: bytes | str, sink: Sink) -> None: ...
+    def feed(self, frame: bytes | str, sink: Sink) -> FrameKind: ...
 
     def requests(self) -> list[str]:
         """The frames that bring this connection's subscriptions up to date. They are taken as sent."""
@@ -63,7 +64,8 @@ class _Silent(Exception):
 
 
 class SocketLoop:
-    def __init__(self, url: str, dialect: Dialect, timing: Timing, connects: RateBudget, sends: RateBudget) -> None:
+    def __init__(self, url: str, dialect: Dialect, timing: Timing, connects: RateLimit, sends: RateLimit) -> None:
+        self.frames = FrameWatch(dialect.venue)
         self._url = url
         self._dialect = dialect
         self._timing = timing
@@ -77,7 +79,7 @@ class SocketLoop:
         now_s = asyncio.get_running_loop().time
         failures = 0
         while True:
-            await _spend(self._connects)
+            await self._connects.spend()
             opened_s = float("inf")
             try:
                 socket = await self.open()
@@ -114,24 +116,29 @@ class SocketLoop:
             self._dialect.reset()
 
     async def _read(self, socket: ClientConnection, sink: Sink) -> None:
-        feed = self._dialect.feed
+        feed, frames = self._dialect.feed, self.frames
         reported = False
         while True:
             frame = await socket.recv(decode=False)
             self._heard = True
             try:
-                feed(frame, sink)
+                kind = feed(frame, sink)
             except Exception:
+                kind = UNKNOWN
                 if not reported:
                     log.exception("A frame from %s could not be handled", self._dialect.venue)
                 reported = True
+            if kind is DATA:
+                frames.has_data = True
+            elif kind is UNKNOWN:
+                frames.unknown = frame
 
     async def _subscribe(self, socket: ClientConnection) -> None:
         changed = self._dialect.changed
         while True:
             changed.clear()
             for request in self._dialect.requests():
-                await _spend(self._sends)
+                await self._sends.spend()
                 await socket.send(request)
             await changed.wait()
 
@@ -142,6 +149,7 @@ class SocketLoop:
         while quiet_ticks < timing.dead_ticks:
             await asyncio.sleep(timing.tick_s)
             quiet_ticks, self._heard = 0 if self._heard else quiet_ticks + 1, False
+            self.frames.tick()
             unpinged_ticks += 1
             if unpinged_ticks >= timing.ping_ticks or min(quiet_ticks, unpinged_ticks) >= timing.quiet_ping_ticks:
                 unpinged_ticks = 0
@@ -174,8 +182,3 @@ class SocketLoop:
         if isinstance(error, InvalidStatus) and error.response.status_code in (403, 451):
             return self._dialect.forbidden
         return f"The socket could not be opened: {str(error) or type(error).__name__}."
-
-
-async def _spend(budget: RateBudget) -> None:
-    while wait_s := budget.try_spend(1):  # noqa: ASYNC110 - the budget says exactly how long to wait
-        await asyncio.sleep(wait_s)

@@ -37,8 +37,8 @@ class StandingBooks:
         self._books: dict[str, _Book] = {}
         self._swept_ms = 0
 
-    def change(self, symbol: str, bid: Decimal, ask: Decimal, sink: Sink, at_ms: int | None = None) -> None:
-        """A book without a stamp gets the time of its arrival."""
+    def change(self, symbol: str, bid: Decimal, ask: Decimal, sink: Sink, at_ms: int | None = None) -> bool:
+        """Whether it is a watched book with a price. One without a stamp gets the time of its arrival."""
         if symbol in self.watched:
             if at_ms:
                 self._clock.note_stamp(self._venue, at_ms)
@@ -47,6 +47,7 @@ class StandingBooks:
             self._books[symbol] = _Book(bid, ask, now_ms, repeated_ms)
             # A change that was on its way during a repeat must not look older than the repeat.
             sink.on_quote(Quote(market_key(self._venue, symbol), max(at_ms or now_ms, repeated_ms), bid, ask))
+        return symbol in self.watched and (bid.is_normal() or ask.is_normal())
 
     def repeat(self, sink: Sink) -> None:
         """Call it after each frame."""

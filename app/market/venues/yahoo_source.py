@@ -15,7 +15,8 @@ from app.engine.times import DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS
 from app.market import new_york
 from app.market.clock import Clock
 from app.market.new_york import VENUE, Session
-from app.market.rate_budget import CASUAL, REPEAT, URGENT, Priority, RateBudget
+from app.market.priorities import OWED_BARS, POLL, READER, Priority
+from app.market.rate_limit import RateLimit
 from app.market.session_bars import in_sessions
 from app.market.source import Offering, Sink, SourceError, Split, Spot
 from app.market.venues.rest import RestClient
@@ -70,7 +71,7 @@ class YahooSource(Spot):
         self._clock = clock
         self._least_period_s = least_period_s
         # Yahoo publishes no limit. Polls take 100 a minute, and the rest is room for the burst of bars at a start.
-        self._rest = RestClient("Yahoo", rest_url, clock, RateBudget("Yahoo", 720, 60), lambda _: None, HEADERS)
+        self._rest = RestClient("Yahoo", rest_url, clock, RateLimit("Yahoo", 720, 60), lambda _: None, HEADERS)
         self._polls: dict[str, _Poll] = {}
         # By symbol and session, because replies may stamp one split differently, or leave it out.
         self._splits: dict[str, dict[Session, Split]] = {}
@@ -103,10 +104,25 @@ class YahooSource(Spot):
         finally:
             await end(*polling)
 
+    def stream_trouble(self) -> None:
+        return None
+
+    def rate_limits(self) -> list[RateLimit]:
+        return []
+
     def closed_until_ms(self, symbol: str, at_ms: int) -> int | None:
         return new_york.closed_until_ms(at_ms)
 
-    async def bars(self, symbol: str, interval: str, start_ms: int, end_ms: int, *, urgent: bool = False) -> list[Bar]:
+    async def bars(
+        self,
+        symbol: str,
+        interval: str,
+        start_ms: int,
+        end_ms: int,
+        *,
+        urgent: bool = False,
+        priority: Priority = READER,
+    ) -> list[Bar]:
         span_ms, read_ms = interval_ms(interval), self._clock.now_ms()
         name, native_ms, reach_ms, page_ms = next(each for each in _NATIVE if span_ms % each[1] == 0)
         sessions = new_york.sessions_between(max(start_ms, read_ms - reach_ms), min(end_ms, read_ms))
@@ -119,7 +135,7 @@ class YahooSource(Spot):
             # Always up to now: only the prices after a split show whether those before it have been adjusted.
             for from_ms in range(sessions[0].open_ms, read_ms + 1, page_ms):
                 window = _window(from_ms, min(from_ms + page_ms, read_ms + MINUTE_MS))
-                result = await self._chart(symbol, name, window, URGENT if urgent else CASUAL)
+                result = await self._chart(symbol, name, window, OWED_BARS if urgent else priority)
                 points += points_of(result, symbol, native_ms)
         splits = [split for split in self._splits.get(symbol, {}).values() if split.at_ms <= read_ms]
         bars = restated(market_key(VENUE, symbol), points, splits, start_ms - span_ms, end_ms, span_ms)
@@ -131,7 +147,7 @@ class YahooSource(Spot):
         if after_ms >= until_ms:
             return []
         if not self._reading(symbol, after_ms, until_ms):
-            await self._chart(symbol, "1d", _window(after_ms - DAY_MS, until_ms + DAY_MS), URGENT)
+            await self._chart(symbol, "1d", _window(after_ms - DAY_MS, until_ms + DAY_MS), OWED_BARS)
         known = sorted(self._splits.get(symbol, {}).items())
         return [split for _, split in known if after_ms < split.at_ms <= until_ms]
 
@@ -180,7 +196,7 @@ class YahooSource(Spot):
 
     async def _read(self, symbol: str, poll: _Poll, session: Session) -> Quote | None:
         read_ms = self._clock.now_ms()
-        result = await self._chart(symbol, "1m", {"range": "1d"}, REPEAT)
+        result = await self._chart(symbol, "1m", {"range": "1d"}, POLL)
         points = [point for point in points_of(result, symbol, MINUTE_MS) if point.at_ms >= session.open_ms]
         if (latest := last_price(result, symbol, self._clock.now_ms())) is None:
             return None

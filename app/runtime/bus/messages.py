@@ -10,6 +10,7 @@ from redis.backoff import NoBackoff
 
 from app.engine.prices import Bar
 from app.engine.refusal import Code, Refusal
+from app.market.source import RateLimited, SourceError
 from app.runtime.desk import MarketStatus, VenueStatus
 from app.store.claims import Claim, Receipt
 
@@ -24,6 +25,7 @@ class CandlesWanted(Struct, frozen=True):
     market: str
     interval: str
     limit: int
+    reader: str | None = ""
 
 
 class Requests(Struct, frozen=True):
@@ -46,6 +48,18 @@ class Refused(Struct, frozen=True):
     @classmethod
     def of(cls, refusal: Refusal) -> "Refused":
         return cls(refusal.code, refusal.message, refusal.field, refusal.hint, refusal.retry_after_s)
+
+    @classmethod
+    def of_source(cls, error: SourceError) -> "Refused":
+        if not isinstance(error, RateLimited):
+            return cls(Code.UNAVAILABLE, str(error), None, None, None)
+        code = Code.RATE_LIMITED if error.is_over_share else Code.UNAVAILABLE
+        return cls(code, str(error), None, None, error.retry_after_s)
+
+    def source_error(self) -> SourceError:
+        if self.retry_after_s is None:
+            return SourceError(self.message)
+        return RateLimited(self.message, self.retry_after_s, is_over_share=self.code is Code.RATE_LIMITED)
 
     def refusal(self) -> Refusal:
         return Refusal(self.code, self.message, field=self.field, hint=self.hint, retry_after_s=self.retry_after_s)

@@ -11,9 +11,9 @@ from redis import RedisError
 from redis.asyncio import Redis
 
 from app.concurrency import together, uninterrupted
-from app.engine.refusal import Code, Refusal
+from app.engine.refusal import Refusal
 from app.market.clock import Clock
-from app.market.source import SourceError
+from app.market.source import RateLimited, SourceError
 from app.runtime.bus.messages import (
     MOST_CANDLES_PENDING,
     TOO_MANY_CANDLES,
@@ -40,6 +40,8 @@ _BLOCK_MS = 1000
 _RETRY_S = 0.25
 _BATCHES_AT_A_TIME = 64
 _LAST_WORDS_S = 1
+# The snapshot job is answered before it gives the engine up, and then asks again.
+_SNAPSHOT_WAIT_S = 12
 
 
 class Relay:
@@ -137,9 +139,13 @@ class Relay:
         try:
             if self._fetching > MOST_CANDLES_PENDING:
                 raise SourceError(TOO_MANY_CANDLES)
-            return Reply(number, bars=await self._floor.candles(wanted.market, wanted.interval, wanted.limit))
+            async with asyncio.timeout(_SNAPSHOT_WAIT_S if wanted.reader is None else None):
+                bars = await self._floor.candles(wanted.market, wanted.interval, wanted.limit, wanted.reader)
+            return Reply(number, bars=bars)
+        except TimeoutError:
+            return Reply(number, refused=Refused.of_source(RateLimited("Its turn has yet to come.", 1)))
         except SourceError as error:
-            return Reply(number, refused=Refused.of(Refusal(Code.UNAVAILABLE, str(error))))
+            return Reply(number, refused=Refused.of_source(error))
         finally:
             self._fetching -= 1
 

@@ -153,20 +153,20 @@ class RemoteEngine:
     def writes_are_failing(self) -> bool:
         return self._bulletin is not None and self._bulletin.writes_are_failing
 
-    async def candles(self, key: str, interval: str, limit: int) -> list[Bar]:
+    async def candles(self, key: str, interval: str, limit: int, reader: str | None = None) -> list[Bar]:
         if (cause := self.why_closed()) is not None:
             raise SourceError(cause)
         if self._fetching >= MOST_CANDLES_PENDING:
             raise SourceError(TOO_MANY_CANDLES)
         number, answer = self._expect()
-        self._candles.append((number, CandlesWanted(key, interval, limit)))
+        self._candles.append((number, CandlesWanted(key, interval, limit, reader)))
         self._fetching += 1
         try:
             reply = await answer
         finally:
             self._fetching -= 1
         if reply.bars is None:
-            raise SourceError(_SILENT if reply.refused is None else reply.refused.message)
+            raise SourceError(_SILENT) if reply.refused is None else reply.refused.source_error()
         return reply.bars
 
     # Sending

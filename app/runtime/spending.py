@@ -1,0 +1,32 @@
+"""Makes the venues' rate limits hold across a restart or a takeover."""
+
+import asyncio
+import logging
+from collections.abc import Iterable
+from functools import partial
+
+from app.market.source import Source
+from app.market.spending import SavedSpending
+from app.store.database import Database, StoreError
+from app.store.spending import read_spending, save_spending
+
+log = logging.getLogger(__name__)
+
+_SAVE_TIMEOUT_S = 1.0
+
+
+async def resume_spending(sources: Iterable[Source], database: Database) -> None:
+    """Call it before the venues are asked for anything."""
+    for source in sources:
+        for limit in source.rate_limits():
+            saved = await database.read(read_spending, limit.name)
+            limit.spending.resume(saved, partial(_save, database, limit.name))
+
+
+async def _save(database: Database, limit: str, spending: SavedSpending) -> None:
+    """A store in trouble must not keep prices away. The writer reports such trouble, so this does not."""
+    try:
+        async with asyncio.timeout(_SAVE_TIMEOUT_S):
+            await database.write(save_spending, limit, spending)
+    except (StoreError, TimeoutError) as error:
+        log.debug("The spending of the limit of %s was not saved: %r", limit, error)
