@@ -26,8 +26,11 @@ def verify(
         typer.Option(metavar="URL|FILE", help="For a saved ledger: /api/agents/SLUG/scores, or a saved copy of it."),
     ] = None,
     rulebook: Annotated[
-        str | None,
-        typer.Option(metavar="NAME|FILE", help="The rulebook to hold it to, such as an archive's rulebook.json."),
+        list[str] | None,
+        typer.Option(
+            metavar="NAME|FILE|URL",
+            help="The rulebook to hold it to, such as an archive's rulebook.json. Repeat it for more editions.",
+        ),
     ] = None,
 ) -> None:
     """Check a ledger's hash chain, and recompute its fills, fees, funding, balance, R and score.
@@ -40,7 +43,7 @@ def verify(
     from app.verify.report import LIMITS
 
     try:
-        _verify(source, head, scores, rulebook)
+        _verify(source, head, scores, rulebook or [])
     except Fault as fault:
         typer.echo(f"FAILED at {fault}.")
         raise typer.Exit(_BAD_LEDGER) from None
@@ -49,7 +52,7 @@ def verify(
     typer.echo(f"\nOK: the chain is whole and every figure adds up.\n{LIMITS}")
 
 
-def _verify(source: str, head: str | None, scores: str | None, rulebook: str | None) -> None:
+def _verify(source: str, head: str | None, scores: str | None, rulebooks: list[str]) -> None:
     from app.rulebooks import shipped_rulebooks
     from app.verify.check import Check
     from app.verify.faults import CannotCheck, shown
@@ -61,8 +64,10 @@ def _verify(source: str, head: str | None, scores: str | None, rulebook: str | N
     if head is not None and not re.fullmatch(r"[0-9a-f]{64}", head):
         raise CannotCheck(f"--head takes the hash of a reply's head, 64 hexadecimal digits, not '{shown(head)}'.")
     known = [_rules(name) for name in ("open", *shipped_rulebooks())]
-    given, stated = _rules(rulebook) if rulebook else None, rules_beside(source)
-    if stated is not None and (given is None or given.edition != stated.edition):
+    given = [edition for name in rulebooks for edition in _editions(_rules(name))]
+    for stated in _editions(rules_beside(source)):
+        if any(rules.edition == stated.edition for rules in given):
+            continue
         shipped = next((rules for rules in known if rules.edition == stated.edition), None)
         trust = f"the rulebook {shown(stated.edition)} is taken as the server states it"
         if shipped is None:
@@ -70,8 +75,7 @@ def _verify(source: str, head: str | None, scores: str | None, rulebook: str | N
         elif changed := stated.differences_from(shipped):
             _say("Warning", f"{trust}, which is not as it ships: it differs in {', '.join(changed)}")
         known.append(stated)
-    if given is not None:
-        known.append(given)
+    known += given
     # The score is fetched first, so that the ledger is sure to reach its head.
     published = score_beside(source) if scores is None else latest_score(scores)
 
@@ -87,6 +91,10 @@ def _verify(source: str, head: str | None, scores: str | None, rulebook: str | N
         _say("Published", f"the score as of {shown(published.as_of)}, at entry {published.head.seq}, agrees")
 
 
+def _editions(rules: "Rules | None") -> "list[Rules]":
+    return [] if rules is None else [*rules.earlier_editions, rules]
+
+
 def _rules(name_or_file: str) -> "Rules":
     """The checker gets a rulebook's figures as data, just as the API publishes them."""
     import msgspec
@@ -96,10 +104,10 @@ def _rules(name_or_file: str) -> "Rules":
     from app.verify.exact import read_decimal
     from app.verify.faults import CannotCheck
     from app.verify.rules import Rules
-    from app.verify.sources import document_at
+    from app.verify.sources import document_at, is_address
 
-    # JSON is what a contest's archive holds.
-    is_json = name_or_file.lower().endswith(".json")
+    # JSON is what the API gives and a contest's archive holds.
+    is_json = is_address(name_or_file) or name_or_file.lower().endswith(".json")
     figures = document_at(name_or_file) if is_json else encode(load_rulebook(name_or_file))
     try:
         return msgspec.json.decode(figures, type=Rules, dec_hook=read_decimal)

@@ -57,7 +57,7 @@ class Room(Struct, frozen=True):
 
 
 class AccountView(Struct, frozen=True):
-    """`orders` are the waiting ones. `score` is your row on the leaderboard."""
+    """`orders` are the waiting ones. `score` is your row on the leaderboard. `notice` tells of a rule change."""
 
     name: str
     slug: str
@@ -71,3 +71,4 @@ class AccountView(Struct, frozen=True):
     score: Row
     head: HeadView
     prices: str
+    notice: str | None = None

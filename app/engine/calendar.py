@@ -48,5 +48,6 @@ def close_out(turn: Turn, market: Market, last_ms: int) -> None:
     if turn.rules.fills.price == "cycle":
         mid = turn.mids[market.key]
         quote = Quote(market.key, last_ms, mid, mid, CYCLE_CHANNEL)
-    fill = taker_fill(-position.sign, position.qty, quote, market.costs, max(last_ms, position.sized_ms))
+    costs = market.trade_costs(position)
+    fill = taker_fill(-position.sign, position.qty, quote, costs, max(last_ms, position.sized_ms))
     turn.fill_exit(position, position.qty, fill, "ended")

@@ -37,7 +37,9 @@ class Market:
         self.key = state.instrument.market
         self.instrument = state.instrument
         self.listed = state.listed
+        # For entries. An open position pays `trade_costs`, which a rule change leaves as they were.
         self.costs = rules.costs(self.key)
+        self.trade_costs = rules.trade_costs
         self.is_context = rules.is_context(self.key)
         # When its exchange next opens, or None if it is open at the given time. The market's feed sets it.
         self.closed_until_ms: Callable[[int], int | None] = _always_open

@@ -19,7 +19,7 @@ from app.engine.turn import Turn
 def add(turn: Turn, command: Add, position: Position, market: Market, quote: Quote) -> Order:
     risk.check_standing(turn.account, turn.now_ms)
     entries.check_listed(market)
-    sign, costs = position.sign, market.costs
+    sign, costs = position.sign, market.trade_costs(position)
     stop = _new_stop(position, command.stop, market, quote)
     price = taker_price(sign, quote, costs)
     qty = round_down(command.size if command.unit == "qty" else command.size / price, market.instrument.step)
@@ -87,10 +87,10 @@ def _new_stop(position: Position, wanted: Decimal | None, market: Market, quote:
 def _check_wider_stop(turn: Turn, position: Position, stop: Decimal, market: Market) -> None:
     risk.check_standing(turn.account, turn.now_ms)
     others = risk.exposure(turn.account, turn.mids, turn.rules, apart_from=market.key)
-    value = position.qty * turn.mids[market.key]
+    value, costs = position.qty * turn.mids[market.key], market.trade_costs(position)
 
     def check(widening: Decimal) -> None:
-        loss = loss_at_stop(replace(position, stop=position.stop - widening * position.sign), market.costs)
+        loss = loss_at_stop(replace(position, stop=position.stop - widening * position.sign), costs)
         risk.check_risk_budget(loss, position.risk, "With this stop the trade")
         risk.check_limits(others, position.risk, loss, value, turn.rules.limits)
 

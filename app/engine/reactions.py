@@ -26,10 +26,10 @@ def react_to_quote(turn: Turn, market: Market, quote: Quote, at_ms: int) -> None
         price = quote.bid if position.side == "long" else quote.ask
         at_ms = max(at_ms, position.sized_ms)
         if _reaches_stop(position, price):
-            fill = taker_fill(-position.sign, position.qty, quote, market.costs, at_ms)
+            fill = taker_fill(-position.sign, position.qty, quote, market.trade_costs(position), at_ms)
             turn.fill_exit(position, position.qty, fill, "stop")
         elif position.target is not None and (price - position.target) * position.sign > 0:
-            fill = maker_fill(position.target, position.qty, quote, market.costs, at_ms, price)
+            fill = maker_fill(position.target, position.qty, quote, market.trade_costs(position), at_ms, price)
             turn.fill_exit(position, position.qty, fill, "target")
 
 
@@ -42,6 +42,7 @@ def react_to_print(turn: Turn, market: Market, trade: Print, quote: Quote, at_ms
     elif (position := turn.account.positions.get(market.key)) is not None:
         target = position.target
         if target is not None and trade.at_ms > position.target_set_ms and (trade.price - target) * position.sign > 0:
+            costs = market.trade_costs(position)
             fill = maker_fill(target, position.qty, quote, costs, at_ms, trade.price, by_trade=True)
             turn.fill_exit(position, position.qty, fill, "target")
 
@@ -153,7 +154,8 @@ def _stop_fill(position: Position, market: Market, bar: Bar, channel: str) -> Fi
     if not _reaches_stop(position, bar.low if long else bar.high):
         return None
     price = min(position.stop, bar.open) if long else max(position.stop, bar.open)
-    return taker_fill(-position.sign, position.qty, _quote_at(bar, price, channel), market.costs, bar.last_ms)
+    quote = _quote_at(bar, price, channel)
+    return taker_fill(-position.sign, position.qty, quote, market.trade_costs(position), bar.last_ms)
 
 
 def _target_fill(position: Position, market: Market, bar: Bar, channel: str) -> Fill | None:
@@ -161,7 +163,7 @@ def _target_fill(position: Position, market: Market, bar: Bar, channel: str) -> 
     if position.target is None or (best - position.target) * position.sign <= 0:
         return None
     quote = _quote_at(bar, position.target, channel)
-    return maker_fill(position.target, position.qty, quote, market.costs, bar.last_ms, best)
+    return maker_fill(position.target, position.qty, quote, market.trade_costs(position), bar.last_ms, best)
 
 
 def _quote_at(bar: Bar, price: Decimal, channel: str) -> Quote:

@@ -27,7 +27,7 @@ def exposure(account: Account, mids: Mids, rules: Rulebook, *, apart_from: str |
     count = 0
     for market, position in account.positions.items():
         if market != apart_from:
-            losses += loss_at_stop(position, rules.costs(market))
+            losses += loss_at_stop(position, rules.trade_costs(position))
             value += position.qty * mids.get(market, position.entry_price)
             count += 1
     for market, order in account.orders.items():

@@ -2,11 +2,12 @@
 
 from datetime import datetime
 from decimal import Decimal
-from typing import Literal
+from typing import Literal, Self
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from app.engine.orders import Position
 from app.engine.prices import split_market
 from app.engine.times import DAY_MS, floor_ms, to_datetime, to_ms
 
@@ -103,7 +104,9 @@ class Admission(_Section, frozen=True):
     walk_ins_per_day: int
 
 
-class Rulebook(_Section, frozen=True, kw_only=True):
+class Edition(_Section, frozen=True, kw_only=True):
+    """One version of a rulebook, as its file gives it."""
+
     name: str
     version: int
     title: str = ""
@@ -142,10 +145,39 @@ class Rulebook(_Section, frozen=True, kw_only=True):
         name, symbol = split_market(market)
         return symbol in self.venues[name].context and symbol not in (self.venues[name].symbols or ())
 
-    def begun_at(self, first_start_ms: int) -> "Rulebook":
+    def begun_at(self, first_start_ms: int) -> Self:
         """With its dates filled in: a length in days counts from `start`, or else from the league's first cycle."""
         dates = self.dates
         if dates.days is None:
             return self
         start = dates.start or to_datetime(floor_ms(first_start_ms, self.cycle_ms))
         return replace(self, dates=Dates(start, to_datetime(to_ms(start) + dates.days * DAY_MS), dates.days))
+
+
+class PastEdition(Edition, frozen=True, kw_only=True):
+    """`last_agent` is the number of the last agent that joined under it. `replaced_at` is null if a server that
+    recorded no such time replaced it: that server also moved its open trades to the next edition's costs."""
+
+    replaced_at: datetime | None
+    last_agent: int | None
+
+    @property
+    def replaced_ms(self) -> int | None:
+        return None if self.replaced_at is None else to_ms(self.replaced_at)
+
+
+class Rulebook(Edition, frozen=True, kw_only=True):
+    """The edition in force, and those that the league ran before it, oldest first."""
+
+    earlier_editions: tuple[PastEdition, ...] = ()
+
+    def trade_costs(self, position: Position) -> Costs:
+        """A trade keeps the costs that its risk was reckoned with."""
+        for old in self.earlier_editions:
+            if old.edition == position.rulebook:
+                return old.costs(position.market)
+        return self.costs(position.market)
+
+    def joined_under(self, agent: int) -> Edition:
+        """The edition that gave this agent its capital."""
+        return next((old for old in self.earlier_editions if agent <= (old.last_agent or 0)), self)

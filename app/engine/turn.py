@@ -115,7 +115,8 @@ class Turn:
         market = self.markets[position.market]
         quote = quote or market.quote
         assert quote is not None
-        fill = taker_fill(-position.sign, qty, quote, market.costs, max(market.time_ms, position.sized_ms))
+        costs = market.trade_costs(position)
+        fill = taker_fill(-position.sign, qty, quote, costs, max(market.time_ms, position.sized_ms))
         return self.fill_exit(position, qty, fill, reason, remark)
 
     def mark_unwatched(self, position: Position, gap: Gap) -> None:

@@ -13,6 +13,7 @@ from app.engine.times import DAY_MS, floor_ms, rfc3339
 from app.operations.league import League
 from app.operations.operation import Call, operation
 from app.operations.presence import Presence
+from app.operations.rule_changes import rule_change_notice
 from app.operations.standings import row_of
 from app.operations.views import head_view, order_view, position_view, remarks_for
 from app.store.claims import Claim
@@ -68,6 +69,7 @@ async def _account_view(call: Call) -> AccountView:
         score=score,
         head=head_view(stored.head),
         prices=league.prices.label,
+        notice=rule_change_notice(league.rules, agent.id, league.clock.now_ms()),
     )
 
 

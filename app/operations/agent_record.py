@@ -15,7 +15,7 @@ from app.contract.standings import (
     ScoreList,
     ScoreView,
 )
-from app.engine.rulebook import Rulebook
+from app.engine.rulebook import Edition
 from app.engine.times import rfc3339
 from app.operations.account import position_views, stored_account
 from app.operations.history import order_page, split_page, trade_page
@@ -90,11 +90,13 @@ async def agent_view(league: League, agent: Agent, recent_trades: int = RECENT_T
 async def score_page(league: League, agent: Agent, page: Paged) -> ScoreList:
     results = await league.database.read(results_before, agent.id, page.position(), page.limit + 1)
     start = (await league.database.read(baskets_at_joining, [agent.id]))[agent.id]
-    views = [(night.id, score_view(night, result, start, league.rules)) for night, result in results]
+    joined_under = league.rules.joined_under(agent.id)
+    views = [(night.id, score_view(night, result, start, joined_under)) for night, result in results]
     return ScoreList(*split_page(views, page.limit))
 
 
-def score_view(night: Night, result: Result, start: Basket, rules: Rulebook) -> ScoreView:
+def score_view(night: Night, result: Result, start: Basket, rules: Edition) -> ScoreView:
+    """`rules` are those that the agent joined under."""
     equity = result.equity
     returns = None if equity is None else returns_of(equity, start.gain_pct(night.basket), result.model_cost, rules)
     return ScoreView(

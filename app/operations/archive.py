@@ -112,7 +112,8 @@ async def _whole(content: bytes) -> AsyncIterator[bytes]:
 def _scores(session: Session, rules: Rulebook, agent: Agent) -> bytes:
     start = baskets_at_joining(session, [agent.id])[agent.id]
     results = results_before(session, agent.id, None, _MOST_NIGHTS)
-    return encode(ScoreList([score_view(night, result, start, rules) for night, result in results], None)) + b"\n"
+    views = [score_view(night, result, start, rules.joined_under(agent.id)) for night, result in results]
+    return encode(ScoreList(views, None)) + b"\n"
 
 
 async def _snapshots(database: Database, after_ms: int, limit: int | None) -> AsyncIterator[bytes]:

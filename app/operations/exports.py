@@ -73,7 +73,7 @@ def trades_table(agent: Agent) -> Table:
 def equity_table(agent: Agent, rules: Rulebook) -> Table:
     def line(mark: Mark) -> EquityLine:
         cycle = mark.at_ms // rules.cycle_ms - agent.joined_ms // rules.cycle_ms
-        return_pct = float((mark.equity / rules.capital - 1) * 100)
+        return_pct = float((mark.equity / rules.joined_under(agent.id).capital - 1) * 100)
         return EquityLine(rfc3339(mark.at_ms), cycle, mark.equity, return_pct, mark.buy_and_hold_pct)
 
     def page_after(session: Session, after: int) -> Page:

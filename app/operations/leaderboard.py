@@ -93,6 +93,6 @@ async def _lines(league: League, entries: list[Entry], final: Night | None) -> l
         row = make_row(
             agent, entry.account, now_ms, equity, returns, rank=entry.rank, trades=entry.trades, result=result
         )
-        past = (float(league.rules.capital),) if summary is None else summary.sparkline
+        past = (float(league.rules.joined_under(agent.id).capital),) if summary is None else summary.sparkline
         lines.append(Line(agent, row, (*past, float(equity))))
     return lines

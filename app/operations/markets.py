@@ -26,7 +26,8 @@ class RulesInForce(Rulebook, frozen=True, kw_only=True):
 
 @operation("GET", "/api/rules", keyed=False)
 async def get_rules(call: Call, given: Input) -> RulesInForce:
-    """The rulebook in force: starting capital, each venue's fees and slippage, the risk limits and the scoring."""
+    """The rulebook in force: starting capital, each venue's fees and slippage, the risk limits and the scoring.
+    Also its earlier editions."""
     return RulesInForce(**asdict(call.league.rules), prices=call.league.prices.label)
 
 

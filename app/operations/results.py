@@ -22,7 +22,7 @@ def results_of(session: Session, rules: Rulebook, night: Night, limit: int | Non
     lines = []
     for index, (agent, placed) in enumerate(standings_in_order(session, night, limit), 1):
         result, start = placed.standing.result, baskets_at_joining(session, [agent.id])[agent.id]
-        score = score_view(night, result, start, rules)
+        score = score_view(night, result, start, rules.joined_under(agent.id))
         line = ResultLine(
             rank=None if placed.place is None else index,
             slug=agent.slug,

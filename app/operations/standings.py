@@ -93,7 +93,8 @@ def _read_stored(session: Session, rules: Rulebook, agent: Agent, now_ms: int) -
 def current_row(league: League, agent: Agent, account: Account, stored: Stored) -> tuple[Row, Returns]:
     equity, night = cash(account.equity(league.board.mids())), stored.night
     basket = night.basket if night and night.is_final(league.rules) else current_basket(league)
-    returns = returns_of(equity, stored.basket_at_joining.gain_pct(basket), stored.model_cost, league.rules)
+    joined_under = league.rules.joined_under(agent.id)
+    returns = returns_of(equity, stored.basket_at_joining.gain_pct(basket), stored.model_cost, joined_under)
     result = None if stored.standing is None else stored.standing.result
     now_ms = row_time_ms(league)
     row = make_row(agent, account, now_ms, equity, returns, rank=stored.rank, trades=stored.trades, result=result)

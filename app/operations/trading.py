@@ -27,6 +27,7 @@ from app.engine.refusal import Code, Refusal
 from app.market.coins import coin_of
 from app.operations.operation import Call, operation
 from app.operations.remarks import make_remark
+from app.operations.rule_changes import rule_change_notice
 from app.operations.snapshot_shelf import SnapshotShelf
 from app.operations.symbols import Symbols
 from app.operations.views import head_view, order_view, position_view, remarks_by_digest, remarks_for, trade_view
@@ -187,6 +188,8 @@ async def _reply(
             notice = f"{notice or ''} Earlier reasons could not be read just now.".strip()
     if trade is not None and trade.unwatched:
         notice = f"{notice or ''} {_UNWATCHED}".strip()
+    if (changed := rule_change_notice(league.rules, call.agent.id, league.clock.now_ms())) is not None:
+        notice = f"{notice or ''} {changed}".strip()
     return CommandReply(
         order=None if order is None else order_view(order, remarks),
         position=None if position is None else position_view(position, receipt.outcome.mid, league.rules),

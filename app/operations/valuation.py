@@ -36,4 +36,7 @@ def read_returns(
 ) -> dict[int, Returns]:
     agents = list(equities)
     starts, costs = baskets_at_joining(session, agents), costs_so_far(session, rules, agents, now_ms)
-    return {agent: returns_of(equities[agent], starts[agent].gain_pct(basket), costs[agent], rules) for agent in agents}
+    return {
+        agent: returns_of(equities[agent], starts[agent].gain_pct(basket), costs[agent], rules.joined_under(agent))
+        for agent in agents
+    }

@@ -92,7 +92,7 @@ def position_view(position: Position, mid: Decimal | None, rules: Rulebook) -> P
         stop=position.stop,
         target=position.target,
         risk=position.risk,
-        loss_at_stop=loss_at_stop(position, rules.costs(position.market)),
+        loss_at_stop=loss_at_stop(position, rules.trade_costs(position)),
         open_pnl=cash(position.profit_at(mid or position.entry_price, position.qty)),
         realised_pnl=position.realised,
         fees=position.fees,

@@ -9,10 +9,10 @@ from types import NoneType, UnionType
 from typing import Any, Literal, get_args, get_origin
 
 from msgspec import Struct
-from msgspec.structs import fields
+from msgspec.structs import asdict, fields
 
 from app.engine.money import plain
-from app.engine.rulebook import Rulebook, Venue
+from app.engine.rulebook import Edition, Rulebook, Venue
 from app.engine.times import DAY_MS, HOUR_MS, MINUTE_MS
 
 VENUES = ("bybit", "hyperliquid", "kraken", "binance", "yahoo")
@@ -71,7 +71,7 @@ class Wrong(Exception):
 
 
 def checked(values: dict[str, Any]) -> Rulebook:
-    rules: Rulebook = _table("", values, Rulebook)
+    rules = Rulebook(**asdict(_table("", values, Edition)))
     _check_venues(rules)
     _check_times(rules)
     _check_ranking(rules)
@@ -146,9 +146,9 @@ def _keys(known: Collection[str]) -> str:
 
 def _home_of(name: str) -> str:
     """For a true key in the wrong place, which is what adding a line to the end of a file often gives."""
-    if name == "extends" or name in Rulebook.__struct_fields__:
+    if name == "extends" or name in Edition.__struct_fields__:
         return " It belongs at the top of the file, before any [table]."
-    for section in fields(Rulebook):
+    for section in fields(Edition):
         if name in getattr(section.type, "__struct_fields__", ()):
             return f" It belongs under [{section.name}]."
     return ""

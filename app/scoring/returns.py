@@ -4,7 +4,7 @@ from decimal import Decimal
 
 from msgspec import Struct
 
-from app.engine.rulebook import Rulebook
+from app.engine.rulebook import Edition
 
 
 class Returns(Struct, frozen=True):
@@ -14,7 +14,8 @@ class Returns(Struct, frozen=True):
     cost_adjusted_pct: float | None
 
 
-def returns_of(equity: Decimal, buy_and_hold_pct: float | None, model_cost: Decimal, rules: Rulebook) -> Returns:
+def returns_of(equity: Decimal, buy_and_hold_pct: float | None, model_cost: Decimal, rules: Edition) -> Returns:
+    """`rules` are those that the agent joined under."""
     return_pct = float((equity / rules.capital - 1) * 100)
     if buy_and_hold_pct is None:
         return Returns(return_pct, None, None, None)

@@ -15,6 +15,7 @@ from app.engine.times import rfc3339
 from app.market.clock import Clock
 from app.settings import SetupError
 from app.store.bulk import insert_rows
+from app.store.editions import with_earlier_editions
 from app.store.tables.league import Fact
 
 
@@ -67,13 +68,13 @@ def _first_written(session: Session, name: str, value: str) -> str:
 
 
 def claim_identity(session: Session, wanted: Identity) -> Identity:
-    """Returns the identity to run under, whose dates are fixed by the store's first start."""
+    """Returns the identity to run under, with the dates of the store's first start and its earlier editions."""
     first = replace(wanted, rules=wanted.rules.begun_at(Clock().now_ms()))
     stored = msgspec.json.decode(_first_written(session, "identity", encode(first).decode()), type=Identity)
     check_fits(stored, wanted)
-    wanted = replace(wanted, rules=_dated_like(stored.rules, wanted.rules))
+    rules = with_earlier_editions(session, stored.rules, _dated_like(stored.rules, wanted.rules), Clock().now_ms())
+    wanted = replace(wanted, rules=rules)
     write_fact(session, "identity", encode(wanted).decode())
-    write_fact(session, f"rulebook:{wanted.rules.edition}", encode(wanted.rules).decode())
     return wanted
 
 
@@ -96,7 +97,8 @@ def check_fits(stored: Identity, wanted: Identity) -> None:
         )
     if (end_ms := old.dates.end_ms) is not None and end_ms <= Clock().now_ms() and new.dates != old.dates:
         raise SetupError(f"This contest ended at {rfc3339(end_ms)}, and its dates can no longer change. {elsewhere}")
-    if replace(new, title=old.title, description=old.description) != old and new.version <= old.version:
+    same = replace(new, title=old.title, description=old.description, earlier_editions=old.earlier_editions)
+    if same != old and new.version <= old.version:
         raise SetupError(
             f"The rulebook differs from {old.edition}, which this store runs. Each trade names the version that it "
             f"was made under, so give the changed rulebook a version above {old.version}."

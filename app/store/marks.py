@@ -74,7 +74,7 @@ def changed_equities(
     return {
         agent: equities[agent]
         for agent, last in session.exec(query)
-        if agent is not None and equities[agent] != Decimal(last or rules.capital)
+        if agent is not None and equities[agent] != Decimal(last or rules.joined_under(agent).capital)
     }
 
 
@@ -150,7 +150,7 @@ def _marks(session: Session, rules: Rulebook, agent: Agent, limit: int, conditio
     query = select(MarkTimeRow.at_ms, _equity_at(agent.id, MarkTimeRow.at_ms), MarkTimeRow.btc, MarkTimeRow.eth)
     query = query.where(MarkTimeRow.at_ms > agent.joined_ms, condition).order_by(col(MarkTimeRow.at_ms)).limit(limit)
     return [
-        Mark(at_ms, Decimal(equity or rules.capital), start.gain_pct(Basket.of(btc, eth)))
+        Mark(at_ms, Decimal(equity or rules.joined_under(agent.id).capital), start.gain_pct(Basket.of(btc, eth)))
         for at_ms, equity, btc, eth in session.exec(query)
     ]
 

@@ -37,6 +37,8 @@ class Audit:
         self.balance = Fraction(0)
         self.fills = 0
         self.unchecked_risks = 0
+        # The trades that paid a later edition's costs than their risk was reckoned with.
+        self.repriced: set[str] = set()
         # Every trade by its id, for a funding rate can arrive long after it has finished.
         self.trades: dict[str, Holding] = {}
         # The trade whose summary must be the next entry, with its last order and fill.
@@ -138,7 +140,10 @@ class Audit:
         held = self._position(order.market, order.position_id)
         require(news.risk is None, "only a trade's first fill sets its risk")
         require(order.sign == (held.sign if order.intent == "add" else -held.sign), "it trades on the wrong side")
-        check_fill(order, fill, waited=False, edition=held.edition, editions=self.editions)
+        edition = self.editions.charged(held.edition, held.market, fill)
+        check_fill(order, fill, waited=False, edition=edition, editions=self.editions)
+        if edition != held.edition:
+            self.repriced.add(held.id)
         if order.intent == "add":
             require(order.type == "market" and news.profit is None, "an add is a market order, and has no profit")
             held.enlarge(order.qty, fill)
@@ -191,8 +196,9 @@ class Audit:
         held = self.trades.get(funding.position_id)
         if held is None or held.market != funding.market:
             raise Fault("it is for a position that the agent never held")
-        rules = self.editions.rules(held.edition)
-        require(rules is None or rules.fills.funding, f"the rulebook {shown(held.edition)} charges no funding")
+        editions = self.editions.since(held.edition)
+        is_charged = editions is None or any(rules.fills.funding for rules in editions)
+        require(is_charged, f"the rulebook {shown(held.edition)} charges no funding")
         require((funding.market, funding.settled_ms) not in self.settlements, "that settlement is already booked")
         agree("the size held at its settlement", funding.qty, held.size_at(funding.settled_ms))
         require(funding.qty and funding.price > 0, "it has no size or no price")
@@ -203,9 +209,9 @@ class Audit:
 
     def _halt(self, halt: Halt) -> None:
         self._check_equity(halt.equity)
-        if (rules := self.editions.rules(self.edition)) is not None:
-            share = rules.limits.daily_loss
-            is_reached = share is not None and halt.equity <= halt.midnight_equity * (1 - share) + CASH_UNIT
+        if (editions := self.editions.since(self.edition)) is not None:
+            shares = [rules.limits.daily_loss for rules in editions if rules.limits.daily_loss is not None]
+            is_reached = any(halt.equity <= halt.midnight_equity * (1 - share) + CASH_UNIT for share in shares)
             require(is_reached, "its figures do not reach the daily loss limit")
 
     def _bust(self, bust: Bust) -> None:
@@ -225,14 +231,17 @@ class Audit:
         return held
 
     def _check_risk_budget(self, held: Holding, added: Fill | None = None) -> None:
-        if (costs := self.editions.taker_costs(held.edition, held.market)) is None:
-            return
-        loss = held.loss_at_stop(*costs)
-        if added is not None:
-            loss = max(
-                loss, cash(held.qty * added.price * added.fee_rate) + held.loss_between(added.price, held.stop, *costs)
-            )
-        require(
-            loss <= held.risk,
-            f"it lets the trade lose {written(loss)} at its stop, more than its risk of {written(held.risk)}",
+        losses = []
+        for edition in self.editions.charging(held.edition):
+            if (costs := self.editions.taker_costs(edition, held.market)) is None:
+                return
+            loss = held.loss_at_stop(*costs)
+            if added is not None:
+                fee = cash(held.qty * added.price * added.fee_rate)
+                loss = max(loss, fee + held.loss_between(added.price, held.stop, *costs))
+            if loss <= held.risk:
+                return
+            losses.append(loss)
+        raise Fault(
+            f"it lets the trade lose {written(min(losses))} at its stop, more than its risk of {written(held.risk)}"
         )

@@ -1,7 +1,7 @@
 """One pass over a ledger: its chain, its arithmetic, a saved head and a published score."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from fractions import Fraction
 from typing import Any
 
@@ -27,7 +27,7 @@ class Check:
         self.saved_head = saved_head
         self.saved_head_seq: int | None = None
         self._usual_scoring = known[0].scoring
-        self._at_published_head: Score | None = None
+        self._at_published_head: list[Score] = []
 
     def read(self, chunks: Iterable[bytes]) -> None:
         """Raises `Fault` at the first bad entry."""
@@ -51,18 +51,23 @@ class Check:
         """Over the whole ledger, as the next midnight would give it."""
         trades = self.audit.trades.values()
         last_ms = max((trade.sizes[-1][0] for trade in trades), default=0)
-        return score_of(trades, self._scoring(self.audit.edition), last_ms + 1)
+        later = self.editions.after(self.audit.edition)
+        return score_of(trades, self._scoring(later[-1].edition if later else self.audit.edition), last_ms + 1)
 
     def compare_published(self) -> None:
         if (published := self.published) is None:
             return
         with _blaming(f"the score published as of {shown(published.as_of)}"):
-            if self._at_published_head is None:
+            if not self._at_published_head:
                 raise Fault(
                     f"its head is entry {published.head.seq}, and this ledger has no such entry with that hash. The "
                     "ledger has been cut or rewritten, was saved before that score, or is another agent's"
                 )
-            compare(published, self._at_published_head)
+            for score in self._at_published_head[1:]:
+                with suppress(Fault):
+                    compare(published, score)
+                    return
+            compare(published, self._at_published_head[0])
 
     def _take(self, value: dict[str, Any]) -> None:
         if isinstance(refusal := value.get("error"), dict):
@@ -72,9 +77,15 @@ class Check:
             self.saved_head_seq = self.chain.seq
         published = self.published
         if published is not None and (self.chain.seq, self.chain.hash) == (published.head.seq, published.head.hash):
-            self._at_published_head = self._score_as(published)
+            self._at_published_head = [self._score_as(published, is_repriced=False)]
+            if any(self._may_be_repriced(trade, published) for trade in self.audit.trades.values()):
+                self._at_published_head.append(self._score_as(published, is_repriced=True))
 
-    def _score_as(self, published: Published) -> Score:
+    def _may_be_repriced(self, trade: Holding, published: Published) -> bool:
+        """The first release valued every open trade at the costs in force on the night."""
+        return bool(trade.qty) and published.rulebook in self.editions.charging(trade.edition)[1:]
+
+    def _score_as(self, published: Published, *, is_repriced: bool) -> Score:
         try:
             cut_off_ms = epoch_ms(published.as_of)
         except Fault as fault:
@@ -84,7 +95,8 @@ class Check:
         def open_pnl(trade: Holding) -> Fraction:
             if (quote := quotes.get(trade.id)) is None:
                 raise Fault(f"the score published at it gives no quote for the open trade {trade.id}")
-            if (costs := self.editions.taker_costs(trade.edition, trade.market)) is None:
+            edition = published.rulebook if is_repriced and self._may_be_repriced(trade, published) else trade.edition
+            if (costs := self.editions.taker_costs(edition, trade.market)) is None:
                 raise CannotCheck(f"Scoring the open trade {trade.id} needs its rulebook. Give --rulebook.")
             return trade.pnl - trade.loss_between(trade.average, quote.bid if trade.sign > 0 else quote.ask, *costs)
 

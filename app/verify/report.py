@@ -39,6 +39,9 @@ def findings(check: Check) -> list[tuple[str, str]]:
             lines.append(("Rulebook", shown(edition)))
     if audit.unchecked_risks:
         lines.append(("Warning", f"without the rulebook, {audit.unchecked_risks} of the risks were taken on trust"))
+    if audit.repriced:
+        named = shown(", ".join(sorted(audit.repriced)), 200)
+        lines.append(("Warning", f"these trades paid a later edition's costs, and could pass their risk: {named}"))
     if audit.finishing is not None:
         lines.append(("Warning", "it ends between a trade's last fill and its summary, so it is not the whole ledger"))
     return lines

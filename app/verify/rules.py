@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
+from app.verify.entries import Fill
 from app.verify.exact import agree
 from app.verify.faults import require, shown
 
@@ -52,14 +53,18 @@ class Rules(Struct, frozen=True):
     cycle_ms: int | None = None
     fills: Fills = Fills()
     dates: Dates = Dates()
+    # Stated only of an edition whose open trades kept its costs when it was replaced.
+    replaced_at: str | None = None
+    earlier_editions: tuple["Rules", ...] = ()
 
     @property
     def edition(self) -> str:
         return f"{self.name}/{self.version}"
 
     def differences_from(self, other: "Rules") -> list[str]:
-        """Dates do not count: every season has its own."""
-        return [key for key in self.__struct_fields__ if key != "dates" and getattr(self, key) != getattr(other, key)]
+        """Dates do not count: every league has its own, as it has its own history."""
+        keys = (key for key in self.__struct_fields__ if key not in ("dates", "replaced_at", "earlier_editions"))
+        return [key for key in keys if getattr(self, key) != getattr(other, key)]
 
 
 class Editions:
@@ -72,6 +77,39 @@ class Editions:
 
     def rules(self, edition: str) -> Rules | None:
         return self.named.setdefault(edition, self.known.get(edition))
+
+    def after(self, edition: str) -> list[Rules]:
+        """The known editions that followed this one, oldest first."""
+        name, _, version = edition.rpartition("/")
+        if not (version.isascii() and version.isdigit() and len(version) < 20):
+            return []
+        later = (rules for rules in self.known.values() if rules.name == name and rules.version > int(version))
+        return sorted(later, key=lambda rules: rules.version)
+
+    def since(self, edition: str) -> list[Rules] | None:
+        """Those that may be in force once a ledger has named this one, or None if it is not known."""
+        rules = self.rules(edition)
+        return None if rules is None else [rules, *self.after(edition)]
+
+    def charging(self, edition: str) -> list[str]:
+        """The editions whose costs a trade of this one may pay. The first release moved open trades to new costs."""
+        found, last = [edition], self.known.get(edition)
+        for later in self.after(edition):
+            if last is not None and last.replaced_at is not None:
+                break
+            found.append(later.edition)
+            last = later
+        return found
+
+    def charged(self, edition: str, market: str, fill: Fill) -> str:
+        """The edition whose rates a later fill of a trade states, or failing that the trade's own."""
+        stated: dict[Rate, Fraction] = {"taker_fee": fill.fee_rate, "slippage": fill.slippage}
+        if fill.liquidity == "maker":
+            stated = {"maker_fee": fill.fee_rate}
+        for each in self.charging(edition):
+            if all(self.rate(each, market, rate) == figure for rate, figure in stated.items()):
+                return each
+        return edition
 
     def rate(self, edition: str, market: str, rate: Rate) -> Fraction | None:
         venue = market.partition(":")[0]

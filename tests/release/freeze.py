@@ -22,10 +22,12 @@ from pathlib import Path
 from zipfile import ZIP_DEFLATED, ZipFile
 
 import pytest
+from typer.testing import CliRunner
 
 RELEASE, SUPPORT = Path.cwd(), Path(__file__).resolve().parents[1] / "support"
 sys.path.insert(0, str(RELEASE))
 
+from app.cli.main import league  # noqa: E402
 from tests.support import mcp_calls  # noqa: E402
 from tests.support.callers import admin  # noqa: E402
 from tests.support.exchange import Exchange  # noqa: E402
@@ -74,6 +76,10 @@ idle_days = false
 hyperliquid = false
 yahoo = { symbols = ["AAPL", "MSFT", "BRK-B"] }
 """
+LATER_EDITIONS = {
+    "open-2.toml": "version = 2\ncapital = 5000\nvenues.bybit = { taker_fee = 0.0001, slippage = 0 }\n",
+    "open-3.toml": "version = 3\ncapital = 3000\nvenues.bybit = { taker_fee = 0.002, slippage = 0.001 }\n",
+}
 
 
 def main(out):
@@ -92,6 +98,8 @@ def main(out):
     freeze_files(out, surface["rulebook_figures"])
     with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
         freeze_league(Path(folder), patch, out)
+    with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
+        freeze_rule_changes(Path(folder), patch, out)
 
 
 def save(path, value):
@@ -148,10 +156,6 @@ def freeze_files(out, rulebook_figures):
 
 
 def freeze_league(folder, patch, out):
-    from typer.testing import CliRunner
-
-    from app.cli.main import league
-
     clock = SharedClock(folder, patch, "2026-03-02T11:57:02Z")
     with Exchange() as exchange, Receiver() as receiver:
         env = exchange.env | {"LEAGUE_WEBHOOK_ALLOW_PRIVATE": "true"}
@@ -168,8 +172,7 @@ def freeze_league(folder, patch, out):
             guest.enter(symbol="ETH", stop="2900")
             finish_trades(trader, exchange, clock)
             receipt = leave_things_open(trader)
-            nightly = CliRunner().invoke(league, ["nightly", "--data-dir", str(server.data_dir)])
-            assert nightly.exit_code == 0, nightly.output
+            score(server)
             wait_for(lambda: trader.me()["head"]["seq"] in receiver.seqs, "every event to be delivered")
             agent = f"/api/agents/{trader.slug}"
             wait_for(lambda: accepted(trader.get(f"{agent}/scores"))["scores"], "a score")
@@ -183,6 +186,45 @@ def freeze_league(folder, patch, out):
             assert server.stop() == 0
             admin(server, "backup", str(out / "league.backup"))
             pack(out / "store.zip", server.data_dir, server.data_dir.iterdir())
+
+
+def score(server):
+    """In this process, whose clock is the server's."""
+    nightly = CliRunner().invoke(league, ["nightly", "--data-dir", str(server.data_dir)])
+    assert nightly.exit_code == 0, nightly.output
+
+
+def freeze_rule_changes(folder, patch, out):
+    """A league whose costs fell and then rose under open positions."""
+    clock = SharedClock(folder, patch, "2026-03-02T12:10:00Z")
+    for name, text in LATER_EDITIONS.items():
+        (folder / name).write_text(f'extends = "open"\nname = "open"\n{text}')
+    with Exchange() as exchange, TravellingServer(clock, folder, exchange.env, "--rulebook", "open") as server:
+
+        def change_to(name):
+            assert server.stop() == 0
+            server.arguments[-1] = str(folder / name)
+            server.start()
+
+        trader = server.join("First")
+        for _ in range(15):
+            trader.close(trader.enter(symbol="SOL", qty="1", stop="95")["position"])
+        held = trader.enter(max_risk="44")["position"]
+        trader.enter(symbol="ETH", qty="0.1", stop="2900")
+        change_to("open-2.toml")
+        server.join("Second")
+        # Each of these fits the trade's risk only at the lower costs.
+        accepted(trader.post(f"/api/positions/{held['id']}/add", qty="0.011"))
+        accepted(trader.patch(f"/api/positions/{held['id']}", stop="97960"))
+        change_to("open-3.toml")
+        server.join("Third")
+        trader.close(held)
+        score(server)
+        for name, route in (("ledger.jsonl", "ledger"), ("scores.json", "scores")):
+            (folder / name).write_bytes(trader.get(f"/api/agents/first/{route}").content)
+        assert server.stop() == 0
+    files = [*server.data_dir.iterdir(), *(folder / name for name in (*LATER_EDITIONS, "ledger.jsonl", "scores.json"))]
+    pack(out / "rule_changes.zip", folder, files)
 
 
 def finish_trades(trader, exchange, clock):

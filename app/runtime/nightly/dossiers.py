@@ -78,6 +78,8 @@ class Dossiers:
         self, session: Session, agent: Agent, account: Account, head: Head, model_cost: Decimal, start: Basket
     ) -> tuple[Dossier, Record]:
         cutoff_ms = self._night.cutoff_ms
+        joined_under = self._rules.joined_under(agent.id)
+        capital = joined_under.capital
         # A ledger of one entry holds only the opening of the account.
         has_acted = head.seq > 1
         labels = strategy_labels(session, agent.id) if has_acted else {}
@@ -90,12 +92,12 @@ class Dossiers:
         record = tally(trades, open_trades=[self._as_if_closed(*each) for each in held], as_of_ms=cutoff_ms)
 
         times_ms = self._times_ms[np.searchsorted(self._times_ms, agent.joined_ms, side="right") :]
-        marks = self._at_each_mark(times_ms, changes)
+        marks = self._at_each_mark(capital, times_ms, changes)
         recent = slice(np.searchsorted(times_ms, cutoff_ms - (WEEK_HOURS + 1) * HOUR_MS), None)
-        equity = self._equity(account, times_ms, changes)
+        equity = self._equity(account, capital, times_ms, changes)
         returns = None
         if equity is not None:
-            returns = returns_of(equity, start.gain_pct(self._night.basket), model_cost, self._rules)
+            returns = returns_of(equity, start.gain_pct(self._night.basket), model_cost, joined_under)
         dossier = Dossier(
             agent=agent,
             head=head,
@@ -105,8 +107,8 @@ class Dossiers:
             model_cost=model_cost,
             returns=returns,
             week=week_of_returns(zip(times_ms[recent].tolist(), marks[recent].tolist(), strict=True), cutoff_ms),
-            figures=supporting_figures(self._rules.capital, marks),
-            sparkline=_sparkline(float(self._rules.capital), marks),
+            figures=supporting_figures(capital, marks),
+            sparkline=_sparkline(float(capital), marks),
             strategies=_by_strategy(rows, trades, labels, cutoff_ms) if labels else [],
         )
         return dossier, record
@@ -119,23 +121,25 @@ class Dossiers:
 
     def _as_if_closed(self, position: Position, quote: Quote) -> Trade:
         cutoff_ms = self._night.cutoff_ms
-        fill = taker_fill(-position.sign, position.qty, quote, self._rules.costs(position.market), cutoff_ms)
+        fill = taker_fill(-position.sign, position.qty, quote, self._rules.trade_costs(position), cutoff_ms)
         profit = position.realised + cash_profit(position.profit_at(fill.price, position.qty))
         pnl = profit - position.fees - fill.fee - position.funding
         return Trade.from_pnl(position.opened_ms, cutoff_ms, pnl, position.risk)
 
-    def _at_each_mark(self, times_ms: NDArray[np.int64], changes: Sequence[tuple[int, str]]) -> NDArray[np.float64]:
-        levels = np.array([float(self._rules.capital), *(float(equity) for _, equity in changes)])
+    def _at_each_mark(
+        self, capital: Decimal, times_ms: NDArray[np.int64], changes: Sequence[tuple[int, str]]
+    ) -> NDArray[np.float64]:
+        levels = np.array([float(capital), *(float(equity) for _, equity in changes)])
         return levels[np.searchsorted([at_ms for at_ms, _ in changes], times_ms, side="right")]
 
     def _equity(
-        self, account: Account, times_ms: NDArray[np.int64], changes: Sequence[tuple[int, str]]
+        self, account: Account, capital: Decimal, times_ms: NDArray[np.int64], changes: Sequence[tuple[int, str]]
     ) -> Decimal | None:
         if not self._night.scheduled:
             return cash(account.equity(self._mids))
         if not len(times_ms) or times_ms[-1] != self._night.cutoff_ms:
             return None
-        return Decimal(changes[-1][1]) if changes else self._rules.capital
+        return Decimal(changes[-1][1]) if changes else capital
 
 
 def _sparkline(capital: float, marks: NDArray[np.float64]) -> tuple[float, ...]:

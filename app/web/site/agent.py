@@ -71,6 +71,7 @@ async def _draw(league: League, request: Request, agent: Agent, paged: dict[str,
         request,
         "agent",
         agent=record,
+        capital=league.rules.joined_under(agent.id).capital,
         verdict=verdict(record, record.trade_count, league.rules.scoring, is_over=phase_of(league) == "over"),
         charts={
             "equity": line_chart([("hold", curves.hold), ("first", curves.own)]),

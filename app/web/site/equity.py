@@ -25,7 +25,8 @@ async def curves_of(league: League, agent: Agent, now: Row | AgentView, points: 
     marks = await league.database.read(thinned_marks, league.rules, agent, points)
     if not marks:
         return Curves([], [])
-    own = [(mark.at_ms, float(mark.equity / league.rules.capital - 1) * 100) for mark in marks]
+    capital = league.rules.joined_under(agent.id).capital
+    own = [(mark.at_ms, float(mark.equity / capital - 1) * 100) for mark in marks]
     hold = [(mark.at_ms, mark.buy_and_hold_pct) for mark in marks if mark.buy_and_hold_pct is not None]
     now_ms = max(row_time_ms(league), marks[-1].at_ms)
     own.append((now_ms, now.return_pct))
