@@ -61,6 +61,19 @@ def test_a_start_with_a_wrong_clock_goes_by_the_venue(tmp_path, exchange, venues
         assert_nothing_lasts(server, exchange, trader, venue)
 
 
+@pytest.mark.parametrize("machine_too", [True, False])
+def test_a_step_that_the_venues_confirm_is_followed(tmp_path, exchange, machine_too):
+    clock = MachineClock(tmp_path)
+    with TravellingServer(clock, tmp_path, exchange.env) as server:
+        clock.set_error(DAY_MS if machine_too else 0)
+        exchange.shift_clock(DAY_MS)
+        wait_for(lambda: "clock moves" in server.log)
+        server.wait_trading()
+        trader = server.join()
+        trader.enter()
+        assert_nothing_lasts(server, exchange, trader, "bybit")
+
+
 def test_a_wrong_time_service_is_not_believed(tmp_path, exchange, monkeypatch):
     def wrong_time(*_):
         at_ms = exchange.now_ms() + 20 * DAY_MS
