@@ -1,9 +1,13 @@
+import json
 import time
 
 import pytest
 
 from app.engine.times import DAY_MS, HOUR_MS
 from app.market.clock import Clock, machine_epoch_ms
+from app.market.venues.bybit_frames import BybitFrames
+from app.market.venues.hyperliquid_frames import HyperliquidFrames
+from tests.support.exchange_clients import Recorder
 
 STEPS = [3 * DAY_MS, 20 * DAY_MS, HOUR_MS, 5000, -5000, -3 * DAY_MS]
 
@@ -121,3 +125,14 @@ def test_a_busy_kraken_holds_off_any_step(machine):
         machine.wait(250)
         clock.note_stamp("kraken", machine.true_ms)
         assert clock.now_ms() == machine.true_ms
+
+
+@pytest.mark.parametrize("kind", [BybitFrames, HyperliquidFrames])
+def test_each_venues_books_show_their_stamps_to_the_clock(machine, kind):
+    frames = kind(clock := guarded())
+    frames.watch({"BTC"})
+    machine.true_ms += DAY_MS
+    book = {"coin": "BTC", "time": machine.true_ms, "bbo": [{"px": "1"}, {"px": "2"}]}
+    bybit = {"topic": "orderbook.1.BTC", "ts": machine.true_ms, "data": {"b": [["1", "1"]], "a": [["2", "1"]]}}
+    frames.feed(json.dumps(bybit if kind is BybitFrames else {"channel": "bbo", "data": book}), Recorder())
+    assert clock.now_ms() == machine.true_ms

@@ -187,6 +187,7 @@ class BybitFrames:
             return CONTROL if message.op in ("subscribe", "unsubscribe", "ping", "pong") else UNKNOWN
         has_price = False
         if message.ts > 0:
+            self._clock.note_stamp(VENUE, message.ts)
             if isinstance(message.data, _Row):
                 has_price = handle(message, message.data, sink)
             elif message.data:

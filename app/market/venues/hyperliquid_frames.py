@@ -188,6 +188,7 @@ class HyperliquidFrames:
             return False
         if row.time <= 0:
             return False
+        self._clock.note_stamp(VENUE, row.time)
         bid_price, ask_price = read_number(bid.px) if bid else ZERO, read_number(ask.px) if ask else ZERO
         sink.on_quote(Quote(market.key, row.time, bid_price, ask_price, channel))
         return bid_price.is_normal() or ask_price.is_normal()
