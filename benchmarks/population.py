@@ -67,17 +67,39 @@ class Population:
         entered = zip(self.agents, self.enter(market), strict=True)
         self._carry_out((agent, Close(outcome.position.id)) for agent, outcome in entered)
 
+    def go_round_often(self, market: str, trades: int, apart_ms: int) -> None:
+        """The first agent makes many small trades, which are committed a thousand at a time."""
+        entry, claims = Enter(market, "buy", Decimal(6), self._bids[market] * Decimal("0.9"), "notional"), []
+        for number in range(1, trades + 1):
+            self._now_ms += apart_ms
+            self._send_books()
+            self._submit([(1, entry)], claims)
+            self._submit([(1, Close(self._engine.books.accounts[1].positions[market].id))], claims)
+            if number % 1000 == 0 or number == trades:
+                self._commit(claims)
+                claims = []
+
     def _carry_out(self, commands: Iterable[tuple[int, TradingCommand]]) -> list[Outcome]:
+        claims: list[Claim] = []
+        self._submit(commands, claims)
+        return self._commit(claims)
+
+    def _submit(self, commands: Iterable[tuple[int, TradingCommand]], claims: list[Claim]) -> None:
         """Each command has a reason and a client_order_id, so that it leaves every row that a real one does."""
-        engine, claims = self._engine, []
         for agent, command in commands:
             order_id = f"past-{self._now_ms}"
             remark, _ = make_remark("Trend is up.", None, order_id)
             claims.append(Claim(agent, replace(command, remark=remark.digest), remark, client_id_digest(order_id)))
-            engine.submit(len(claims), agent, claims[-1].command, self._now_ms)
+            self._engine.submit(len(claims), agent, claims[-1].command, self._now_ms)
+        self._send_books()
+
+    def _send_books(self) -> None:
         self._now_ms += 1
         for market, bid in self._bids.items():
-            engine.on_quote(Quote(market, self._now_ms, bid, bid), self._now_ms)
+            self._engine.on_quote(Quote(market, self._now_ms, bid, bid), self._now_ms)
+
+    def _commit(self, claims: list[Claim]) -> list[Outcome]:
+        engine = self._engine
         changes = engine.drain()
         accepted = [(claims[ticket - 1], answer) for ticket, answer in changes.answers if ticket]
         assert [type(answer) for _, answer in accepted] == [Outcome] * len(claims), accepted[:1]
