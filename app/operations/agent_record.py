@@ -64,13 +64,13 @@ async def list_agent_scores(call: Call, given: PageOfAgent) -> ScoreList:
 async def agent_view(league: League, agent: Agent, recent_trades: int = RECENT_TRADES) -> AgentView:
     held = await stored_account(league, agent.id)
     stored = await read_stored(league, agent)
-    recent = await trade_page(league, agent.id, Paged(limit=recent_trades))
+    recent = (await trade_page(league, agent.id, Paged(limit=recent_trades))).trades if recent_trades else []
     row, returns = current_row(league, agent, held.account, stored)
     standing = stored.standing
     return AgentView(
         **{name: value for name, value in asdict(row).items() if name != "trades"},
         trade_count=row.trades,
-        trades=recent.trades,
+        trades=recent,
         as_of=time_or_none(stored.night.cutoff_ms if stored.night and standing else None),
         prices=league.prices.label,
         flag_notes=flag_notes(row.flags, league.rules),

@@ -8,12 +8,12 @@ from app.engine.refusal import Code, Refusal
 from app.operations.gate import Gate
 from app.operations.league import League
 from app.operations.operation import Call
-from app.operations.pacing import Pacer
+from app.operations.pacing import Pacer, reading_turn
 
 PER_ADDRESS = 8
 IN_TOTAL = 64
 # Of the time, for all downloads together.
-SHARE = 0.2
+SHARE = 0.5
 
 _RETRY_AFTER_S = 5
 
@@ -42,10 +42,10 @@ class Downloads:
         finally:
             self._running -= held
 
-    async def paced(self, chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+    async def paced(self, call: Call, chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
         """A turn covers making a chunk and not sending it, so a slow client holds up nobody."""
         while True:
-            async with self._pacer.turn():
+            async with reading_turn(call, None), self._pacer.turn():
                 chunk = await anext(chunks, None)
             if chunk is None:
                 return

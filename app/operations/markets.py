@@ -13,6 +13,7 @@ from app.market.source import RateLimited, SourceError
 from app.operations.keys import address_hmac
 from app.operations.league import League
 from app.operations.operation import Call, operation
+from app.operations.pacing import reading_turn
 from app.operations.symbols import Symbols
 from app.runtime.desk import MarketStatus
 from app.store.blocks import address_subject, agent_subject
@@ -69,7 +70,10 @@ async def get_candles(call: Call, given: GetCandles) -> CandleList:
         raise Refusal(Code.UNAVAILABLE, f"Candles cannot be had just now: {error}", retry_after_s=wait_s) from error
     except SourceError as error:
         raise Refusal(Code.UNAVAILABLE, f"Candles cannot be had just now: {error}", retry_after_s=5) from error
-    candles = [CandleView(rfc3339(bar.start_ms), bar.open, bar.high, bar.low, bar.close, bar.volume) for bar in bars]
+    async with reading_turn(call):
+        candles = [
+            CandleView(rfc3339(bar.start_ms), bar.open, bar.high, bar.low, bar.close, bar.volume) for bar in bars
+        ]
     return CandleList(instrument.venue, instrument.symbol, given.interval, candles, league.prices.label)
 
 

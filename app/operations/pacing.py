@@ -13,10 +13,12 @@ from functools import lru_cache
 from limits import parse
 
 from app.engine.refusal import Code, Refusal
+from app.operations.keys import address_hmac
 from app.operations.league import League
+from app.operations.operation import Call
 
 # What one reader may take at the default of 600 calls a minute. A higher LEAGUE_ADDRESS_RATE raises it in step.
-READER_SHARE = 0.2
+READER_SHARE = 0.3
 MOST_WAITING = 200
 LONGEST_WAIT_S = 20
 
@@ -39,6 +41,7 @@ class Pacer:
 
     @asynccontextmanager
     async def turn(self, patience_s: float | None = None) -> AsyncIterator[None]:
+        """With no `patience_s` it is never refused."""
         await self._wait(patience_s)
         try:
             if (rest_s := self._rested_s - _CREDIT_S - time.monotonic()) > 0:
@@ -54,7 +57,7 @@ class Pacer:
             self._lock.release()
 
     async def _wait(self, patience_s: float | None) -> None:
-        if self._waiting >= MOST_WAITING:
+        if patience_s is not None and self._waiting >= MOST_WAITING:
             raise _too_many()
         self._waiting += 1
         try:
@@ -74,9 +77,14 @@ class ReaderPacing:
         self._share = READER_SHARE * max(1, rate.amount / rate.get_expiry() / _DEFAULT_CALLS_A_SECOND)
         self._pacer_of = lru_cache(_READERS_REMEMBERED)(lambda reader: Pacer(self._share))
 
-    def turn(self, reader: int | str) -> AbstractAsyncContextManager[None]:
+    def turn(self, reader: int | str, patience_s: float | None = LONGEST_WAIT_S) -> AbstractAsyncContextManager[None]:
         """`reader` is an agent's id or an address's HMAC."""
-        return nullcontext() if self._share >= 1 else self._pacer_of(reader).turn(LONGEST_WAIT_S)
+        return nullcontext() if self._share >= 1 else self._pacer_of(reader).turn(patience_s)
+
+
+def reading_turn(call: Call, patience_s: float | None = LONGEST_WAIT_S) -> AbstractAsyncContextManager[None]:
+    reader = address_hmac(call.league.secret, call.address) if call.caller is None else call.caller.id
+    return call.league.part(ReaderPacing).turn(reader, patience_s)
 
 
 def _too_many() -> Refusal:

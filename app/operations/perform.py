@@ -8,10 +8,10 @@ from app.contract.trading import CommandReply
 from app.engine.refusal import Code, Refusal
 from app.operations.daily_writes import DailyWrites
 from app.operations.gate import Gate, OverLimit
-from app.operations.keys import address_hmac, secret_hash
+from app.operations.keys import secret_hash
 from app.operations.league import League
 from app.operations.operation import Allowance, Call, Operation
-from app.operations.pacing import ReaderPacing
+from app.operations.pacing import reading_turn
 from app.store.agents import Agent, agents_by_key_hash
 from app.store.coalesce import Lookup
 from app.store.database import StoreError
@@ -80,8 +80,7 @@ async def _run(operation: Operation, call: Call, given: Input) -> object:
     if _is_a_daily_write(operation):
         return await _write(operation, call, given)
     if operation.paced:
-        reader = address_hmac(call.league.secret, call.address) if call.caller is None else call.caller.id
-        async with call.league.part(ReaderPacing).turn(reader):
+        async with reading_turn(call):
             return await operation.handler(call, given)
     return await operation.handler(call, given)
 

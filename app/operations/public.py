@@ -8,7 +8,7 @@ from app.store.agents import Agent, agent_by_slug
 
 async def public_agent(league: League, slug: str) -> Agent:
     """A delisted agent is refused just like one that never joined."""
-    agent = await league.database.read(agent_by_slug, slug.lower())
+    agent = await league.database.glance(agent_by_slug, slug.lower())
     if agent is None or agent.delisted:
         raise Refusal(
             Code.NOT_FOUND,

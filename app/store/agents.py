@@ -36,17 +36,19 @@ def agent_of(row: AgentRow) -> Agent:
 
 
 def agents_by_key_hash(reader: Reader, key_hashes: Collection[str]) -> dict[str, Agent]:
-    keys = [(key_hash,) for key_hash in key_hashes]
-    rows = select_rows(reader, AgentRow, ("key_hash",), keys, ("key_hash", *Agent.__struct_fields__))
+    return _agents_by(reader, "key_hash", key_hashes)
+
+
+def agent_by_slug(reader: Reader, slug: str) -> Agent | None:
+    return _agents_by(reader, "slug", [slug]).get(slug)
+
+
+def _agents_by(reader: Reader, column: str, values: Collection[str]) -> dict[str, Agent]:
+    rows = select_rows(reader, AgentRow, (column,), [(value,) for value in values], (column, *Agent.__struct_fields__))
     return {
-        key_hash: Agent(agent, slug, name, bool(house), bool(delisted), joined_ms, bool(invited))
-        for key_hash, agent, slug, name, house, delisted, joined_ms, invited in rows
+        value: Agent(agent, slug, name, bool(house), bool(delisted), joined_ms, bool(invited))
+        for value, agent, slug, name, house, delisted, joined_ms, invited in rows
     }
-
-
-def agent_by_slug(session: Session, slug: str) -> Agent | None:
-    row = session.exec(select(AgentRow).where(AgentRow.slug == slug)).first()
-    return None if row is None else agent_of(row)
 
 
 def agent_row_named(session: Session, slug_or_name: str) -> AgentRow | None:

@@ -2,10 +2,11 @@
 
 from collections.abc import Collection, Mapping
 from decimal import Decimal
+from functools import cache
 from typing import Any, Self
 
 from msgspec import Struct
-from sqlalchemy import ScalarSelect, literal
+from sqlalchemy import BindParameter, Executable, ScalarSelect, bindparam, literal
 from sqlmodel import Session, col, func, select
 
 from app.engine.accounts import Account, Mids
@@ -111,48 +112,70 @@ def equity_changes(session: Session, agent: int, until_ms: int) -> list[tuple[in
 
 def baskets_at_joining(session: Session, agents: Collection[int]) -> dict[int, Basket]:
     """A price that was not known at joining is the first that was marked afterwards."""
-
-    def first(at_joining: Any, marked: Any) -> Any:
-        later = select(marked).where(MarkTimeRow.at_ms >= AgentRow.joined_ms, marked.is_not(None))
-        return func.coalesce(at_joining, later.order_by(col(MarkTimeRow.at_ms)).limit(1).scalar_subquery())
-
-    btc, eth = first(AgentRow.btc_at_joining, MarkTimeRow.btc), first(AgentRow.eth_at_joining, MarkTimeRow.eth)
-    rows = session.exec(select(col(AgentRow.id), btc, eth).where(col(AgentRow.id).in_(agents)))
-    return {agent: Basket.of(*prices) for agent, *prices in rows if agent is not None}
+    rows = session.connection().execute(_baskets_query(), {"agents": list(agents)})
+    return {agent: Basket.of(btc, eth) for agent, btc, eth in rows}
 
 
 def marks_after(session: Session, rules: Rulebook, agent: Agent, after_ms: int, limit: int) -> list[Mark]:
     """Oldest first. Continue after the last one's `at_ms`."""
-    return _marks(session, rules, agent, limit, MarkTimeRow.at_ms > after_ms)
+    return _marks(session, rules, agent, _marks_query(MarkTimeRow.at_ms > after_ms), most=limit)
 
 
 def thinned_marks(session: Session, rules: Rulebook, agent: Agent, most: int) -> list[Mark]:
     """At most `most` marks, evenly spread and ending with the latest, at a cost that no trade adds to."""
     last_ms = last_mark_ms(session)
     if (span_ms := last_ms - agent.joined_ms) > _MOST_MARKS_COUNTED * rules.scoring.mark_interval_ms:
-        # The latest mark up to each time, because any mark may be missing.
-        steps = select(literal(0, Int64).label("step")).cte("steps", recursive=True)
-        steps = steps.union_all(select(steps.c.step + 1).where(steps.c.step + 1 < most))
-        due_ms = literal(last_ms, Int64) - literal(span_ms, Int64) * steps.c.step // most
-        latest = select(func.max(MarkTimeRow.at_ms)).where(col(MarkTimeRow.at_ms) <= due_ms).correlate(steps)
-        spread = select(latest.scalar_subquery()).select_from(steps)
-        return _marks(session, rules, agent, most, col(MarkTimeRow.at_ms).in_(spread))
-    times = select(MarkTimeRow.at_ms, func.row_number().over(order_by=col(MarkTimeRow.at_ms).desc()).label("age"))
-    mine = times.where(MarkTimeRow.at_ms > agent.joined_ms).subquery()
+        return _marks(session, rules, agent, _spread_by_time(), most=most, last_ms=last_ms, span_ms=span_ms)
     count = session.exec(select(func.count()).where(MarkTimeRow.at_ms > agent.joined_ms)).one()
-    step = max(1, -(-count // most))
-    chosen = select(mine.c.at_ms).where((mine.c.age - 1) % step == 0)
-    return _marks(session, rules, agent, most, col(MarkTimeRow.at_ms).in_(chosen))
+    return _marks(session, rules, agent, _spread_by_count(), most=most, step=max(1, -(-count // most)))
 
 
-def _marks(session: Session, rules: Rulebook, agent: Agent, limit: int, condition: Any) -> list[Mark]:
-    start = baskets_at_joining(session, [agent.id])[agent.id]
-    query = select(MarkTimeRow.at_ms, _equity_at(agent.id, MarkTimeRow.at_ms), MarkTimeRow.btc, MarkTimeRow.eth)
-    query = query.where(MarkTimeRow.at_ms > agent.joined_ms, condition).order_by(col(MarkTimeRow.at_ms)).limit(limit)
+def _marks(session: Session, rules: Rulebook, agent: Agent, query: Executable, **figures: int) -> list[Mark]:
+    start, capital = baskets_at_joining(session, [agent.id])[agent.id], rules.joined_under(agent.id).capital
+    rows = session.connection().execute(query, {"agent": agent.id, "joined_ms": agent.joined_ms, **figures}).all()
     return [
-        Mark(at_ms, Decimal(equity or rules.joined_under(agent.id).capital), start.gain_pct(Basket.of(btc, eth)))
-        for at_ms, equity, btc, eth in session.exec(query)
+        Mark(at_ms, Decimal(equity or capital), start.gain_pct(Basket.of(btc, eth))) for at_ms, equity, btc, eth in rows
     ]
+
+
+# Building one of these queries costs more than running it, so each is built once.
+
+
+@cache
+def _baskets_query() -> Executable:
+    def first(at_joining: Any, marked: Any) -> Any:
+        later = select(marked).where(MarkTimeRow.at_ms >= AgentRow.joined_ms, marked.is_not(None))
+        return func.coalesce(at_joining, later.order_by(col(MarkTimeRow.at_ms)).limit(1).scalar_subquery())
+
+    btc, eth = first(AgentRow.btc_at_joining, MarkTimeRow.btc), first(AgentRow.eth_at_joining, MarkTimeRow.eth)
+    return select(col(AgentRow.id), btc, eth).where(col(AgentRow.id).in_(bindparam("agents", expanding=True)))
+
+
+@cache
+def _spread_by_time() -> Executable:
+    """The latest mark up to each of `most` times, because any mark may be missing."""
+    steps = select(literal(0, Int64).label("step")).cte("steps", recursive=True)
+    steps = steps.union_all(select(steps.c.step + 1).where(steps.c.step + 1 < _figure("most")))
+    due_ms = _figure("last_ms") - _figure("span_ms") * steps.c.step // _figure("most")
+    latest = select(func.max(MarkTimeRow.at_ms)).where(col(MarkTimeRow.at_ms) <= due_ms).correlate(steps)
+    return _marks_query(col(MarkTimeRow.at_ms).in_(select(latest.scalar_subquery()).select_from(steps)))
+
+
+@cache
+def _spread_by_count() -> Executable:
+    times = select(MarkTimeRow.at_ms, func.row_number().over(order_by=col(MarkTimeRow.at_ms).desc()).label("age"))
+    mine = times.where(col(MarkTimeRow.at_ms) > _figure("joined_ms")).subquery()
+    return _marks_query(col(MarkTimeRow.at_ms).in_(select(mine.c.at_ms).where((mine.c.age - 1) % _figure("step") == 0)))
+
+
+def _marks_query(condition: Any) -> Executable:
+    query = select(MarkTimeRow.at_ms, _equity_at(_figure("agent"), MarkTimeRow.at_ms), MarkTimeRow.btc, MarkTimeRow.eth)
+    query = query.where(col(MarkTimeRow.at_ms) > _figure("joined_ms"), condition)
+    return query.order_by(col(MarkTimeRow.at_ms)).limit(_figure("most"))
+
+
+def _figure(name: str) -> BindParameter[int]:
+    return bindparam(name, type_=Int64)
 
 
 def _equity_at(agent: Any, at_ms: Any) -> ScalarSelect[str]:

@@ -2,11 +2,13 @@
 
 from collections.abc import Collection, Mapping
 from decimal import Decimal
+from functools import cache
 from typing import Any
 
 import msgspec
+import sqlalchemy
 from msgspec import Struct
-from sqlalchemy import ScalarSelect, true
+from sqlalchemy import ColumnElement, Executable, ScalarSelect, bindparam, true
 from sqlalchemy.orm import aliased
 from sqlmodel import Session, col, delete, func, or_, select
 
@@ -17,7 +19,8 @@ from app.scoring.skill import Score
 from app.store.agents import Agent, agent_of
 from app.store.bulk import insert_rows, select_rows
 from app.store.ledger import Head
-from app.store.nights import IS_PUBLISHED, Night, night_of
+from app.store.marks import Basket
+from app.store.nights import IS_PUBLISHED, Night
 from app.store.tables.agents import AgentRow
 from app.store.tables.scores import NightRow, ScoreRow, StandingRow
 
@@ -55,6 +58,8 @@ class Placed(Struct, frozen=True):
 
 # SQLite uses the index for a comparison, and not for the bare column.
 _IS_DELISTED = col(AgentRow.delisted) == true()
+
+_NO_NIGHT_YET = 2**62
 
 _decode_result = msgspec.json.Decoder(Result).decode
 _decode_summary = msgspec.json.Decoder(Summary).decode
@@ -123,20 +128,31 @@ def standings_in_order(session: Session, night: Night, limit: int | None) -> lis
 
 def results_before(session: Session, agent: int, before: int | None, limit: int) -> list[tuple[Night, Result]]:
     """Newest first: every midnight since the agent joined, and each other run that changed its result."""
-    first = select(func.min(ScoreRow.night_id)).where(ScoreRow.agent_id == agent).scalar_subquery()
-    has_row = select(ScoreRow.night_id).where(ScoreRow.agent_id == agent, ScoreRow.night_id == NightRow.id).exists()
-    query = select(NightRow, _result_in_force(agent))
+    figures = {"agent": agent, "before": _NO_NIGHT_YET if before is None else before, "most": limit}
+    return [
+        (Night(night, cutoff_ms, scheduled, rulebook, Basket.of(btc, eth)), _decode_result(body))
+        for night, cutoff_ms, scheduled, rulebook, btc, eth, body in session.connection().execute(_results(), figures)
+        if body is not None
+    ]
+
+
+@cache
+def _results() -> Executable:
+    """Built once, because that costs more than running it."""
+    is_own = col(ScoreRow.agent_id) == bindparam("agent")
+    first = select(func.min(ScoreRow.night_id)).where(is_own).scalar_subquery()
+    has_row = select(ScoreRow.night_id).where(is_own, ScoreRow.night_id == NightRow.id).exists()
+    columns = (getattr(NightRow, name) for name in ("id", "cutoff_ms", "scheduled", "rulebook", "btc", "eth"))
+    query = sqlalchemy.select(*columns, _result_in_force(is_own))
     query = query.where(IS_PUBLISHED, col(NightRow.id) >= first, or_(col(NightRow.scheduled), has_row))
-    if before is not None:
-        query = query.where(col(NightRow.id) < before)
-    rows = session.exec(query.order_by(col(NightRow.id).desc()).limit(limit))
-    return [(night_of(row), _decode_result(body)) for row, body in rows if body is not None]
+    query = query.where(col(NightRow.id) < bindparam("before"))
+    return query.order_by(col(NightRow.id).desc()).limit(bindparam("most"))
 
 
-def _result_in_force(agent: int) -> ScalarSelect[Any]:
+def _result_in_force(is_own: ColumnElement[bool]) -> ScalarSelect[Any]:
     own = aliased(NightRow)
     query = select(ScoreRow.body).join(own, col(own.id) == ScoreRow.night_id)
-    query = query.where(ScoreRow.agent_id == agent, col(ScoreRow.night_id) <= NightRow.id, own.state == "published")
+    query = query.where(is_own, col(ScoreRow.night_id) <= NightRow.id, own.state == "published")
     return query.order_by(col(ScoreRow.night_id).desc()).limit(1).correlate(NightRow).scalar_subquery()
 
 

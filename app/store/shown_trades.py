@@ -63,7 +63,9 @@ def fills_of(session: Session, agent: int, trade_ids: Sequence[str]) -> dict[str
     events = [
         read_entry(text).event for (text,) in select_rows(session, LedgerRow, ("agent_id", "seq"), ends, ("text",))
     ]
-    nearby = orders_before(session, agent, max((finished for _, finished in spans), default=0), _ORDERS_SEARCHED)
+    first, last = min((opened for opened, _ in spans), default=0), max((finished for _, finished in spans), default=0)
+    # Each order has a ledger entry of its own, so the trades' span holds no more orders than entries.
+    nearby = orders_before(session, agent, last, min(last - first, _ORDERS_SEARCHED))
     orders = {seq: order for seq, order in nearby if order.fill is not None}
     orders |= {seq_of("ord", agent, each.order.id) or 0: each.order for each in events if isinstance(each, OrderFilled)}
     fills: dict[str, list[Order]] = {trade_id: [] for trade_id in trade_ids}

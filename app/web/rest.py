@@ -123,7 +123,7 @@ async def send_download(download: Download, call: Call, scope: Scope, receive: R
             await send(message)
 
     downloads = call.league.part(Downloads)
-    chunks = () if scope["method"] == "HEAD" else downloads.paced(download.chunks)
+    chunks = () if scope["method"] == "HEAD" else downloads.paced(call, download.chunks)
     try:
         with downloads.slot(call):
             # This ends as soon as the client goes away.

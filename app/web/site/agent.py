@@ -7,11 +7,9 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from app.contract.inputs import Paged
-from app.contract.standings import ScoreView
 from app.engine.refusal import Refusal
-from app.engine.times import from_rfc3339
 from app.operations.account import stored_account
-from app.operations.agent_record import agent_view, score_page
+from app.operations.agent_record import agent_view
 from app.operations.decisions import decision_view
 from app.operations.history import trade_page
 from app.operations.journal import note_page
@@ -20,9 +18,11 @@ from app.operations.public import public_agent
 from app.operations.standings import row_of
 from app.scoring.evidence import CONFIRMING_EVIDENCE, LEAST_FIELD
 from app.scoring.ranking import ranked_from_ms
+from app.scoring.skill import Score
 from app.store.agents import Agent
 from app.store.journal import decisions_before
 from app.store.record_version import record_version
+from app.store.scores import results_before
 from app.store.shown_trades import fills_of, latest_rs
 from app.web.calls import base_url
 from app.web.site.badge import draw_badge
@@ -60,10 +60,11 @@ def _pages(league: League) -> PageCache:
 
 async def _draw(league: League, request: Request, agent: Agent, paged: dict[str, int | None]) -> bytes:
     read = league.database.read
-    record = await agent_view(league, agent)
+    record = await agent_view(league, agent, recent_trades=0)
     trades = await trade_page(league, agent.id, _page(_TRADES, paged["trades"]))
-    nights = (await score_page(league, agent, Paged(limit=_NIGHTS))).scores[::-1]
-    ranged = [night for night in nights if night.skill is not None]
+    results = await read(results_before, agent.id, None, _NIGHTS)
+    nights = [(night.cutoff_ms, result.score) for night, result in reversed(results)]
+    ranged = [(at_ms, score) for at_ms, score in nights if score.skill is not None]
     curves = await curves_of(league, agent, record, _EQUITY_POINTS)
     rs = await read(latest_rs, agent.id, _BARS)
     return draw_page(
@@ -112,5 +113,5 @@ def _page(limit: int, before: int | None) -> Paged:
     return Paged(limit=limit) if before is None else Paged(limit=limit, cursor=str(before))
 
 
-def _series(nights: list[ScoreView], figure: str) -> list[Point]:
-    return [(from_rfc3339(night.as_of), value) for night in nights if (value := getattr(night, figure)) is not None]
+def _series(nights: list[tuple[int, Score]], figure: str) -> list[Point]:
+    return [(at_ms, value) for at_ms, score in nights if (value := getattr(score, figure)) is not None]

@@ -7,7 +7,9 @@ they keep their size on a phone.
 import math
 from collections.abc import Callable, Iterable, Sequence
 
+import numpy as np
 from msgspec import Struct
+from numpy.typing import NDArray
 
 from app.engine.times import DAY_MS
 from app.web.formats import day, minute, number, signed
@@ -117,8 +119,16 @@ def _time_labels(time: Scale) -> list[Label]:
     return [(place, write(int(time.low + span_ms * place / 100))) for place in places]
 
 
-def _path(time: Scale, scale: Scale, points: Iterable[Point]) -> str:
-    return "M" + " ".join(f"{time.percent(at_ms) * 10:.0f} {_y(scale, value)}" for at_ms, value in points)
+def _path(time: Scale, scale: Scale, points: Sequence[Point]) -> str:
+    """A page has thousands of points, so they are placed all at once."""
+    times_ms, values = np.array(points, dtype=float).T
+    places = zip(_along(time, times_ms).tolist(), (_SIDE - _along(scale, values)).tolist(), strict=True)
+    return "M" + " ".join([f"{x} {y}" for x, y in places])
+
+
+def _along(scale: Scale, values: NDArray[np.float64]) -> NDArray[np.int64]:
+    shares: NDArray[np.float64] = np.nan_to_num((values - scale.low) / (scale.high - scale.low)).clip(0, 1)
+    return np.rint(shares * _SIDE).astype(np.int64)
 
 
 def _y(scale: Scale, value: float) -> int:
