@@ -2,11 +2,12 @@
 
     python -m benchmarks.faults [--seed N] [--faults N]
 
-It exits with 1 if a command was lost or doubled, funding was booked wrongly, a ledger does not verify, or a standby
-took more than ten seconds to trade. The servers' logs are then kept.
+It exits with 1 if a command, a stop or a settlement was lost or doubled, a venue's limit was exceeded, a ledger does
+not verify, or a standby took more than ten seconds to trade. The servers' logs are then kept.
 """
 
 import argparse
+import logging
 import shutil
 import statistics
 import sys
@@ -22,9 +23,11 @@ LONGEST_TAKEOVER_S = 10
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--faults", type=int, default=100)
+    parser.add_argument("--faults", type=int, default=200)
     options = parser.parse_args()
 
+    # It warns of each frame that the exchange sends to an engine that has just been killed.
+    logging.getLogger("asyncio").setLevel(logging.ERROR)
     folder, began_s = tempfile.mkdtemp(prefix="league-faults-"), time.monotonic()
     print(f"seed {options.seed}, logs in {folder}", flush=True)
     report = run_faults(folder, options.seed, plan(options.seed, options.faults), say=partial(print, flush=True))
@@ -40,7 +43,7 @@ def main() -> None:
             report.findings.append(f"after {name}, a standby took {max(times_s):.1f} s")
     if report.findings:
         sys.exit("\n".join(["FAILED", *report.findings]))
-    print("Nothing was lost or doubled, funding is exact, the rows equal the ledgers, and every ledger verifies.")
+    print("No command, stop or settlement was lost or doubled, no limit was exceeded, and every ledger verifies.")
     shutil.rmtree(folder)
 
 

@@ -28,8 +28,8 @@ def bought(at_ms=1000, stop="49"):
     return filled(at_ms, "buy", "entry", "50", stop=stop)
 
 
-def stopped(at_ms, price, recovered=False):
-    return filled(at_ms, "sell", "exit", price, "stop", recovered=recovered)
+def stopped(at_ms, price, **fields):
+    return filled(at_ms, "sell", "exit", price, "stop", **fields)
 
 
 def closed(at_ms):
@@ -49,7 +49,7 @@ def funded(settled_ms, qty="2", rate="0.0001"):
 
 
 def verdict(entries, bids=SPIKES, gaps=(GAP,), settled_ms=(), spread="0.01"):
-    path = [Tick(at_ms, Decimal(bid), Decimal(bid) + Decimal(spread)) for at_ms, bid in bids.items()]
+    path = [Tick(at_ms, Decimal(bid), Decimal(bid) + Decimal(spread)) for at_ms, bid in sorted(bids.items())]
     rates = dict.fromkeys(settled_ms, Decimal("0.0001"))
     return judge(entries, Truth({MARKET: path}, {MARKET: rates}, list(gaps), now_ms=600_000))
 
@@ -85,13 +85,23 @@ STOPS = {
     ),
     "filled worse than any price": ([bought(), stopped(179_999, "48", recovered=True)], "could not have got"),
     "filled better than the stop": ([bought(), stopped(179_999, "49.5", recovered=True)], "could not have got"),
-    "filled at the stop, though the quote was past it": ([bought(), stopped(130_000, "49")], "filled only at"),
+    "filled at the stop, though the quote was past it": ([bought(), stopped(130_000, "49")], "could not have got"),
+    "filled from a late bar, after a part was sold": (
+        [bought(), filled(440_000, "sell", "exit", "50", qty="1"), stopped(440_000, "49", recovered=True, qty="1")],
+        None,
+    ),
 }
 
 
 @pytest.mark.parametrize(("entries", "words"), STOPS.values(), ids=STOPS)
 def test_a_stop_fills_when_it_is_crossed_and_only_then(entries, words):
     assert_finds(verdict(entries), words)
+
+
+def test_a_later_quote_of_the_same_minute_will_do_only_for_a_crossing_in_a_gap():
+    entries, bids = [bought(), stopped(150_000, "48")], SPIKES | {150_000: "48"}
+    assert_finds(verdict(entries, bids), None)
+    assert_finds(verdict(entries, bids, gaps=()), "filled only at 150000")
 
 
 def test_a_short_is_stopped_by_the_ask():

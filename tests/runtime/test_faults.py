@@ -1,17 +1,30 @@
-"""Each kind of fault once, under trading load. `python -m benchmarks.faults` is the long run, and it also times."""
+"""A few faults at once, with 80 markets held. `python -m benchmarks.faults` is the long run, and it also times."""
 
 import pytest
 
+from tests.support.faults import kinds
 from tests.support.faults.run import plan, run_faults
-from tests.support.faults.stage import FAULTS
 
-SEED = 1
+ROUNDS = [
+    [kinds.close_sockets_twice, kinds.step_clock_ahead, kinds.kill_jobs, kinds.flush_redis],
+    [kinds.kill_engine, kinds.fail_rest, kinds.lose_commit_reply, kinds.kill_api],
+    [kinds.pause_engine, kinds.fill_disk, kinds.restart_redis],
+]
 
 
-@pytest.mark.timeout(400)
-def test_no_fault_loses_or_doubles_a_command_or_a_funding_payment(tmp_path):
-    report = run_faults(tmp_path, SEED, plan(SEED), agents=4)
+@pytest.mark.timeout(600)
+def test_no_fault_loses_or_doubles_a_command_a_stop_or_a_settlement(tmp_path):
+    report = run_faults(tmp_path, 1, ROUNDS, agents=3)
     assert report.findings == []
-    assert report.faults == {fault.__name__: 1 for faults in FAULTS.values() for fault in faults}
     assert report.counts["acknowledged"]
+    assert report.counts["stops filled from bars"]
     assert report.counts["funding payments"]
+
+
+def test_a_long_run_has_every_fault_and_never_two_in_one_part():
+    rounds, part_of = plan(1, 200), {fault: part for part, faults in kinds.FAULTS.items() for fault in faults}
+    assert sum(map(len, rounds)) == 200
+    assert {fault for faults in rounds for fault in faults} == part_of.keys()
+    for faults in rounds:
+        assert len({part_of[fault] for fault in faults}) == len(faults)
+        assert kinds.stop_for_a_day not in faults or len(faults) == 1

@@ -8,9 +8,9 @@ from tests.support.server import Server, wait_for
 class Topology:
     """`engines[0]` and `jobs[0]` lead at first. Every process shares one data folder, and so one secret."""
 
-    def __init__(self, folder, env, *arguments, apis=2, engines=2, jobs=1):
+    def __init__(self, folder, env, *arguments, apis=2, engines=2, jobs=1, server=Server):
         def servers(role, how_many):
-            return [Server(folder, env, "--role", role, *arguments) for _ in range(how_many)]
+            return [server(folder, env, "--role", role, *arguments) for _ in range(how_many)]
 
         self.apis, self.engines, self.jobs = servers("api", apis), servers("engine", engines), servers("jobs", jobs)
         self.everything = [*self.engines, *self.apis, *self.jobs]

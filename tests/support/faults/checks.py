@@ -1,7 +1,6 @@
-"""Holding the store against what the agents were told and what the venues published. Each check yields its findings."""
+"""Holding the store against what the agents were told, and against itself. Each check yields its findings."""
 
 from collections import Counter, defaultdict
-from decimal import Decimal
 from fractions import Fraction
 
 from sqlmodel import select
@@ -12,7 +11,6 @@ from app.store.tables.agents import AgentRow
 from app.store.tables.trading import LedgerRow, RemarkRow, TradeRow
 from app.store.trading import decode_trade, find_account
 from tests.support.auditor import Audit
-from tests.support.faults.traffic import TICK
 from tests.support.ledgers import verify
 
 
@@ -64,37 +62,13 @@ def _is_in_ledger(record, command, effects, seq, digest):
     return effects == {seq if command.kind == "amend" else reply["order"]["id"]}
 
 
-def check_funding(record, rates):
-    due = {
-        (held.id, at_ms)
-        for (market, at_ms) in rates
-        for held in record.audit.everything.values()
-        if held.market == market and held.size_at(at_ms)
-    }
-    for position, at_ms in sorted(due - record.audit.funded):
-        yield f"{position} has no funding for {at_ms}"
-    for position, at_ms in sorted(record.audit.funded - due):
-        yield f"{position} has funding for {at_ms}, when it was not open"
-    for data in record.data_of("funding.booked"):
-        if Decimal(data["rate"]) != rates.get((data["market"], data["settled_ms"])):
-            yield f"{data['position_id']} has the wrong rate for {data['settled_ms']}"
-
-
-def check_stops(record, bids):
-    for market, held in record.audit.open.items():
-        bid = bids[tuple(market.split(":"))]
-        if (Fraction(bid) <= held.stop) if held.qty > 0 else (Fraction(bid + TICK) >= held.stop):
-            yield f"{held.id} is open beyond its stop"
-
-
-def check_rows(record, bids):
+def check_rows(record, mids):
     audit, account = record.audit, record.stored.account
     folded = Account(account.id)
     for row in record.rows:
         folded = apply(folded, read_entry(row.text))
     if (folded, audit.seq, audit.hash) != (account, record.stored.head.seq, record.stored.head.hash):
         yield f"{record.slug}'s account row is not its ledger"
-    mids = {":".join(market): bid for market, bid in bids.items()}
     if abs(Fraction(account.equity(mids)) - audit.equity({k: Fraction(v) for k, v in mids.items()})) > audit.slack:
         yield f"{record.slug}'s equity is not the auditor's"
     finished = {held.id: held for held in audit.everything.values() if not held.qty}

@@ -76,22 +76,22 @@ def judge(entries, truth):
     verdict = Verdict()
     for position in _positions(entries):
         ticks = truth.path[position.market]
+        gaps = [gap for gap in truth.gaps if position.market.startswith(f"{gap.venue}:")]
         crossing = _first_crossing(position, ticks)
         is_stopped = position.last_order["type"] == "stop"
         problems = [*_funding_problems(position, truth.rates.get(position.market, {}))]
         if is_stopped:
             problems += _stop_fill_problems(position, ticks)
         if position.is_unwatched:
-            if not _is_mark_explained(position, ticks, truth.gaps):
+            if not _is_mark_explained(position, ticks, gaps):
                 problems.append("is marked unwatched, and no gap explains that")
         elif crossing and not is_stopped:
             problems.append(f"had its stop crossed at {crossing.at_ms}, and it never filled")
-        elif crossing and not _is_filled_at(position, crossing):
+        elif crossing and not _is_filled_at(position, crossing, gaps):
             problems.append(f"had its stop crossed at {crossing.at_ms}, and it filled only at {position.closed_ms}")
         verdict.findings += [f"{position.id} in {position.market} {problem}" for problem in problems]
         verdict.counts += {
             "positions": 1,
-            "stops crossed": bool(crossing),
             "stops filled": is_stopped,
             "stops filled from bars": is_stopped and position.last_order["fill"].get("recovered", False),
             "marked unwatched": position.is_unwatched,
@@ -176,11 +176,20 @@ def _first_crossing(position, ticks):
     return None
 
 
-def _is_filled_at(position, crossing):
+def _is_filled_at(position, crossing, gaps):
+    """Of a crossing in a gap, bars tell only the minute."""
     fill = position.last_order["fill"]
-    if fill.get("recovered"):
+    if _is_from_late_bar(position):
+        return True
+    if fill.get("recovered") or any(gap.from_ms <= crossing.at_ms <= gap.to_ms for gap in gaps):
         return _minute_of(fill["at_ms"]) == _minute_of(crossing.at_ms)
     return fill["at_ms"] - crossing.at_ms <= _LIVE_SLACK_MS and _quote_of(position) == position.price(crossing)
+
+
+def _is_from_late_bar(position):
+    """A fill is never timed before the last change of size, however much earlier its bar was."""
+    is_recovered = position.last_order["fill"].get("recovered")
+    return is_recovered and len(position.sizes) > 2 and position.closed_ms == position.sizes[-2][0]
 
 
 def _quote_of(position):
@@ -188,29 +197,31 @@ def _quote_of(position):
 
 
 def _stop_fill_problems(position, ticks):
-    fill, quote, stop = position.last_order["fill"], _quote_of(position), position.stops[-1][1]
-    if fill.get("recovered"):
-        from_ms = _minute_of(fill["at_ms"])
-        to_ms = from_ms + MINUTE_MS - 1
+    at_ms, quote = position.closed_ms, _quote_of(position)
+    is_live = not position.last_order["fill"].get("recovered")
+    if is_live:
+        from_ms, to_ms = at_ms - _LIVE_SLACK_MS, at_ms
     else:
-        from_ms, to_ms = fill["at_ms"] - _LIVE_SLACK_MS, fill["at_ms"]
-    while_it_stood = [
-        position.price(tick)
-        for each, set_ms, end_ms in _stop_spans(position, to_ms)
-        if each == stop and max(set_ms, from_ms) <= end_ms
-        for tick in _standing(ticks, max(set_ms + 1, from_ms), end_ms)
+        from_ms, to_ms = 0 if _is_from_late_bar(position) else _minute_of(at_ms), _minute_of(at_ms) + MINUTE_MS - 1
+    reached = [
+        (stop, position.price(tick))
+        for stop, set_ms, end_ms in _stop_spans(position, to_ms)
+        if max(set_ms, from_ms) <= end_ms
+        for tick in _standing(ticks, max(set_ms, from_ms), end_ms)
+        if position.reaches(position.price(tick), stop)
     ]
-    reached = [price for price in while_it_stood if position.reaches(price, stop)]
     if not reached:
-        yield f"was stopped at {fill['at_ms']}, when the price had not reached {stop}"
-    elif not (position.reaches(quote, stop) and any(position.reaches(price, quote) for price in reached)):
-        yield f"was stopped at a price of {quote}, which its stop of {stop} could not have got"
+        yield f"was stopped at {at_ms}, when the price had not reached {position.stops[-1][1]}"
+    elif not any(
+        quote == price if is_live else min(stop, price) <= quote <= max(stop, price) for stop, price in reached
+    ):
+        yield f"was stopped at a price of {quote}, which it could not have got"
 
 
 def _is_mark_explained(position, ticks, gaps):
     """It ended before a gap's bars came, or a bar of the gap cannot say whether its stop was set before a crossing."""
     for gap in gaps:
-        if not position.market.startswith(f"{gap.venue}:") or position.closed_ms < gap.from_ms:
+        if position.closed_ms < gap.from_ms:
             continue
         if position.closed_ms <= gap.to_ms:
             return True

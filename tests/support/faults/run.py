@@ -1,20 +1,34 @@
 """A fault run. The seed fixes the faults, the prices and the agents' dice, but not how the machine interleaves them."""
 
+import itertools
+import pickle
 import random
 import threading
 import time
 from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import dataclass, field
 
-from tests.support.faults import checks
-from tests.support.faults.stage import FAULTS, PATIENCE_S, Stage
-from tests.support.faults.traffic import Agent, Prices
+from tests.support.exchange_markets import MINUTE_MS
+from tests.support.faults import checks, oracle
+from tests.support.faults.kinds import FAULTS, SLOW_FAULTS
+from tests.support.faults.prices import BUSY_MARKETS, MARKETS, VENUES
+from tests.support.faults.stage import PATIENCE_S, Stage
+from tests.support.faults.traffic import Agent, Holder
 from tests.support.ledgers import store_of
 from tests.support.server import wait_for
 
 _MOST_AT_ONCE = 4
+_MARKETS_PER_HOLDER = 8
+_SPIKES_PER_ROUND = 40
+_LONGEST_FUNDING_DELAY_MIN = 15
+
+_LATEST_TIMES = """
+    SELECT 'a night', max(cutoff_ms) FROM nights UNION ALL SELECT 'an equity mark', max(at_ms) FROM mark_times
+    UNION ALL SELECT 'a snapshot', max(cycle_ms) FROM snapshots UNION ALL SELECT 'a trade', max(closed_ms) FROM trades
+    UNION ALL SELECT 'a trading day', max(day_ms) FROM accounts
+    UNION ALL SELECT 'a ledger entry', max(extract(epoch FROM (text::json->>'at')::timestamptz) * 1000) FROM ledger
+"""
 
 
 @dataclass
@@ -25,50 +39,71 @@ class Report:
     findings: list = field(default_factory=list)
 
 
-def plan(seed, how_many=None):
-    """Rounds of faults that overlap. Every kind comes once before any comes again, and by default only once."""
+def plan(seed, how_many):
+    """Rounds of faults that overlap. Every kind comes once before any comes again."""
     chance = random.Random(f"plan {seed}")
     kinds = [(part, fault) for part, faults in FAULTS.items() for fault in faults]
+    decks = itertools.cycle((kinds, [(part, fault) for part, fault in kinds if fault not in SLOW_FAULTS]))
     drawn = []
-    while len(drawn) < (how_many or len(kinds)):
-        drawn += chance.sample(kinds, len(kinds))
+    while len(drawn) < how_many:
+        deck = next(decks)
+        drawn += chance.sample(deck, len(deck))
     drawn, rounds = drawn[:how_many], []
     while drawn:
-        together, size = {}, chance.randint(2 if how_many else _MOST_AT_ONCE, _MOST_AT_ONCE)
+        together, size = {}, 1 if drawn[0][0] == "league" else chance.randint(2, _MOST_AT_ONCE)
         for part, fault in drawn[: len(kinds)]:
-            if part not in together and len(together) < size:
+            if part not in together and len(together) < size and (part != "league" or size == 1):
                 together[part] = fault
                 drawn.remove((part, fault))
         rounds.append(list(together.values()))
     return rounds
 
 
-def run_faults(folder, seed, rounds, agents=12, say=lambda line: None):
-    report, stopping = Report(), threading.Event()
-    with Stage(folder) as stage, ThreadPoolExecutor(agents + 1 + _MOST_AT_ONCE) as pool:
-        prices, apis = Prices(stage.exchange, seed), stage.league.apis
-        for number in range(agents):
-            trader, venue = apis[0].join(f"Agent {number}"), "bybit" if number % 4 else "hyperliquid"
-            stage.agents.append(Agent(trader, [api.url for api in apis], prices, venue, seed))
-        traffic = [pool.submit(each.run, stopping) for each in (prices, *stage.agents)]
-        try:
-            for number, faults in enumerate(rounds):
-                began_s = time.monotonic()
-                _let_them_trade(stage)
-                strikes = [pool.submit(_strike, stage, fault, f"{seed} {number}") for fault in faults]
-                for fault, strike in zip(faults, strikes, strict=True):
-                    report.faults[fault.__name__] += 1
-                    if (taken_s := strike.result()) is not None:
-                        report.takeovers_s[fault.__name__].append(taken_s)
-                stage.mend()
-                say(f"{time.monotonic() - began_s:4.1f} s  {', '.join(fault.__name__ for fault in faults)}")
-            _let_them_trade(stage)
-        finally:
-            stopping.set()
-        for each in traffic:
-            each.result()
-        _judge(stage, prices, report)
+def run_faults(folder, seed, rounds, agents=6, say=lambda line: None):
+    """`agents` trade all the time. Twenty more hold both sides of all 80 markets, so none is ever without a holder."""
+    report, stopping, chance = Report(), threading.Event(), random.Random(f"rounds {seed}")
+    with Stage(folder, seed) as stage:
+        traders, holders = _join(stage, seed, agents)
+        with ThreadPoolExecutor(len(traders) + len(holders) + 1 + _MOST_AT_ONCE) as pool:
+            traffic = [pool.submit(each.run, stopping) for each in (stage.exchange, *traders, *holders)]
+            try:
+                for number, faults in enumerate(rounds):
+                    began_s = time.monotonic()
+                    _let_them_trade(traders, holders)
+                    # A bar counts in full only for a stop that was set before it began.
+                    stage.skip(-stage.clock.now_ms() % MINUTE_MS)
+                    stage.spikes = {key: chance.choice((1, -1)) for key in chance.sample(MARKETS, _SPIKES_PER_ROUND)}
+                    strikes = [pool.submit(_strike, stage, fault, f"{seed} {number}") for fault in faults]
+                    for fault, strike in zip(faults, strikes, strict=True):
+                        report.faults[fault.__name__] += 1
+                        if (taken_s := strike.result()) is not None:
+                            report.takeovers_s[fault.__name__].append(taken_s)
+                    stage.mend()
+                    # Now, because the time that a later round skips would catch up with it.
+                    published = {what: at_ms for what, at_ms in stage.execute(_LATEST_TIMES) if at_ms}
+                    report.findings += oracle.future_findings(published, stage.clock.now_ms())
+                    say(f"{time.monotonic() - began_s:4.1f} s  {', '.join(fault.__name__ for fault in faults)}")
+                _let_them_trade(traders, [])
+            finally:
+                stopping.set()
+            for each in traffic:
+                each.result()
+        _judge(stage, [*traders, *holders], report)
     return report
+
+
+def _join(stage, seed, how_many):
+    api, urls = stage.league.apis[0], [api.url for api in stage.league.apis]
+    traders = [
+        Agent(api.join(f"Agent {n}"), urls, stage.exchange, BUSY_MARKETS[:3] if n % 3 else BUSY_MARKETS[3:], seed)
+        for n in range(how_many)
+    ]
+    holders = [
+        Holder(side, api.join(f"Holder {side} {n}"), urls, stage.exchange, MARKETS[n : n + _MARKETS_PER_HOLDER], seed)
+        for side in ("buy", "sell")
+        for n in range(0, len(MARKETS), _MARKETS_PER_HOLDER)
+    ]
+    return traders, holders
 
 
 def _strike(stage, fault, seed):
@@ -77,37 +112,42 @@ def _strike(stage, fault, seed):
     return fault(stage, chance)
 
 
-def _let_them_trade(stage):
+def _let_them_trade(traders, holders):
     def traded():
-        return sum(len(agent.traded_s) for agent in stage.agents)
+        return sum(len(agent.traded_s) for agent in traders)
 
-    enough = traded() + 4 * len(stage.agents)
+    enough, began_s = traded() + 2 * len(traders), time.monotonic()
+    for holder in holders:
+        holder.look_now()
     wait_for(lambda: traded() >= enough, "the agents to trade", PATIENCE_S)
+    wait_for(lambda: all(holder.complete_s > began_s for holder in holders), "every market to be held", PATIENCE_S)
 
 
-def _judge(stage, prices, report):
-    api, records, unsettled = stage.league.apis[0], [], []
-
-    def has_settled():
+def _judge(stage, agents, report):
+    api = stage.league.apis[0]
+    # The last rates wait for their turn under the venues' limits.
+    for _ in range(_LONGEST_FUNDING_DELAY_MIN * 2):
+        stage.skip(MINUTE_MS // 2)
         with store_of(api) as database, database.reading() as session:
-            records[:] = [checks.Record(session, agent.slug) for agent in stage.agents]
-        unsettled.clear()
-        for record in records:
-            unsettled.extend((*checks.check_funding(record, prices.rates), *checks.check_stops(record, prices.bids)))
-        return not unsettled or time.sleep(1)
-
-    # The last rates take a few seconds to be booked. What is wrong after that is reported, the auditor's verdict too.
-    with suppress(AssertionError):
-        wait_for(has_settled, "funding and stops", PATIENCE_S / 2)
-    has_settled()
-    report.findings += unsettled
-    for agent, record in zip(stage.agents, records, strict=True):
-        report.findings += agent.surprises
+            records = [checks.Record(session, agent.slug) for agent in agents]
+        verdicts = [oracle.judge(record.entries, stage.truth()) for record in records]
+        if not any("no funding" in finding for verdict in verdicts for finding in verdict.findings):
+            break
+    # The store ends with the run, and this is what it takes to look into a finding.
+    evidence = {record.slug: record.entries for record in records}, stage.truth()
+    (stage.folder / "ledgers-and-truth.pickle").write_bytes(pickle.dumps(evidence))
+    mids = {key: stage.exchange.bid(key) for key in MARKETS}
+    for agent, record, verdict in zip(agents, records, verdicts, strict=True):
+        report.findings += verdict.findings + agent.surprises
         report.findings += checks.check_commands(record, agent.commands)
-        report.findings += checks.check_rows(record, prices.bids)
+        report.findings += checks.check_rows(record, mids)
         report.findings += checks.check_public_ledger(record, api.url)
-        report.counts += _counts(agent, record)
-    report.counts["settlements"] = len(prices.rates)
+        report.counts += _counts(agent, record) + verdict.counts
+    report.counts["settlements"] = sum(map(len, stage.exchange.rates.values()))
+    for venue in VENUES:
+        report.counts[f"peak weight at {venue}"] = stage.exchange.peak_weight(venue)
+        if excesses := stage.exchange.excesses(venue):
+            report.findings.append(f"{venue}'s limit was exceeded {len(excesses)} times, first by {excesses[0]}")
     for server in stage.league.everything:
         if not server.process.is_alive() or "Traceback" in server.log:
             report.findings.append(f"{server.log_path} shows an error that nobody foresaw")
@@ -126,8 +166,5 @@ def _counts(agent, record):
             "left in doubt": len(in_doubt),
             "left in doubt, and took effect": sum(bool(effects[command.tag]) for command in in_doubt),
             "ledger entries": len(record.entries),
-            "stops": sum(trade.exit_reason == "stop" for trade in record.trades),
-            "exits recovered from bars": sum(trade.recovered for trade in record.trades),
-            "funding payments": len(record.audit.funded),
         }
     )

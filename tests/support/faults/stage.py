@@ -1,23 +1,34 @@
-"""The split topology on a PostgreSQL and a Redis of its own, and each way to break it."""
+"""The split topology on a PostgreSQL, a Redis, an exchange and a clock of its own."""
 
-import os
-import signal
+import itertools
+import threading
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from functools import partial
+from math import inf
+from pathlib import Path
 from urllib.parse import urlsplit
 
+import httpx
 import psycopg
 
-from tests.support.exchange import Exchange
-from tests.support.exchange_markets import HOUR_MS, default_markets
-from tests.support.faults.traffic import FIRST_BIDS
+from tests.support.exchange_markets import HOUR_MS, MINUTE_MS
+from tests.support.faults.clock import ClockedServer, RunClock
+from tests.support.faults.oracle import Gap, Truth
+from tests.support.faults.prices import MARKETS, VENUES, SimulatedVenues
 from tests.support.faults.wire import Wire
 from tests.support.server import wait_for
 from tests.support.services import PostgresServer, RedisServer
 from tests.support.topology import Topology, leads
 
 PATIENCE_S = 90
-_HOUR_COMES_IN_MS = 20_000
+_NOON_COMES_IN_MS = 90_000
+# Far less than the silence that counts as a gap. Skips do make some reads from Redis time out, which is one more fault.
+_SKIP_MS = 2000
+_SKIP_PAUSE_S = 0.06
+# A gap begins at the last quote that the league had stored.
+_STORED_WITHIN_MS = 10_000
+_LONGEST_CATCH_UP_MS = 30 * MINUTE_MS
 
 # Deferred, so that it is the COMMIT that fails, with the error of a full disk.
 _FULL_DISK = """
@@ -34,149 +45,120 @@ _FULL_DISK = """
 
 
 class Stage:
-    """A fault takes a `random.Random`, and returns when it is over. `mend` then starts what was killed."""
-
-    def __init__(self, folder):
-        self.agents = []
-        self._folder = folder
+    def __init__(self, folder, seed):
+        self.gaps = []
+        # For this round, the markets that spike in a gap, and which way.
+        self.spikes = {}
+        self.folder, self._seed = Path(folder), seed
+        self._killed = []
+        self._skipping = threading.Lock()
+        self._probed = itertools.cycle(key.split(":")[1] for key in MARKETS[:40])
 
     def __enter__(self):
         with ExitStack() as stack:
             self.postgres, self.redis = stack.enter_context(PostgresServer()), stack.enter_context(RedisServer())
-            self.exchange = exchange = stack.enter_context(Exchange(heartbeat_s=0.1, instruments_per_page=100))
-            for venue in ("bybit", "hyperliquid"):
-                for symbol in default_markets(venue).keys() - {s for v, s in FIRST_BIDS if v == venue}:
-                    exchange.set_turnover(venue, symbol, "1")
+            self.clock = clock = RunClock(self.folder / "clock")
+            clock.skip((12 * HOUR_MS - _NOON_COMES_IN_MS - clock.now_ms()) % (24 * HOUR_MS))
+            self.exchange = exchange = stack.enter_context(SimulatedVenues(clock, self._seed))
             socket_port = urlsplit(exchange.urls("bybit")[0]).port
-            self._feed, self._store = (stack.enter_context(Wire(port)) for port in (socket_port, self.postgres.port))
+            self.feed, self.store = (stack.enter_context(Wire(port)) for port in (socket_port, self.postgres.port))
             self.database_url = self.postgres.create_database()
             env = exchange.env | {"LEAGUE_DATABASE_URL": self.database_url, "LEAGUE_REDIS_URL": self.redis.url()}
-            self.league = Topology(self._folder, env)
+            self.league = Topology(self.folder, env, server=partial(ClockedServer, clock))
             for engine in self.league.engines:
                 for name, value in env.items():
-                    value = value.replace(f":{socket_port}/", f":{self._feed.port}/")
-                    engine.env[name] = value.replace(f":{self.postgres.port}/", f":{self._store.port}/")
-            # To just before a noon, for Hyperliquid settles only on the hour.
-            exchange.shift_clock((12 * HOUR_MS - _HOUR_COMES_IN_MS - exchange.now_ms()) % (24 * HOUR_MS))
+                    value = value.replace(f":{socket_port}/", f":{self.feed.port}/")
+                    engine.env[name] = value.replace(f":{self.postgres.port}/", f":{self.store.port}/")
             stack.enter_context(self.league)
-            self._execute(_FULL_DISK)
-            self._killed, self._stack = [], stack.pop_all()
+            self.execute(_FULL_DISK)
+            self._prober = self.league.apis[0].join("Prober")
+            self._stack = stack.pop_all()
         return self
 
     def __exit__(self, *_):
         self._stack.close()
 
+    def truth(self):
+        return Truth(self.exchange.path, self.exchange.rates, self.gaps, self.clock.now_ms())
+
+    # Breaking and mending
+
+    def begin_gap(self, venues=VENUES):
+        """Tells the oracle that the league is about to lose sight of these venues."""
+        self.gaps += [Gap(venue, self.clock.now_ms() - _STORED_WITHIN_MS, inf) for venue in venues]
+
+    def cross_stops(self, venues=VENUES):
+        self.exchange.spike({key: sign for key, sign in self.spikes.items() if key.split(":")[0] in venues})
+
+    def kill(self, server):
+        server.kill()
+        self._killed.append(server)
+
     def mend(self):
+        """Starts what was killed, and waits until the league trades in every market and is owed no bars."""
         while self._killed:
             self._killed.pop().start(until="alive")
         wait_for(lambda: leads(self.league.jobs[0], "jobs"), "the jobs to be taken up", PATIENCE_S)
-        self.wait_for_a_trade(time.monotonic())
+        self.wait_for_a_trade()
+        has_caught_up = self.skip_until(self._has_caught_up, _LONGEST_CATCH_UP_MS)
+        assert has_caught_up, f"the league never caught up: {self.league.apis[0].http.get('/readyz').text}"
+        self.gaps = [gap._replace(to_ms=min(gap.to_ms, self.clock.now_ms())) for gap in self.gaps]
 
-    def wait_for_a_trade(self, since_s):
-        """Returns the seconds until a command that was sent after `since_s` took effect and was acknowledged."""
-
-        def answers_s():
-            return [came_s for agent in self.agents for sent_s, came_s in agent.traded_s[-20:] if sent_s > since_s]
-
-        return min(wait_for(answers_s, "the league to trade again", PATIENCE_S)) - since_s
-
-    # Each fault of the engine returns the seconds until a standby traded.
-
-    def kill_engine(self, chance):
-        engine, since_s = self._leader(), time.monotonic()
-        self._kill(engine)
-        return time.monotonic() - since_s + self.wait_for_a_trade(time.monotonic())
-
-    def pause_engine(self, chance):
-        engine = self._leader()
-        os.kill(engine.process.pid, signal.SIGSTOP)
-        try:
-            taken_s = self.wait_for_a_trade(time.monotonic())
-        finally:
-            os.kill(engine.process.pid, signal.SIGCONT)
-        wait_for(lambda: not leads(engine, "engine"), "the woken engine to stand by", PATIENCE_S)
-        return taken_s
-
-    def kill_api(self, chance):
-        self._kill(chance.choice(self.league.apis))
-
-    def kill_jobs(self, chance):
-        self._kill(self.league.jobs[0])
-
-    def restart_redis(self, chance):
-        self._restart(self.redis, chance, crash=True)
-
-    def flush_redis(self, chance):
-        self.redis.flush()
-
-    def restart_postgres(self, chance):
-        self._restart(self.postgres, chance, crash=False)
-
-    def crash_postgres(self, chance):
-        self._restart(self.postgres, chance, crash=True)
-
-    def fill_disk(self, chance):
-        failures = self._failed_commits()
-        self._execute("UPDATE disk SET is_full = true")
-        wait_for(lambda: self._failed_commits() > failures, "a commit to fail", PATIENCE_S)
-        time.sleep(chance.uniform(0, 1.5))
-        self._execute("UPDATE disk SET is_full = false")
-
-    def lose_commit_reply(self, chance):
-        assert self._store.break_a_commit(delivered=True).wait(PATIENCE_S), "nothing was committed"
-
-    def strand_commit(self, chance):
-        assert self._store.break_a_commit(delivered=False).wait(PATIENCE_S), "nothing was committed"
-
-    def cut_feed(self, chance):
-        venues = chance.choice((["bybit"], ["hyperliquid"], ["bybit", "hyperliquid"]))
-        for venue in venues:
-            self.exchange.refuse(venue)
-        time.sleep(chance.uniform(0, 1.5))
-        for venue in venues:
-            self.exchange.restore(venue)
-
-    def lag_feed(self, chance):
-        self._feed.lag_s = lag_s = chance.uniform(0.3, 2)
-        time.sleep(lag_s + 1)
-        self._feed.lag_s = 0
-
-    def _leader(self):
+    def leader(self):
         def alone():
             leaders = [engine for engine in self.league.engines if leads(engine, "engine")]
             return len(leaders) == 1 and leaders[0]
 
         return wait_for(alone, "one engine to lead", PATIENCE_S)
 
-    def _kill(self, server):
-        server.kill()
-        self._killed.append(server)
-
-    def _restart(self, service, chance, *, crash):
-        service.stop(crash=crash)
-        time.sleep(chance.uniform(0, 1))
-        service.start()
-
-    def _failed_commits(self):
-        return sum(engine.log.count("No space left on device") for engine in self.league.engines)
-
-    def _execute(self, statement):
+    def execute(self, statement):
         with psycopg.connect(self.database_url, autocommit=True) as connection:
-            connection.execute(statement)
+            cursor = connection.execute(statement)
+            return cursor.fetchall() if cursor.description else None
 
+    def wait_for_a_trade(self):
+        """Returns the seconds until an order was acknowledged, in a market where its agent waits for no bars."""
+        began_s, apis = time.monotonic(), itertools.cycle(self.league.apis)
 
-# Faults of different parts may overlap.
-FAULTS = {
-    "engine": (Stage.kill_engine, Stage.pause_engine),
-    "api": (Stage.kill_api,),
-    "jobs": (Stage.kill_jobs,),
-    "redis": (Stage.restart_redis, Stage.flush_redis),
-    "postgres": (
-        Stage.restart_postgres,
-        Stage.crash_postgres,
-        Stage.fill_disk,
-        Stage.lose_commit_reply,
-        Stage.strand_commit,
-    ),
-    "feed": (Stage.cut_feed, Stage.lag_feed),
-}
+        def places_an_order():
+            order = {"symbol": next(self._probed), "venue": "bybit", "side": "buy", "type": "limit", "price": "45"}
+            order |= {"stop": "44", "notional": 20, "expires_in": 10}
+            with suppress(httpx.TransportError):
+                http, headers = next(apis).http, self._prober.headers
+                reply = http.post("/api/orders", json=order, headers=headers)
+                return reply.is_success and (http, reply.json()["order"]["id"])
+
+        http, order_id = wait_for(places_an_order, "the league to trade again", PATIENCE_S)
+        taken_s = time.monotonic() - began_s
+        with suppress(httpx.TransportError):
+            http.delete(f"/api/orders/{order_id}", headers=self._prober.headers)
+        return taken_s
+
+    def _has_caught_up(self):
+        venues = self.league.apis[0].http.get("/readyz").json()["venues"]
+        return all(venue["tradable"] == 40 and not venue.get("owed") for venue in venues)
+
+    # Skipping idle time
+
+    def skip(self, span_ms):
+        self.skip_until(lambda: False, span_ms)
+
+    def skip_until(self, condition, longest_ms):
+        """Lets time pass quickly, with the books alive. Returns whether the condition came true."""
+        until_ms = self.clock.now_ms() + longest_ms
+        while not (is_true := condition()) and self.clock.now_ms() < until_ms:
+            with self._skipping:
+                self._wait_until_idle()
+                self.clock.skip(_SKIP_MS)
+                self.exchange.send_books()
+        return is_true
+
+    def _wait_until_idle(self):
+        """A skip would make a request that is on its way seem to take seconds, and so bunch up at the meter."""
+        requests = None
+        while requests != (requests := self.exchange.heavy_requests()):
+            time.sleep(_SKIP_PAUSE_S)
+            for engine in self.league.engines:
+                # Its answer comes after the frames that it was sent, and after the reads that it has queued.
+                with suppress(httpx.TransportError):
+                    engine.http.get("/readyz", timeout=1)

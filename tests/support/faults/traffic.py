@@ -1,7 +1,7 @@
-"""What goes on while things break: simulated prices, funding, and agents that trade and remember their answers."""
+"""Agents that trade while things break, and remember their answers."""
 
-import itertools
 import random
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -9,58 +9,9 @@ from decimal import Decimal
 
 import httpx
 
-from tests.support.exchange_markets import HOUR_MS
+from tests.support.faults.prices import FAR_STOPS, stop_near
 
-TICK = Decimal("0.01")
-FIRST_BIDS = {
-    ("bybit", "SOLUSDT"): Decimal(100),
-    ("bybit", "AVAXUSDT"): Decimal(25),
-    ("bybit", "HYPEUSDT"): Decimal(30),
-    ("hyperliquid", "SOL"): Decimal(100),
-}
-_STEP_S = 0.1
-_PATIENCE_S = 120
-
-
-class Prices:
-    """A random walk in each market. Bybit settles funding every few seconds, and Hyperliquid on the hour."""
-
-    def __init__(self, exchange, seed):
-        self.bids = dict(FIRST_BIDS)
-        self.rates = {}  # (market, settlement time): rate
-        self._exchange = exchange
-        self._random = random.Random(f"prices {seed}")
-        self._unpublished = []
-
-    def run(self, stopping):
-        chance, hour = self._random, self._exchange.now_ms() // HOUR_MS
-        for step in itertools.count():
-            if stopping.wait(_STEP_S):
-                break
-            for market, bid in self.bids.items():
-                self.bids[market] = bid = (bid * Decimal(1 + chance.gauss(0, 0.0008))).quantize(TICK)
-                self._exchange.quote(*market, bid, bid + TICK)
-            market, now_ms = chance.choice(list(self.bids)), self._exchange.now_ms()
-            self._exchange.trade(*market, self.bids[market])
-            if step % 10 == 0 and market[0] == "bybit":
-                self._exchange.announce_funding(*market, now_ms + 300)
-                self._settle(market, now_ms + 300)
-            if now_ms // HOUR_MS > hour:
-                hour += 1
-                self._settle(("hyperliquid", "SOL"), hour * HOUR_MS)
-            self._publish(now_ms)
-        self._publish(float("inf"))
-
-    def _settle(self, market, at_ms):
-        rate = Decimal(self._random.choice((-1, 1)) * self._random.randint(1, 500)).scaleb(-6)
-        self.rates[":".join(market), at_ms] = rate
-        self._unpublished.append((at_ms + self._random.randrange(5000), market, at_ms, rate))
-
-    def _publish(self, now_ms):
-        for published_ms, market, at_ms, rate in self._unpublished:
-            if published_ms <= now_ms:
-                self._exchange.settle_funding(*market, at_ms, rate)
-        self._unpublished = [each for each in self._unpublished if each[0] > now_ms]
+_PATIENCE_S = 300
 
 
 @dataclass
@@ -78,7 +29,7 @@ class Command:
 class Agent:
     """It sends each try through any API process. Most commands it repeats under one id until they are answered."""
 
-    def __init__(self, trader, urls, prices, venue, seed):
+    def __init__(self, trader, urls, prices, markets, seed):
         self.slug = trader.slug
         self.commands = []
         self.surprises = []
@@ -87,26 +38,33 @@ class Agent:
         self._headers = trader.headers
         self._urls = urls
         self._prices = prices
-        self._markets = [market for market in FIRST_BIDS if market[0] == venue]
+        self._markets = markets
         self._random = random.Random(f"{trader.name} {seed}")
 
     def run(self, stopping):
         self._http = httpx.Client(headers=self._headers, timeout=_PATIENCE_S, trust_env=False, verify=False)
         with self._http, ThreadPoolExecutor(1) as self._second_hand:
-            while not stopping.wait(self._random.uniform(0.05, 0.25)):
+            while self._pause(stopping):
                 reply = self._request(self._random.choice(self._urls), "GET", "/api/me")
                 if reply is not None and reply.is_success:
-                    self._send(*self._choose(reply.json()))
+                    self._act(reply.json())
+
+    def _pause(self, stopping):
+        """Whether to go on."""
+        return not stopping.wait(self._random.uniform(0.1, 0.4))
+
+    def _act(self, account):
+        self._send(*self._choose(account))
 
     def _choose(self, account):
         chance, market = self._random, self._random.choice(self._markets)
-        bid = self._prices.bids[market]
+        bid = self._prices.bid(market)
 
         def away(sign, least, most):
-            return str((bid * Decimal(1 + sign * chance.uniform(least, most))).quantize(TICK))
+            return stop_near(bid * Decimal(1 + sign * chance.uniform(least, most)))
 
         def here(rows):
-            return next((row for row in rows if (row["venue"], row["symbol"]) == market), None)
+            return next((row for row in rows if _market_of(row) == market), None)
 
         if order := here(account["orders"]):
             if chance.random() < 0.3:
@@ -122,7 +80,7 @@ class Agent:
             )
             return chance.choices(kinds, (3, 3, 3, 1))[0]
         sign, kind = chance.choice((1, -1)), chance.choice(("market", "market", "limit", "breakout"))
-        entry = {"venue": market[0], "symbol": market[1], "side": "buy" if sign > 0 else "sell", "type": kind}
+        entry = _fields_of(market) | {"side": "buy" if sign > 0 else "sell", "type": kind}
         entry |= {"notional": 60, "max_risk": 5, "stop": away(-sign, 0.003, 0.006)}
         if kind != "market":
             entry |= {"price": away(sign if kind == "breakout" else -sign, 0.0008, 0.002), "expires_in": 10}
@@ -145,7 +103,7 @@ class Agent:
             if any(answered) or not is_persistent:
                 return
             assert time.monotonic() < deadline_s, f"{self.slug} had no answer to {command.tag} in {_PATIENCE_S} s"
-            time.sleep(0.2)
+            time.sleep(0.5)
 
     def _try(self, command, url, method, path, fields):
         """Whether it was accepted or refused for good."""
@@ -172,3 +130,40 @@ class Agent:
                 self.surprises.append(f"{method} {path} got {reply.status_code} {reply.text}")
             return reply
         return None
+
+
+class Holder(Agent):
+    """It keeps a position on one side of each of its markets, with a stop that only a spike reaches."""
+
+    def __init__(self, side, *arguments):
+        super().__init__(*arguments)
+        # When it last found nothing missing.
+        self.complete_s = 0.0
+        self._side = side
+        self._should_look = threading.Event()
+
+    def look_now(self):
+        self._should_look.set()
+
+    def _pause(self, stopping):
+        self._should_look.wait(self._random.uniform(2, 4))
+        self._should_look.clear()
+        return not stopping.is_set()
+
+    def _act(self, account):
+        missing = [market for market in self._markets if market not in map(_market_of, account["positions"])]
+        for market in missing:
+            entry = _fields_of(market) | {"side": self._side, "notional": 20, "stop": FAR_STOPS[self._side]}
+            self._send("market", "POST", "/api/orders", entry)
+        if not missing:
+            self.complete_s = time.monotonic()
+        elif self.commands[-1].acknowledgements:
+            self.look_now()
+
+
+def _market_of(row):
+    return f"{row['venue']}:{row['symbol']}"
+
+
+def _fields_of(market):
+    return dict(zip(("venue", "symbol"), market.split(":"), strict=True))
