@@ -7,6 +7,7 @@ from decimal import Decimal
 from sqlmodel import Session
 
 from app.engine.accounts import Mids
+from app.engine.outages import LONGEST_WAIT_MS
 from app.engine.rulebook import Rulebook
 from app.engine.times import DAY_MS, MINUTE_MS, NEVER_MS, floor_ms, rfc3339
 from app.operations.background import background
@@ -81,8 +82,16 @@ async def _wait_for_recovery(league: League) -> None:
     """After a start, stops that were crossed during the outage fill first, unless a venue stays down."""
     for _ in range(round(_RECOVERY_PATIENCE_S / _LOOK_AGAIN_S)):
         is_over = league.rules.dates.is_over(league.clock.now_ms())
-        if is_over or all(0 < venue.tradable + venue.closed == venue.markets for venue in league.board.venues()):
+        venues = league.board.venues()
+        if is_over or all(0 < venue.tradable + venue.closed == venue.markets and not venue.owed for venue in venues):
             return
+        await asyncio.sleep(_LOOK_AGAIN_S)
+
+
+async def _wait_for_owed_bars(league: League) -> None:
+    """A published score never changes, so it waits for them as long as the accounts do."""
+    give_up_ms = league.clock.now_ms() + LONGEST_WAIT_MS
+    while any(venue.owed for venue in league.board.venues()) and league.clock.now_ms() < give_up_ms:  # noqa: ASYNC110
         await asyncio.sleep(_LOOK_AGAIN_S)
 
 
@@ -130,5 +139,6 @@ async def _is_mark_settled(league: League, midnight_ms: int) -> bool:
 async def _score_up_to(league: League, cutoff_ms: int) -> None:
     due_ms = await league.database.read(next_midnight_to_score)
     if (due_ms is not None and due_ms <= cutoff_ms) or await league.database.read(is_result_due, league.rules):
+        await _wait_for_owed_bars(league)
         await score_in_child(league.database, league.rules, cutoff_ms)
         log.info("Published the scores as of %s", rfc3339(cutoff_ms))

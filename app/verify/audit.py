@@ -166,6 +166,7 @@ class Audit:
         held = self._position(amendment.market, amendment.position_id)
         is_wider = (held.stop - amendment.stop) * held.sign > 0
         held.stop, held.target = amendment.stop, amendment.target
+        held.unwatched = held.unwatched or amendment.unwatched is not None
         if is_wider:
             self._check_risk_budget(held)
 

@@ -86,6 +86,7 @@ class Amendment(Struct, frozen=True):
     market: str
     stop: Fraction
     target: Fraction | None
+    unwatched: dict[str, int] | None = None
 
 
 class Ratio(Struct, frozen=True):
@@ -129,6 +130,7 @@ class Trade(Struct, frozen=True):
     opened_ms: int
     closed_ms: int
     recovered: bool = False
+    unwatched: bool = False
 
 
 class Finish(Struct, frozen=True):

@@ -34,6 +34,7 @@ class Holding:
     realised: Fraction = _ZERO
     fees: Fraction = _ZERO
     funding: Fraction = _ZERO
+    unwatched: bool = False
     # When the size changed, and to what.
     sizes: list[tuple[int, Fraction]] = field(default_factory=list)
 
@@ -94,6 +95,7 @@ class Holding:
             "opened_ms": self.opened_ms,
             "closed_ms": fill.at_ms,
             "recovered": fill.recovered,
+            "unwatched": self.unwatched,
             "exit_reason": reason,
         }.items():
             stated = getattr(trade, name)

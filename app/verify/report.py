@@ -42,6 +42,8 @@ def findings(check: Check) -> list[tuple[str, str]]:
     if audit.repriced:
         named = shown(", ".join(sorted(audit.repriced)), 200)
         lines.append(("Warning", f"these trades paid a later edition's costs, and could pass their risk: {named}"))
+    if unwatched := sum(trade.unwatched for trade in audit.trades.values()):
+        lines.append(("Unwatched", f"{unwatched} of the trades: an outage may have hidden a crossing of the stop"))
     if audit.finishing is not None:
         lines.append(("Warning", "it ends between a trade's last fill and its summary, so it is not the whole ledger"))
     return lines

@@ -68,6 +68,8 @@ class _LeagueState(Collector):
         yield _by("venue", "league_feed_age_seconds", "The age of the venue's newest quote.", self._feed_ages_s(now_ms))
         yield _by("venue", "league_markets_listed", "Markets that the league lists.", listed)
         yield _by("venue", "league_markets_tradable", "Listed markets with a fresh book.", tradable)
+        owed = {each.venue: each.owed for each in venues}
+        yield _by("venue", "league_markets_owed_bars", "Markets whose bars from an outage have yet to come.", owed)
 
         # The label is not `job`, which Prometheus keeps for itself.
         ages_s = {job: (now_ms - at_ms) / SECOND_MS for job, at_ms in self._job_times_ms.items()}

@@ -31,6 +31,13 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} cannot take orders. Its /readyz says why."
 
+      - alert: LeagueBarsOwed
+        expr: league_markets_owed_bars > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.venue }} has not sent the bars of an outage, so trades that end are marked unwatched."
+
       - alert: LeagueDatabaseDown
         expr: league_database_up == 0
         for: 1m

@@ -23,7 +23,7 @@ from app.store.tables import all_tables
 from app.store.tables.trading import TradeRow
 from app.store.trading import all_accounts
 from tests.support.auditor import Audit
-from tests.support.rig import COINS, INSTRUMENTS, NOON_MS, RULES, recover
+from tests.support.rig import COINS, INSTRUMENTS, NOON_MS, RULES
 
 AGENTS = (1, 2, 3)
 STEPS = 250
@@ -33,7 +33,7 @@ TICK = Decimal("0.01")
 class World:
     def __init__(self, database, seed, seen):
         self.database, self.random, self.seen = database, random.Random(seed), seen
-        self.now_ms = NOON_MS
+        self.now_ms, self.promptness = NOON_MS, 1
         self.bids = dict.fromkeys(COINS, Decimal(100))
         self.audits = {agent: Audit() for agent in AGENTS}
         self.pending, self.tickets, self.settlements, self.fills = {}, 0, [], Counter()
@@ -126,6 +126,7 @@ class World:
     def outage(self):
         if self.random.random() < 0.5:
             self.restart()
+        self.promptness = self.random.choice([1, 0.1, 0.005])
         self.now_ms += self.random.choice([11_000, 3 * MINUTE_MS, 7 * HOUR_MS])
         self.engine.tick(self.now_ms)
         self.engine.review(self.engine.exposed_agents(), self.now_ms)
@@ -139,10 +140,14 @@ class World:
         if not any((each.market, each.at_ms) == (market, at_ms) for each in self.settlements):
             rate = Decimal(self.random.randint(-30, 30)) / 10_000
             self.settlements.append(Settlement(market, at_ms, rate, self.bids[market], "mark"))
-        for settlement in (self.settlements[-1], self.random.choice(self.settlements)):
+        self.book(self.settlements[-1], self.random.choice(self.settlements))
+
+    def book(self, *settlements):
+        for settlement in settlements:
+            undecided = self.engine.awaiting_bars(settlement.market, settlement.at_ms)
             with self.database.reading() as session:
                 due = unfunded(session, settlement, self.engine.holdings_at(settlement.market, settlement.at_ms))
-            self.engine.fund(settlement, due, self.now_ms)
+            self.engine.fund(settlement, [each for each in due if each.agent not in undecided], self.now_ms)
             self.commit()
 
     # Plumbing
@@ -156,20 +161,23 @@ class World:
         self.engine.submit(self.tickets, agent, command, self.now_ms)
 
     def recover(self):
+        """Bars come at once, or later, or incomplete."""
         while self.engine.gaps:
-            gap = self.engine.gaps.pop()
-            minutes = range(floor_ms(gap.from_ms, MINUTE_MS), gap.to_ms + 1, MINUTE_MS)
-            bars = []
-            for start_ms in sorted(self.random.sample(minutes, min(len(minutes), self.random.randint(0, 3)))):
-                prices = [self.near(self.bids[gap.market], 0.02) for _ in range(4)]
-                low, high = min(prices), max(prices)
-                bars.append(Bar(gap.market, start_ms, start_ms + 59_999, prices[0], high, low, prices[1], TICK))
-            recover(self.engine, gap, bars, self.now_ms)
+            self.engine.resume(self.engine.gaps.pop(), self.now_ms)
+        for market in COINS:
+            if (span := self.engine.owed_span(market)) and self.random.random() < self.promptness:
+                minutes = range(floor_ms(span[0], MINUTE_MS), span[1] + 1, MINUTE_MS)
+                bars = []
+                for start_ms in sorted(self.random.sample(minutes, min(len(minutes), self.random.randint(0, 3)))):
+                    prices = [self.near(self.bids[market], 0.02) for _ in range(4)]
+                    low, high = min(prices), max(prices)
+                    bars.append(Bar(market, start_ms, start_ms + 59_999, prices[0], high, low, prices[1], TICK))
+                self.engine.settle(market, span, bars, self.now_ms, lambda gap, bars=bars: bool(bars))
 
     def commit(self):
         changes = self.engine.drain()
         assert not changes.faults
-        if not changes.accounts and not changes.answers:
+        if not changes:
             return
         markets = [market.state() for market in self.engine.books.markets.values()]
         with self.database.writing() as session:
@@ -192,6 +200,7 @@ class World:
         data, order = entry["data"], entry["data"].get("order", {})
         self.seen[entry["type"]] += 1
         self.seen[order.get("cancel_reason") or data.get("trade", {}).get("exit_reason")] += 1
+        self.seen["unwatched"] += "unwatched" in data
         market = order.get("market") or data.get("market")
         if entry["type"] == "order.filled":
             self.fills[market] += 1
@@ -215,7 +224,9 @@ class World:
         assert len(values) <= 8
 
     def check_nothing_is_left_triggered(self, market, bid, ask):
-        for audit in self.audits.values():
+        for agent, audit in self.audits.items():
+            if agent in self.engine.books.markets[market].waiting:
+                continue
             if (held := audit.open.get(market)) is not None:
                 price = bid if held.qty > 0 else ask
                 assert (price - held.stop) * held.qty > 0
@@ -277,6 +288,9 @@ class World:
             self.commit()
             self.check_money()
             self.check_index_against_a_scan()
+        self.promptness = 1
+        self.all_quotes()
+        self.book(*self.settlements)
         self.check_the_store()
         self.check_all_funding_was_booked()
 
@@ -295,6 +309,17 @@ def test_no_run_of_events_breaks_a_rule_or_loses_money(database):
 
     simulate()
     # The run proves little unless it went to these places.
-    expected = {"Add", "Amend", "Cancel", "stop", "target", "feed_gap", "expired", "frozen", "funding.booked"}
+    expected = {
+        "Add",
+        "Amend",
+        "Cancel",
+        "stop",
+        "target",
+        "feed_gap",
+        "expired",
+        "frozen",
+        "funding.booked",
+        "unwatched",
+    }
     expected |= {"account.halted", "stale_price", "risk_budget_exceeded", "position_risk_limit", "total_risk_limit"}
     assert expected <= {kind for kind, count in seen.items() if count}

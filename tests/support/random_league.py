@@ -18,7 +18,8 @@ AGENTS = range(1, 5)
 
 
 class RandomLeague:
-    def __init__(self, seed, rules=None):
+    def __init__(self, seed, rules=None, *, late_bars=False):
+        self.late_bars = late_bars
         self.random = random.Random(seed)
         self.engine = Engine(rules or load_rulebook(), "simulated")
         self.now_ms = 1_772_409_600_000
@@ -82,9 +83,21 @@ class RandomLeague:
             self.engine.on_print(Print(market, self.now_ms - 1, self._near(price, -40, 40)), self.now_ms)
             self.prices[market] = bid = self._near(price, -60, 60)
             self.engine.on_quote(Quote(market, self.now_ms, bid, self._near(bid, 1, 3)), self.now_ms)
+        if self.late_bars:
+            self._settle_late()
         while self.engine.gaps:
             gap = self.engine.gaps.pop()
             recover(self.engine, gap, [self._bar(gap.market, missed_from_ms)], self.now_ms)
+
+    def _settle_late(self):
+        """Owed bars are seldom sent, so that accounts stop waiting for them and trade on."""
+        while self.engine.gaps:
+            self.engine.resume(self.engine.gaps.pop(), self.now_ms)
+        self.engine.tick(self.now_ms + 300_000 * (self.random.random() < 0.5))
+        for market in self.prices:
+            if (span := self.engine.owed_span(market)) and self.random.random() < 0.2:
+                bars = [self._bar(market, span[0] + 1)]
+                self.engine.settle(market, span, bars, self.now_ms, lambda gap: self.random.random() < 0.8)
 
     def _fund(self):
         """Each rate is published a few settlements late."""
@@ -92,7 +105,7 @@ class RandomLeague:
             market = self.random.choice(list(self.prices))
             rate = Decimal(self.random.randint(-9999, 9999)).scaleb(-8)
             self.unpublished.append(Settlement(market, self.now_ms, rate, self.prices[market], "mark"))
-        if len(self.unpublished) > 2:
+        if len(self.unpublished) > 2 and not self.engine.awaiting_bars(self.unpublished[0].market, self.now_ms):
             due = self.unpublished.pop(0)
             ended = [
                 each for each in self.holdings if each.market == due.market and each.from_ms < due.at_ms <= each.to_ms
