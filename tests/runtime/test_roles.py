@@ -5,6 +5,7 @@ import signal
 
 import pytest
 
+from tests.runtime.test_venues import candles, poll_until_refused
 from tests.support.server import Server, Trader, accepted, refused, wait_for
 from tests.support.topology import Topology, leads
 
@@ -31,6 +32,9 @@ def test_every_api_process_gives_the_same_league(tmp_path, env, exchange):
         assert there.enter(client_order_id="once", why="Shared.") == entered | {"replayed": True}
         assert refused(there.order(symbol="ETH", stop=2000, qty=1), 422, "position_risk_limit")["hint"]
         assert len(accepted(there.get("/api/candles", symbol="BTC", interval="1m", limit=5))["candles"]) == 5
+        assert refused(poll_until_refused(exchange, there.get), 429, "rate_limited")["retryable"]
+        assert refused(candles(here.get, "BTC", "4h"), 429, "rate_limited"), "one share, through any process"
+        assert candles(league.apis[0].join().get, "BTC", "4h").is_success
 
         exchange.quote("bybit", "BTCUSDT", "98000", "98000.1")
         assert accepted(there.get("/api/events", after=2, wait=20))["events"][0]["type"] == "order.filled"
