@@ -92,10 +92,13 @@ def compare(server: Server, paths: list[str], rounds: int, seconds: float) -> st
     quiet: list[float] = []
     loaded: list[float] = []
     statuses: Counter[str] = Counter()
+    # The exchange runs in this process, where making up its bars would hold up the orders.
+    for path in CANDLES:
+        Place(server).request("GET", path).raise_for_status()
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as greedy:
         greedy.submit(flood, server.port, "", [], 0).result()
         for _ in range(rounds):
-            quiet += order_latencies_ms(server, seconds / 2)
+            quiet += order_latencies_ms(server, seconds / 3)
             flooding = greedy.submit(flood, server.port, Place(server).address, paths, seconds)
             loaded += order_latencies_ms(server, seconds)
             statuses += flooding.result()
@@ -108,7 +111,7 @@ def compare(server: Server, paths: list[str], rounds: int, seconds: float) -> st
 
 def page_ms(server: Server) -> tuple[float, float]:
     """The median first and second view, each from an address of its own so that none is paced."""
-    views = [[Place(server).get(path).raise_for_status().elapsed for _ in range(2)] for path in PAGES[:40]]
+    views = [[Place(server).request("GET", path).raise_for_status().elapsed for _ in range(2)] for path in PAGES[:40]]
     first, second = (statistics.median(each).total_seconds() * 1000 for each in zip(*views, strict=True))
     return first, second
 
@@ -118,7 +121,7 @@ def main() -> None:
     parser.add_argument("loads", nargs="*", default=list(LOADS), help=", ".join(LOADS))
     parser.add_argument("--postgres", action="store_true")
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--seconds", type=float, default=6)
+    parser.add_argument("--seconds", type=float, default=12)
     options = parser.parse_args()
     with one_market_exchange() as exchange:
         env = exchange.env | BEHIND_PROXY | dict.fromkeys(ROOMY)

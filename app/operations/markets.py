@@ -59,7 +59,10 @@ async def get_candles(call: Call, given: GetCandles) -> CandleList:
     league = call.league
     instrument = league.part(Symbols).resolve(given.venue, given.symbol)
     try:
-        bars = await league.board.candles(instrument.market, given.interval, given.limit, _reader(call))
+        # The wait for the venue comes first, so that the reader's turn is spent only on what the league holds.
+        await league.board.candles(instrument.market, given.interval, 1, _reader(call))
+        async with reading_turn(call):
+            bars = await league.board.candles(instrument.market, given.interval, given.limit, _reader(call))
     except RateLimited as error:
         wait_s = error.retry_after_s
         if error.is_over_share:
@@ -70,10 +73,7 @@ async def get_candles(call: Call, given: GetCandles) -> CandleList:
         raise Refusal(Code.UNAVAILABLE, f"Candles cannot be had just now: {error}", retry_after_s=wait_s) from error
     except SourceError as error:
         raise Refusal(Code.UNAVAILABLE, f"Candles cannot be had just now: {error}", retry_after_s=5) from error
-    async with reading_turn(call):
-        candles = [
-            CandleView(rfc3339(bar.start_ms), bar.open, bar.high, bar.low, bar.close, bar.volume) for bar in bars
-        ]
+    candles = [CandleView(rfc3339(bar.start_ms), bar.open, bar.high, bar.low, bar.close, bar.volume) for bar in bars]
     return CandleList(instrument.venue, instrument.symbol, given.interval, candles, league.prices.label)
 
 

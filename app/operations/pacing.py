@@ -43,18 +43,22 @@ class Pacer:
     async def turn(self, patience_s: float | None = None) -> AsyncIterator[None]:
         """With no `patience_s` it is never refused."""
         await self._wait(patience_s)
+        began_s = None
         try:
             if (rest_s := self._rested_s - _CREDIT_S - time.monotonic()) > 0:
                 await asyncio.sleep(rest_s)
             began_s = time.monotonic()
-            try:
-                yield
-            finally:
-                now_s = time.monotonic()
-                rested_s = max(self._rested_s, began_s) + (now_s - began_s) / self._share
-                self._rested_s = min(rested_s, now_s + _CREDIT_S + _LONGEST_REST_S)
+            yield
         finally:
-            self._lock.release()
+            # The turn lasts until its task next waits, so that encoding and sending the reply count too.
+            asyncio.get_running_loop().call_soon(self._end, began_s)
+
+    def _end(self, began_s: float | None) -> None:
+        if began_s is not None:
+            now_s = time.monotonic()
+            rested_s = max(self._rested_s, began_s) + (now_s - began_s) / self._share
+            self._rested_s = min(rested_s, now_s + _CREDIT_S + _LONGEST_REST_S)
+        self._lock.release()
 
     async def _wait(self, patience_s: float | None) -> None:
         if patience_s is not None and self._waiting >= MOST_WAITING:
