@@ -1,6 +1,7 @@
 """The bytes of a file or of a web address."""
 
 import json
+import time
 from collections.abc import Generator
 from pathlib import Path
 
@@ -11,6 +12,9 @@ from app.verify.faults import CannotCheck, shown
 _CHUNK_BYTES = 1 << 16
 _LARGEST_DOCUMENT_BYTES = 1 << 24
 _TIMEOUT_S = 30
+# A league limits downloads by the minute, so checking many agents in a row means waiting.
+_MOST_WAITS = 3
+_LONGEST_WAIT_S = 65
 
 
 class NotFound(CannotCheck):
@@ -46,9 +50,14 @@ def _read(path: str) -> Generator[bytes, None, None]:
         ) from None
 
 
-def _fetched(address: str) -> Generator[bytes, None, None]:
+def _fetched(address: str, waits: int = 0) -> Generator[bytes, None, None]:
     try:
         with httpx.stream("GET", address, timeout=_TIMEOUT_S, follow_redirects=True) as reply:
+            wait_s = reply.headers.get("retry-after", "") if reply.status_code == httpx.codes.TOO_MANY_REQUESTS else ""
+            if wait_s.isdecimal() and int(wait_s) <= _LONGEST_WAIT_S and waits < _MOST_WAITS:
+                time.sleep(int(wait_s))
+                yield from _fetched(address, waits + 1)
+                return
             if not reply.is_success:
                 failure = NotFound if reply.status_code == httpx.codes.NOT_FOUND else CannotCheck
                 raise failure(f"{_named(address)} answered {reply.status_code}. {_refusal(reply)}".strip())
