@@ -50,6 +50,8 @@ class ClockedServer(Server):
     def __init__(self, clock, *arguments):
         super().__init__(*arguments)
         self._clock = clock
+        # A skip would time out an idle connection just as it is used again.
+        self.http.headers["Connection"] = "close"
 
     def launch(self):
         arguments = self._clock.path, self.arguments, self.env, self.log_path
