@@ -67,7 +67,9 @@ class Outages:
                 unwatched.append(gap)
                 self._step(sorted(debt.agents), partial(_mark_unwatched, debt=debt))
             missed = _within(bars, gap.from_ms, gap.to_ms)
-            self._play_bars(market, debt, [*missed[:-1], *(_without_live_part(bar, debt) for bar in missed[-1:])])
+            self._play_bars(
+                market, debt, [*missed[:-1], *(_without_live_part(bar, market, debt) for bar in missed[-1:])]
+            )
             self._play_backlog(market, debt)
             self._replace_debts(market, market.debts[1:])
         last = next(iter(_within(bars[-1:], *span)), None)
@@ -165,10 +167,12 @@ def _within(bars: Sequence[Bar], from_ms: int, to_ms: int) -> list[Bar]:
     ]
 
 
-def _without_live_part(bar: Bar, debt: Debt) -> Bar:
+def _without_live_part(bar: Bar, market: Market, debt: Debt) -> Bar:
     """A gap's last bar runs on past it. An extreme that live quotes showed later is left to them, jump and all."""
     quotes = [each for each in debt.backlog if isinstance(each, Quote) and each.at_ms < bar.start_ms + MINUTE_MS]
-    if len(quotes) < 2:
+    # Unless a target could then come first: where the order is unknown, the account gets the worse case.
+    passes_target = any(debt.waiting.intersection(market.triggers.met_by_print(each)) for each in (bar.low, bar.high))
+    if len(quotes) < 2 or passes_target:
         return bar
     low = max(bar.low, min(bar.open, quotes[0].bid)) if min(each.bid for each in quotes[1:]) <= bar.low else bar.low
     high = min(bar.high, max(bar.open, quotes[0].ask)) if max(each.ask for each in quotes[1:]) >= bar.high else bar.high

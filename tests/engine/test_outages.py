@@ -92,6 +92,15 @@ def test_a_stop_crossed_during_the_wait_fills_at_that_quote_and_time(rig):
     assert rig.trades[0].closed_ms == crossed_ms
 
 
+def test_a_last_bar_that_reaches_both_stop_and_target_fills_the_stop(rig):
+    rig.enter(target=104)
+    lose_feed(rig)
+    rig.quote("105")
+    rig.quote("96")
+    bars_come(rig, QUIET, bar(NOON_MS + 3 * MINUTE_MS, 100, 105, 96, 96))
+    assert outcome(rig) == ("stop", AT_THE_STOP, True, False)
+
+
 def test_an_entry_that_the_wait_passed_before_its_expiry_fills(rig):
     rig.enter(price=99, stop=95, expires_in_ms=4 * MINUTE_MS)
     lose_feed(rig)
