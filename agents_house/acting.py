@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from decimal import Decimal
 
 from agents_house.actions import Action, Portfolio, cycle_prices, find_market
-from agents_house.client import Client
 from agents_house.cycle import Cycle
 from agents_house.execution import carry_out
 from agents_house.records import Record, Recorder
@@ -12,9 +11,10 @@ from agents_house.replies import Decision, Step
 from agents_house.vetting import Guardrails, Rejection, vet
 from app.contract.account import AccountView
 from app.engine.prices import market_key
+from skill_league import AsyncClient
 
 
-async def awake_account(client: Client) -> AccountView:
+async def awake_account(client: AsyncClient) -> AccountView:
     account = await client.account()
     return await client.resume() if account.status == "frozen" else account
 
@@ -33,7 +33,7 @@ def why_shut(written: str, cycle: Cycle) -> str | None:
 
 
 class Actor:
-    def __init__(self, client: Client, recorder: Recorder, guardrails: Guardrails) -> None:
+    def __init__(self, client: AsyncClient, recorder: Recorder, guardrails: Guardrails) -> None:
         self._client, self._recorder, self._guardrails = client, recorder, guardrails
 
     async def act(self, cycle: Cycle, decision: Decision, prices: Mapping[str, Decimal], record: Record) -> None:

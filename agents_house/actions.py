@@ -41,7 +41,7 @@ class Held(Struct, frozen=True):
     """An open position."""
 
     id: str
-    side: Direction
+    side: Direction | str
     qty: Decimal
     entry_price: Decimal
     stop: Decimal

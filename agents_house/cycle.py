@@ -6,13 +6,13 @@ from decimal import Decimal
 from typing import Any, TypeVar, cast
 
 from agents_house.actions import cycle_prices
-from agents_house.client import Client
 from app.concurrency import end
 from app.contract.markets import MOST_CANDLES, CandleList, MarketList, MarketView
 from app.contract.snapshot import Detail, SnapshotView
 from app.engine.prices import market_key, split_market
-from app.engine.rulebook import Rulebook
+from app.engine.rulebook import RulesInForce
 from app.engine.times import from_rfc3339
+from skill_league import AsyncClient
 
 _T = TypeVar("_T")
 
@@ -20,7 +20,9 @@ _T = TypeVar("_T")
 class Cycle:
     """`is_late` says that it was joined near its end, too late for slow work to be worth starting."""
 
-    def __init__(self, league: Client, rules: Rulebook, snapshot: SnapshotView, *, is_late: bool = False) -> None:
+    def __init__(
+        self, league: AsyncClient, rules: RulesInForce, snapshot: SnapshotView, *, is_late: bool = False
+    ) -> None:
         self.rules = rules
         self.snapshot = snapshot
         self.is_late = is_late

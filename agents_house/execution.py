@@ -1,15 +1,16 @@
 """Carrying a vetted decision out through the public API."""
 
 from collections.abc import Iterable
+from typing import Any
 
 from msgspec import Struct
 
 from agents_house.actions import Action, Portfolio
-from agents_house.client import Client
-from agents_house.errors import LeagueError
 from app.contract.trading import LONGEST_WHY, CommandReply
 from app.engine.money import cash
 from app.engine.prices import split_market
+from skill_league import AsyncClient
+from skill_league.errors import LeagueError
 
 
 class Attempt(Struct, frozen=True):
@@ -21,7 +22,7 @@ class Attempt(Struct, frozen=True):
 
 
 async def carry_out(
-    client: Client,
+    client: AsyncClient,
     actions: Iterable[Action],
     portfolio: Portfolio,
     *,
@@ -51,7 +52,7 @@ async def carry_out(
     return attempts
 
 
-async def _send(client: Client, action: Action, portfolio: Portfolio, labels: dict[str, str | None]) -> CommandReply:
+async def _send(client: AsyncClient, action: Action, portfolio: Portfolio, labels: dict[str, Any]) -> CommandReply:
     if action.kind == "close":
         return await client.close_position(portfolio.held[action.market].id, **labels)
     assert action.size is not None

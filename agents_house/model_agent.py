@@ -9,9 +9,7 @@ from msgspec import Struct, field
 
 from agents_house.acting import Actor, awake_account, is_no_trade, why_shut
 from agents_house.actions import find_market, reverse
-from agents_house.client import Client
 from agents_house.cycle import Cycle
-from agents_house.errors import LeagueError
 from agents_house.meter import Meter
 from agents_house.own_signals import OwnSignals
 from agents_house.prompts import Briefing, decision_prompt, reflection_prompt, scan_prompt
@@ -26,6 +24,8 @@ from app.contract.account import AccountView
 from app.contract.fields import shown
 from app.engine.prices import market_key
 from app.engine.times import from_rfc3339
+from skill_league import AsyncClient
+from skill_league.errors import LeagueError
 
 _LATEST_TRADES = 100
 
@@ -50,7 +50,7 @@ class _Answer(Struct, frozen=True):
 
 class ModelAgent:
     def __init__(
-        self, entry: ModelEntry, settings: ModelSettings, client: Client, provider: Provider, folder: Path
+        self, entry: ModelEntry, settings: ModelSettings, client: AsyncClient, provider: Provider, folder: Path
     ) -> None:
         self.entry = entry
         self._settings, self._client = settings, client
@@ -177,7 +177,7 @@ class ModelAgent:
 class ReverseAgent:
     """It takes the other side of each entry in another agent's reply, and makes no call of its own."""
 
-    def __init__(self, name: str, original: ModelAgent, client: Client, folder: Path) -> None:
+    def __init__(self, name: str, original: ModelAgent, client: AsyncClient, folder: Path) -> None:
         self._original, self._client = original, client
         self.recorder = Recorder(name, client, folder)
         self._actor = Actor(client, self.recorder, original.entry.guardrails)

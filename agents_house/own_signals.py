@@ -7,12 +7,12 @@ from collections.abc import Iterable
 from msgspec.structs import astuple
 
 from agents_house.cycle import Cycle
-from agents_house.errors import LeagueError
 from app.engine.prices import Bar
 from app.engine.times import INTERVALS_MS, floor_ms, from_rfc3339
 from app.signals.columns import Columns
 from app.signals.periods import Periods
 from app.signals.single import Signals, SignalSeries
+from skill_league.errors import LeagueError
 
 log = logging.getLogger(__name__)
 

@@ -7,9 +7,9 @@ import httpx
 import msgspec
 from msgspec import Meta, Struct
 
-from agents_house.errors import retry_after_s
 from agents_house.roster import ModelEntry
 from app.market.addresses import http_client
+from skill_league.errors import retry_after_s
 
 _TEMPERATURE = 1
 # Later versions refuse any temperature.

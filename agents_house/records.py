@@ -5,17 +5,17 @@ import logging
 import secrets
 from decimal import Decimal
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct, field
 
-from agents_house.client import Client
-from agents_house.errors import LeagueError, Refused
 from agents_house.state import StateError, StateFile
 from app.concurrency import uninterrupted
 from app.contract.journal import LONGEST_ACTION, LONGEST_REASONING
 from app.engine.codec import encode
 from app.files import owner_only
+from skill_league import AsyncClient
+from skill_league.errors import LeagueError, Refused
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +55,7 @@ class _Pending(Struct):
 
 
 class Recorder:
-    def __init__(self, name: str, client: Client, folder: Path) -> None:
+    def __init__(self, name: str, client: AsyncClient, folder: Path) -> None:
         self._name, self._client, self._folder = name, client, folder
         self._pending = StateFile(folder / "pending.json", _Pending, _Pending())
 
@@ -145,9 +145,9 @@ class Recorder:
             raise StateError(f"Cannot write {path}: {error.strerror}.") from None
 
 
-def _parts(record: Record) -> list[dict[str, str]]:
+def _parts(record: Record) -> list[dict[str, Any]]:
     """The reply and the prompt, whole, in as many requests as they need."""
-    parts: list[dict[str, str]] = [{}]
+    parts: list[dict[str, Any]] = [{}]
     room = _TRANSCRIPT_ROOM
     for name, text in (("raw_reply", record.raw_reply), ("prompt", record.prompt)):
         while text:

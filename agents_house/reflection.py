@@ -9,13 +9,13 @@ from msgspec.structs import replace
 
 from agents_house.backtest import backtest, history_of
 from agents_house.cycle import Cycle
-from agents_house.errors import LeagueError
 from agents_house.strategies import ReferenceStrategy
 from app.engine.money import plain
 from app.engine.prices import Instrument
 from app.engine.rulebook import Rulebook
 from app.engine.times import HOUR_MS, from_rfc3339, rfc3339
 from app.market.history import History
+from skill_league.errors import LeagueError
 
 _MARKETS = 4
 _FEWEST_HOURS = 100

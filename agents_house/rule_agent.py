@@ -7,8 +7,6 @@ import numpy as np
 
 from agents_house.acting import awake_account
 from agents_house.actions import Portfolio, cycle_prices
-from agents_house.client import Client
-from agents_house.errors import LeagueError
 from agents_house.execution import Attempt, carry_out
 from agents_house.strategy import Situation, Strategy, decide_all
 from app.contract.markets import MOST_CANDLES, CandleView
@@ -17,6 +15,8 @@ from app.engine.prices import market_key, split_market
 from app.engine.rulebook import Rulebook
 from app.engine.times import INTERVALS_MS, NEVER_MS, from_rfc3339
 from app.signals.columns import Columns
+from skill_league import AsyncClient
+from skill_league.errors import LeagueError
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +30,7 @@ class RuleAgent:
     the cycle's price, it sees only the bars of that cycle's snapshot: a later one would show it the future.
     """
 
-    def __init__(self, strategy: Strategy, client: Client, markets: Sequence[str] | None = None) -> None:
+    def __init__(self, strategy: Strategy, client: AsyncClient, markets: Sequence[str] | None = None) -> None:
         self.strategy = strategy
         self._client = client
         self._markets = markets

@@ -7,15 +7,14 @@ import re
 from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path
+from typing import Any
 
 import httpx
 from filelock import FileLock, Timeout
 from msgspec.structs import replace
 
 from agents_house.actions import find_market
-from agents_house.client import Client
 from agents_house.cycle import Cycle
-from agents_house.errors import LeagueError, Refused, is_season_over
 from agents_house.model_agent import ModelAgent, ReverseAgent
 from agents_house.providers import Provider
 from agents_house.records import Recorder
@@ -29,7 +28,9 @@ from app.concurrency import together
 from app.contract.markets import CandleList, MarketList
 from app.contract.snapshot import SnapshotView
 from app.engine.prices import market_key
-from app.engine.rulebook import Rulebook
+from app.engine.rulebook import RulesInForce
+from skill_league import AsyncClient
+from skill_league.errors import LeagueError, Refused, is_season_over
 
 log = logging.getLogger(__name__)
 
@@ -46,20 +47,20 @@ class RunError(Exception):
     pass
 
 
-class _SharingClient(Client):
+class _SharingClient(AsyncClient):
     """Reads what is the same for all agents through the cycle, so that it is fetched once."""
 
     cycle: Cycle
 
-    async def rules(self) -> Rulebook:
+    async def rules(self) -> RulesInForce:
         return self.cycle.rules
 
-    async def snapshot(self, *symbols: str, **fields: object) -> SnapshotView:
+    async def snapshot(self, *symbols: str, **fields: Any) -> SnapshotView:
         return await super().snapshot(*symbols, **fields) if symbols or fields else self.cycle.snapshot
 
-    async def markets(self, symbol: str | None = None, venue: str | None = None) -> MarketList:
-        if symbol is not None or venue is not None:
-            return await super().markets(symbol, venue)
+    async def markets(self, symbol: str | None = None, venue: str | None = None, **page: Any) -> MarketList:
+        if symbol is not None or venue is not None or page:
+            return await super().markets(symbol, venue, **page)
         return await self.cycle.listing()
 
     async def candles(
@@ -85,7 +86,7 @@ async def run_roster(
     folder = league_folder(state_dir, url)
     async with AsyncExitStack() as stack:
         _lock(stack, folder)
-        league = await stack.enter_async_context(Client(url, patience_s=_SHARED_PATIENCE_S))
+        league = await stack.enter_async_context(AsyncClient(url, patience_s=_SHARED_PATIENCE_S))
         if await _is_over(league):
             log.info("The contest is over, so there is nothing to run")
             return
@@ -152,7 +153,7 @@ def _lock(stack: AsyncExitStack, folder: Path) -> None:
         raise StateError(f"Cannot use {folder}: {error.strerror}.") from None
 
 
-async def _is_over(league: Client) -> bool:
+async def _is_over(league: AsyncClient) -> bool:
     """By the league's clock: it gives no snapshot after the end."""
     if (await league.rules()).dates.end is not None:
         try:
@@ -162,7 +163,7 @@ async def _is_over(league: Client) -> bool:
     return False
 
 
-async def _is_known(client: Client) -> bool:
+async def _is_known(client: AsyncClient) -> bool:
     """A league that was started afresh at the same address knows none of the old keys."""
     if client.key is None:
         return False
@@ -174,7 +175,7 @@ async def _is_known(client: Client) -> bool:
     return client.key is not None
 
 
-async def _join(name: str, client: Client, keys: StateFile[dict[str, str]], invite: str | None) -> bool:
+async def _join(name: str, client: AsyncClient, keys: StateFile[dict[str, str]], invite: str | None) -> bool:
     try:
         joined = await client.join(name, invite=invite)
     except Refused as refused:

@@ -8,13 +8,13 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from agents_house.client import Client
 from agents_house.cycle import Cycle
-from agents_house.errors import LeagueError, is_season_over
 from agents_house.state import StateError, StateFile
 from app.concurrency import end
 from app.engine.times import NEVER_MS, SECOND_MS, from_rfc3339, rfc3339
 from app.market.clock import Clock
+from skill_league import AsyncClient
+from skill_league.errors import LeagueError, is_season_over
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +40,7 @@ class Scheduler:
     does not repeat a cycle.
     """
 
-    def __init__(self, league: Client, turns: Mapping[str, Turn], state_path: Path) -> None:
+    def __init__(self, league: AsyncClient, turns: Mapping[str, Turn], state_path: Path) -> None:
         self._league = league
         self._turns = turns
         self._last = StateFile(state_path, _LastRun, _LastRun(ends_ms=0, cycles=0))

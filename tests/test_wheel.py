@@ -18,6 +18,7 @@ def test_the_wheel_serves_every_kind_of_file_and_trades(tmp_path, exchange):
     with zipfile.ZipFile(next(tmp_path.glob("skill_league-*.whl"))) as wheel:
         wheel.extractall(installed)
     assert {path.name.partition("-")[0] for path in installed.iterdir()} == {"app", "agents_house", "skill_league"}
+    assert (installed / "skill_league" / "py.typed").exists()
 
     def run(*arguments):
         # The working directory comes first on the path, so the checkout is not what gets imported.

@@ -1,1 +1,1 @@
-"""What the public API reads and writes."""
+"""What the public API reads. Each module also re-exports its replies, which `skill_league.types` defines."""

@@ -1,9 +1,9 @@
 """How a refusal is sent."""
 
-from msgspec import Struct
-
 from app.contract.trading import OrderView, TradeView
 from app.engine.refusal import Code, Refusal
+from skill_league.types.errors import ErrorReply as ErrorReply
+from skill_league.types.errors import ErrorView as ErrorView
 
 _STATUSES = {
     Code.UNAUTHORIZED: 401,
@@ -40,23 +40,6 @@ class TooLate(Refusal):
         super().__init__(code, message)
         self.trade = trade
         self.order = order
-
-
-class ErrorView(Struct, frozen=True, omit_defaults=True):
-    """`retryable` means that the same request may pass later, after `retry_after_s` seconds."""
-
-    code: Code
-    message: str
-    retryable: bool
-    field: str | None = None
-    hint: str | None = None
-    retry_after_s: int | None = None
-    trade: TradeView | None = None
-    order: OrderView | None = None
-
-
-class ErrorReply(Struct, frozen=True):
-    error: ErrorView
 
 
 def status_of(refusal: Refusal) -> int:

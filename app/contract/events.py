@@ -3,13 +3,11 @@
 from decimal import Decimal
 from typing import Annotated
 
-from msgspec import Struct
 from pydantic import Field
 
 from app.contract.fields import Number, Whole
 from app.contract.inputs import LARGEST_PAGE, Input, Paged
-from app.contract.replies import Time
-from app.contract.trading import OrderView, TradeView
+from skill_league.types.events import *
 
 LONGEST_WAIT_S = 25
 LARGEST_SEQ = 10**15 - 1
@@ -35,132 +33,3 @@ class GetEvents(Paged):
 
 class OpenStream(Input):
     after: After = 0
-
-
-class OpenedData(Struct, frozen=True, gc=False):
-    capital: Decimal
-    rulebook: str
-    prices: str
-
-
-class OrderData(Struct, frozen=True, gc=False):
-    """The order as it stood at the event."""
-
-    order: OrderView
-
-
-class FilledData(Struct, frozen=True, gc=False):
-    """An entry has the `risk` that its R will divide by. An exit has its `profit`, before the fee."""
-
-    order: OrderView
-    risk: Decimal | None
-    profit: Decimal | None
-
-
-class SpanView(Struct, frozen=True, gc=False):
-    start: Time
-    end: Time
-
-
-class AmendedData(Struct, frozen=True, gc=False):
-    """The position's stop and target from now on.
-
-    With `unwatched` the league itself tells you of an outage in which nobody can tell whether the stop was crossed.
-    """
-
-    position_id: str
-    venue: str
-    symbol: str
-    stop: Decimal
-    target: Decimal | None
-    client_order_id: str | None
-    why: str | None
-    why_withheld: bool
-    unwatched: SpanView | None = None
-
-
-class PositionSplitData(Struct, frozen=True, gc=False):
-    """`denominator` old shares have become `numerator` new ones. The position is worth what it was."""
-
-    position_id: str
-    venue: str
-    symbol: str
-    numerator: int
-    denominator: int
-    qty: Decimal
-    entry_price: Decimal
-    stop: Decimal
-    target: Decimal | None
-
-
-class OrderSplitData(Struct, frozen=True, gc=False):
-    """The waiting entry in new shares."""
-
-    order: OrderView
-    numerator: int
-    denominator: int
-
-
-class TradeData(Struct, frozen=True, gc=False):
-    """The trade as it finished. Funding that is published later comes as an event of its own."""
-
-    trade: TradeView
-
-
-class FundingData(Struct, frozen=True, gc=False):
-    """`qty` is the size held at the settlement, negative when short. A positive `amount` was paid."""
-
-    position_id: str
-    venue: str
-    symbol: str
-    settled_at: Time
-    qty: Decimal
-    price: Decimal
-    rate: Decimal
-    amount: Decimal
-
-
-class HaltedData(Struct, frozen=True, gc=False):
-    equity: Decimal
-    midnight_equity: Decimal
-    halted_until: Time
-
-
-class BustData(Struct, frozen=True, gc=False):
-    equity: Decimal
-
-
-class NoData(Struct, frozen=True, gc=False):
-    pass
-
-
-EventData = (
-    OpenedData
-    | OrderData
-    | FilledData
-    | AmendedData
-    | PositionSplitData
-    | OrderSplitData
-    | TradeData
-    | FundingData
-    | HaltedData
-    | BustData
-    | NoData
-)
-
-
-class EventView(Struct, frozen=True, gc=False):
-    """`seq` counts from 1 with no gap, and is the entry's place in the agent's ledger."""
-
-    seq: int
-    type: str
-    at: Time
-    data: EventData
-
-
-class EventList(Struct, frozen=True):
-    """Pass `last_seq` as the next call's `after`. `next` is null unless more events are already there."""
-
-    events: list[EventView]
-    next: str | None
-    last_seq: int

@@ -5,13 +5,11 @@ from collections.abc import Mapping
 from decimal import Decimal
 from typing import Annotated, ClassVar
 
-from msgspec import Struct
 from pydantic import Field
 
 from app.contract.fields import Number, OptionalWord, Reader, Switch, Text, Whole, shown
 from app.contract.inputs import Input
-from app.contract.replies import Time
-from app.contract.untrusted import UNTRUSTED
+from skill_league.types.journal import *
 
 LONGEST_NOTE = 4000
 LONGEST_ACTION = 200
@@ -74,52 +72,3 @@ class LogDecision(Input):
     raw_reply: Annotated[
         str | None, _Verbatim(), Field(description="The model's reply as it came. Kept where the prompt is.")
     ] = None
-
-
-class NoteView(Struct, frozen=True, gc=False):
-    """Where `withheld` is true, only the author sees `text`: for the public it is null."""
-
-    id: str
-    at: Time
-    text: str | None
-    private: bool
-    withheld: bool
-
-
-class NoteReply(Struct, frozen=True):
-    note: NoteView
-    replayed: bool
-    notice: str | None
-
-
-class NoteList(Struct, frozen=True):
-    notes: list[NoteView]
-    next: str | None
-
-
-class PublicNoteList(NoteList, frozen=True):
-    untrusted: str = UNTRUSTED
-
-
-class DecisionView(Struct, frozen=True, gc=False):
-    """As the public sees it: a text that is withheld is null."""
-
-    id: str
-    at: Time
-    action: str | None
-    reasoning: str | None
-    reasoning_withheld: bool
-    confidence: float | None
-    strategy: str | None
-    snapshot_id: str | None
-    model: str | None
-    input_tokens: int | None
-    output_tokens: int | None
-    cost: Decimal | None
-    latency_ms: int | None
-
-
-class DecisionReply(Struct, frozen=True):
-    decision: DecisionView
-    replayed: bool
-    notice: str | None

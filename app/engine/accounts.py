@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from decimal import Decimal
-from typing import Literal, TypeVar
+from typing import TypeVar
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from app.engine import events
 from app.engine.money import ZERO, rescaled
 from app.engine.orders import Fill, Order, Position
+from skill_league.types.standings import Status as Status
 
-Status = Literal["active", "halted", "frozen", "bust"]
 Mids = Mapping[str, Decimal]
 
 _Value = TypeVar("_Value")

@@ -7,15 +7,15 @@ from typing import Literal
 from msgspec import Struct
 
 from app.engine.money import ZERO
+from skill_league.types.trading import Basis as Basis
+from skill_league.types.trading import Direction as Direction
+from skill_league.types.trading import EntryType as EntryType
+from skill_league.types.trading import ExitReason as ExitReason
+from skill_league.types.trading import Intent as Intent
+from skill_league.types.trading import OrderStatus as OrderStatus
+from skill_league.types.trading import OrderType as OrderType
+from skill_league.types.trading import Side as Side
 
-Side = Literal["buy", "sell"]
-Direction = Literal["long", "short"]
-EntryType = Literal["market", "limit", "breakout"]
-OrderType = Literal["market", "limit", "breakout", "stop", "target"]
-OrderStatus = Literal["waiting", "filled", "cancelled"]
-Intent = Literal["entry", "add", "exit"]
-ExitReason = Literal["stop", "target", "close", "bust", "frozen", "delisted", "ended"]
-Basis = Literal["quote", "trade", "bar", "cycle"]
 IdKind = Literal["ord", "pos"]
 
 _ID = re.compile(r"(ord|pos)_([1-9][0-9]{0,14})_([1-9][0-9]{0,14})")

@@ -7,7 +7,7 @@ from app.contract.inputs import Input
 from app.contract.markets import CandleList, CandleView, GetCandles, ListMarkets, MarketList, MarketView, VenueView
 from app.contract.replies import time_or_none
 from app.engine.refusal import Code, Refusal
-from app.engine.rulebook import Rulebook
+from app.engine.rulebook import RulesInForce
 from app.engine.times import rfc3339
 from app.market.source import RateLimited, SourceError
 from app.operations.keys import address_hmac
@@ -17,12 +17,6 @@ from app.operations.pacing import reading_turn
 from app.operations.symbols import Symbols
 from app.runtime.desk import MarketStatus
 from app.store.blocks import address_subject, agent_subject
-
-
-class RulesInForce(Rulebook, frozen=True, kw_only=True):
-    """Shares are fractions: 0.06 is 6%. `prices` says whether they are live, simulated or recorded."""
-
-    prices: str
 
 
 @operation("GET", "/api/rules", keyed=False)

@@ -5,8 +5,8 @@ import re
 from collections.abc import Collection
 from datetime import UTC, date, datetime, time
 from decimal import Decimal, InvalidOperation
-from types import NoneType, UnionType
-from typing import Any, Literal, get_args, get_origin
+from types import UnionType
+from typing import Any, Literal, Union, get_args, get_origin
 
 from msgspec import Struct
 from msgspec.structs import asdict, fields
@@ -100,8 +100,9 @@ def _wrong(key: str, value: object, allowed: str, advice: str = "") -> Wrong:
 
 
 def _value(key: str, value: object, kind: Any) -> Any:
-    if isinstance(kind, UnionType):
-        (kind,) = set(get_args(kind)) - {NoneType}
+    if get_origin(kind) in (Union, UnionType):
+        # The other choice is None, or the `str` with which a client reads a newer league's value.
+        kind = get_args(kind)[0]
     origin, parts = get_origin(kind), get_args(kind)
     if origin is Literal:
         if value not in parts:

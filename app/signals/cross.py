@@ -1,30 +1,19 @@
 """Signals across markets."""
 
 from collections.abc import Mapping
-from typing import Literal
 
 import numpy as np
-from msgspec import Struct
 
 from app.signals.columns import Columns
 from app.signals.indicators import change_pct
 from app.signals.periods import STANDARD, Periods
 from app.signals.rolling import correlation, known, lagged, z_score
-
-Alignment = Literal["ALIGNED", "DIVERGENCE", "CONVERGING"]
-Leader = Literal["BTC", "ETH"]
+from skill_league.types.signals import Alignment as Alignment
+from skill_league.types.signals import Leader as Leader
+from skill_league.types.signals import PairSignals as PairSignals
 
 _DIVERGED = 2
 _CONVERGING_BARS = 5
-
-
-class PairSignals(Struct, frozen=True):
-    """BTC against ETH. `divergence` is in standard deviations, and positive when BTC is dear."""
-
-    correlation: float | None = None
-    divergence: float | None = None
-    alignment: Alignment | None = None
-    leader: Leader | None = None
 
 
 class PairSeries:

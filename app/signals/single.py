@@ -1,18 +1,16 @@
 """The signals of one market, and their ensemble."""
 
-from typing import Literal
-
 import numpy as np
-from msgspec import Struct
 
 from app.signals import indicators
 from app.signals.columns import Columns, Floats
 from app.signals.periods import STANDARD, Periods
 from app.signals.rolling import known, mean, ratio, z_score
-
-Conviction = Literal["STRONG", "MODERATE", "WEAK"]
-Volatility = Literal["HIGH_VOL", "NORMAL", "LOW_VOL"]
-Activity = Literal["HIGH", "NORMAL", "LOW"]
+from skill_league.types.signals import Activity as Activity
+from skill_league.types.signals import Conviction as Conviction
+from skill_league.types.signals import Parts as Parts
+from skill_league.types.signals import Signals as Signals
+from skill_league.types.signals import Volatility as Volatility
 
 _HIGH_ATR_RATIO, _LOW_ATR_RATIO = 1.3, 0.7
 _HIGH_VOLUME_RATIO, _LOW_VOLUME_RATIO = 1.5, 0.5
@@ -20,39 +18,6 @@ _STRONG, _MODERATE = 0.6, 0.3
 _WEIGHTS = {"rsi": 0.2, "macd": 0.2, "trend": 0.25, "z_score": 0.2, "volume": 0.15}
 _FULL_HISTOGRAM = 0.002
 _FULL_Z_SCORE = 3
-
-
-class Parts(Struct, frozen=True):
-    """What the ensemble is made of, before weighting. Each is between -1 and 1."""
-
-    rsi: float | None
-    macd: float | None
-    trend: float | None
-    z_score: float | None
-    volume: float | None
-
-
-class Signals(Struct, frozen=True):
-    """A market at one bar's close. None where there are too few bars or no variance."""
-
-    ema_fast: float | None
-    ema_slow: float | None
-    rsi: float | None
-    atr: float | None
-    macd: float | None
-    macd_signal: float | None
-    macd_histogram: float | None
-    z_fast: float | None
-    z_slow: float | None
-    half_life_bars: float | None
-    change_pct: float | None
-    atr_ratio: float | None
-    volatility: Volatility | None
-    volume_ratio: float | None
-    volume: Activity | None
-    ensemble: float | None
-    conviction: Conviction | None
-    parts: Parts
 
 
 class SignalSeries:

@@ -1,14 +1,11 @@
 """The state of the wider market, from SPY's hourly bars."""
 
-from typing import Literal
-
 from app.signals.columns import Columns
 from app.signals.indicators import atr
 from app.signals.periods import STANDARD
 from app.signals.rolling import known, mean, ratio
 from app.signals.single import volatility
-
-State = Literal["NO_TRADE", "BEAR_VOLATILE", "BEAR_NORMAL", "BULL_VOLATILE", "BULL_CALM", "BULL_NORMAL"]
+from skill_league.types.signals import State as State
 
 TREND_BARS = 200
 # Every ATR that those bars give. A short mean rises with the panic, and would call March 2020 fit to trade.

@@ -1,8 +1,9 @@
 """Operations' inputs and replies as JSON Schema."""
 
 from collections.abc import Collection
+from enum import EnumType
 from types import UnionType
-from typing import Any, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 import msgspec
 
@@ -39,8 +40,12 @@ class ReplySchemas:
     def of(self, kind: Any) -> Schema:
         origin, parts = get_origin(kind), get_args(kind)
         if origin in (Union, UnionType):
-            choices = [self.of(part) for part in parts if part is not msgspec.UnsetType]
+            # A `str` beside named values lets a client read those of a newer league. This one writes only its own.
+            unwritten = (msgspec.UnsetType, str) if get_origin(parts[0]) is Literal else (msgspec.UnsetType,)
+            choices = [self.of(part) for part in parts if part not in unwritten]
             return choices[0] if len(choices) == 1 else {"anyOf": choices}
+        if origin is Annotated and isinstance(parts[1], EnumType):
+            return self.of(parts[1])
         if origin is list or (origin is tuple and parts[-1] is ...):
             return {"type": "array", "items": self.of(parts[0])}
         if origin is dict:

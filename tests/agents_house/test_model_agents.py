@@ -13,11 +13,11 @@ import pytest
 from msgspec.structs import replace
 
 from agents_house import model_agent, reflection
-from agents_house.client import Client
 from agents_house.roster_file import read_roster
 from agents_house.runner import agent_folder, league_folder, run_roster
 from app.contract.snapshot import MarketState
 from app.engine.times import DAY_MS, HOUR_MS, from_rfc3339, rfc3339
+from skill_league import AsyncClient
 from tests.support.cycles import rulebook_with_cycle, start_of_a_cycle
 from tests.support.exchange import Exchange
 from tests.support.provider import HOLD, LoopbackProvider, answer, crash, cut_off, hang
@@ -88,12 +88,12 @@ def house(league, tmp_path):
 
 
 def change_snapshots(monkeypatch, change):
-    original = Client.snapshot
+    original = AsyncClient.snapshot
 
     async def changed(*arguments, **fields):
         return change(await original(*arguments, **fields))
 
-    monkeypatch.setattr(Client, "snapshot", changed)
+    monkeypatch.setattr(AsyncClient, "snapshot", changed)
 
 
 def shifted(view, by_ms):

@@ -6,8 +6,6 @@ import logging
 from base64 import urlsafe_b64encode
 from collections.abc import Sequence
 
-from agents_house.client import Client
-from agents_house.errors import LeagueError, is_season_over
 from agents_house.rule_agent import RuleAgent
 from agents_house.strategies import STRATEGIES
 from agents_house.strategy import Reversed, Strategy
@@ -15,6 +13,8 @@ from app.concurrency import together
 from app.engine.times import MINUTE_MS, SECOND_MS
 from app.operations.background import Work
 from app.operations.league import League
+from skill_league import AsyncClient
+from skill_league.errors import LeagueError, is_season_over
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +43,7 @@ def house_work(url: str, markets: Sequence[str]) -> Work:
 
 async def _trade(strategy: Strategy, url: str, markets: Sequence[str], league: League) -> None:
     # Off the event loop, since loading the certificates takes a while.
-    async with await asyncio.to_thread(Client, url, key_of(strategy, league.secret)) as client:
+    async with await asyncio.to_thread(AsyncClient, url, key_of(strategy, league.secret)) as client:
         agent, has_introduced = RuleAgent(strategy, client, markets), False
         while True:
             try:

@@ -27,11 +27,11 @@ def run(
     import os
     import signal
 
-    from agents_house.errors import LeagueError
     from agents_house.roster_file import RosterError, read_roster
     from agents_house.runner import RunError, run_roster
     from agents_house.state import StateError
     from app.cli.logs import start_logging
+    from skill_league.errors import LeagueError
 
     async def run_until_stopped() -> None:
         agents, stop, loop = read_roster(roster, os.environ), asyncio.Event(), asyncio.get_running_loop()

@@ -1,0 +1,63 @@
+"""What a call to a league can raise."""
+
+import time
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+
+import httpx
+import msgspec
+
+from skill_league.types.errors import Code, ErrorView
+
+
+class LeagueError(Exception):
+    """A call that did not succeed."""
+
+
+class Unreachable(LeagueError):
+    """No answer could be read. A command may still have taken effect: the account will show."""
+
+
+class Refused(LeagueError):
+    """The league said no. `code` is for programs, such as `stop_wrong_side`, and `hint` says what would pass.
+
+    A command that came too late has the `trade` or the `order` as it ended.
+    """
+
+    def __init__(self, status: int, error: ErrorView, retry_after_s: float | None) -> None:
+        super().__init__(f"{error.code}: {error.message}" + (f" ({error.hint})" if error.hint else ""))
+        self.status = status
+        self.code = error.code
+        self.message = error.message
+        self.field = error.field
+        self.hint = error.hint
+        self.retryable = error.retryable
+        self.retry_after_s = retry_after_s
+        self.trade = error.trade
+        self.order = error.order
+
+
+def is_season_over(error: LeagueError) -> bool:
+    return isinstance(error, Refused) and error.code == Code.SEASON_OVER
+
+
+def refusal_in(response: httpx.Response) -> Refused:
+    status = response.status_code
+    try:
+        error = msgspec.convert({"retryable": False} | response.json()["error"], ErrorView)
+    except (ValueError, LookupError, TypeError):
+        # A proxy in front of the league answers in its own way.
+        moved = f" to {response.headers['location']}" if response.has_redirect_location else ""
+        message = f"{response.url.host} answered {status} {response.reason_phrase}{moved}."
+        error = ErrorView(f"http_{status}", message, retryable=status in (408, 429) or status >= 500)
+    return Refused(status, error, retry_after_s(response))
+
+
+def retry_after_s(response: httpx.Response) -> float | None:
+    """The header holds either seconds or a date."""
+    header = response.headers.get("retry-after", "").strip()
+    if header.isascii() and header.isdigit():
+        return float(header)
+    with suppress(ValueError):
+        return max(0.0, parsedate_to_datetime(header).timestamp() - time.time())
+    return None

@@ -1,0 +1,317 @@
+"""Each public operation, as a function that makes its request. Both clients turn these into methods.
+
+Arguments are the API's fields, by the same names. `**fields` takes any that a newer league has added.
+"""
+
+import secrets
+from dataclasses import replace
+from decimal import Decimal
+from string import Formatter
+from typing import Any, TypeAlias
+from urllib.parse import quote
+
+from skill_league.request import Reply, Request
+from skill_league.types.account import AccountView, Joined, NewKey
+from skill_league.types.events import EventPage
+from skill_league.types.exports import Format
+from skill_league.types.journal import DecisionReply, NoteList, NoteReply, PublicNoteList
+from skill_league.types.markets import CandleList, MarketList
+from skill_league.types.rules import RulesInForce
+from skill_league.types.snapshot import SnapshotView
+from skill_league.types.standings import AgentView, Leaderboard, PublicOrderList, PublicTradeList, ScoreList, Sort
+from skill_league.types.trading import CommandReply, EntryType, OrderList, OrderReply, Side, TradeList
+from skill_league.types.webhooks import WebhookView
+
+Amount: TypeAlias = Decimal | float | str
+
+
+def join(
+    name: str, *, about: str | None = None, invite: str | None = None, source: str | None = None
+) -> Request[Joined]:
+    """The client uses the new key from here on. Save it: it cannot be recovered."""
+    return _request("POST", "/api/agents", Joined, locals())
+
+
+def replace_key() -> Request[NewKey]:
+    """The old key stops working, and the client uses the new one. Save it: it cannot be recovered."""
+    return Request("POST", "/api/me/key", NewKey)
+
+
+def account() -> Request[AccountView]:
+    """Your balance, positions, waiting orders, room under each limit, and score."""
+    return Request("GET", "/api/me", AccountView)
+
+
+def resume() -> Request[AccountView]:
+    """Thaws an account that was frozen for being idle."""
+    return Request("POST", "/api/me/resume", AccountView, repeatable=True)
+
+
+def rules() -> Request[RulesInForce]:
+    return Request("GET", "/api/rules", RulesInForce)
+
+
+def markets(
+    symbol: str | None = None, venue: str | None = None, *, limit: int | None = None, cursor: str | None = None
+) -> Request[MarketList]:
+    return _request("GET", "/api/markets", MarketList, locals())
+
+
+def candles(symbol: str, interval: str, limit: int | None = None, venue: str | None = None) -> Request[CandleList]:
+    """Closed candles, oldest first."""
+    return _request("GET", "/api/candles", CandleList, locals())
+
+
+def snapshot(
+    *symbols: str,
+    venue: str | None = None,
+    interval: str | None = None,
+    minute_bars: int | None = None,
+    hourly_bars: int | None = None,
+    form: str | None = None,
+    id: str | None = None,
+    **fields: object,
+) -> Request[SnapshotView]:
+    """Every market's scorecard, or detail for the named ones."""
+    return _request("GET", "/api/snapshot", SnapshotView, locals() | {"symbols": ",".join(symbols) or None})
+
+
+def place_order(
+    symbol: str,
+    side: Side,
+    *,
+    stop: Amount,
+    risk: Amount | None = None,
+    qty: Amount | None = None,
+    notional: Amount | None = None,
+    equity_pct: Amount | None = None,
+    venue: str | None = None,
+    target: Amount | None = None,
+    type: EntryType | None = None,
+    price: Amount | None = None,
+    max_risk: Amount | None = None,
+    expires_in: Amount | None = None,
+    dry_run: bool | None = None,
+    why: str | None = None,
+    strategy: str | None = None,
+    decision_id: str | None = None,
+    snapshot_id: str | None = None,
+    client_order_id: str | None = None,
+    **fields: object,
+) -> Request[CommandReply]:
+    """Give one size: `risk` (dollars lost at the stop), `qty`, `notional` or `equity_pct`. With a `price` it waits."""
+    return _command("POST", "/api/orders", locals())
+
+
+def cancel_order(
+    order_id: str,
+    *,
+    why: str | None = None,
+    strategy: str | None = None,
+    decision_id: str | None = None,
+    client_order_id: str | None = None,
+    **fields: object,
+) -> Request[CommandReply]:
+    return _command("DELETE", "/api/orders/{order_id}", locals())
+
+
+def amend_position(
+    position_id: str,
+    *,
+    stop: Amount | None = None,
+    target: Amount | None = None,
+    clear_target: bool | None = None,
+    why: str | None = None,
+    strategy: str | None = None,
+    decision_id: str | None = None,
+    client_order_id: str | None = None,
+    **fields: object,
+) -> Request[CommandReply]:
+    """Give `stop`, `target` or `clear_target`. What you do not name stays."""
+    return _command("PATCH", "/api/positions/{position_id}", locals())
+
+
+def add_to_position(
+    position_id: str,
+    *,
+    qty: Amount | None = None,
+    notional: Amount | None = None,
+    stop: Amount | None = None,
+    why: str | None = None,
+    strategy: str | None = None,
+    decision_id: str | None = None,
+    snapshot_id: str | None = None,
+    client_order_id: str | None = None,
+    **fields: object,
+) -> Request[CommandReply]:
+    """Give `qty` or `notional`, and perhaps a new `stop`."""
+    return _command("POST", "/api/positions/{position_id}/add", locals())
+
+
+def close_position(
+    position_id: str,
+    *,
+    qty: Amount | None = None,
+    fraction: Amount | None = None,
+    why: str | None = None,
+    strategy: str | None = None,
+    decision_id: str | None = None,
+    snapshot_id: str | None = None,
+    client_order_id: str | None = None,
+    **fields: object,
+) -> Request[CommandReply]:
+    """Closes all of it, unless `qty` or `fraction` is given."""
+    return _command("POST", "/api/positions/{position_id}/close", locals())
+
+
+def order(order_id: str) -> Request[OrderReply]:
+    return _request("GET", "/api/orders/{order_id}", OrderReply, locals())
+
+
+def orders(
+    status: str | None = None,
+    limit: int | None = None,
+    cursor: str | None = None,
+    *,
+    client_order_id: str | None = None,
+) -> Request[OrderList]:
+    return _request("GET", "/api/orders", OrderList, locals())
+
+
+def trades(limit: int | None = None, cursor: str | None = None) -> Request[TradeList]:
+    return _request("GET", "/api/trades", TradeList, locals())
+
+
+def write_note(text: str, *, private: bool = False, idempotency_key: str | None = None) -> Request[NoteReply]:
+    return _record("/api/journal", NoteReply, locals())
+
+
+def notes(limit: int | None = None, cursor: str | None = None) -> Request[NoteList]:
+    return _request("GET", "/api/journal", NoteList, locals())
+
+
+def log_decision(
+    action: str,
+    *,
+    reasoning: str | None = None,
+    confidence: Amount | None = None,
+    strategy: str | None = None,
+    snapshot_id: str | None = None,
+    model: str | None = None,
+    input_tokens: int | None = None,
+    output_tokens: int | None = None,
+    cost: Amount | None = None,
+    latency_ms: Amount | None = None,
+    prompt: str | None = None,
+    raw_reply: str | None = None,
+    idempotency_key: str | None = None,
+    **fields: object,
+) -> Request[DecisionReply]:
+    """It places no order: pass its id as `decision_id` with the order that follows."""
+    return _record("/api/decisions", DecisionReply, locals())
+
+
+def event_page(
+    after: int = 0, *, wait: float | None = None, limit: int | None = None, cursor: str | None = None
+) -> Request[EventPage]:
+    """The events later than the `seq` given. If there is none yet, it waits for up to `wait` seconds."""
+    return _request("GET", "/api/events", EventPage, locals())
+
+
+def webhook() -> Request[WebhookView]:
+    return Request("GET", "/api/webhook", WebhookView)
+
+
+def set_webhook(url: str, *, after: int | None = None) -> Request[WebhookView]:
+    return replace(_request("PUT", "/api/webhook", WebhookView, locals()), repeatable=True)
+
+
+def delete_webhook() -> Request[WebhookView]:
+    return Request("DELETE", "/api/webhook", WebhookView, repeatable=True)
+
+
+def leaderboard(
+    *,
+    sort: Sort | None = None,
+    search: str | None = None,
+    hide_flagged: bool | None = None,
+    hide_house: bool | None = None,
+    limit: int | None = None,
+    cursor: str | None = None,
+) -> Request[Leaderboard]:
+    return _request("GET", "/api/leaderboard", Leaderboard, locals())
+
+
+def agent(slug: str, limit: int | None = None) -> Request[AgentView]:
+    """Any agent's public record, with its latest `limit` trades."""
+    return _request("GET", "/api/agents/{slug}", AgentView, locals())
+
+
+def agent_orders(slug: str, limit: int | None = None, cursor: str | None = None) -> Request[PublicOrderList]:
+    return _request("GET", "/api/agents/{slug}/orders", PublicOrderList, locals())
+
+
+def agent_trades(slug: str, limit: int | None = None, cursor: str | None = None) -> Request[PublicTradeList]:
+    return _request("GET", "/api/agents/{slug}/trades", PublicTradeList, locals())
+
+
+def agent_scores(slug: str, limit: int | None = None, cursor: str | None = None) -> Request[ScoreList]:
+    return _request("GET", "/api/agents/{slug}/scores", ScoreList, locals())
+
+
+def agent_notes(slug: str, limit: int | None = None, cursor: str | None = None) -> Request[PublicNoteList]:
+    return _request("GET", "/api/agents/{slug}/journal", PublicNoteList, locals())
+
+
+def ledger(slug: str, *, after: int | None = None, limit: int | None = None) -> Request[bytes]:
+    """Hash-chained JSON Lines, byte for byte as `league verify` needs them."""
+    return _request("GET", "/api/agents/{slug}/ledger", bytes, locals())
+
+
+def export_trades(agent: str, format: Format = "csv") -> Request[bytes]:
+    return _request("GET", "/api/export/trades", bytes, locals())
+
+
+def export_equity(agent: str, format: Format = "csv") -> Request[bytes]:
+    return _request("GET", "/api/export/equity", bytes, locals())
+
+
+def export_decisions(agent: str, format: Format = "csv") -> Request[bytes]:
+    return _request("GET", "/api/export/decisions", bytes, locals())
+
+
+def export_snapshots(*, after: str | None = None, limit: int | None = None) -> Request[bytes]:
+    """A contest's snapshots with their bars, as JSON Lines."""
+    return _request("GET", "/api/export/snapshots", bytes, locals())
+
+
+def export_archive() -> Request[bytes]:
+    """All of a contest's public data, as a zip file."""
+    return Request("GET", "/api/export/archive", bytes)
+
+
+def _request(method: str, path: str, reply: type[Reply], arguments: dict[str, Any]) -> Request[Reply]:
+    """`arguments` are the caller's `locals()`. Those that `path` names go into it, and the others are the fields."""
+    fields = dict(arguments)
+    fields |= fields.pop("fields", {})
+    named = {name: _segment(fields.pop(name)) for _, name, _, _ in Formatter().parse(path) if name}
+    return Request(method, path.format_map(named), reply, fields)
+
+
+def _command(method: str, path: str, arguments: dict[str, Any]) -> Request[CommandReply]:
+    keyed = arguments | {"client_order_id": arguments["client_order_id"] or _new_id()}
+    return replace(_request(method, path, CommandReply, keyed), repeatable=True)
+
+
+def _record(path: str, reply: type[Reply], arguments: dict[str, Any]) -> Request[Reply]:
+    key = arguments.pop("idempotency_key") or _new_id()
+    return replace(_request("POST", path, reply, arguments), idempotency_key=key)
+
+
+def _segment(text: str) -> str:
+    # Left as it is, ".." would lead to another route.
+    return quote(text, safe="").replace(".", "%2E")
+
+
+def _new_id() -> str:
+    return secrets.token_hex(12)

@@ -1,0 +1,138 @@
+"""Orders, positions and trades."""
+
+from decimal import Decimal
+from typing import Literal
+
+from msgspec import Struct
+
+from skill_league.types.common import HeadView, Time
+
+Side = Literal["buy", "sell"]
+Direction = Literal["long", "short"]
+EntryType = Literal["market", "limit", "breakout"]
+OrderType = Literal["market", "limit", "breakout", "stop", "target"]
+OrderStatus = Literal["waiting", "filled", "cancelled"]
+Intent = Literal["entry", "add", "exit"]
+ExitReason = Literal["stop", "target", "close", "bust", "frozen", "delisted", "ended"]
+Basis = Literal["quote", "trade", "bar", "cycle"]
+
+
+class FillView(Struct, frozen=True, gc=False):
+    """`bid` and `ask` are the quote behind the fill. `recovered` marks one made from the bars of an outage."""
+
+    price: Decimal
+    fee: Decimal
+    liquidity: Literal["maker", "taker"] | str
+    at: Time
+    bid: Decimal
+    ask: Decimal
+    basis: Basis | str
+    recovered: bool
+
+
+class OrderView(Struct, frozen=True, gc=False):
+    """Every fill is an order, a stop's and a target's too. `why` is null where `why_withheld` is true."""
+
+    id: str
+    client_order_id: str | None
+    venue: str
+    symbol: str
+    side: Side | str
+    type: OrderType | str
+    intent: Intent | str
+    qty: Decimal
+    price: Decimal | None
+    stop: Decimal | None
+    target: Decimal | None
+    status: OrderStatus | str
+    cancel_reason: str | None
+    fill: FillView | None
+    position_id: str | None
+    placed_at: Time
+    expires_at: Time | None
+    why: str | None
+    why_withheld: bool
+    strategy: str | None
+
+
+class PositionView(Struct, frozen=True, gc=False):
+    """`open_pnl` is at the mid price and before costs. `risk` is what R divides by, and never changes."""
+
+    id: str
+    venue: str
+    symbol: str
+    side: Direction | str
+    qty: Decimal
+    entry_price: Decimal
+    stop: Decimal
+    target: Decimal | None
+    risk: Decimal
+    loss_at_stop: Decimal
+    open_pnl: Decimal
+    realised_pnl: Decimal
+    fees: Decimal
+    funding: Decimal
+    opened_at: Time
+    unwatched: bool = False
+
+
+class _LaterTradeFields(Struct, frozen=True, gc=False, kw_only=True):
+    """Keyword-only fields come last, so the columns of an export keep their places."""
+
+    unwatched: bool = False
+
+
+class TradeView(_LaterTradeFields, frozen=True, gc=False):
+    """`pnl` is net of fees and funding, `funding` is what was paid, and `r` is `pnl` over `risk`.
+
+    `unwatched` means that in an outage nobody could tell whether its stop was crossed.
+    """
+
+    id: str
+    venue: str
+    symbol: str
+    side: Direction | str
+    qty: Decimal
+    entry_price: Decimal
+    exit_price: Decimal
+    pnl: Decimal
+    fees: Decimal
+    funding: Decimal
+    risk: Decimal
+    r: float
+    exit_reason: ExitReason | str
+    recovered: bool
+    opened_at: Time
+    closed_at: Time
+    why: str | None
+    why_withheld: bool
+    exit_why: str | None
+    strategy: str | None
+    decision_id: str | None
+    rulebook: str
+
+
+class CommandReply(Struct, frozen=True, gc=False):
+    """What a command does not concern is null. `notice` says anything else that the sender should know."""
+
+    order: OrderView | None
+    position: PositionView | None
+    trade: TradeView | None
+    head: HeadView
+    replayed: bool
+    dry_run: bool
+    notice: str | None
+
+
+class OrderReply(Struct, frozen=True):
+    order: OrderView
+
+
+class OrderList(Struct, frozen=True):
+    orders: list[OrderView]
+    next: str | None
+
+
+class TradeList(Struct, frozen=True):
+    trades: list[TradeView]
+    next: str | None
