@@ -2,8 +2,8 @@
 
 from skill_league import AsyncClient
 from skill_league import Event as Event
-from skill_league.operations import Amount as Amount
-from skill_league.request import Reply as Reply
+from skill_league.errors import *
+from skill_league.operations import *
 from skill_league.types.rules import Rulebook
 
 
