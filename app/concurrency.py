@@ -6,12 +6,21 @@ drops one that meets a result, and libraries such as the Redis client call it.
 """
 
 import asyncio
+import time
 from collections.abc import Awaitable, Coroutine
 from typing import Any, TypeVar
 
 _T = TypeVar("_T")
 
 _CANCEL_AGAIN_S = 1.0
+
+
+def loop_time() -> float:
+    """Seconds by the event loop's clock, which is the one that sleeps and timeouts go by."""
+    try:
+        return asyncio.get_running_loop().time()
+    except RuntimeError:
+        return time.monotonic()
 
 
 async def together(*works: Coroutine[Any, Any, object]) -> None:

@@ -61,7 +61,8 @@ def as_subscribed(messages: Iterable[Message]) -> Iterator[Message]:
 
 async def league_s(database: Database, bids: dict[str, Decimal], frames: list[bytes]) -> float:
     """A new engine and no remembered number, so that a round gains nothing from the one before."""
-    clock, reader = Clock(), BybitFrames()
+    clock = Clock()
+    reader = BybitFrames(clock)
     writer = Writer(database, IDENTITY, clock)
     await writer.start()
     markets = writer.engine.books.markets.values()

@@ -2,19 +2,10 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, NoReturn
 
 import typer
-
-
-class Role(StrEnum):
-    ALL = "all"
-    API = "api"
-    ENGINE = "engine"
-    JOBS = "jobs"
-
 
 DEFAULT_DATA_DIR = Path("league-data")
 

@@ -4,7 +4,8 @@ from typing import Annotated
 
 import typer
 
-from app.cli.options import DEFAULT_DATA_DIR, DataDir, Host, Port, Role, RulebookName, plain_errors
+from app.cli.options import DEFAULT_DATA_DIR, DataDir, Host, Port, RulebookName, plain_errors
+from app.server.role import Role
 
 
 def serve(
@@ -28,5 +29,5 @@ def serve(
     with plain_errors():
         settings, identity, clock = read_settings(), Identity(load_rulebook(rulebook), LIVE_PRICES), Clock()
         sources = live_sources(settings, identity.rules, clock)
-        with opened_league(settings, data_dir, identity, host, port, role) as opened:
-            run_server(opened, sources, clock)
+        with opened_league(settings, data_dir, identity, clock, host, port, role) as (store, listener):
+            run_server(store, sources, clock, listener, role)

@@ -9,17 +9,17 @@ import sys
 from collections.abc import Sequence
 
 import uvicorn
+from starlette.types import ASGIApp
 from uvicorn.loops.auto import auto_loop_factory
 
-from app.cli.opening import OpenedLeague
-from app.cli.options import Role
-from app.cli.roles import role_of
-from app.concurrency import end
+from app.cli.opening import local_url
 from app.market.clock import Clock
 from app.market.source import Source
-from app.operations.background import Work
+from app.operations.background import Background
 from app.operations.league import League
-from app.web.app import create_app, create_health_app
+from app.server.build import RunningLeague, build_league
+from app.server.role import Role
+from app.server.store import LeagueStore
 from app.web.bodies import LARGEST_BODY
 
 log = logging.getLogger(__name__)
@@ -28,14 +28,24 @@ _GRACE_S = 10
 _BACKLOG = 4096
 
 
-def run_server(opened: OpenedLeague, sources: Sequence[Source], clock: Clock, extra_work: Sequence[Work] = ()) -> None:
+def run_server(
+    store: LeagueStore,
+    sources: Sequence[Source],
+    clock: Clock,
+    listener: socket.socket,
+    role: Role = Role.ALL,
+    work: Sequence[Background] | None = None,
+) -> None:
+    async def serve() -> None:
+        async with build_league(store, sources, clock, role=role, work=work) as running:
+            await _serve(running, listener, role)
+
     with asyncio.Runner(loop_factory=auto_loop_factory()) as runner:
-        runner.run(_serve(opened, sources, clock, extra_work))
+        runner.run(serve())
 
 
-class _Server(uvicorn.Server):
-    def __init__(self, league: League, role: Role) -> None:
-        app = create_app(league) if role in (Role.ALL, Role.API) else create_health_app(league)
+class HttpServer(uvicorn.Server):
+    def __init__(self, app: ASGIApp, league: League) -> None:
         config = uvicorn.Config(
             app,
             log_config=None,
@@ -58,28 +68,18 @@ class _Server(uvicorn.Server):
         await super().shutdown(sockets)
 
 
-async def _serve(opened: OpenedLeague, sources: Sequence[Source], clock: Clock, extra_work: Sequence[Work]) -> None:
-    """Requests end first, then the background work, and last the engine, which commits what is left."""
-    async with role_of(opened, sources, clock, extra_work) as (league, duties):
-        server = _Server(league, opened.role)
-        # uvicorn raises a signal again once it has stopped. This takes it, so that the last commit is not cut short.
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, server.stop)
-        # What start-up built lives for ever, so the collector need not walk through it at each pass.
-        gc.freeze()
-        gc.set_threshold(20_000, 20, 100)
-        # A database thread waits this long for a busy event loop after each statement. The default is 5 ms.
-        sys.setswitchinterval(0.0005)
-        tasks = [asyncio.create_task(duty()) for duty in duties]
-        for task in tasks:
-            task.add_done_callback(server.stop)
-        part = "" if opened.role is Role.ALL else f" (role: {opened.role})"
-        log.info("Serving the %s league on %s at %s%s", league.rules.name, league.prices.label, opened.local_url, part)
-        try:
-            await server.serve([opened.listener])
-        finally:
-            for task in reversed(tasks):
-                await end(task)
-        for task in tasks:
-            if not task.cancelled():
-                task.result()
+async def _serve(running: RunningLeague, listener: socket.socket, role: Role) -> None:
+    league, server = running.league, HttpServer(running.app, running.league)
+    # uvicorn raises a signal again once it has stopped. This takes it, so that the last commit is not cut short.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, server.stop)
+    # What start-up built lives for ever, so the collector need not walk through it at each pass.
+    gc.freeze()
+    gc.set_threshold(20_000, 20, 100)
+    # A database thread waits this long for a busy event loop after each statement. The default is 5 ms.
+    sys.setswitchinterval(0.0005)
+    for duty in running.duties:
+        duty.add_done_callback(server.stop)
+    part = "" if role is Role.ALL else f" (role: {role})"
+    log.info("Serving the %s league on %s at %s%s", league.rules.name, league.prices.label, local_url(listener), part)
+    await server.serve([listener])

@@ -23,16 +23,24 @@ _WRONG_START_MS = MINUTE_MS
 _BUSY_STAMPS, _BUSY_MS = 20, 10 * SECOND_MS
 
 
-def monotonic_ms() -> int:
-    return time.monotonic_ns() // 1_000_000
+class Machine:
+    """The machine's two clocks. Nothing else in a league reads them, so a test can put its own in their place."""
 
+    def wall_ns(self) -> int:
+        return time.time_ns()
 
-def machine_epoch_ms() -> int:
-    """The machine's time less its monotonic time, which changes only when its clock steps or it is suspended."""
-    while True:
-        before_ns, wall_ns, after_ns = time.monotonic_ns(), time.time_ns(), time.monotonic_ns()
-        if after_ns - before_ns < _JITTER_MS * 500_000:
-            return (wall_ns - before_ns) // 1_000_000
+    def monotonic_ns(self) -> int:
+        return time.monotonic_ns()
+
+    def monotonic_ms(self) -> int:
+        return self.monotonic_ns() // 1_000_000
+
+    def epoch_ms(self) -> int:
+        """Its time less its monotonic time, which changes only when its clock steps or it is suspended."""
+        while True:
+            before_ns, wall_ns, after_ns = self.monotonic_ns(), self.wall_ns(), self.monotonic_ns()
+            if after_ns - before_ns < _JITTER_MS * 500_000:
+                return (wall_ns - before_ns) // 1_000_000
 
 
 def describe_step(step_ms: int) -> str:
@@ -45,7 +53,8 @@ class Clock:
     An epoch here is a clock's time less monotonic time, so clocks that agree have the same one.
     """
 
-    def __init__(self, offset_ms: int = 0) -> None:
+    def __init__(self, offset_ms: int = 0, machine: Machine | None = None) -> None:
+        self.machine = machine or Machine()
         self.offset_ms = offset_ms
         # A step of the machine's clock that has not been taken.
         self.step_ms = 0
@@ -60,23 +69,23 @@ class Clock:
         self._arrivals_ms: deque[int] = deque(maxlen=_BUSY_STAMPS)
 
     def now_ms(self) -> int:
-        wall_ms = time.time_ns() // 1_000_000
+        wall_ms = self.machine.wall_ns() // 1_000_000
         if self._epoch_ms is None:
             return wall_ms + self.offset_ms
-        if not self.step_ms and -_JITTER_MS < wall_ms - time.monotonic_ns() // 1_000_000 - self._epoch_ms < _JITTER_MS:
+        if not self.step_ms and -_JITTER_MS < wall_ms - self.machine.monotonic_ms() - self._epoch_ms < _JITTER_MS:
             return wall_ms + self.offset_ms
         self._look_at_machine(self._epoch_ms)
-        return monotonic_ms() + self._epoch_ms + self.offset_ms
+        return self.machine.monotonic_ms() + self._epoch_ms + self.offset_ms
 
     def guard(self, *, needs_evidence: bool) -> None:
         """Without `needs_evidence`, a step that nothing contradicts is taken in the end."""
         self._needs_evidence = needs_evidence
         if self._epoch_ms is None:
-            self._epoch_ms = machine_epoch_ms()
+            self._epoch_ms = self.machine.epoch_ms()
 
     def set_epoch(self, epoch_ms: int) -> None:
         """Moves the clock at once, on the word of one that is trusted."""
-        self.offset_ms = epoch_ms - (machine_epoch_ms() if self._epoch_ms is None else self._epoch_ms)
+        self.offset_ms = epoch_ms - (self.machine.epoch_ms() if self._epoch_ms is None else self._epoch_ms)
 
     # Evidence
 
@@ -84,7 +93,7 @@ class Clock:
         """A venue's own stamp on a book. Call it before the book is used, so that the book meets the right time."""
         if self._epoch_ms is None:
             return
-        lead_ms, arrival_ms = at_ms - self.now_ms(), monotonic_ms()
+        lead_ms, arrival_ms = at_ms - self.now_ms(), self.machine.monotonic_ms()
         self._leads[venue] = (arrival_ms, lead_ms)
         self._arrivals_ms.append(arrival_ms)
         if self.step_ms or self._service_epoch_ms is not None or not self.is_confirmed:
@@ -92,7 +101,7 @@ class Clock:
 
     def note_time_service(self, epoch_ms: int) -> None:
         """A large correction is taken if the machine's clock agrees with it, and otherwise waits for a stamp."""
-        correction_ms = epoch_ms - (self.now_ms() - monotonic_ms())
+        correction_ms = epoch_ms - (self.now_ms() - self.machine.monotonic_ms())
         self._service_epoch_ms = None
         if abs(correction_ms) <= SMALL_STEP_MS:
             self.set_epoch(epoch_ms)
@@ -110,7 +119,11 @@ class Clock:
 
     def disputed_correction_ms(self) -> int:
         """What the time service asks for and no stamp has confirmed, or zero."""
-        return 0 if self._service_epoch_ms is None else self._service_epoch_ms - (self.now_ms() - monotonic_ms())
+        return (
+            0
+            if self._service_epoch_ms is None
+            else self._service_epoch_ms - (self.now_ms() - self.machine.monotonic_ms())
+        )
 
     def disagrees_with_stamps(self) -> bool:
         return any(abs(lead_ms) > _AGREEMENT_MS for lead_ms in self._recent_leads().values())
@@ -126,18 +139,18 @@ class Clock:
             if not any(abs(lead) < abs(lead - correction_ms) for lead in self._recent_leads().values()):
                 self._move(correction_ms, f"the time service and the messages of {venue} agree")
         elif abs(lead_ms) <= _AGREEMENT_MS:
-            self.is_confirmed, self._unopposed_since_ms = True, monotonic_ms()
+            self.is_confirmed, self._unopposed_since_ms = True, self.machine.monotonic_ms()
         elif not self.is_confirmed and venue in STAMPING_VENUES and abs(lead_ms) > _WRONG_START_MS:
             self._move(lead_ms, f"the messages of {venue} show that it was wrong at the start")
 
     def _recent_leads(self) -> dict[str, int]:
-        since_ms = monotonic_ms() - _AGREEMENT_MS
+        since_ms = self.machine.monotonic_ms() - _AGREEMENT_MS
         return {venue: lead_ms for venue, (at_ms, lead_ms) in self._leads.items() if at_ms >= since_ms}
 
     # Steps
 
     def _look_at_machine(self, epoch_ms: int) -> None:
-        step_ms = machine_epoch_ms() - epoch_ms
+        step_ms = self.machine.epoch_ms() - epoch_ms
         is_large = abs(step_ms) > SMALL_STEP_MS
         if not is_large or abs(step_ms - self.offset_ms) <= SMALL_STEP_MS:
             if is_large or self.step_ms:
@@ -145,7 +158,7 @@ class Clock:
             self._epoch_ms, self.step_ms, self.offset_ms = epoch_ms + step_ms, 0, 0 if is_large else self.offset_ms
             return
         if abs(step_ms - self.step_ms) > SMALL_STEP_MS:
-            self._unopposed_since_ms = monotonic_ms()
+            self._unopposed_since_ms = self.machine.monotonic_ms()
             log.warning(
                 "The machine's clock has stepped %s. The league keeps its own time until the step is confirmed. "
                 "Check what sets this machine's clock.",
@@ -154,13 +167,13 @@ class Clock:
         self.step_ms = step_ms
         if self._needs_evidence:
             return
-        if monotonic_ms() - self._unopposed_since_ms >= UNCONFIRMED_STEP_WAIT_MS:
+        if self.machine.monotonic_ms() - self._unopposed_since_ms >= UNCONFIRMED_STEP_WAIT_MS:
             self._move(step_ms, "the step has lasted, and no venue contradicts it")
         elif 0 < step_ms < DAY_MS and not self._has_busy_feed():
             self._move(step_ms, "the machine may have been suspended, and no venue can say")
 
     def _has_busy_feed(self) -> bool:
-        return len(self._arrivals_ms) == _BUSY_STAMPS and monotonic_ms() - self._arrivals_ms[0] < _BUSY_MS
+        return len(self._arrivals_ms) == _BUSY_STAMPS and self.machine.monotonic_ms() - self._arrivals_ms[0] < _BUSY_MS
 
     def _move(self, step_ms: int, reason: str) -> None:
         if self._epoch_ms is not None:

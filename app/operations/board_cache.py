@@ -1,7 +1,6 @@
 """The whole leaderboard, kept in memory and brought up to date by reading only what has changed."""
 
 import asyncio
-import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from decimal import Decimal
 from functools import cached_property
@@ -10,6 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 from sqlmodel import Session
 
+from app.concurrency import loop_time
 from app.contract.standings import Sort
 from app.engine.accounts import Account, Mids
 from app.engine.money import cash
@@ -76,7 +76,7 @@ class Table:
     def __init__(self, night: Night | None, ranked: list[Entry], sampling: list[Entry]) -> None:
         self.night = night
         self.size = len(ranked) + len(sampling)
-        self.made_s = time.monotonic()
+        self.made_s = loop_time()
         self._by_order: dict[Sort, tuple[list[Entry], list[Entry]]] = {"rank": (ranked, sampling)}
 
     def in_order(self, sort: Sort) -> tuple[list[Entry], list[Entry]]:
@@ -111,7 +111,7 @@ class BoardCache:
     async def table(self) -> Table:
         if self._table is not None and self._table.size > ALWAYS_FRESH_AGENTS:
             night = await self._nights.get(None)
-            if self._table.night == night and time.monotonic() - self._table.made_s < LONGEST_REUSE_S:
+            if self._table.night == night and loop_time() - self._table.made_s < LONGEST_REUSE_S:
                 return self._table
             if self._renewal is None or self._renewal.done():
                 self._renewal = self._ask()

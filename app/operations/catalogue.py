@@ -17,6 +17,7 @@ def all_operations() -> tuple[Operation, ...]:
     return _defined(Operation)
 
 
+@cache
 def all_background_work() -> tuple[Background, ...]:
     return _defined(Background)
 

@@ -1,11 +1,11 @@
 """Counting calls in fixed windows: in this process, and on Redis as well where there is one."""
 
-import time
 from collections import OrderedDict
 
 from limits import parse
 from msgspec import Struct
 
+from app.concurrency import loop_time
 from app.operations.shared_counts import SharedCounts
 
 MOST_WINDOWS = 50_000
@@ -65,12 +65,12 @@ class Rate:
         self._shared = shared
 
     async def hit(self, subject: str) -> Usage:
-        now_s = time.monotonic()
+        now_s = loop_time()
         # Counted here too, so that losing Redis hands nobody a fresh allowance.
         window = self._windows.hit(subject, now_s)
         count = window.count
         shared = self._shared and await self._shared.add(f"{self._name}:{subject}", self.length_s)
         if shared and shared.total >= count:
             # Another process may have opened this window, and then it ends sooner than ours would.
-            count, window.ends_s = shared.total, time.monotonic() + shared.left_ms / 1000
+            count, window.ends_s = shared.total, loop_time() + shared.left_ms / 1000
         return Usage(self.limit, self.limit - count, min(window.ends_s - now_s, self.length_s))

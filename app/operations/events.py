@@ -1,7 +1,6 @@
 """An agent's events, by long poll."""
 
-import time
-
+from app.concurrency import loop_time
 from app.contract.events import LONGEST_WAIT_S, EventList, GetEvents
 from app.operations.event_views import events_after
 from app.operations.heads import Heads
@@ -28,9 +27,9 @@ async def get_events(call: Call, given: GetEvents) -> EventList:
 
 async def _wait_for_news(call: Call, after: int, wait_s: float) -> bool:
     league = call.league
-    deadline_s = time.monotonic() + wait_s
+    deadline_s = loop_time() + wait_s
     with league.part(long_polls).held_by(call):
-        while (left_s := deadline_s - time.monotonic()) > 0 and not league.closing.is_set():
+        while (left_s := deadline_s - loop_time()) > 0 and not league.closing.is_set():
             if await league.part(Heads).pause(call.agent.id, after, left_s):
                 # The key may have been replaced during the wait.
                 await confirm(call)

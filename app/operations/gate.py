@@ -4,7 +4,6 @@ A close or a cancel meets only the operator's blocks and an allowance of its own
 The same holds for tightening a stop.
 """
 
-import time
 from functools import lru_cache
 from math import ceil
 
@@ -129,4 +128,4 @@ def _set_headers(call: Call, usage: Usage) -> None:
     headers["ratelimit-remaining"] = headers["x-ratelimit-remaining"] = str(max(0, usage.remaining))
     # Clients read the first as seconds from now, and the second as a Unix time.
     headers["ratelimit-reset"] = str(ceil(usage.reset_s))
-    headers["x-ratelimit-reset"] = str(ceil(time.time() + usage.reset_s))
+    headers["x-ratelimit-reset"] = str(ceil(call.league.clock.machine.wall_ns() / 1e9 + usage.reset_s))

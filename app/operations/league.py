@@ -8,6 +8,7 @@ from typing import Any, TypeVar, cast
 from app.engine.rulebook import Rulebook
 from app.market.clock import Clock
 from app.runtime.desk import Board, Desk
+from app.runtime.nightly.child import ScoreNight, score_in_child
 from app.settings import Settings
 from app.store.database import Database
 from app.store.identity import Prices
@@ -27,6 +28,7 @@ class League:
     venues: tuple[str, ...]
     desk: Desk
     board: Board
+    score_night: ScoreNight = score_in_child
     # Set as shutdown begins, so that long polls and sockets end instead of holding it up.
     closing: asyncio.Event = field(default_factory=asyncio.Event)
     _parts: dict[object, Any] = field(default_factory=dict, repr=False)

@@ -5,13 +5,13 @@ such work is done one piece at a time, with rests in between, and most orders me
 """
 
 import asyncio
-import time
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from functools import lru_cache
 
 from limits import parse
 
+from app.concurrency import loop_time
 from app.engine.refusal import Code, Refusal
 from app.operations.keys import address_hmac
 from app.operations.league import League
@@ -45,9 +45,9 @@ class Pacer:
         await self._wait(patience_s)
         began_s = None
         try:
-            if (rest_s := self._rested_s - _CREDIT_S - time.monotonic()) > 0:
+            if (rest_s := self._rested_s - _CREDIT_S - loop_time()) > 0:
                 await asyncio.sleep(rest_s)
-            began_s = time.monotonic()
+            began_s = loop_time()
             yield
         finally:
             # The turn lasts until its task next waits, so that encoding and sending the reply count too.
@@ -55,7 +55,7 @@ class Pacer:
 
     def _end(self, began_s: float | None) -> None:
         if began_s is not None:
-            now_s = time.monotonic()
+            now_s = loop_time()
             rested_s = max(self._rested_s, began_s) + (now_s - began_s) / self._share
             self._rested_s = min(rested_s, now_s + _CREDIT_S + _LONGEST_REST_S)
         self._lock.release()

@@ -13,7 +13,7 @@ from app.engine.times import DAY_MS, MINUTE_MS, NEVER_MS, floor_ms, rfc3339
 from app.operations.background import background
 from app.operations.league import League
 from app.operations.valuation import current_basket
-from app.runtime.nightly.child import ScoringFailed, score_in_child
+from app.runtime.nightly.child import ScoringFailed
 from app.runtime.nightly.run import SETTLING_MS
 from app.store.ending import ended_at
 from app.store.marks import changed_equities, finish_mark, last_mark_ms, mark_time, write_equities
@@ -140,5 +140,5 @@ async def _score_up_to(league: League, cutoff_ms: int) -> None:
     due_ms = await league.database.read(next_midnight_to_score)
     if (due_ms is not None and due_ms <= cutoff_ms) or await league.database.read(is_result_due, league.rules):
         await _wait_for_owed_bars(league)
-        await score_in_child(league.database, league.rules, cutoff_ms)
+        await league.score_night(league.database, league.rules, cutoff_ms)
         log.info("Published the scores as of %s", rfc3339(cutoff_ms))

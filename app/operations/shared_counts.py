@@ -2,13 +2,13 @@
 
 import asyncio
 import logging
-import time
 
 import msgspec
 from msgspec import Struct
 from redis import RedisError
 from redis.asyncio import Redis
 
+from app.concurrency import loop_time
 from app.operations.league import League
 from app.runtime.bus.messages import connect
 
@@ -59,9 +59,9 @@ class SharedCounts:
     async def add(self, name: str, length_s: int, amount: int = 1) -> Count | None:
         """A count lasts `length_s` from its first addition."""
         if self._retry_at_s is not None:
-            if time.monotonic() < self._retry_at_s:
+            if loop_time() < self._retry_at_s:
                 return None
-            self._retry_at_s = time.monotonic() + _RETRY_S
+            self._retry_at_s = loop_time() + _RETRY_S
         addition = _Addition(f"league:limit:{name}", length_s, amount, asyncio.get_running_loop().create_future())
         self._waiting.append(addition)
         if self._sending is None:
@@ -79,7 +79,7 @@ class SharedCounts:
         except (RedisError, OSError) as error:
             if self._retry_at_s is None:
                 log.warning("Redis is away (%s), so this process counts its limits alone", type(error).__name__)
-            self._retry_at_s = time.monotonic() + _RETRY_S
+            self._retry_at_s = loop_time() + _RETRY_S
         else:
             if self._retry_at_s is not None:
                 log.info("Redis is back, and limits are shared again")

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import time
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
@@ -11,6 +10,7 @@ import httpx
 import standardwebhooks
 from msgspec.structs import replace
 
+from app.concurrency import loop_time
 from app.contract.events import EventView
 from app.engine.codec import encode
 from app.engine.refusal import Refusal
@@ -55,7 +55,7 @@ async def deliver_webhooks(league: League) -> None:
 def _signing_time(clock: Clock) -> datetime:
     """The receiver compares it with its own machine's time, so it is our machine's too, unless that has stepped."""
     now_ms = clock.now_ms()
-    return datetime.fromtimestamp(now_ms / SECOND_MS, UTC) if clock.step_ms else datetime.now(UTC)
+    return datetime.fromtimestamp(now_ms / SECOND_MS if clock.step_ms else clock.machine.wall_ns() / 1e9, UTC)
 
 
 def _commits(league: League) -> asyncio.Event:
@@ -84,13 +84,13 @@ class Courier:
         try:
             while True:
                 committed.clear()
-                began_s = time.monotonic()
+                began_s = loop_time()
                 if due := await league.database.read(agents_due, league.clock.now_ms()):
                     # A process that serves no requests follows the blocks in no other way.
                     await league.part(Blocks).refresh()
                 for agent in due:
                     errands.start(f"Sending to the webhook of agent {agent}", partial(self._catch_up, agent))
-                rest_s = (time.monotonic() - began_s) * _REST_PER_SEARCH
+                rest_s = (loop_time() - began_s) * _REST_PER_SEARCH
                 await asyncio.sleep(min(max(rest_s, _SHORTEST_REST_S), _LONGEST_REST_S))
                 with suppress(TimeoutError):
                     async with asyncio.timeout(_LONGEST_REST_S):
@@ -108,9 +108,9 @@ class Courier:
                     return
                 if not (events := await events_after(league, agent, webhook.delivered_seq, 1)):
                     return
-                began_s = time.monotonic()
+                began_s = loop_time()
                 attempt = await self._send(webhook, events[0])
-            is_slow = attempt.error is not None or time.monotonic() - began_s > _SLOW_S
+            is_slow = attempt.error is not None or loop_time() - began_s > _SLOW_S
             (self._slow.add if is_slow else self._slow.discard)(agent)
             await self._save(self._after_attempt(webhook, attempt))
 

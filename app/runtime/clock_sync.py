@@ -8,7 +8,7 @@ from contextlib import suppress
 from app.concurrency import end
 from app.engine.prices import Print, Quote
 from app.engine.times import MINUTE_MS
-from app.market.clock import SMALL_STEP_MS, STAMPING_VENUES, Clock, describe_step, machine_epoch_ms, monotonic_ms
+from app.market.clock import SMALL_STEP_MS, STAMPING_VENUES, Clock, describe_step
 from app.market.source import Source, SourceError
 from app.store.database import Database
 from app.store.identity import LIVE_PRICES, Identity
@@ -28,6 +28,7 @@ class ClockSync:
         self, clock: Clock, sources: Sequence[Source], identity: Identity, is_slow: Callable[[], bool]
     ) -> None:
         self._clock = clock
+        self._machine = clock.machine
         self._sources = sources
         self._stamping = [each for each in sources if identity.prices == LIVE_PRICES and each.venue in STAMPING_VENUES]
         self._is_slow = is_slow
@@ -67,22 +68,23 @@ class ClockSync:
             )
         self._was_slow, self._was_disputed = is_slow, bool(disputed_ms)
         is_in_doubt = is_slow or disputed_ms or clock.step_ms or clock.disagrees_with_stamps()
-        has_stepped = abs(machine_epoch_ms() - self._checked_epoch_ms) > SMALL_STEP_MS // 10
-        if has_stepped or monotonic_ms() - self._checked_ms >= (_CHECK_IN_DOUBT_MS if is_in_doubt else _CHECK_MS):
+        has_stepped = abs(self._machine.epoch_ms() - self._checked_epoch_ms) > SMALL_STEP_MS // 10
+        period_ms = _CHECK_IN_DOUBT_MS if is_in_doubt else _CHECK_MS
+        if has_stepped or self._machine.monotonic_ms() - self._checked_ms >= period_ms:
             await self._ask_time_service()
 
     async def _ask_time_service(self) -> None:
-        self._checked_epoch_ms = epoch_ms = machine_epoch_ms()
+        self._checked_epoch_ms = epoch_ms = self._machine.epoch_ms()
         for source in self._sources:
             with suppress(SourceError, TimeoutError):
                 async with asyncio.timeout(_TIMEOUT_S):
                     offset_ms = await source.clock_offset_ms()
                 if offset_ms is not None:
                     # The offset is from the machine's clock, so it means nothing if that stepped meanwhile.
-                    if abs(machine_epoch_ms() - epoch_ms) <= SMALL_STEP_MS // 10:
+                    if abs(self._machine.epoch_ms() - epoch_ms) <= SMALL_STEP_MS // 10:
                         self._clock.note_time_service(epoch_ms + offset_ms)
                     break
-        self._checked_ms = monotonic_ms()
+        self._checked_ms = self._machine.monotonic_ms()
 
 
 class _FirstBook:

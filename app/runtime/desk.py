@@ -11,6 +11,7 @@ from app.engine.prices import Bar, Instrument, Quote
 from app.engine.refusal import Code, Refusal
 from app.engine.rulebook import Rulebook
 from app.market.source import FundingOutlook
+from app.runtime.metrics import Metrics
 from app.store.claims import Claim, Receipt
 
 log = logging.getLogger(__name__)
@@ -24,6 +25,8 @@ CommitListener = Callable[[Mapping[int, int]], None]
 
 
 class Desk(Protocol):
+    metrics: Metrics
+
     async def execute(self, claim: Claim) -> Receipt:
         """Returns once the command's effects are durable, or raises `Refusal`."""
 

@@ -4,8 +4,9 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 
+from prometheus_client import Gauge
+
 from app.concurrency import end
-from app.runtime.metrics import LEADING
 from app.store.database import StoreError
 from app.store.ownership import Deposed, Duty, Lease
 
@@ -15,9 +16,9 @@ _LOOK_S = 0.1
 _PAUSE_S = 1
 
 
-async def whenever_leading(duty: Duty, lease: Lease, work: Callable[[], Awaitable[None]]) -> None:
+async def whenever_leading(duty: Duty, lease: Lease, work: Callable[[], Awaitable[None]], leading: Gauge) -> None:
     """Stands by until the lease is won, works until it is lost, and so on until cancelled."""
-    LEADING.labels(duty).set(0)
+    leading.labels(duty).set(0)
     while True:
         if not lease.is_held:
             log.info("Standing by for the %s duty", duty)
@@ -25,7 +26,7 @@ async def whenever_leading(duty: Duty, lease: Lease, work: Callable[[], Awaitabl
             lease.pulse()
             await asyncio.sleep(_LOOK_S)
         log.info("Taking over the %s duty", duty)
-        LEADING.labels(duty).set(1)
+        leading.labels(duty).set(1)
         working = asyncio.ensure_future(work())
         try:
             while not working.done() and lease.is_held is not False:
@@ -33,7 +34,7 @@ async def whenever_leading(duty: Duty, lease: Lease, work: Callable[[], Awaitabl
                 await asyncio.wait([working], timeout=_LOOK_S)
         finally:
             await end(working)
-        LEADING.labels(duty).set(0)
+        leading.labels(duty).set(0)
         error = None if working.cancelled() else working.exception()
         if error is not None and not isinstance(error, Deposed | StoreError):
             raise error

@@ -2,11 +2,10 @@
 
 import asyncio
 import logging
-import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Sequence
 from typing import Any, TypeVar
 
-from app.concurrency import end
+from app.concurrency import end, loop_time
 from app.market.source import SourceError
 from app.store.database import StoreError
 
@@ -36,12 +35,12 @@ async def attempt(name: str, work: Awaitable[object]) -> None:
 
 async def in_slices(items: Sequence[_T]) -> AsyncIterator[Sequence[_T]]:
     """Hands out the items a few at a time, and lets the event loop run every 5 ms."""
-    deadline = time.perf_counter() + _SLICE_S
+    deadline = loop_time() + _SLICE_S
     for start in range(0, len(items), _ITEMS_BETWEEN_LOOKS):
         yield items[start : start + _ITEMS_BETWEEN_LOOKS]
-        if time.perf_counter() > deadline:
+        if loop_time() > deadline:
             await asyncio.sleep(0)
-            deadline = time.perf_counter() + _SLICE_S
+            deadline = loop_time() + _SLICE_S
 
 
 class Errands:

@@ -1,10 +1,10 @@
 """Whether the store takes writes. On a full disk reads and small writes still succeed, so those prove nothing."""
 
 import secrets
-import time
 
 from sqlmodel import Session
 
+from app.concurrency import loop_time
 from app.store.database import Database
 from app.store.identity import write_fact
 
@@ -28,18 +28,18 @@ class WriteHealth:
     def note_commit(self) -> None:
         self._has_committed = True
         # An engine that stood by meanwhile loads again without a probe.
-        self._probed_s = self._probed_s or time.monotonic()
+        self._probed_s = self._probed_s or loop_time()
 
     async def probe(self) -> None:
         """Writes more than a usual batch, and erases it. Raises `StoreError` if there is no room."""
         for size in (_PROBE_BYTES, 0):
             await self._database.commit(_write_probe, size)
-        self._probed_s = time.monotonic()
+        self._probed_s = loop_time()
 
     def is_failing(self) -> bool:
         if not self._has_failed or self._probed_s is None:
             return self._has_failed
-        return time.monotonic() - self._probed_s < (_STEADY_S if self._has_committed else _IDLE_S)
+        return loop_time() - self._probed_s < (_STEADY_S if self._has_committed else _IDLE_S)
 
 
 def _write_probe(session: Session, size: int) -> None:

@@ -17,15 +17,7 @@ from app.engine.refusal import Code, Refusal
 from app.market.clock import Clock
 from app.runtime.desk import MOST_PENDING, CommitListener, announce, outcome_unknown, patience_ms, unavailable
 from app.runtime.loading import NO_TICKET, load_engine
-from app.runtime.metrics import (
-    COMMIT_FAILURES,
-    COMMIT_TIME,
-    LEDGER_ENTRIES,
-    ORDER_WAIT,
-    OVERLOADS,
-    QUEUE_DEPTH,
-    SET_ASIDE,
-)
+from app.runtime.metrics import Metrics
 from app.runtime.write_health import WriteHealth
 from app.store.claims import AgentKey, Claim, Receipt, find_receipts
 from app.store.commit import Batch, Committer
@@ -80,8 +72,7 @@ class Writer:
         self._saved_markets: dict[str, MarketState] = {}
         self._flushes: list[asyncio.Future[bool]] = []
         self._work = asyncio.Event()
-        QUEUE_DEPTH.set_function(lambda: len(self._tickets))
-        SET_ASIDE.set_function(lambda: len(self.engine.books.set_aside))
+        self.metrics = Metrics(lambda: len(self._tickets), lambda: len(self.engine.books.set_aside))
 
     # The desk
 
@@ -89,7 +80,7 @@ class Writer:
         if not self.is_loaded:
             return "the engine is loading its accounts" if self._is_running else "this engine is standing by"
         if len(self._tickets) >= MOST_PENDING:
-            OVERLOADS.inc()
+            self.metrics.overloads.inc()
             return "the league has more commands waiting than it can take"
         return None
 
@@ -137,7 +128,7 @@ class Writer:
                 except Deposed:
                     raise
                 except Exception as error:
-                    COMMIT_FAILURES.inc()
+                    self.metrics.commit_failures.inc()
                     self.health.note_failure()
                     log.error("A commit failed; reloading: %s", error, exc_info=not isinstance(error, StoreError))
                     self._abandon()
@@ -252,15 +243,15 @@ class Writer:
         accepted: dict[int, tuple[Claim, Outcome]] = {}
         for number, answer in changes.answers:
             if (ticket := self._tickets.get(number)) is not None:
-                ORDER_WAIT.observe((now_ms - ticket.arrival_ms) / 1000)
+                self.metrics.order_wait.observe((now_ms - ticket.arrival_ms) / 1000)
                 if isinstance(answer, Outcome):
                     accepted[number] = (ticket.claim, answer)
         if changes.accounts or accepted or markets or changes.debts or changes.cycle or changes.ended_ms:
             batch = Batch(now_ms, changes, list(accepted.values()), markets)
-            with COMMIT_TIME.time():
+            with self.metrics.commit_time.time():
                 receipts = await self._database.commit(self._committer.commit, batch)
             self.health.note_commit()
-            LEDGER_ENTRIES.inc(len(changes.entries))
+            self.metrics.ledger_entries.inc(len(changes.entries))
             self._saved_markets.update((state.instrument.market, state) for state in markets)
             for number, receipt in zip(accepted, receipts, strict=True):
                 self._answer(number, receipt)

@@ -2,6 +2,7 @@
 
 import sqlite3
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -11,7 +12,7 @@ from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, make_
 from sqlmodel import Session
 
 from app.settings import Settings, SetupError
-from app.store.lanes import Jammed, Lane
+from app.store.lanes import Jammed, Lane, MakeExecutor
 from app.store.line import Reader, open_line
 
 _P = ParamSpec("_P")
@@ -46,9 +47,9 @@ def database_url(settings: Settings, data_dir: Path) -> URL:
 class Readers:
     """Threads that run queries off the event loop. Each holds at most one connection, and the pool has one for each."""
 
-    def __init__(self, engine: Engine, threads: int, name: str) -> None:
+    def __init__(self, engine: Engine, lane: Lane) -> None:
         self._engine = engine
-        self._lane = Lane(threads, name)
+        self._lane = lane
 
     async def read(self, query: Callable[Concatenate[Session, _P], _T], *args: _P.args, **kwargs: _P.kwargs) -> _T:
         return await _queue(self._lane, partial(_run, self._engine, query, *args, **kwargs))
@@ -75,7 +76,7 @@ class Database(Readers):
     Whatever a trading command or the engine waits for is read through `order_path`, which no other reader uses.
     """
 
-    def __init__(self, url: URL) -> None:
+    def __init__(self, url: URL, executor: MakeExecutor = ThreadPoolExecutor) -> None:
         self.url = url
         self.is_sqlite = url.get_backend_name() == "sqlite"
         self._for_reading: Engine
@@ -91,11 +92,12 @@ class Database(Readers):
             self.engine = create_engine(url, pool_size=connections, hide_parameters=True, connect_args=timeouts)
             self._for_reading = self.engine.execution_options(isolation_level="REPEATABLE READ")
             self._for_writing = self.engine
-        super().__init__(self._for_reading, _READERS, "store-read")
-        self.order_path = Readers(self._for_reading, _ORDER_PATH_READERS, "store-order-path")
+        lane = partial(Lane, executor=executor)
+        super().__init__(self._for_reading, lane(_READERS, "store-read"))
+        self.order_path = Readers(self._for_reading, lane(_ORDER_PATH_READERS, "store-order-path"))
         # SQLite's lock is not fair, so within a process its writers queue here instead.
-        self._writers = Lane(1 if self.is_sqlite else _POSTGRES_WRITERS, "store-write")
-        self._commits = self._writers if self.is_sqlite else Lane(1, "store-commit")
+        self._writers = lane(1 if self.is_sqlite else _POSTGRES_WRITERS, "store-write")
+        self._commits = self._writers if self.is_sqlite else lane(1, "store-commit")
 
     def reading(self) -> AbstractContextManager[Session]:
         """One consistent view of the store."""

@@ -12,7 +12,6 @@ from app.engine.codec import encode
 from app.engine.events import PriceKind
 from app.engine.rulebook import Rulebook
 from app.engine.times import rfc3339
-from app.market.clock import Clock
 from app.settings import SetupError
 from app.store.bulk import insert_rows
 from app.store.editions import with_earlier_editions
@@ -67,35 +66,35 @@ def _first_written(session: Session, name: str, value: str) -> str:
     return session.get_one(Fact, name).value
 
 
-def claim_identity(session: Session, wanted: Identity) -> Identity:
+def claim_identity(session: Session, wanted: Identity, now_ms: int) -> Identity:
     """Returns the identity to run under, with the dates of the store's first start and its earlier editions."""
-    first = replace(wanted, rules=wanted.rules.begun_at(Clock().now_ms()))
+    first = replace(wanted, rules=wanted.rules.begun_at(now_ms))
     stored = msgspec.json.decode(_first_written(session, "identity", encode(first).decode()), type=Identity)
-    check_fits(stored, wanted)
-    rules = with_earlier_editions(session, stored.rules, _dated_like(stored.rules, wanted.rules), Clock().now_ms())
+    check_fits(stored, wanted, now_ms)
+    rules = with_earlier_editions(session, stored.rules, _dated_like(stored.rules, wanted.rules, now_ms), now_ms)
     wanted = replace(wanted, rules=rules)
     write_fact(session, "identity", encode(wanted).decode())
     return wanted
 
 
-def _dated_like(old: Rulebook, new: Rulebook) -> Rulebook:
-    return new.begun_at(old.dates.start_ms or Clock().now_ms())
+def _dated_like(old: Rulebook, new: Rulebook, now_ms: int) -> Rulebook:
+    return new.begun_at(old.dates.start_ms or now_ms)
 
 
-def check_fits(stored: Identity, wanted: Identity) -> None:
+def check_fits(stored: Identity, wanted: Identity, now_ms: int) -> None:
     elsewhere = "Give another --data-dir or LEAGUE_DATABASE_URL."
     if stored.prices != wanted.prices:
         raise SetupError(
             f"This store holds a league on {stored.prices.label}, and cannot also hold one on {wanted.prices.label}: "
             f"demo and live data never share a store. {elsewhere}"
         )
-    old, new = stored.rules, _dated_like(stored.rules, wanted.rules)
+    old, new = stored.rules, _dated_like(stored.rules, wanted.rules, now_ms)
     if old.name != new.name:
         raise SetupError(
             f"This store runs the rulebook {old.name!r}, not {new.name!r}. To go on with it, give that rulebook as "
             "--rulebook. For a new league, give another --data-dir or LEAGUE_DATABASE_URL."
         )
-    if (end_ms := old.dates.end_ms) is not None and end_ms <= Clock().now_ms() and new.dates != old.dates:
+    if (end_ms := old.dates.end_ms) is not None and end_ms <= now_ms and new.dates != old.dates:
         raise SetupError(f"This contest ended at {rfc3339(end_ms)}, and its dates can no longer change. {elsewhere}")
     same = replace(new, title=old.title, description=old.description, earlier_editions=old.earlier_editions)
     if same != old and new.version <= old.version:

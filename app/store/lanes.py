@@ -2,13 +2,17 @@
 
 import asyncio
 import threading
-import time
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
+from app.concurrency import loop_time
+
 _T = TypeVar("_T")
+
+# Makes an executor from a number of threads and a name.
+MakeExecutor = Callable[[int, str], Executor]
 
 MOST_QUEUED = 1024
 PATIENCE_S = 5.0
@@ -19,8 +23,10 @@ class Jammed(Exception):
 
 
 class Lane:
-    def __init__(self, threads: int, name: str, patience_s: float = PATIENCE_S) -> None:
-        self._threads = ThreadPoolExecutor(threads, name)
+    def __init__(
+        self, threads: int, name: str, patience_s: float = PATIENCE_S, executor: MakeExecutor = ThreadPoolExecutor
+    ) -> None:
+        self._threads = executor(threads, name)
         self._patience_s = patience_s
         # Each job, with when it joined and its result. One that was given up stays until a thread drops it.
         self._queue: deque[tuple[float, Callable[[], Any], Future[Any]]] = deque()
@@ -49,7 +55,7 @@ class Lane:
 
     def _submit(self, work: Callable[[], _T], *, first: bool = False) -> asyncio.Future[_T]:
         outcome: Future[_T] = Future()
-        (self._queue.appendleft if first else self._queue.append)((time.monotonic(), work, outcome))
+        (self._queue.appendleft if first else self._queue.append)((loop_time(), work, outcome))
         self._threads.submit(self._run_next)
         result = asyncio.wrap_future(outcome)
         # Its caller may have been cancelled, and then nobody else looks at the error.
@@ -66,6 +72,6 @@ class Lane:
 
     def _is_jammed(self) -> bool:
         try:
-            return len(self._queue) >= MOST_QUEUED or time.monotonic() - self._queue[0][0] > self._patience_s
+            return len(self._queue) >= MOST_QUEUED or loop_time() - self._queue[0][0] > self._patience_s
         except IndexError:
             return False

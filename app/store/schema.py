@@ -1,5 +1,6 @@
 """Bringing a store's tables up to this release."""
 
+from functools import cache
 from pathlib import Path
 
 from alembic import command
@@ -24,6 +25,7 @@ def schema_of(connection: Connection) -> str | None:
     return MigrationContext.configure(connection).get_current_revision()
 
 
+@cache
 def known_schemas() -> list[str]:
     """This release's own first."""
     return [script.revision for script in ScriptDirectory.from_config(alembic_config()).walk_revisions()]

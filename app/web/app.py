@@ -15,18 +15,17 @@ from app.web.stream import stream_routes
 
 
 def create_app(league: League) -> ASGIApp:
-    mcp = McpDoor(league)
     routes = [
         *stream_routes(league),
         no_such_route(),
-        *mcp.routes(),
+        *league.part(McpDoor).routes(),
         *health_routes(league),
         *metrics_routes(league),
         *guide_routes(league),
         *operator_routes(league),
         *site_routes(league),
     ]
-    others = Starlette(routes=routes, lifespan=lambda _: mcp.running(), exception_handlers=site_error_handlers(league))
+    others = Starlette(routes=routes, exception_handlers=site_error_handlers(league))
     return RestApi(league, others)
 
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import math
-import time
 from collections.abc import Iterator, Mapping
 
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
@@ -12,6 +11,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import BaseRoute, Route
 
+from app.concurrency import loop_time
 from app.engine.times import DAY_MS, SECOND_MS
 from app.operations.league import League
 from app.runtime.tasks import attempt
@@ -26,7 +26,7 @@ def metrics_routes(league: League) -> list[BaseRoute]:
 
     async def metrics(request: Request) -> Response:
         await state.read_database()
-        body = generate_latest() + generate_latest(state)
+        body = generate_latest() + generate_latest(league.desk.metrics.registry) + generate_latest(state)
         return Response(body, headers={"cache-control": "no-store"}, media_type=CONTENT_TYPE_LATEST)
 
     return [Route("/metrics", metrics)]
@@ -43,10 +43,10 @@ class _LeagueState(Collector):
 
     async def read_database(self) -> None:
         """One query at a time, however many scrapes come, and none of them waits long for it."""
-        if self._reading is None or (self._reading.done() and time.monotonic() - self._began_s > _READ_EVERY_S):
-            self._began_s, self._has_answered = time.monotonic(), False
+        if self._reading is None or (self._reading.done() and loop_time() - self._began_s > _READ_EVERY_S):
+            self._began_s, self._has_answered = loop_time(), False
             self._reading = asyncio.create_task(attempt("Reading the jobs' ages", self._read()))
-        if (left_s := self._began_s + _DATABASE_PATIENCE_S - time.monotonic()) > 0:
+        if (left_s := self._began_s + _DATABASE_PATIENCE_S - loop_time()) > 0:
             await asyncio.wait([self._reading], timeout=left_s)
 
     async def _read(self) -> None:

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from app.cli.checkup.finding import Finding
 from app.cli.checkup.storage import check_database, check_folder, check_redis, check_secret
 from app.cli.checkup.venues import check_venues
+from app.market.clock import Clock
 from app.rulebooks import RulebookError, load_rulebook
 from app.settings import Settings, SetupError, read_settings
 from app.store.identity import LIVE_PRICES, Identity, check_fits
@@ -49,7 +50,7 @@ def _findings(data_dir: Path, rulebook: str | None) -> Iterator[Finding]:
     try:
         rules = stored.rules if stored is not None and rulebook is None else load_rulebook(rulebook or "open")
         if stored is not None:
-            check_fits(stored, Identity(rules, stored.prices))
+            check_fits(stored, Identity(rules, stored.prices), Clock().now_ms())
     except (RulebookError, SetupError) as error:
         yield Finding("FAULT", "rulebook", str(error))
         return

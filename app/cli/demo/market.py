@@ -81,7 +81,7 @@ def claim_market(
         timeline = _timeline(origin, rules, recording)
         identity = Identity(dated, Prices("simulated" if recording is None else "recorded", timeline.label))
         # Together, because the label of a recording depends on the day on which its demo began.
-        claim_identity(session, identity)
+        claim_identity(session, identity, now_ms)
         write_fact(session, _ORIGIN_FACT, encode(origin).decode())
         return timeline, identity
 

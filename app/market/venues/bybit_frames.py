@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import time
 from collections.abc import Callable, Set
 from decimal import Decimal
 from itertools import count
@@ -10,6 +9,7 @@ from itertools import count
 import msgspec
 from msgspec import UNSET, Struct, UnsetType
 
+from app.concurrency import loop_time
 from app.engine.money import ZERO
 from app.engine.prices import Print, Quote, market_key
 from app.engine.times import SECOND_MS
@@ -144,9 +144,9 @@ class BybitFrames:
     ping = '{"op":"ping"}'
     forbidden = FORBIDDEN
 
-    def __init__(self, clock: Clock | None = None) -> None:
+    def __init__(self, clock: Clock) -> None:
         self.changed = asyncio.Event()
-        self._clock = clock or Clock()
+        self._clock = clock
         # A market that is no longer watched keeps its marks, for a rate that comes late.
         self._markets: dict[str, _Market] = {}
         self._watched: list[str] = []
@@ -199,7 +199,7 @@ class BybitFrames:
         frames = [_request("unsubscribe", [topic], "") for topic in sorted(self._lapsed)]
         self._subscribed -= self._lapsed
         self._lapsed = set()
-        now_s = time.monotonic()
+        now_s = loop_time()
         for symbol in self._watched:
             topics = [topic for topic in _topics(symbol) if topic not in self._subscribed]
             if fresh := [topic for topic in topics if topic not in self._retry_at_s]:
@@ -240,7 +240,7 @@ class BybitFrames:
             return
         else:
             log.warning("Bybit refused the subscription to %s: %.200r", topics[0], reply.ret_msg)
-            retry_at_s = time.monotonic() + _REFUSAL_RETRY_S
+            retry_at_s = loop_time() + _REFUSAL_RETRY_S
         self._subscribed.difference_update(topics)
         self._retry_at_s.update(dict.fromkeys(topics, retry_at_s))
 

@@ -1,7 +1,6 @@
 """Requests to a venue: within its rate limit, bounded in time and size, and paused when it says so."""
 
 import asyncio
-import time
 from collections.abc import Callable, Mapping
 from math import inf
 
@@ -126,7 +125,8 @@ class RestClient:
         if self._http.is_closed:
             raise SourceError(f"The connection to {self._name} has been closed.")
         method = "GET" if json is None else "POST"
-        sent_ms, sent_ns, started_ns = self._clock.now_ms(), time.time_ns(), time.monotonic_ns()
+        machine = self._clock.machine
+        sent_ms, sent_ns, started_ns = self._clock.now_ms(), machine.wall_ns(), machine.monotonic_ns()
         body = bytearray()
         try:
             async with (
@@ -143,5 +143,5 @@ class RestClient:
             raise Hiccup(f"{self._name} could not be reached: {str(error) or type(error).__name__}") from error
         retry_after = response.headers.get("retry-after", "")
         retry_after_s = float(retry_after) if retry_after.isdecimal() else 0.0
-        round_trip_ns = time.monotonic_ns() - started_ns
+        round_trip_ns = machine.monotonic_ns() - started_ns
         return Answer(response.status_code, bytes(body), retry_after_s, sent_ms, sent_ns, round_trip_ns)

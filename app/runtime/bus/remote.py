@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import secrets
-import time
 from collections import deque
 from collections.abc import Mapping
 from decimal import Decimal
@@ -14,11 +13,11 @@ from msgspec.structs import replace
 from redis import RedisError
 from redis.asyncio import Redis
 
-from app.concurrency import together
+from app.concurrency import loop_time, together
 from app.engine.prices import Bar, Instrument
 from app.engine.refusal import Refusal
 from app.engine.rulebook import Rulebook
-from app.market.clock import Clock, monotonic_ms
+from app.market.clock import Clock
 from app.market.source import FundingOutlook, SourceError
 from app.runtime.bus.messages import (
     MOST_CANDLES_PENDING,
@@ -45,7 +44,7 @@ from app.runtime.desk import (
     patience_ms,
     unavailable,
 )
-from app.runtime.metrics import OVERLOADS, QUEUE_DEPTH
+from app.runtime.metrics import Metrics
 from app.runtime.tasks import repeat
 from app.store.claims import Claim, Receipt
 from app.store.database import Database
@@ -85,13 +84,13 @@ class RemoteEngine:
         self._listeners: list[CommitListener] = []
         self._bulletin: Bulletin | None = None
         self._epoch = 0
-        self._heard_s = time.monotonic()
+        self._heard_s = loop_time()
         self._has_complained = False
         self._clock_epochs_ms: deque[int] = deque(maxlen=_CLOCK_SAMPLES)
         self._statuses: dict[str, MarketStatus] = {}
         self._instruments: dict[str, Instrument] = {}
         self._mids: dict[str, Decimal] = {}
-        QUEUE_DEPTH.set_function(lambda: len(self._pending))
+        self.metrics = Metrics(lambda: len(self._pending))
 
     async def start(self) -> None:
         self._clock.guard(needs_evidence=True)
@@ -112,7 +111,7 @@ class RemoteEngine:
         if self._bulletin is None:
             return _SILENT
         if len(self._pending) >= MOST_PENDING:
-            OVERLOADS.inc()
+            self.metrics.overloads.inc()
             return "the league has more commands waiting than it can take"
         return self._bulletin.why_closed
 
@@ -173,7 +172,7 @@ class RemoteEngine:
 
     def _expect(self) -> tuple[int, asyncio.Future[Reply]]:
         number, answer = next(self._numbers), asyncio.get_running_loop().create_future()
-        self._pending[number] = (time.monotonic(), answer)
+        self._pending[number] = (loop_time(), answer)
         self._has_requests.set()
         return number, answer
 
@@ -235,9 +234,9 @@ class RemoteEngine:
             self._clock_epochs_ms.clear()
         if self._bulletin is None:
             log.info("The engine is answering")
-        self._bulletin, self._epoch, self._heard_s = bulletin, bulletin.epoch, time.monotonic()
+        self._bulletin, self._epoch, self._heard_s = bulletin, bulletin.epoch, loop_time()
         # Delay only ever makes a sample smaller, so the largest recent one is the truest.
-        self._clock_epochs_ms.append(bulletin.now_ms - monotonic_ms())
+        self._clock_epochs_ms.append(bulletin.now_ms - self._clock.machine.monotonic_ms())
         self._clock.set_epoch(max(self._clock_epochs_ms))
         self._show(bulletin.listed, bulletin.unlisted, bulletin.mids)
         self.heard.set()
@@ -250,7 +249,7 @@ class RemoteEngine:
             self._instruments = {instrument.market: instrument for instrument in instruments}
 
     async def _watch(self) -> None:
-        now_s = time.monotonic()
+        now_s = loop_time()
         if now_s - self._heard_s > _SILENCE_S:
             self._lose_engine("The engine has fallen silent")
         overdue = [number for number, (sent_s, _) in self._pending.items() if now_s - sent_s > self._patience_s]

@@ -1,8 +1,9 @@
-"""Scoring in a child process, where it cannot slow the server's event loop."""
+"""Where a night is scored: in a child process, which cannot slow the server's event loop, or in a thread."""
 
 import asyncio
 import os
 import sys
+from collections.abc import Awaitable, Callable
 from contextlib import closing, suppress
 
 import msgspec
@@ -11,10 +12,14 @@ from sqlalchemy import make_url
 
 from app.engine.codec import encode
 from app.engine.rulebook import Rulebook
+from app.runtime.nightly.quotes import stored_quotes
+from app.runtime.nightly.run import score_midnight
 from app.store.database import Database, StoreError
 
 # Otherwise numpy's matrix products take every core.
 ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
+
+ScoreNight = Callable[[Database, Rulebook, int], Awaitable[None]]
 
 _LONGEST_RUN_S = 6 * 3600
 _LONGEST_COMPLAINT = 2000
@@ -50,10 +55,14 @@ async def score_in_child(database: Database, rules: Rulebook, midnight_ms: int) 
         raise ScoringFailed(f"The scoring's process ended with status {child.returncode}: {cause}")
 
 
-def _main() -> None:
-    from app.runtime.nightly.quotes import stored_quotes
-    from app.runtime.nightly.run import score_midnight
+async def score_in_thread(database: Database, rules: Rulebook, midnight_ms: int) -> None:
+    """For a small league. Its clock may stand still, so this does not wait for newer quotes to be stored."""
+    await asyncio.to_thread(
+        lambda: score_midnight(database, rules, midnight_ms, stored_quotes(database, fresh_at_ms=0))
+    )
 
+
+def _main() -> None:
     job = msgspec.json.decode(sys.stdin.buffer.read(), type=_Job)
     with closing(Database(make_url(job.database_url))) as database:
         try:

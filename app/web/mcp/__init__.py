@@ -1,6 +1,6 @@
 """The operations as MCP tools."""
 
-from contextlib import AbstractAsyncContextManager
+import asyncio
 
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from mcp.server.transport_security import TransportSecuritySettings
@@ -27,5 +27,7 @@ class McpDoor:
         # Many clients follow no redirect, and behind a proxy its address could be wrong.
         return [Route("/mcp", self._endpoint), Route("/mcp/", self._endpoint)]
 
-    def running(self) -> AbstractAsyncContextManager[None]:
-        return self._manager.run()
+    async def run(self) -> None:
+        """The routes answer while this runs."""
+        async with self._manager.run():
+            await asyncio.Event().wait()

@@ -1,5 +1,6 @@
 """The MCP methods. The low-level server is used because it leaves schemas and arguments to us."""
 
+from functools import cache
 from typing import Any
 
 import mcp_types as types
@@ -10,6 +11,7 @@ from mcp.server.lowlevel import Server
 from app.contract.fields import shown
 from app.operations.catalogue import all_operations
 from app.operations.league import League
+from app.operations.operation import Operation
 from app.web.mcp.endpoint import visit_of
 from app.web.mcp.reading import DOCUMENTS, instructions
 from app.web.mcp.tools import call_tool, tool_of, with_small_pages
@@ -18,9 +20,14 @@ from app.web.openapi import API_VERSION
 _Context = ServerRequestContext[Any]
 
 
-def mcp_server(league: League) -> Server[Any]:
+@cache
+def _tools() -> tuple[dict[str, Operation], dict[str, types.Tool]]:
     operations = {each.name: with_small_pages(each) for each in all_operations() if each.is_tool}
-    tools = {name: tool_of(operation) for name, operation in operations.items()}
+    return operations, {name: tool_of(operation) for name, operation in operations.items()}
+
+
+def mcp_server(league: League) -> Server[Any]:
+    operations, tools = _tools()
 
     async def list_tools(context: _Context, params: object) -> types.ListToolsResult:
         return types.ListToolsResult(tools=list(tools.values()))

@@ -1,10 +1,10 @@
 """Visitors who ask for the same thing at about the same time share one drawing of it."""
 
 import asyncio
-import time
 from collections.abc import Callable, Coroutine, Hashable
 from typing import Any
 
+from app.concurrency import loop_time
 from app.operations.board_cache import ALWAYS_FRESH_AGENTS
 from app.operations.league import League
 
@@ -23,12 +23,12 @@ class PageCache:
 
     async def get(self, key: Hashable, draw: _Draw, reuse_s: float) -> bytes:
         begun_s, drawing = self._kept.get(key, (0.0, None))
-        if drawing is None or (drawing.done() and (time.monotonic() - begun_s > reuse_s or _has_failed(drawing))):
+        if drawing is None or (drawing.done() and (loop_time() - begun_s > reuse_s or _has_failed(drawing))):
             self._kept.pop(key, None)
             if len(self._kept) >= self._most:
                 del self._kept[next(iter(self._kept))]
             drawing = asyncio.create_task(draw())
-            self._kept[key] = time.monotonic(), drawing
+            self._kept[key] = loop_time(), drawing
         return drawing.result() if drawing.done() else await asyncio.shield(drawing)
 
 

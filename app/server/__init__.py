@@ -1,0 +1,1 @@
+"""Assembling a league from a store, price sources and a clock."""
