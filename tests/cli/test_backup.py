@@ -15,6 +15,7 @@ from sqlalchemy import inspect
 from typer.testing import CliRunner
 
 from app.cli.main import league
+from app.market.clock import Clock
 from app.settings import Settings
 from app.store.identity import LIVE_PRICES, Identity, claim_identity, is_usual_secret, read_fact, store_id
 from app.store.opening import open_store, read_secret
@@ -131,7 +132,7 @@ def test_an_older_store_is_saved_as_it_is_and_upgraded_as_it_is_restored(tmp_pat
     old = place(tmp_path, f"sqlite:///{tmp_path / 'old.db'}", LEAGUE_SECRET="the old secret")
     with store_of(old) as database, database.writing() as session:
         command.upgrade(alembic_config(session.connection()), "0001")
-        claim_identity(session, Identity(RULEBOOK, LIVE_PRICES))
+        claim_identity(session, Identity(RULEBOOK, LIVE_PRICES), Clock().now_ms())
         old_name = store_id(session)
     admin(old, "backup", str(tmp_path / "old.gz"))
     assert "notes" not in table_names(old)

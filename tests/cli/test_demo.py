@@ -230,7 +230,7 @@ def test_a_store_keeps_the_prices_that_it_began_with(tmp_path, thin_recording):
 @pytest.mark.parametrize("by_url", [False, True])
 def test_the_demo_leaves_a_live_store_untouched(tmp_path, by_url):
     with closing(open_store(Settings(), tmp_path)) as database, database.writing() as session:
-        claim_identity(session, Identity(RULES, LIVE_PRICES))
+        claim_identity(session, Identity(RULES, LIVE_PRICES), Clock().now_ms())
     path = tmp_path / "league.db"
     with closing(sqlite3.connect(path)) as connection, connection:
         # As if an older server ran it, whose store a newer one would upgrade on opening.

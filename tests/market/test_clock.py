@@ -4,7 +4,7 @@ import time
 import pytest
 
 from app.engine.times import DAY_MS, HOUR_MS
-from app.market.clock import Clock, machine_epoch_ms
+from app.market.clock import Clock
 from app.market.venues.bybit_frames import BybitFrames
 from app.market.venues.hyperliquid_frames import HyperliquidFrames
 from tests.support.exchange_clients import Recorder
@@ -25,7 +25,7 @@ class Machine:
         self.uptime_ms += ms
 
     def ask_service(self, clock, wrong_by_ms=0):
-        clock.note_time_service(machine_epoch_ms() - self.error_ms + wrong_by_ms)
+        clock.note_time_service(clock.machine.epoch_ms() - self.error_ms + wrong_by_ms)
 
 
 @pytest.fixture

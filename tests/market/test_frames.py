@@ -14,7 +14,7 @@ T = 1_800_000_000_000
 
 
 def parser_of(venue):
-    parser = BybitFrames() if venue == "bybit" else HyperliquidFrames(SetClock(T))
+    parser = BybitFrames(SetClock(T)) if venue == "bybit" else HyperliquidFrames(SetClock(T))
     parser.watch({"X"})
     return parser
 

@@ -6,6 +6,7 @@ from decimal import Decimal as D
 import pytest
 
 from app.engine.times import DAY_MS, HOUR_MS, from_rfc3339
+from app.market.clock import Clock
 from app.rulebooks import RulebookError, load_rulebook, shipped_rulebooks
 from app.settings import SetupError
 from app.store.identity import LIVE_PRICES, Identity, check_fits
@@ -77,14 +78,14 @@ def test_without_a_start_the_days_count_from_the_first_cycle_and_a_restart_does_
     stored = rules.begun_at(from_rfc3339("2020-05-04T07:15:00Z"))
     start_ms = from_rfc3339("2020-05-04T06:00:00Z")
     assert (stored.dates.start_ms, stored.dates.end_ms) == (start_ms, start_ms + 28 * DAY_MS)
-    check_fits(Identity(stored, LIVE_PRICES), Identity(rules, LIVE_PRICES))
+    check_fits(Identity(stored, LIVE_PRICES), Identity(rules, LIVE_PRICES), Clock().now_ms())
 
 
 def test_a_contest_that_has_ended_cannot_be_extended(load):
     stored = load(f"{CUP}dates = {{ end = 2020-01-01 }}")
     longer = load(f"{CUP}version = 2\ndates = {{ end = 2060-01-01 }}")
     with pytest.raises(SetupError, match="ended at 2020-01-01"):
-        check_fits(Identity(stored, LIVE_PRICES), Identity(longer, LIVE_PRICES))
+        check_fits(Identity(stored, LIVE_PRICES), Identity(longer, LIVE_PRICES), Clock().now_ms())
 
 
 MISTAKES = {

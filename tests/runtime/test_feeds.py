@@ -1,22 +1,20 @@
-"""Outages, listings and funding, through a real server and the venues' wire protocols."""
+"""Outages, listings and funding, through a league and the venues' wire protocols."""
 
 from decimal import Decimal as D
 
 import pytest
 
 from app.engine.times import DAY_MS, HOUR_MS, MINUTE_MS, floor_ms
+from tests.support.inprocess import InProcessServer
 from tests.support.ledgers import verify
-from tests.support.server import Server, accepted, refused, wait_for
+from tests.support.server import accepted, refused, wait_for
 
 BTC = {"bybit": "BTCUSDT", "hyperliquid": "BTC"}
 
 
 def jump(server, exchange, to_ms):
     """Time passes while the server is down."""
-    server.kill()
-    exchange.shift_clock(0)
-    exchange.shift_clock(to_ms - exchange.now_ms())
-    server.start()
+    server.restart(down_s=(to_ms - exchange.now_ms()) / 1000)
 
 
 def test_a_silent_symbol_is_refused_while_the_others_trade(server, exchange):
@@ -29,10 +27,10 @@ def test_a_silent_symbol_is_refused_while_the_others_trade(server, exchange):
     assert [order["symbol"] for order in trader.orders()] == ["ETHUSDT"]
 
 
-def test_a_geo_blocked_venue_leaves_the_other_trading_and_the_operator_is_told(tmp_path, exchange):
+def test_a_geo_blocked_venue_leaves_the_other_trading_and_the_operator_is_told(tmp_path, world, exchange):
     exchange.fail_rest("bybit", 403)
     exchange.refuse("bybit", 403)
-    server = Server(tmp_path, exchange.env)
+    server = InProcessServer(tmp_path, exchange)
     try:
         server.start(until="ready")
         trader = server.join()

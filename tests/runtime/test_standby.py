@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from app.concurrency import end
+from app.runtime.metrics import Metrics
 from app.runtime.standby import whenever_leading
 from tests.support.exchange_clients import until
 
@@ -23,7 +24,7 @@ async def test_work_that_swallows_a_cancellation_is_still_given_up_and_can_be_ta
         finally:
             terms.append("ended")
 
-    standing = asyncio.create_task(whenever_leading("engine", lease, work))
+    standing = asyncio.create_task(whenever_leading("engine", lease, work, Metrics(lambda: 0).leading))
     await until(lambda: terms)
     lease.is_held = False
     await until(lambda: len(terms) == 2)

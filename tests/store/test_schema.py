@@ -8,6 +8,7 @@ from alembic.runtime.migration import MigrationContext
 from msgspec.structs import replace
 from sqlalchemy import text
 
+from app.market.clock import Clock
 from app.settings import Settings, SetupError
 from app.store.database import Database
 from app.store.database import database_url as store_url
@@ -42,10 +43,10 @@ def test_a_store_from_a_newer_release_is_refused(database):
 )
 def test_a_store_keeps_its_prices_and_its_rulebook(database, other, said):
     with database.writing() as session:
-        claim_identity(session, Identity(RULES, LIVE_PRICES))
+        claim_identity(session, Identity(RULES, LIVE_PRICES), Clock().now_ms())
         with pytest.raises(SetupError, match=said):
-            claim_identity(session, other)
-        claim_identity(session, Identity(replace(RULES, version=2, cycle_ms=1), LIVE_PRICES))
+            claim_identity(session, other, Clock().now_ms())
+        claim_identity(session, Identity(replace(RULES, version=2, cycle_ms=1), LIVE_PRICES), Clock().now_ms())
 
 
 def test_a_mistyped_folder_is_not_made_into_a_league(tmp_path):

@@ -1,12 +1,8 @@
 """Callers at different addresses, as a trusted proxy reports them, and the operator at the command line."""
 
 import itertools
-import time
 from ipaddress import ip_address
 
-from typer.testing import CliRunner
-
-from app.cli.main import league
 from app.engine.times import DAY_MS
 from tests.support.server import Trader, accepted
 
@@ -17,7 +13,7 @@ _NUMBERS = itertools.count(1)
 
 def shift_to_noon(exchange, days=0):
     """So that no midnight falls within a test."""
-    exchange.shift_clock(days * DAY_MS + DAY_MS // 2 - time.time_ns() // 1_000_000 % DAY_MS)
+    exchange.shift_clock(days * DAY_MS + DAY_MS // 2 - exchange.true_ms() % DAY_MS)
 
 
 class Place:
@@ -44,8 +40,6 @@ class Place:
 
 def admin(server, *arguments, exit_code=0):
     """What `league admin` prints, run beside the server."""
-    result = CliRunner().invoke(
-        league, ["admin", *arguments, "--data-dir", str(server.data_dir)], env=server.env, catch_exceptions=False
-    )
-    assert result.exit_code == exit_code, result.output
+    result = server.run_here("admin", *arguments)
+    assert result.returncode == exit_code, result.stdout + result.stderr
     return (result.stderr if exit_code else result.stdout).strip()

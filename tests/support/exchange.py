@@ -5,7 +5,8 @@
         exchange.wait_subscribed("bybit", "BTCUSDT")
         exchange.quote("bybit", "BTCUSDT", "98000", "98000.1")
 
-It runs on threads of its own. Each method may be called from any thread and returns once its frames are written.
+It runs on a thread of its own, or with `world` on that world's loop and time.
+Each method may be called from any thread and returns once its frames are written.
 A venue is "bybit" or "hyperliquid"; prices are strings, numbers or Decimals.
 
 Markets, busiest first, with their first bids (the ask is one tick higher): BTC 100000, ETH 3000, SOL 100, XRP 2,
@@ -27,14 +28,17 @@ import json
 import logging
 import threading
 import time
+from contextlib import closing, suppress
 from decimal import Decimal
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.client import parse_headers
+from io import BytesIO
 
 from websockets.asyncio.server import serve
 from websockets.exceptions import ConnectionClosed
 
 from tests.support.exchange_markets import HOUR_MS, MINUTE_MS, Market, text
 from tests.support.exchange_venues import Bybit, Hyperliquid
+from tests.support.waiting import wait_for
 
 _SOCKET_PATHS = {"/v5/public/linear": "bybit", "/ws": "hyperliquid"}
 _QUIET = logging.Logger("loopback exchange", logging.CRITICAL)
@@ -43,6 +47,9 @@ _QUIET = logging.Logger("loopback exchange", logging.CRITICAL)
 def on_loop(method):
     @functools.wraps(method)
     def call(self, *args, **kwargs):
+        if self.world is not None:
+            return self.world.run(lambda: method(self, *args, **kwargs))
+
         async def run():
             return method(self, *args, **kwargs)
 
@@ -54,8 +61,10 @@ def on_loop(method):
 class Exchange:
     _socket_paths = _SOCKET_PATHS
 
-    def __init__(self, heartbeat_s=0.05, instruments_per_page=5, *, markets=None, metered=True):
-        self.heartbeat_s = heartbeat_s
+    def __init__(self, heartbeat_s=..., instruments_per_page=5, *, markets=None, metered=True, world=None):
+        self.world = world
+        # An order waits for the next book, which in virtual time costs nothing.
+        self.heartbeat_s = (0.25 if world else 0.05) if heartbeat_s is ... else heartbeat_s
         self._shift_ms = 0
         self._venues = {
             name: kind(name, self.now_ms, markets, metered)
@@ -64,23 +73,21 @@ class Exchange:
         self._venues["bybit"].page_size = instruments_per_page
 
     def __enter__(self):
-        self._http = _RestServer(self)
         self._ready = threading.Event()
-        self._threads = [
-            threading.Thread(target=lambda: asyncio.run(self._run()), daemon=True),
-            threading.Thread(target=self._http.serve_forever, args=(0.02,), daemon=True),
-        ]
-        for thread in self._threads:
-            thread.start()
+        if self.world:
+            self._running = self.world.run(lambda: asyncio.create_task(self._run()))
+        else:
+            self._running = threading.Thread(target=lambda: asyncio.run(self._run()), daemon=True)
+            self._running.start()
         assert self._ready.wait(30), "the exchange did not start"
         return self
 
     def __exit__(self, *_):
-        self._http.shutdown()
-        self._http.server_close()
         self._loop.call_soon_threadsafe(self._stopping.set)
-        for thread in self._threads:
-            thread.join(30)
+        if self.world:
+            self.world.run(asyncio.wait, [self._running])
+        else:
+            self._running.join(30)
 
     @property
     def env(self):
@@ -93,10 +100,13 @@ class Exchange:
     def urls(self, venue):
         """The socket's address and the REST base."""
         path = next(path for path, name in self._socket_paths.items() if name == venue)
-        return f"ws://127.0.0.1:{self._socket_port}{path}", f"http://127.0.0.1:{self._http.server_port}"
+        return f"ws://127.0.0.1:{self._socket_port}{path}", f"http://127.0.0.1:{self._rest_port}"
 
     def now_ms(self):
-        return time.time_ns() // 1_000_000 + self._shift_ms
+        return self.true_ms() + self._shift_ms
+
+    def true_ms(self):
+        return self.world.now_ms() if self.world else time.time_ns() // 1_000_000
 
     def shift_clock(self, offset_ms):
         """Puts the stamps of both venues and Bybit's time service this far ahead of the machine."""
@@ -259,10 +269,9 @@ class Exchange:
         }
 
     def wait_subscribed(self, venue, *symbols, timeout_s=30):
-        deadline_s = time.monotonic() + timeout_s
-        while missing := set(symbols) - self.subscribed(venue):
-            assert time.monotonic() < deadline_s, f"nobody subscribed to {missing} on {venue}"
-            time.sleep(0.01)
+        wait_for(
+            lambda: set(symbols) <= self.subscribed(venue), f"{symbols} to be subscribed on {venue}", timeout_s, 0.02
+        )
 
     def _find(self, venue, symbol):
         return self._venues[venue], self._venues[venue].markets[symbol]
@@ -274,7 +283,12 @@ class Exchange:
     async def _run(self):
         self._loop, self._stopping = asyncio.get_running_loop(), asyncio.Event()
         options = {"process_request": self._admit, "compression": None, "ping_interval": None, "close_timeout": 0.2}
-        async with serve(self._talk, "127.0.0.1", 0, logger=_QUIET, **options) as server, asyncio.TaskGroup() as tasks:
+        async with (
+            await asyncio.start_server(self._answer, "127.0.0.1", 0, backlog=128) as rest,
+            serve(self._talk, "127.0.0.1", 0, logger=_QUIET, **options) as server,
+            asyncio.TaskGroup() as tasks,
+        ):
+            self._rest_port = rest.sockets[0].getsockname()[1]
             self._tasks, self._socket_port = tasks, server.sockets[0].getsockname()[1]
             heartbeat = tasks.create_task(self._beat())
             self._ready.set()
@@ -284,10 +298,10 @@ class Exchange:
     async def _beat(self):
         context_second = 0
         while True:
-            await asyncio.sleep(self.heartbeat_s or 0.02)
+            await asyncio.sleep(self.heartbeat_s or 0.05)
             if self.heartbeat_s is None:
                 continue
-            second = int(time.monotonic())
+            second = int(self._loop.time())
             for venue in self._venues.values():
                 for market in venue.live_markets() if venue.clients else ():
                     venue.send_book(market, self.now_ms())
@@ -321,39 +335,15 @@ class Exchange:
     def _rest_venue(self, path):
         return "hyperliquid" if path == "/info" else "bybit"
 
-    @on_loop
-    def _answer(self, target, body, headers):
-        venue = self._venues[self._rest_venue(target.partition("?")[0])]
-        venue.headers = headers
-        return venue.respond(target, body)
-
-
-class _RestServer(ThreadingHTTPServer):
-    request_queue_size = 128
-
-    def __init__(self, exchange):
-        super().__init__(("127.0.0.1", 0), _RestHandler)
-        self.exchange = exchange
-
-
-class _RestHandler(BaseHTTPRequestHandler):
-    def do_GET(self):
-        self._reply("")
-
-    def do_POST(self):
-        body = self.rfile.read(int(self.headers.get("Content-Length", 0))).decode()
-        self._reply(body if self.headers.get("Content-Type") == "application/json" else "")
-
-    def _reply(self, request_body):
-        status, body = self.server.exchange._answer(self.path, request_body, self.headers)
-        content = (body if isinstance(body, str) else json.dumps(body)).encode()
-        try:
-            self.send_response(status)
-            self.send_header("Content-Length", str(len(content)))
-            self.end_headers()
-            self.wfile.write(content)
-        except ConnectionError:
-            pass
-
-    def log_message(self, *_):
-        pass
+    async def _answer(self, reader, writer):
+        """One HTTP request a connection."""
+        with closing(writer), suppress(ConnectionError, asyncio.IncompleteReadError, asyncio.CancelledError):
+            first_line, _, head = (await reader.readuntil(b"\r\n\r\n")).partition(b"\r\n")
+            target, headers = first_line.decode().split()[1], parse_headers(BytesIO(head))
+            sent = (await reader.readexactly(int(headers.get("Content-Length", 0)))).decode()
+            venue = self._venues[self._rest_venue(target.partition("?")[0])]
+            venue.headers = headers
+            status, body = venue.respond(target, sent if headers.get("Content-Type") == "application/json" else "")
+            content = (body if isinstance(body, str) else json.dumps(body)).encode()
+            writer.write(b"HTTP/1.0 %d -\r\nContent-Length: %d\r\n\r\n%b" % (status, len(content), content))
+            await writer.drain()

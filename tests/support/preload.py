@@ -9,8 +9,12 @@ import app.cli.server
 import app.cli.venues  # noqa: F401
 from app.operations.catalogue import all_operations
 from app.operations.names import read_name
+from app.store.schema import known_schemas
+from app.web.mcp.server import _tools
 
 all_operations()
+known_schemas()
+_tools()
 read_name("Warm")
 # Or the collector would touch, and so copy, all of this memory in each server.
 gc.freeze()

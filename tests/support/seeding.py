@@ -5,6 +5,7 @@ from decimal import Decimal
 from app.engine.accounts import Account
 from app.engine.codec import encode
 from app.engine.orders import Trade
+from app.market.clock import Clock
 from app.rulebooks import load_rulebook
 from app.store.bulk import insert_rows
 from app.store.identity import LIVE_PRICES, Identity, claim_identity
@@ -19,7 +20,7 @@ RISK = Decimal(10)
 def new_store(settings, data_dir, rules=RULEBOOK):
     database = open_store(settings, data_dir)
     with database.writing() as session:
-        claim_identity(session, Identity(rules, LIVE_PRICES))
+        claim_identity(session, Identity(rules, LIVE_PRICES), Clock().now_ms())
     return database
 
 

@@ -12,12 +12,15 @@ import multiprocessing
 import os
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import httpx
+from typer.testing import CliRunner
 
+from app.cli.main import league
 from tests.support.services import free_port
+from tests.support.templates import copy_sqlite_template
+from tests.support.waiting import pass_time_in, wait_for
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -35,20 +38,7 @@ _PROCESSES.set_forkserver_preload(["tests.support.preload"])
 _NUMBERS = itertools.count(1)
 
 
-def wait_for(condition, what="the condition", timeout_s=40, longest_pause_s=0.2):
-    """Returns the condition's first true value."""
-    began_s = time.monotonic()
-    while not (value := condition()):
-        waited_s = time.monotonic() - began_s
-        assert waited_s < timeout_s, f"waited {timeout_s} s for {what}"
-        # Most conditions are requests, so asking less often leaves the processor to what is waited for.
-        time.sleep(min(0.02 + waited_s / 5, longest_pause_s))
-    return value
-
-
 def _run_league(arguments, env, log_path):
-    from app.cli.main import league
-
     os.environ.update(env)
     # The server starts processes of its own, in the ordinary way.
     multiprocessing.current_process().daemon = False
@@ -58,18 +48,18 @@ def _run_league(arguments, env, log_path):
     league(arguments, prog_name="league")
 
 
-class Server:
-    """`env` holds LEAGUE_ settings, on top of ROOMY; None as a value restores a setting's default."""
+class BaseServer:
+    """What a server in its own process and one in the test's have in common.
 
-    def __init__(self, folder, env, *arguments, command="serve"):
+    `env` holds LEAGUE_ settings, on top of ROOMY; None as a value restores a setting's default.
+    """
+
+    def __init__(self, folder, env, transport=None):
         self.data_dir = Path(folder) / "data"
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
-        self.log_path = Path(folder) / f"server-{self.port}.log"
         self.env = {name: value for name, value in (ROOMY | env).items() if value is not None}
-        self.arguments = [command, "--port", str(self.port), "--data-dir", str(self.data_dir), *arguments]
-        self.http = httpx.Client(base_url=self.url, timeout=40, trust_env=False, verify=False)
-        self.process = None
+        self.http = httpx.Client(base_url=self.url, timeout=40, trust_env=False, verify=False, transport=transport)
 
     def __enter__(self):
         try:
@@ -82,20 +72,67 @@ class Server:
         self.kill()
         self.http.close()
 
-    def launch(self):
-        self.process = _PROCESSES.Process(
-            target=_run_league, args=(self.arguments, self.env, self.log_path), daemon=True
-        )
-        self.process.start()
-
     def start(self, until="trading"):
         """Waits until it is "alive", "ready", or "trading" in every listed market of every venue."""
+        if "LEAGUE_DATABASE_URL" not in self.env:
+            copy_sqlite_template(self.data_dir / "league.db")
         self.launch()
         wait_for(lambda: self._has_reached(until), f"the server to be {until}")
         return self
 
     def wait_trading(self):
         wait_for(lambda: self._has_reached("trading"), "every market to be tradable")
+
+    def restart(self):
+        self.kill()
+        self.start()
+
+    def join(self, name=None, **fields):
+        reply = self.http.post("/api/agents", json={"name": name or f"Trader {next(_NUMBERS)}", **fields})
+        assert reply.status_code == 201, reply.text
+        return Trader(self.http, reply.json())
+
+    def market(self, symbol="BTC", venue="bybit"):
+        return self.http.get("/api/markets", params={"symbol": symbol, "venue": venue}).json()["markets"][0]
+
+    def run_here(self, *arguments, input=None):
+        """Another `league` command on the same store, in this process."""
+        command = [*map(str, arguments), "--data-dir", str(self.data_dir)]
+        result = CliRunner().invoke(league, command, input, self.env, catch_exceptions=False)
+        return subprocess.CompletedProcess(command, result.exit_code, result.stdout, result.stderr)
+
+    def _has_reached(self, state):
+        assert self.is_alive(), f"the server exited:\n{self.log}"
+        try:
+            reply = self.http.get("/healthz" if state == "alive" else "/readyz")
+        except httpx.TransportError:
+            return False
+        if reply.status_code != 200 or state != "trading":
+            return reply.status_code == 200
+        return all(0 < venue["tradable"] + venue["closed"] == venue["markets"] for venue in reply.json()["venues"])
+
+
+class Server(BaseServer):
+    def __init__(self, folder, env, *arguments, command="serve"):
+        super().__init__(folder, env)
+        self.log_path = Path(folder) / f"server-{self.port}.log"
+        self.arguments = [command, "--port", str(self.port), "--data-dir", str(self.data_dir), *arguments]
+        self.http.event_hooks["request"].append(lambda _: pass_time_in(None))
+        self.process = None
+
+    @property
+    def log(self):
+        return self.log_path.read_text() if self.log_path.exists() else ""
+
+    def is_alive(self):
+        return self.process.is_alive()
+
+    def launch(self):
+        pass_time_in(None)
+        self.process = _PROCESSES.Process(
+            target=_run_league, args=(self.arguments, self.env, self.log_path), daemon=True
+        )
+        self.process.start()
 
     def stop(self):
         """Asks it to stop, and returns its exit code."""
@@ -108,36 +145,10 @@ class Server:
             self.process.kill()
             self.process.join(40)
 
-    def restart(self):
-        self.kill()
-        self.start()
-
-    @property
-    def log(self):
-        return self.log_path.read_text() if self.log_path.exists() else ""
-
-    def join(self, name=None, **fields):
-        reply = self.http.post("/api/agents", json={"name": name or f"Trader {next(_NUMBERS)}", **fields})
-        assert reply.status_code == 201, reply.text
-        return Trader(self.http, reply.json())
-
-    def market(self, symbol="BTC", venue="bybit"):
-        return self.http.get("/api/markets", params={"symbol": symbol, "venue": venue}).json()["markets"][0]
-
     def run(self, *arguments, **options):
         """Another `league` command on the same store."""
         command = [sys.executable, "-m", "app.cli", *arguments, "--data-dir", str(self.data_dir)]
         return subprocess.run(command, env=os.environ | self.env, cwd=ROOT, capture_output=True, text=True, **options)
-
-    def _has_reached(self, state):
-        assert self.process.is_alive(), f"the server exited:\n{self.log}"
-        try:
-            reply = self.http.get("/healthz" if state == "alive" else "/readyz")
-        except httpx.TransportError:
-            return False
-        if reply.status_code != 200 or state != "trading":
-            return reply.status_code == 200
-        return all(0 < venue["tradable"] + venue["closed"] == venue["markets"] for venue in reply.json()["venues"])
 
 
 class Trader:

@@ -117,10 +117,10 @@ class PostgresServer(Service):
     def url(self, database="postgres"):
         return f"postgresql://league@127.0.0.1:{self.port}/{database}"
 
-    def create_database(self):
-        """The address of a new, empty database."""
+    def create_database(self, template="template1"):
+        """The address of a new database, by default an empty one."""
         name = f"league_{next(self._numbers)}"
-        self._execute(f"CREATE DATABASE {name}")
+        self._execute(f"CREATE DATABASE {name} TEMPLATE {template}")
         return self.url(name)
 
     def drop_database(self, url):

@@ -106,7 +106,7 @@ async def test_turns_fill_their_share_of_the_time_and_too_many_are_refused(monke
         async with pacer.turn(60):
             await sleep(0.01)
 
-    monkeypatch.setattr(pacing, "time", SimpleNamespace(monotonic=lambda: clock.now_s))
+    monkeypatch.setattr(pacing, "loop_time", lambda: clock.now_s)
     monkeypatch.setattr(pacing, "asyncio", SimpleNamespace(**vars(asyncio) | {"sleep": sleep}))
     pacer = pacing.Pacer(0.2)
     results = await asyncio.gather(*(work() for _ in range(pacing.MOST_WAITING + 4)), return_exceptions=True)

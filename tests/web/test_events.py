@@ -3,13 +3,13 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 import pytest
 
 from tests.support.events import events_of, take_turns
-from tests.support.exchange import Exchange
-from tests.support.server import Server, accepted, refused
+from tests.support.inprocess import running_league
+from tests.support.server import accepted, refused
 
 
 @pytest.fixture(scope="module")
 def league(tmp_path_factory):
-    with Exchange() as exchange, Server(tmp_path_factory.mktemp("events"), exchange.env) as server:
+    with running_league(tmp_path_factory.mktemp("events")) as server:
         yield server
 
 

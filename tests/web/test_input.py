@@ -2,15 +2,15 @@
 
 import pytest
 
-from tests.support.exchange import Exchange
-from tests.support.server import Server, accepted, refused
+from tests.support.inprocess import running_league
+from tests.support.server import accepted, refused
 
 ORDER = {"symbol": "BTC", "side": "buy", "qty": "0.01", "stop": "98000", "dry_run": True}
 
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    with Exchange() as exchange, Server(tmp_path_factory.mktemp("input"), exchange.env) as server:
+    with running_league(tmp_path_factory.mktemp("input")) as server:
         yield server
 
 

@@ -1,11 +1,10 @@
-import time
-
 import pytest
 
+from app.engine.times import DAY_MS
 from app.operations.blocks import STRIKES
-from tests.support.callers import BEHIND_PROXY, Place, admin, shift_to_noon
-from tests.support.exchange import Exchange
-from tests.support.server import Server, accepted, refused, wait_for
+from tests.support.callers import BEHIND_PROXY, Place, admin
+from tests.support.inprocess import InProcessServer, running_league
+from tests.support.server import accepted, refused, wait_for
 
 TIGHT = BEHIND_PROXY | {
     "LEAGUE_KEY_RATE": "8/hour",
@@ -18,15 +17,8 @@ BAD_KEY = {"Authorization": "Bearer slk_nobody"}
 
 
 @pytest.fixture(scope="module")
-def exchange():
-    with Exchange() as exchange:
-        shift_to_noon(exchange)
-        yield exchange
-
-
-@pytest.fixture(scope="module")
-def server(tmp_path_factory, exchange):
-    with Server(tmp_path_factory.mktemp("limits"), exchange.env | TIGHT) as server:
+def server(tmp_path_factory):
+    with running_league(tmp_path_factory.mktemp("limits"), TIGHT) as server:
         yield server
 
 
@@ -50,7 +42,7 @@ def test_a_key_has_its_rate_and_every_reply_says_what_is_left(server):
     assert "8 calls in 3600 s" in error["message"]
     assert 3400 < error["retry_after_s"] <= 3600
     assert reply.headers["Retry-After"] == reply.headers["RateLimit-Reset"] == str(error["retry_after_s"])
-    assert 3400 < int(reply.headers["X-RateLimit-Reset"]) - time.time() <= 3601
+    assert 3400 < int(reply.headers["X-RateLimit-Reset"]) - server.world.now_ms() / 1000 <= 3601
     refused(Place(server).take(trader).get("/api/rules"), 429, "rate_limited")
 
 
@@ -153,7 +145,8 @@ def test_only_a_write_that_changes_something_is_one_of_the_days(server):
     refused(trader.order(stop="101000"), 422, "stop_wrong_side")
     assert [trader.enter(client_order_id="a")["replayed"] for _ in range(2)] == [False, True]
     assert [note(trader).status_code for _ in range(2)] == [201, 201]
-    assert 40_000 < refused(note(trader), 429, "rate_limited")["retry_after_s"] <= 43_201
+    until_midnight_s = -server.world.now_ms() % DAY_MS / 1000
+    assert abs(refused(note(trader), 429, "rate_limited")["retry_after_s"] - until_midnight_s) <= 2
     accepted(trader.post("/api/me/key"))
 
 
@@ -174,29 +167,24 @@ def test_an_ipv6_network_has_three_walk_ins_and_an_invite_skips_them(server):
     fourth.join(invite=admin(server, "invite"))
 
 
-def test_daily_writes_and_blocks_outlive_a_crash_and_end_with_the_day(tmp_path, database_url):
-    with Exchange(heartbeat_s=0.2) as exchange:
-        shift_to_noon(exchange)
-        with Server(tmp_path, exchange.env | TIGHT | {"LEAGUE_DATABASE_URL": database_url}) as server:
-            trader, guesser = Place(server).join(), Place(server)
-            assert [note(trader).status_code for _ in range(4)] == [201, 201, 201, 429]
-            for _ in range(STRIKES):
-                guesser.request("GET", "/api/me", BAD_KEY)
-            server.kill()
-            server.start("alive")
-            refused(guesser.get("/api/rules"), 403, "blocked")
-            refused(note(trader), 429, "rate_limited")
+def test_daily_writes_and_blocks_outlive_a_crash_and_end_with_the_day(tmp_path, world, exchange, store_url):
+    with InProcessServer(tmp_path, exchange, TIGHT | {"LEAGUE_DATABASE_URL": store_url}) as server:
+        trader, guesser = Place(server).join(), Place(server)
+        assert [note(trader).status_code for _ in range(4)] == [201, 201, 201, 429]
+        for _ in range(STRIKES):
+            guesser.request("GET", "/api/me", BAD_KEY)
+        server.restart()
+        refused(guesser.get("/api/rules"), 403, "blocked")
+        refused(note(trader), 429, "rate_limited")
 
-            server.kill()
-            shift_to_noon(exchange, days=1)
-            server.start("alive")
-            accepted(guesser.get("/api/rules"))
-            accepted(note(trader))
+        server.restart(down_s=86_400)
+        accepted(guesser.get("/api/rules"))
+        accepted(note(trader))
 
 
-def test_limits_are_shared_through_redis_and_hold_without_it(tmp_path, exchange, redis_url, redis_server):
-    env = exchange.env | TIGHT | {"LEAGUE_REDIS_URL": redis_url}
-    with Server(tmp_path, env) as server:
+def test_limits_are_shared_through_redis_and_hold_without_it(tmp_path, world, exchange, redis_url, redis_server):
+    env = TIGHT | {"LEAGUE_REDIS_URL": redis_url}
+    with InProcessServer(tmp_path, exchange, env) as server:
         reader = Place(server).join()
         assert statuses(reader, "/api/trades", 6) == [200] * 6
         # A new process has counted nothing itself.

@@ -3,7 +3,8 @@
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal as D
 
-from tests.support.server import Server, accepted, refused, wait_for
+from tests.support.inprocess import InProcessServer
+from tests.support.server import accepted, refused, wait_for
 
 COINS = {"ETH": 3000, "SOL": 100, "XRP": 2, "DOGE": 0.2, "BNB": 600, "ADA": 0.5, "AVAX": 25, "LINK": 15, "HYPE": 30}
 
@@ -135,9 +136,9 @@ def test_a_secret_in_a_reason_is_withheld_and_the_order_goes_through(server):
     assert "secret" in reply["notice"]
 
 
-def test_three_walk_ins_a_day_and_the_count_survives_a_restart(tmp_path, exchange, database_url):
-    env = {"LEAGUE_DATABASE_URL": database_url, "LEAGUE_WALK_INS_PER_DAY": None}
-    with Server(tmp_path, exchange.env | env) as server:
+def test_three_walk_ins_a_day_and_the_count_survives_a_restart(tmp_path, world, exchange, store_url):
+    env = {"LEAGUE_DATABASE_URL": store_url, "LEAGUE_WALK_INS_PER_DAY": None}
+    with InProcessServer(tmp_path, exchange, env) as server:
         first = server.join("Ada Bot")
         refused(server.http.post("/api/agents", json={"name": " ada  BOT"}), 409, "name_taken")
         refused(server.http.post("/api/agents", json={"name": "x"}), 422, "invalid_request")

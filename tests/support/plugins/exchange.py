@@ -4,7 +4,8 @@ from tests.support.exchange import Exchange
 
 
 @pytest.fixture
-def exchange():
+def exchange(request):
     """A loopback exchange of this test's own."""
-    with Exchange() as exchange:
+    world = request.getfixturevalue("world") if "world" in request.fixturenames else None
+    with Exchange(world=world) as exchange:
         yield exchange

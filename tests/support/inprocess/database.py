@@ -1,0 +1,38 @@
+"""A league's database that works on the event loop, and fails when a test says so."""
+
+from collections import deque
+
+from sqlalchemy import event
+
+from app.store.database import Database, StoreError
+from tests.support.inprocess.loop import LoopExecutor
+
+
+class LoopDatabase(Database):
+    def __init__(self, url):
+        super().__init__(url, LoopExecutor)
+        self._is_cut_off = False
+        self._faults = deque()
+        event.listen(self.engine, "commit", self._refuse_if_cut_off)
+        if self.is_sqlite:
+            event.listen(self.engine, "connect", lambda connection, _: connection.execute("PRAGMA synchronous = OFF"))
+
+    def fail_commits(self, times=1, *, stored=False):
+        """The engine's next commits, and its reloads, fail. With `stored` they happen, and only the reply is lost."""
+        self._faults.extend([stored] * times)
+
+    def cut_off(self):
+        """Nothing more is ever stored, as after a crash."""
+        self._is_cut_off = True
+
+    async def commit(self, change, *args, **kwargs):
+        if not self._faults:
+            return await super().commit(change, *args, **kwargs)
+        if self._faults.popleft():
+            await super().commit(change, *args, **kwargs)
+        raise StoreError("the test made this commit fail")
+
+    def _refuse_if_cut_off(self, connection):
+        if self._is_cut_off and connection.get_execution_options().get("isolation_level") != "AUTOCOMMIT":
+            connection.connection.rollback()
+            raise StoreError("the server has been killed")
