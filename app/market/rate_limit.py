@@ -6,9 +6,10 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from math import ceil, inf
 
+from app.concurrency import loop_time
 from app.market.priorities import GREEDY_CEILING, OWED_BARS, READERS_RESERVE, SOLE_USER, Priority
 from app.market.source import RateLimited
-from app.market.spending import Spending, now_s
+from app.market.spending import Spending
 
 _READER_PATIENCE_S = 2.0
 # The venue's window and ours do not end at quite the same moment.
@@ -64,34 +65,34 @@ class RateLimit:
             pass
 
     def pause(self, seconds: float, reason: str) -> None:
-        if now_s() + seconds > self._paused_until_s:
-            self._paused_until_s, self._pause_reason = now_s() + seconds, reason
+        if loop_time() + seconds > self._paused_until_s:
+            self._paused_until_s, self._pause_reason = loop_time() + seconds, reason
 
     async def _wait_briefly(self, waiter: _Waiter) -> None:
         reader = waiter.priority.reader
         assert reader is not None
         is_over_share = self._is_over_cap(waiter)
         if is_over_share:
-            self._greedy_until_s[reader] = now_s() + self._window_s
-        if self._next_chance_s(reader if is_over_share else None) <= now_s() + _READER_PATIENCE_S:
+            self._greedy_until_s[reader] = loop_time() + self._window_s
+        if self._next_chance_s(reader if is_over_share else None) <= loop_time() + _READER_PATIENCE_S:
             await asyncio.wait([waiter.admitted], timeout=_READER_PATIENCE_S)
         if waiter.admitted.done():
             return
-        wait_s = max(1, ceil(self._next_chance_s(reader if is_over_share else None) - now_s()))
-        if now_s() < self._paused_until_s:
+        wait_s = max(1, ceil(self._next_chance_s(reader if is_over_share else None) - loop_time()))
+        if loop_time() < self._paused_until_s:
             raise RateLimited(f"{self._pause_reason} Requests are paused for {wait_s} s.", wait_s)
         if is_over_share or reader in self._greedy_until_s:
             raise RateLimited(f"You have used your share of {self.name}'s rate limit.", wait_s, is_over_share=True)
         raise RateLimited(f"{self.name}'s rate limit is used up for now.", wait_s)
 
     def _next_chance_s(self, reader: str | None = None) -> float:
-        return self._paused_until_s if now_s() < self._paused_until_s else self.spending.next_expiry_s(reader)
+        return self._paused_until_s if loop_time() < self._paused_until_s else self.spending.next_expiry_s(reader)
 
     def _admit(self) -> None:
         """Lets through every waiter that may go now, and sets a timer for the rest."""
         self.spending.expire()
-        self._greedy_until_s = {reader: at_s for reader, at_s in self._greedy_until_s.items() if at_s > now_s()}
-        if now_s() >= self._paused_until_s:
+        self._greedy_until_s = {reader: at_s for reader, at_s in self._greedy_until_s.items() if at_s > loop_time()}
+        if loop_time() >= self._paused_until_s:
             # The rank of the first waiter for which there is no room. What is freed must go to it.
             blocked_rank = None
             for waiter in sorted(self._waiters, key=self._place_in_queue):

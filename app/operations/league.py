@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from typing import Any, TypeVar, cast
 
@@ -31,6 +32,8 @@ class League:
     score_night: ScoreNight = score_in_child
     # Set as shutdown begins, so that long polls and sockets end instead of holding it up.
     closing: asyncio.Event = field(default_factory=asyncio.Event)
+    # Where a part leaves what must be closed with the league.
+    resources: AsyncExitStack = field(default_factory=AsyncExitStack, repr=False)
     _parts: dict[object, Any] = field(default_factory=dict, repr=False)
 
     @property

@@ -97,5 +97,8 @@ class SharedCounts:
 
 
 def shared_counts(league: League) -> SharedCounts | None:
-    url = league.settings.redis_url
-    return None if url is None else SharedCounts(connect(url.get_secret_value()))
+    if (url := league.settings.redis_url) is None:
+        return None
+    redis = connect(url.get_secret_value())
+    league.resources.push_async_callback(redis.aclose)
+    return SharedCounts(redis)

@@ -4,7 +4,7 @@ import asyncio
 import logging
 from contextlib import suppress
 from datetime import UTC, datetime
-from functools import partial
+from functools import cache, partial
 
 import httpx
 import standardwebhooks
@@ -39,6 +39,9 @@ _REQUESTS_PER_LANE = 200
 _SLOW_S = 2
 _SAVE_AGAIN_S = 2
 
+# Reading the certificates is slow, so it is done once a process.
+_tls_context = cache(httpx.create_ssl_context)
+
 
 def pause_ms(failures: int) -> int:
     """A second, doubling up to an hour."""
@@ -47,7 +50,7 @@ def pause_ms(failures: int) -> int:
 
 @background("jobs")
 async def deliver_webhooks(league: League) -> None:
-    tls = await asyncio.to_thread(httpx.create_ssl_context)
+    tls = await asyncio.to_thread(_tls_context)
     sender = Sender(league.part(host_names), tls, allow_private=league.settings.webhook_allow_private)
     await Courier(league, sender).run()
 

@@ -45,7 +45,7 @@ class Floor:
         self._clock_sync = ClockSync(clock, sources, identity, self.clock_is_slow)
 
     async def start(self) -> None:
-        await resume_spending(self._sources.values(), self._database)
+        await resume_spending(self._sources.values(), self._database, self._clock.machine)
         await self._clock_sync.start(self._database)
         await self.writer.start()
 

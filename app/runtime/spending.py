@@ -5,6 +5,7 @@ import logging
 from collections.abc import Iterable
 from functools import partial
 
+from app.market.clock import Machine
 from app.market.source import Source
 from app.market.spending import SavedSpending
 from app.store.database import Database, StoreError
@@ -15,12 +16,12 @@ log = logging.getLogger(__name__)
 _SAVE_TIMEOUT_S = 1.0
 
 
-async def resume_spending(sources: Iterable[Source], database: Database) -> None:
+async def resume_spending(sources: Iterable[Source], database: Database, machine: Machine) -> None:
     """Call it before the venues are asked for anything."""
     for source in sources:
         for limit in source.rate_limits():
             saved = await database.read(read_spending, limit.name)
-            limit.spending.resume(saved, partial(_save, database, limit.name))
+            limit.spending.resume(saved, partial(_save, database, limit.name), machine)
 
 
 async def _save(database: Database, limit: str, spending: SavedSpending) -> None:

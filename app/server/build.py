@@ -97,6 +97,7 @@ async def build_league(
             await remote.start()
             duties, leading = [remote.run], remote.metrics.leading
         league = League(store.settings, store.secret, rules, prices, clock, database, venues, desk, board, score_night)
+        await stack.enter_async_context(league.resources)
 
         serves_agents = role in (Role.ALL, Role.API)
         app = create_app(league) if serves_agents else create_health_app(league)

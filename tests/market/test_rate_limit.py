@@ -7,6 +7,7 @@ from contextlib import suppress
 import pytest
 
 from app.concurrency import end
+from app.market.clock import Machine
 from app.market.priorities import BACKFILL, FUNDING, OWED_BARS, SNAPSHOT, SNAPSHOT_HOUR, reader_priority
 from app.market.rate_limit import RateLimit
 from app.market.source import RateLimited, SourceError
@@ -133,7 +134,7 @@ async def test_the_limit_holds_across_a_crash(venue, symbol, before, after, is_p
 
     def start():
         source = world.new_source()
-        source.rate_limits()[0].spending.resume(store[-1], save)
+        source.rate_limits()[0].spending.resume(store[-1], save, Machine())
         return source
 
     crashing = asyncio.ensure_future(ask_many(start(), before, symbol, urgent=True))

@@ -47,7 +47,7 @@ FRAMES = {
 @pytest.mark.parametrize("venue", FRAMES)
 def test_only_a_frame_with_a_price_is_data(venue):
     kinds = {"hyperliquid": HyperliquidFrames, "kraken": KrakenFrames, "binance": BinanceFrames}
-    frames = BybitFrames() if venue == "bybit" else kinds[venue](Clock())
+    frames = BybitFrames(Clock()) if venue == "bybit" else kinds[venue](Clock())
     (frames.books if venue == "binance" else frames).watch({"A"})
     for frame, kind in [*FRAMES[venue], ({"new": 1}, UNKNOWN), (b"\xff", UNKNOWN), ([], UNKNOWN)]:
         assert frames.feed(frame if isinstance(frame, bytes) else json.dumps(frame), Recorder()) is kind, frame

@@ -61,16 +61,18 @@ def on_loop(method):
 class Exchange:
     _socket_paths = _SOCKET_PATHS
 
-    def __init__(self, heartbeat_s=..., instruments_per_page=5, *, markets=None, metered=True, world=None):
+    def __init__(self, heartbeat_s=..., instruments_per_page=..., *, markets=None, metered=True, world=None):
         self.world = world
         # An order waits for the next book, which in virtual time costs nothing.
-        self.heartbeat_s = (0.25 if world else 0.05) if heartbeat_s is ... else heartbeat_s
+        self.heartbeat_s = (0.5 if world else 0.05) if heartbeat_s is ... else heartbeat_s
         self._shift_ms = 0
         self._venues = {
             name: kind(name, self.now_ms, markets, metered)
             for name, kind in {"bybit": Bybit, "hyperliquid": Hyperliquid}.items()
         }
-        self._venues["bybit"].page_size = instruments_per_page
+        self._venues["bybit"].page_size = (
+            (1000 if world else 5) if instruments_per_page is ... else instruments_per_page
+        )
 
     def __enter__(self):
         self._ready = threading.Event()

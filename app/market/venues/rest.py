@@ -7,12 +7,12 @@ from math import inf
 import httpx
 from msgspec import Struct
 
+from app.concurrency import loop_time
 from app.market.addresses import WITHHELD, http_client, why_withheld
 from app.market.clock import Clock
 from app.market.priorities import OWED_BARS, Priority
 from app.market.rate_limit import RateLimit
 from app.market.source import SourceError
-from app.market.spending import now_s
 
 _TIMEOUT_S = 10.0
 _MAX_BODY_BYTES = 16 * 2**20
@@ -94,7 +94,7 @@ class RestClient:
                 self.limit.pause(self._next_pause_s(answer.retry_after_s, _MAX_BUSY_PAUSE_S), str(error))
                 raise
             except Blocked as error:
-                until_s = now_s() + self._next_pause_s(error.pause_s, _MAX_PAUSE_S)
+                until_s = loop_time() + self._next_pause_s(error.pause_s, _MAX_PAUSE_S)
                 if until_s > self._blocked_until_s:
                     self._blocked_until_s, self._block_reason = until_s, str(error)
                 raise
@@ -103,7 +103,7 @@ class RestClient:
 
     def _refuse_if_blocked(self) -> None:
         """A block may never lift, so nobody waits for it: the operator must hear of it."""
-        if (left_s := self._blocked_until_s - now_s()) > 0:
+        if (left_s := self._blocked_until_s - loop_time()) > 0:
             raise SourceError(f"{self._block_reason} Requests are paused for {left_s:.0f} s.")
 
     def _check_status(self, answer: Answer) -> None:
@@ -115,10 +115,10 @@ class RestClient:
 
     def _next_pause_s(self, least_s: float, longest_s: float) -> float:
         # Requests that were in flight together count as one refusal.
-        if now_s() >= self._paused_until_s:
+        if loop_time() >= self._paused_until_s:
             self._pause_s = min(longest_s, self._pause_s * 2 or _FIRST_PAUSE_S)
         pause_s = min(_MAX_PAUSE_S, max(self._pause_s, least_s))
-        self._paused_until_s = max(self._paused_until_s, now_s() + pause_s)
+        self._paused_until_s = max(self._paused_until_s, loop_time() + pause_s)
         return pause_s
 
     async def _send(self, target: str, json: object) -> Answer:

@@ -8,11 +8,25 @@ from app.store.database import Database, StoreError
 from tests.support.inprocess.loop import LoopExecutor
 
 
+class _Statements(dict):
+    """SQLAlchemy files compiled statements under an engine's own dialect, so each league would compile them anew."""
+
+    def get(self, key):
+        return super().get((key[0].name, *key[1:]))
+
+    def __setitem__(self, key, compiled):
+        super().__setitem__((key[0].name, *key[1:]), compiled)
+
+
+_STATEMENTS = _Statements()
+
+
 class LoopDatabase(Database):
     def __init__(self, url):
         super().__init__(url, LoopExecutor)
         self._is_cut_off = False
         self._faults = deque()
+        self.engine.update_execution_options(compiled_cache=_STATEMENTS)
         event.listen(self.engine, "commit", self._refuse_if_cut_off)
         if self.is_sqlite:
             event.listen(self.engine, "connect", lambda connection, _: connection.execute("PRAGMA synchronous = OFF"))
