@@ -1,6 +1,6 @@
 """Turning a command's free text into what may be stored."""
 
-import os
+import secrets
 
 from app.engine.codec import encode
 from app.operations.text_filter import blank_secrets, screen
@@ -25,7 +25,7 @@ def make_remark(
     strategy = _label("strategy", strategy, notices)
     decision_id = _label("decision_id", decision_id, notices)
     texts = (why, strategy, client_order_id and blank_secrets(client_order_id), decision_id)
-    salt = os.urandom(16).hex()
+    salt = secrets.token_hex(16)
     remark = Remark(short_digest(salt.encode() + encode(texts)), salt, why, withheld, *texts[1:])
     return remark, " ".join(notices) or None
 

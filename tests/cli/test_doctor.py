@@ -29,8 +29,8 @@ def test_a_fresh_machine_is_sound_and_is_left_untouched(doctor, tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
-def test_a_running_league_is_sound(doctor, any_server, redis_url):
-    faults, printed = doctor(database_url=any_server.env["LEAGUE_DATABASE_URL"], redis_url=redis_url)
+def test_a_running_league_is_sound(doctor, any_real_server, redis_url):
+    faults, printed = doctor(database_url=any_real_server.env["LEAGUE_DATABASE_URL"], redis_url=redis_url)
     assert faults == []
     assert "up to date" in printed
     assert "Redis: It answers" in printed

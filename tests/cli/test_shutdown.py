@@ -31,9 +31,9 @@ def stop_amid_orders(process, api):
     return traders
 
 
-def test_one_process(server):
-    traders = stop_amid_orders(server, server)
-    server.start()
+def test_one_process(real_server):
+    traders = stop_amid_orders(real_server, real_server)
+    real_server.start()
     assert [len(trader.me()["positions"]) for trader in traders] == [1] * len(traders)
 
 

@@ -104,8 +104,8 @@ def test_api_and_jobs_keep_the_engines_time(tmp_path, exchange, postgres_url, re
         assert_nothing_lasts(api, exchange, trader, "bybit")
 
 
-def test_a_command_beside_a_running_engine_uses_its_time(server, exchange, monkeypatch):
-    with store_of(server) as database:
+def test_a_command_beside_a_running_engine_uses_its_time(real_server, exchange, monkeypatch):
+    with store_of(real_server) as database:
         wait_for(lambda: _has_prices(database))
         monkeypatch.setattr("app.market.clock.Clock.now_ms", lambda _: time.time_ns() // 1_000_000 + 3 * DAY_MS)
         assert abs(league_time_ms(database) - exchange.now_ms()) < 60_000

@@ -71,8 +71,8 @@ def under_load(server, database_url, faults):
             assert all(entries[reply["head"]["hash"]]["seq"] == reply["head"]["seq"] for reply in replies)
 
 
-def test_kill_9_under_load(any_server, database_url):
-    under_load(any_server, database_url, [any_server.restart] * 3)
+def test_kill_9_under_load(any_real_server, store_url):
+    under_load(any_real_server, store_url, [any_real_server.restart] * 3)
 
 
 def test_postgres_crashing_under_load(tmp_path, exchange, postgres_server, postgres_url):
@@ -101,28 +101,30 @@ def test_a_failed_commit_is_forgotten_and_its_stop_fires_again(tmp_path, exchang
         assert holder.finished_trade()["exit_reason"] == "stop"
 
 
-def test_a_second_server_on_the_same_store_exits(any_server):
-    second = any_server.run("serve", "--port", "0", timeout=60)
+def test_a_second_server_on_the_same_store_exits(any_real_server):
+    second = any_real_server.run("serve", "--port", "0", timeout=60)
     assert (second.returncode, "already running" in second.stderr) == (1, True)
-    assert any_server.join().enter()["position"]
+    assert any_real_server.join().enter()["position"]
 
 
-def test_a_deposed_engine_commits_nothing_and_exits(any_server, database_url):
-    trader = any_server.join()
-    with closing(open_store(Settings(database_url=database_url), any_server.data_dir)) as database:
+def test_a_deposed_engine_commits_nothing_and_exits(any_real_server, store_url):
+    trader = any_real_server.join()
+    with closing(open_store(Settings(database_url=store_url), any_real_server.data_dir)) as database:
         with database.writing() as session:
             raise_epoch(session)
         try:
             assert trader.order().status_code == 503
         except httpx.TransportError:
-            assert "taken this store over" in wait_for(lambda: not any_server.process.is_alive() and any_server.log)
-        any_server.process.join(40)
-        assert any_server.process.exitcode == 1
+            assert "taken this store over" in wait_for(
+                lambda: not any_real_server.process.is_alive() and any_real_server.log
+            )
+        any_real_server.process.join(40)
+        assert any_real_server.process.exitcode == 1
         with database.reading() as session:
             assert len(session.exec(select(LedgerRow)).all()) == 1
 
 
-def test_stopping_is_clean(server):
-    server.join().enter()
-    assert server.stop() == 0
-    assert "Traceback" not in server.log
+def test_stopping_is_clean(real_server):
+    real_server.join().enter()
+    assert real_server.stop() == 0
+    assert "Traceback" not in real_server.log

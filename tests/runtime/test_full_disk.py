@@ -18,17 +18,17 @@ def assert_steadily_not_ready(server):
 
 
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="only Linux can limit another process's files")
-def test_room_for_small_writes_does_not_make_it_ready(server):
-    trader = server.join()
+def test_room_for_small_writes_does_not_make_it_ready(real_server):
+    trader = real_server.join()
     unlimited = resource.RLIM_INFINITY
-    size = (server.data_dir / "league.db-wal").stat().st_size
-    resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (size, unlimited))
-    wait_for(lambda: "A commit failed" in server.log)
-    size = (server.data_dir / "league.db-wal").stat().st_size
-    resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (size + 100_000, unlimited))
-    assert_steadily_not_ready(server)
-    resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (unlimited, unlimited))
-    server.wait_trading()
+    size = (real_server.data_dir / "league.db-wal").stat().st_size
+    resource.prlimit(real_server.process.pid, resource.RLIMIT_FSIZE, (size, unlimited))
+    wait_for(lambda: "A commit failed" in real_server.log)
+    size = (real_server.data_dir / "league.db-wal").stat().st_size
+    resource.prlimit(real_server.process.pid, resource.RLIMIT_FSIZE, (size + 100_000, unlimited))
+    assert_steadily_not_ready(real_server)
+    resource.prlimit(real_server.process.pid, resource.RLIMIT_FSIZE, (unlimited, unlimited))
+    real_server.wait_trading()
     assert trader.enter()["position"]
 
 

@@ -156,14 +156,14 @@ async def test_look_ups_are_bounded_in_number_and_in_time(store):
     assert await asyncio.gather(*asked) == list(range(0, 2 * MOST_ASKED, 2))
 
 
-def test_over_http_the_excess_gets_503_with_retry_after_while_the_rest_still_wait(server, exchange):
-    holder, flooder, excess = server.join(), server.join(), 10
+def test_over_http_the_excess_gets_503_with_retry_after_while_the_rest_still_wait(real_server, exchange):
+    holder, flooder, excess = real_server.join(), real_server.join(), 10
     holder.enter()
     order = json.dumps({"symbol": "ETH", "side": "buy", "qty": "0.01", "stop": 2900})
     with ExitStack() as stack:
         connections = {}
         for _ in range(MOST_PENDING_PER_AGENT + excess):
-            connection = stack.enter_context(closing(HTTPConnection("127.0.0.1", server.port, timeout=40)))
+            connection = stack.enter_context(closing(HTTPConnection("127.0.0.1", real_server.port, timeout=40)))
             connection.connect()
             connections[connection.sock] = connection
         exchange.silence("bybit", "ETHUSDT")

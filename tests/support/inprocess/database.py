@@ -26,7 +26,8 @@ class LoopDatabase(Database):
         super().__init__(url, LoopExecutor)
         self._is_cut_off = False
         self._faults = deque()
-        self.engine.update_execution_options(compiled_cache=_STATEMENTS)
+        for engine in (self._for_reading, self._for_writing):
+            engine.update_execution_options(compiled_cache=_STATEMENTS)
         event.listen(self.engine, "commit", self._refuse_if_cut_off)
         if self.is_sqlite:
             event.listen(self.engine, "connect", lambda connection, _: connection.execute("PRAGMA synchronous = OFF"))
