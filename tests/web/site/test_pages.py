@@ -1,6 +1,5 @@
 import html
 import re
-import time
 from contextlib import closing
 from xml.etree import ElementTree
 
@@ -66,7 +65,7 @@ def test_with_only_flagged_agents_there_is_no_leader(server):
         trader.close(trader.enter()["position"])
     assert "Ranked at the next scoring" in words(server.http.get("/"))
     with store_of(server) as database:
-        score_now(database, load_rulebook(), time.time_ns() // 1_000_000)
+        score_now(database, load_rulebook(), server.world.now_ms())
     assert "No clear leader yet." in words(server.http.get("/"))
 
 
