@@ -24,6 +24,7 @@ OPEN_MS, CLOSE_MS = from_rfc3339("2025-11-28T14:30:00Z"), from_rfc3339("2025-11-
 
 class ExchangeClock(SetClock):
     def __init__(self, exchange):
+        super().__init__(0)
         self.now_ms = exchange.now_ms
 
 
