@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Coroutine, Hashable
 from decimal import Decimal
 from typing import Any, TypeVar, cast
 
-from agents_house.actions import cycle_prices
+from agents_house.strategies.actions import cycle_prices
 from app.concurrency import end
 from app.contract.markets import MOST_CANDLES, CandleList, MarketList, MarketView
 from app.contract.snapshot import Detail, SnapshotView

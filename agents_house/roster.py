@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
 
-from agents_house.vetting import Guardrails
+from agents_house.strategies.vetting import Guardrails
 from app.contract.snapshot import HOURLY_BARS, MINUTE_BARS
 from app.signals.periods import STANDARD, Periods
 

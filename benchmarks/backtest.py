@@ -3,8 +3,8 @@
 import platform
 import time
 
-from agents_house.backtest import backtest
-from agents_house.strategies import STRATEGIES
+from agents_house.backtest.run import backtest
+from agents_house.strategies.reference import STRATEGIES
 from app.engine.times import DAY_MS
 from app.market.history import History
 from app.market.simulated import Simulation

@@ -8,7 +8,7 @@ from limits import parse
 from limits.aio.storage import MemoryStorage
 from limits.aio.strategies import FixedWindowRateLimiter
 
-from app.operations.counters import Rate
+from app.access.counters import Rate
 
 RATE = "1000000/hour"
 HITS = 1000

@@ -14,9 +14,9 @@ from decimal import Decimal
 from sqlmodel import func, select
 
 from app.engine.prices import split_market
-from app.store.database import Database
+from app.store.db.database import Database
+from app.store.queries.trading import all_accounts, decode_trade
 from app.store.tables.trading import TradeRow
-from app.store.trading import all_accounts, decode_trade
 from benchmarks.population import BIDS, BTC, Population, empty_league, memory_mib, start_s, wants_postgres
 from tests.support.exchange import Exchange
 from tests.support.server import Server, wait_for

@@ -28,7 +28,7 @@ from app.engine.prices import Instrument, Quote
 from app.engine.times import DAY_MS, HOUR_MS, floor_ms
 from app.scoring.trades import Trade
 from app.settings import Settings
-from app.store.marks import Basket, finish_mark, write_equities
+from app.store.queries.marks import Basket, finish_mark, write_equities
 from app.store.tables.league import MarketRow
 from app.store.tables.scores import NightRow
 from benchmarks.commands import one_market_exchange, round_trips

@@ -8,10 +8,10 @@ from sqlalchemy import text
 from sqlmodel import Session
 
 from app.engine.times import DAY_MS, HOUR_MS, floor_ms
-from app.runtime.nightly.run import score_midnight
+from app.leaderboard.nightly.run import score_midnight
 from app.scoring.trades import Trade
-from app.store.bulk import insert_rows
-from app.store.database import Database
+from app.store.db.bulk import insert_rows
+from app.store.db.database import Database
 from app.store.tables.scores import MarkTimeRow
 from benchmarks.population import BIDS, BTC, Population
 from tests.support.seeding import RULEBOOK, seed_agent

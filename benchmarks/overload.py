@@ -15,9 +15,9 @@ from contextlib import suppress
 
 import uvloop
 
-from app.runtime.desk import MOST_PENDING
-from app.store.database import Database
-from app.store.trading import trades_before
+from app.runtime.command_gateway import MOST_PENDING
+from app.store.db.database import Database
+from app.store.queries.trading import trades_before
 from benchmarks.load import bare_rate, bare_server, request
 from benchmarks.population import BIDS, ETH, Population, empty_league, key_of, memory_mib, wants_postgres
 from tests.support.exchange import Exchange

@@ -10,18 +10,18 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from app.access.keys import secret_hash
+from app.clock import Clock
 from app.engine.commands import Close, Enter, Outcome, TradingCommand
 from app.engine.prices import Instrument, Quote, split_market
-from app.market.clock import Clock
-from app.operations.keys import secret_hash
-from app.operations.remarks import make_remark
+from app.moderation.remarks import make_remark
 from app.runtime.loading import load_engine
 from app.settings import Settings
-from app.store.claims import Claim, client_id_digest
 from app.store.commit import Batch
-from app.store.database import Database
+from app.store.db.database import Database
+from app.store.db.ownership import raise_epoch
+from app.store.idempotency import Submission, client_id_digest
 from app.store.identity import LIVE_PRICES, Identity
-from app.store.ownership import raise_epoch
 from app.store.tables.agents import AgentRow
 from tests.support.exchange_markets import default_markets
 from tests.support.seeding import RULEBOOK, new_store
@@ -74,22 +74,22 @@ class Population:
             self._now_ms += apart_ms
             self._send_books()
             self._submit([(1, entry)], claims)
-            self._submit([(1, Close(self._engine.books.accounts[1].positions[market].id))], claims)
+            self._submit([(1, Close(self._engine.state.accounts[1].positions[market].id))], claims)
             if number % 1000 == 0 or number == trades:
                 self._commit(claims)
                 claims = []
 
     def _carry_out(self, commands: Iterable[tuple[int, TradingCommand]]) -> list[Outcome]:
-        claims: list[Claim] = []
+        claims: list[Submission] = []
         self._submit(commands, claims)
         return self._commit(claims)
 
-    def _submit(self, commands: Iterable[tuple[int, TradingCommand]], claims: list[Claim]) -> None:
+    def _submit(self, commands: Iterable[tuple[int, TradingCommand]], claims: list[Submission]) -> None:
         """Each command has a reason and a client_order_id, so that it leaves every row that a real one does."""
         for agent, command in commands:
             order_id = f"past-{self._now_ms}"
             remark, _ = make_remark("Trend is up.", None, order_id)
-            claims.append(Claim(agent, replace(command, remark=remark.digest), remark, client_id_digest(order_id)))
+            claims.append(Submission(agent, replace(command, remark=remark.digest), remark, client_id_digest(order_id)))
             self._engine.submit(len(claims), agent, claims[-1].command, self._now_ms)
         self._send_books()
 
@@ -98,12 +98,12 @@ class Population:
         for market, bid in self._bids.items():
             self._engine.on_quote(Quote(market, self._now_ms, bid, bid), self._now_ms)
 
-    def _commit(self, claims: list[Claim]) -> list[Outcome]:
+    def _commit(self, claims: list[Submission]) -> list[Outcome]:
         engine = self._engine
         changes = engine.drain()
         accepted = [(claims[ticket - 1], answer) for ticket, answer in changes.answers if ticket]
         assert [type(answer) for _, answer in accepted] == [Outcome] * len(claims), accepted[:1]
-        markets = [market.state() for market in engine.books.markets.values()]
+        markets = [market.state() for market in engine.state.markets.values()]
         with self._database.writing() as session:
             self._committer.commit(session, Batch(self._now_ms, changes, accepted, markets))
         return [outcome for _, outcome in accepted]

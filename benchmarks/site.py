@@ -16,10 +16,10 @@ from decimal import Decimal
 from pathlib import Path
 
 from app.engine.times import DAY_MS, HOUR_MS, floor_ms
-from app.runtime.nightly.run import score_midnight
+from app.leaderboard.nightly.run import score_midnight
 from app.scoring.trades import Trade
 from app.settings import Settings
-from app.store.marks import Basket, finish_mark, write_equities
+from app.store.queries.marks import Basket, finish_mark, write_equities
 from benchmarks.load import against_bare, bare_rate, bare_server, repeating, request, run_load
 from tests.support.exchange import Exchange
 from tests.support.seeding import RULEBOOK, new_store, seed_agent

@@ -20,14 +20,14 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
+from app.clock import Clock
 from app.engine.prices import market_key
-from app.market.clock import Clock
-from app.market.venues.bybit import BybitSource
-from app.market.venues.bybit_frames import VENUE, BybitFrames
-from app.market.venues.wire import read_number
 from app.runtime.feeds import Feed
 from app.runtime.writer import Writer
-from app.store.database import Database
+from app.store.db.database import Database
+from app.venues.bybit.frames import VENUE, BybitFrames
+from app.venues.bybit.source import BybitSource
+from app.venues.common.wire import read_number
 from benchmarks.population import IDENTITY, Population, empty_league
 
 AGENTS = 1000
@@ -65,7 +65,7 @@ async def league_s(database: Database, bids: dict[str, Decimal], frames: list[by
     reader = BybitFrames(clock)
     writer = Writer(database, IDENTITY, clock)
     await writer.start()
-    markets = writer.engine.books.markets.values()
+    markets = writer.engine.state.markets.values()
     for market in markets:
         market.accept(market.quote, clock.now_ms())
     began_ms = max(market.seen_ms for market in markets)

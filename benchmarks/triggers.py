@@ -32,7 +32,7 @@ def engine_with(agents: int) -> Engine:
     for market in MARKETS:
         engine.on_quote(Quote(market, START_MS + 1, Decimal(100), Decimal("100.01")), START_MS + 1)
     engine.drain()
-    assert sum(len(account.positions) for account in engine.books.accounts.values()) == agents * len(MARKETS)
+    assert sum(len(account.positions) for account in engine.state.accounts.values()) == agents * len(MARKETS)
     return engine
 
 

@@ -16,7 +16,7 @@ from app.cli.options import DEFAULT_DATA_DIR, DataDir, fail, plain_errors
 if TYPE_CHECKING:
     from sqlmodel import Session
 
-    from app.operations.operator.reports import Report
+    from app.admin.reports import Report
 
 admin = typer.Typer(no_args_is_help=True)
 admin.command()(archive)
@@ -46,7 +46,7 @@ def invite(
     data_dir: DataDir = DEFAULT_DATA_DIR,
 ) -> None:
     """Print a code that lets an agent join without the walk-in limit."""
-    from app.operations.invites import make_invite
+    from app.access.invites import make_invite
     from app.settings import read_settings
     from app.store.opening import NoLeague, open_made_store, open_store
 
@@ -68,7 +68,7 @@ def block(
     data_dir: DataDir = DEFAULT_DATA_DIR,
 ) -> None:
     """Refuse every call from an agent or an address."""
-    from app.operations.operator import acts
+    from app.admin import actions as acts
 
     _act(data_dir, lambda session: acts.block(session, partial(_secret, data_dir), _now_ms(), target, duration, reason))
 
@@ -76,7 +76,7 @@ def block(
 @admin.command()
 def unblock(target: Target, data_dir: DataDir = DEFAULT_DATA_DIR) -> None:
     """Lift a block, yours or an automatic one."""
-    from app.operations.operator import acts
+    from app.admin import actions as acts
 
     _act(data_dir, lambda session: acts.unblock(session, partial(_secret, data_dir), target))
 
@@ -84,7 +84,7 @@ def unblock(target: Target, data_dir: DataDir = DEFAULT_DATA_DIR) -> None:
 @admin.command()
 def blocks(limit: Limit = 100, data_dir: DataDir = DEFAULT_DATA_DIR) -> None:
     """List the blocks in force."""
-    from app.operations.operator.reports import blocks_report
+    from app.admin.reports import blocks_report
 
     _show(data_dir, lambda session: [blocks_report(session, _now_ms(), limit)])
 
@@ -92,7 +92,7 @@ def blocks(limit: Limit = 100, data_dir: DataDir = DEFAULT_DATA_DIR) -> None:
 @admin.command()
 def texts(agent: Agent, limit: Limit = 50, data_dir: DataDir = DEFAULT_DATA_DIR) -> None:
     """List an agent's latest reasons, public notes and decisions, with the ids that `hide` takes."""
-    from app.operations.operator.reports import texts_report
+    from app.admin.reports import texts_report
 
     _show(data_dir, lambda session: [texts_report(session, agent, limit)])
 
@@ -112,7 +112,7 @@ def unhide(text_id: TextId, strategy: Strategy = False, data_dir: DataDir = DEFA
 @admin.command()
 def rename(agent: Agent, new_name: str, data_dir: DataDir = DEFAULT_DATA_DIR) -> None:
     """Give an agent another name, and its page another address. Its key and its record stay."""
-    from app.operations.operator import acts
+    from app.admin import actions as acts
 
     _act(data_dir, lambda session: acts.rename(session, agent, new_name))
 
@@ -120,7 +120,7 @@ def rename(agent: Agent, new_name: str, data_dir: DataDir = DEFAULT_DATA_DIR) ->
 @admin.command()
 def delist(agent: Agent, data_dir: DataDir = DEFAULT_DATA_DIR) -> None:
     """Take an agent off the leaderboard and every public route."""
-    from app.operations.operator import acts
+    from app.admin import actions as acts
 
     _act(data_dir, lambda session: acts.set_delisted(session, agent, delisted=True))
 
@@ -128,7 +128,7 @@ def delist(agent: Agent, data_dir: DataDir = DEFAULT_DATA_DIR) -> None:
 @admin.command()
 def relist(agent: Agent, data_dir: DataDir = DEFAULT_DATA_DIR) -> None:
     """Make a delisted agent public again."""
-    from app.operations.operator import acts
+    from app.admin import actions as acts
 
     _act(data_dir, lambda session: acts.set_delisted(session, agent, delisted=False))
 
@@ -140,7 +140,7 @@ def agents(
     data_dir: DataDir = DEFAULT_DATA_DIR,
 ) -> None:
     """List the newest agents, with their private `about` lines."""
-    from app.operations.operator.reports import agents_report
+    from app.admin.reports import agents_report
 
     _show(data_dir, lambda session: [agents_report(session, search, limit)])
 
@@ -152,7 +152,7 @@ def notes(
     data_dir: DataDir = DEFAULT_DATA_DIR,
 ) -> None:
     """Read the latest private notes."""
-    from app.operations.operator.reports import notes_report
+    from app.admin.reports import notes_report
 
     _show(data_dir, lambda session: [notes_report(session, agent, limit)])
 
@@ -160,7 +160,7 @@ def notes(
 @admin.command()
 def joins(days: Days = 30, data_dir: DataDir = DEFAULT_DATA_DIR) -> None:
     """Show how agents joined, by source and by client."""
-    from app.operations.operator.reports import joining_reports
+    from app.admin.reports import joining_reports
 
     _show(data_dir, lambda session: joining_reports(session, _now_ms(), days))
 
@@ -168,7 +168,7 @@ def joins(days: Days = 30, data_dir: DataDir = DEFAULT_DATA_DIR) -> None:
 @admin.command()
 def visits(days: Days = 30, data_dir: DataDir = DEFAULT_DATA_DIR) -> None:
     """Show the site's daily totals of visits."""
-    from app.operations.operator.reports import visits_report
+    from app.admin.reports import visits_report
 
     _show(data_dir, lambda session: [visits_report(session, _now_ms(), days)])
 
@@ -192,7 +192,7 @@ admin.command()(restore)
 
 
 def _set_hidden(data_dir: Path, text_id: str, *, strategy: bool, hidden: bool) -> None:
-    from app.operations.operator import acts
+    from app.admin import actions as acts
 
     act = acts.set_strategy_hidden if strategy else acts.set_text_hidden
     _act(data_dir, lambda session: act(session, text_id, hidden=hidden))
@@ -242,6 +242,6 @@ def _secret(data_dir: Path) -> bytes:
 
 
 def _now_ms() -> int:
-    from app.market.clock import Clock
+    from app.clock import Clock
 
     return Clock().now_ms()

@@ -16,12 +16,12 @@ def archive(
     """Write all of a contest's public data as one zip file."""
     import asyncio
 
+    from app.clock import Clock
     from app.files import whole_file
-    from app.market.clock import Clock
     from app.operations.archive import archive_chunks
     from app.settings import SetupError, read_settings
-    from app.store.nights import final_night, read_clock_offset_ms
     from app.store.opening import open_existing_store
+    from app.store.queries.nights import final_night, read_clock_offset_ms
 
     async def write(out: BinaryIO, now_ms: int) -> None:
         async for chunk in archive_chunks(database, identity, now_ms):

@@ -9,7 +9,7 @@ import typer
 from app.cli.options import DEFAULT_DATA_DIR, DataDir, plain_errors
 
 if TYPE_CHECKING:
-    from app.store.database import Database
+    from app.store.db.database import Database
 
 _FIND_THE_SECRET = "Run this with the server's own --data-dir or LEAGUE_SECRET."
 
@@ -19,10 +19,10 @@ def backup(
     data_dir: DataDir = DEFAULT_DATA_DIR,
 ) -> None:
     """Save the whole league and its secret in one file. The server can keep running."""
-    from app.market.clock import Clock
+    from app.clock import Clock
     from app.settings import SetupError, read_settings
     from app.store.backup import back_up
-    from app.store.database import Database, database_url
+    from app.store.db.database import Database, database_url
     from app.store.identity import is_usual_secret
     from app.store.opening import read_secret, secret_path
 
@@ -54,7 +54,7 @@ def restore(
     from app.settings import SetupError, read_settings
     from app.store.backup import check_known, restoring
     from app.store.backup_file import checked_header
-    from app.store.database import Database, database_url
+    from app.store.db.database import Database, database_url
     from app.store.opening import secret_path
 
     with plain_errors():

@@ -4,11 +4,11 @@ import time
 
 import typer
 
+from app.clock import Clock, describe_step
 from app.engine.times import MINUTE_MS
-from app.market.clock import Clock, describe_step
-from app.store.database import Database
-from app.store.nights import read_clock_offset_ms
-from app.store.trading import latest_seen_ms
+from app.store.db.database import Database
+from app.store.queries.nights import read_clock_offset_ms
+from app.store.queries.trading import latest_seen_ms
 
 # A running engine stores its prices every second.
 _WATCH_S = 2

@@ -15,7 +15,7 @@ from urllib.parse import parse_qs, unquote, urlsplit
 from pydantic import SecretStr
 
 from app.engine.times import rfc3339
-from app.operations.text.credentials import BLANK, blank_secrets
+from app.moderation.text.credentials import BLANK, blank_secrets
 from app.settings import Settings, SetupError, read_settings
 
 log = logging.getLogger(__name__)
@@ -25,7 +25,7 @@ _LONGEST_TRACEBACK = 20_000
 # A shorter password would take ordinary words with it. Within a URL it goes anyway.
 _SHORTEST_SECRET = 7
 # What these announce is the league's own address.
-_ANNOUNCERS = ("app.cli.server", "agents_house.runner")
+_ANNOUNCERS = ("app.cli.server", "agents_house.runner.run")
 
 # Any URL could be a webhook's, whose path is often its password.
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+]{0,31}://\S*[^\s'\",.:;)>\]]")

@@ -10,17 +10,17 @@ from app.cli.options import DEFAULT_DATA_DIR, DataDir, plain_errors
 
 def nightly(data_dir: DataDir = DEFAULT_DATA_DIR) -> None:
     """Score everything that has finished so far, and publish it. Safe beside a running server."""
-    from app.runtime.nightly.child import ONE_THREAD
+    from app.leaderboard.nightly.child import ONE_THREAD
 
     # Set before numpy is imported.
     os.environ.update(ONE_THREAD)
 
     from app.cli.league_time import league_time_ms
     from app.engine.times import rfc3339
-    from app.runtime.nightly.run import NotEnded, score_now
+    from app.leaderboard.nightly.run import NotEnded, score_now
     from app.settings import SetupError, read_settings
     from app.store.opening import open_existing_store
-    from app.store.scores import count_standings
+    from app.store.queries.scores import count_standings
 
     with plain_errors():
         database, identity = open_existing_store(read_settings(), data_dir)

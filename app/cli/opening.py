@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from app.cli.logs import start_logging
-from app.market.clock import Clock
+from app.clock import Clock
 from app.server.role import Role
 from app.server.store import LeagueStore, claim_store, locked_database
 from app.settings import Settings, SetupError

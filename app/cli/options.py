@@ -30,8 +30,8 @@ def plain_errors() -> Iterator[None]:
     """What the operator can mend ends the command with one message, not a traceback."""
     from app.rulebooks import RulebookError
     from app.settings import SetupError
-    from app.store.database import StoreError
-    from app.store.ownership import Deposed
+    from app.store.db.database import StoreError
+    from app.store.db.ownership import Deposed
 
     try:
         yield

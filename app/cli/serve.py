@@ -21,7 +21,7 @@ def serve(
     from app.cli.opening import opened_league
     from app.cli.server import run_server
     from app.cli.venues import live_sources
-    from app.market.clock import Clock
+    from app.clock import Clock
     from app.rulebooks import load_rulebook
     from app.settings import read_settings
     from app.store.identity import LIVE_PRICES, Identity

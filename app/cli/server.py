@@ -13,13 +13,13 @@ from starlette.types import ASGIApp
 from uvicorn.loops.auto import auto_loop_factory
 
 from app.cli.opening import local_url
-from app.market.clock import Clock
-from app.market.source import Source
-from app.operations.background import Background
-from app.operations.league import League
+from app.clock import Clock
+from app.runtime.league import League
+from app.server.background import Background
 from app.server.build import RunningLeague, build_league
 from app.server.role import Role
 from app.server.store import LeagueStore
+from app.venues.source import Source
 from app.web.bodies import LARGEST_BODY
 
 log = logging.getLogger(__name__)

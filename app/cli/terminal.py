@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from app.operations.operator.reports import Report
+from app.admin.reports import Report
 
 
 def inert(text: str) -> str:

@@ -2,17 +2,17 @@
 
 from collections.abc import Callable, Sequence
 
+from app.clock import Clock
 from app.engine.rulebook import Rulebook
-from app.market.addresses import address_of
-from app.market.clock import Clock
-from app.market.source import Source
-from app.market.venues.alpaca import AlpacaBars
-from app.market.venues.binance import BinanceSource
-from app.market.venues.bybit import BybitSource
-from app.market.venues.hyperliquid import HyperliquidSource
-from app.market.venues.kraken import KrakenSource
-from app.market.venues.yahoo_source import YahooSource
 from app.settings import Settings, SetupError
+from app.venues.binance.source import BinanceSource
+from app.venues.bybit.source import BybitSource
+from app.venues.common.addresses import address_of
+from app.venues.common.alpaca import AlpacaBars
+from app.venues.hyperliquid.source import HyperliquidSource
+from app.venues.kraken.source import KrakenSource
+from app.venues.source import Source
+from app.venues.yahoo.source import YahooSource
 
 # Venues that offer all their markets, and venues that must be told which.
 _WHOLE: dict[str, Callable[[str, str, Clock], Source]] = {"bybit": BybitSource, "hyperliquid": HyperliquidSource}

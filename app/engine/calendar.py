@@ -8,7 +8,7 @@ from app.engine.prices import Quote
 from app.engine.refusal import Code, Refusal
 from app.engine.rulebook import Rulebook
 from app.engine.times import floor_ms, rfc3339
-from app.engine.turn import Turn
+from app.engine.transaction import AccountTransaction
 
 
 def check_time(command: TradingCommand, rules: Rulebook, now_ms: int) -> None:
@@ -38,16 +38,16 @@ def market_closed(market: Market, reopens_ms: int, rules: Rulebook) -> Refusal:
     )
 
 
-def close_out(turn: Turn, market: Market, last_ms: int) -> None:
+def close_out(txn: AccountTransaction, market: Market, last_ms: int) -> None:
     """Ends what the account has in this market at the contest's last price, as a command would have then."""
-    if (order := turn.account.orders.get(market.key)) is not None:
-        turn.cancel(order, "ended", last_ms)
+    if (order := txn.account.orders.get(market.key)) is not None:
+        txn.cancel(order, "ended", last_ms)
         return
-    position, quote = turn.account.positions[market.key], market.quote
+    position, quote = txn.account.positions[market.key], market.quote
     assert quote is not None
-    if turn.rules.fills.price == "cycle":
-        mid = turn.mids[market.key]
+    if txn.rules.fills.price == "cycle":
+        mid = txn.mids[market.key]
         quote = Quote(market.key, last_ms, mid, mid, CYCLE_CHANNEL)
     costs = market.trade_costs(position)
     fill = taker_fill(-position.sign, position.qty, quote, costs, max(last_ms, position.sized_ms))
-    turn.fill_exit(position, position.qty, fill, "ended")
+    txn.fill_exit(position, position.qty, fill, "ended")

@@ -6,7 +6,7 @@ from app.engine.commands import Add, Amend, Cancel, Close, Enter, Freeze, Outcom
 from app.engine.cycles import Cycle
 from app.engine.markets import Market
 from app.engine.refusal import Code, Refusal
-from app.engine.turn import Turn
+from app.engine.transaction import AccountTransaction
 
 
 def market_of(command: TradingCommand, account: Account) -> str:
@@ -24,41 +24,39 @@ def market_of(command: TradingCommand, account: Account) -> str:
     raise Refusal(Code.POSITION_CLOSED, "That position is not open.")
 
 
-def decide(turn: Turn, command: TradingCommand, market: Market, cycle: Cycle | None) -> Outcome:
+def decide(txn: AccountTransaction, command: TradingCommand, market: Market, cycle: Cycle | None) -> Outcome:
     """With a `cycle`, what fills at once is priced, sized and checked as if no time had passed since it was fixed."""
-    quote, live_mids = market.quote, turn.mids
+    quote, live_mids = market.quote, txn.mids
     assert quote is not None
     if cycle is not None:
-        quote = cycle.quote_for(
-            turn.account.id, market, turn.rules.cycle_ms, as_in_snapshot=command.cycle_ms is not None
-        )
-        turn.mids = {**live_mids, **cycle.prices}
+        quote = cycle.quote_for(txn.account.id, market, txn.rules.cycle_ms, as_in_snapshot=command.cycle_ms is not None)
+        txn.mids = {**live_mids, **cycle.prices}
     order = trade = None
     match command:
         case Enter():
-            order = entries.enter(turn, command, market, quote)
+            order = entries.enter(txn, command, market, quote)
         case Close():
-            order, trade = positions.close(turn, command, turn.account.positions[market.key], market, quote)
+            order, trade = positions.close(txn, command, txn.account.positions[market.key], market, quote)
         case Amend():
-            positions.amend(turn, command, turn.account.positions[market.key], market, quote)
+            positions.amend(txn, command, txn.account.positions[market.key], market, quote)
         case Add():
-            order = positions.add(turn, command, turn.account.positions[market.key], market, quote)
+            order = positions.add(txn, command, txn.account.positions[market.key], market, quote)
         case Cancel():
-            order = turn.cancel(turn.account.orders[market.key], "requested", market.time_ms)
-    mid, turn.mids = turn.mids[market.key], live_mids
+            order = txn.cancel(txn.account.orders[market.key], "requested", market.time_ms)
+    mid, txn.mids = txn.mids[market.key], live_mids
     if order is not None and order.fill is not None:
-        turn.review()
-    return Outcome(turn.account.seq, order, turn.account.positions.get(market.key), trade, mid)
+        txn.review()
+    return Outcome(txn.account.seq, order, txn.account.positions.get(market.key), trade, mid)
 
 
-def change_standing(turn: Turn, command: Freeze | Resume) -> Outcome:
-    account = turn.account
+def change_standing(txn: AccountTransaction, command: Freeze | Resume) -> Outcome:
+    account = txn.account
     if isinstance(command, Freeze):
         if not account.frozen and not account.bust:
-            turn.emit(events.AccountFrozen(), turn.now_ms)
-            turn.review()
+            txn.emit(events.AccountFrozen(), txn.now_ms)
+            txn.review()
     elif account.bust:
         raise Refusal(Code.BUST, "Your equity reached zero, so this account cannot resume.")
     elif account.frozen:
-        turn.emit(events.AccountResumed(), turn.now_ms)
-    return Outcome(turn.account.seq)
+        txn.emit(events.AccountResumed(), txn.now_ms)
+    return Outcome(txn.account.seq)

@@ -5,7 +5,6 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from app.engine.books import Books, Changes
 from app.engine.calendar import close_out
 from app.engine.commands import Command
 from app.engine.cycles import Cycle
@@ -20,8 +19,9 @@ from app.engine.queues import CommandQueues
 from app.engine.reactions import react_to_bar, react_to_print, react_to_quote
 from app.engine.rulebook import Rulebook
 from app.engine.splits import split_holding, split_quote
+from app.engine.state import Changes, EngineState
 from app.engine.times import NEVER_MS, floor_ms
-from app.engine.turn import Turn
+from app.engine.transaction import AccountTransaction
 
 _MOST_HELD_UPDATES = 20_000
 
@@ -31,70 +31,70 @@ class Engine:
 
     def __init__(self, rules: Rulebook, prices: PriceKind = "live") -> None:
         self.rules = rules
-        self.books = Books(rules)
+        self.state = EngineState(rules)
         # Markets that hold back their live data until `resume` is called with the splits of the gap.
         self.gaps: list[Gap] = []
-        self._outages = Outages(self.books)
-        self._queues = CommandQueues(self.books, prices)
+        self._outages = Outages(self.state)
+        self._queues = CommandQueues(self.state, prices)
         self._end_ms = rules.dates.end_ms or NEVER_MS
 
     def drain(self) -> Changes:
-        changes, self.books.changes = self.books.changes, Changes()
+        changes, self.state.changes = self.state.changes, Changes()
         return changes
 
     # Markets
 
     def restore_market(self, state: MarketState) -> None:
-        self.books.markets[state.instrument.market] = Market(state, self.rules, self.books.mids)
+        self.state.markets[state.instrument.market] = Market(state, self.rules, self.state.mids)
 
     def restore_debts(self, key: str, debts: Iterable[DebtState]) -> None:
-        self._outages.restore(self.books.markets[key], debts)
+        self._outages.restore(self.state.markets[key], debts)
 
     def list_market(self, instrument: Instrument) -> None:
-        if (market := self.books.markets.get(instrument.market)) is None:
+        if (market := self.state.markets.get(instrument.market)) is None:
             self.restore_market(MarketState(instrument, listed=True))
         else:
             market.instrument, market.listed = instrument, True
 
     def unlist_market(self, key: str, now_ms: int, *, delisted: bool = False) -> None:
         """Takes no new entries. Positions run on, unless the venue has delisted the market."""
-        self.books.now_ms = now_ms
-        market = self.books.markets[key]
+        self.state.now_ms = now_ms
+        market = self.state.markets[key]
         market.listed = False
 
-        def leave(turn: Turn) -> None:
-            if (order := turn.account.orders.get(key)) is not None:
-                turn.cancel(order, "delisted" if delisted else "unknown_market", now_ms)
+        def leave(txn: AccountTransaction) -> None:
+            if (order := txn.account.orders.get(key)) is not None:
+                txn.cancel(order, "delisted" if delisted else "unknown_market", now_ms)
             elif delisted:
-                position = turn.account.positions[key]
-                turn.exit_at_quote(position, position.qty, "delisted")
+                position = txn.account.positions[key]
+                txn.exit_at_quote(position, position.qty, "delisted")
 
         for agent in list(market.triggers.by_agent):
-            self.books.step(agent, leave)
+            self.state.step(agent, leave)
 
     # Commands and time
 
     def submit(self, ticket: int, agent: int, command: Command, arrival_ms: int, now_ms: int | None = None) -> None:
         """The answer appears in `Changes.answers` under `ticket`, now or after a later update."""
-        self.books.now_ms = arrival_ms if now_ms is None else now_ms
+        self.state.now_ms = arrival_ms if now_ms is None else now_ms
         self._queues.submit(ticket, agent, command, arrival_ms)
 
     def tick(self, now_ms: int) -> None:
         """Expires waiting entries, and ends the waits for bars and for books that have lasted too long."""
-        self.books.now_ms = now_ms
+        self.state.now_ms = now_ms
         self._outages.release_overdue()
         if now_ms < self._end_ms:
-            self.books.expire_orders()
+            self.state.expire_orders()
         self._queues.release_all()
 
     def exposed_agents(self) -> list[int]:
         """The agents with a position or a waiting entry. Each is due a `review` every minute."""
-        return sorted(set().union(*(market.triggers.by_agent for market in self.books.markets.values())))
+        return sorted(set().union(*(market.triggers.by_agent for market in self.state.markets.values())))
 
     def review(self, agents: Iterable[int], now_ms: int) -> None:
-        self.books.now_ms = now_ms
+        self.state.now_ms = now_ms
         for agent in agents:
-            self.books.review(agent)
+            self.state.review(agent)
 
     def clock_is_slow(self, now_ms: int) -> bool:
         return now_ms < self._queues.clock_slow_until_ms
@@ -103,58 +103,58 @@ class Engine:
 
     def fix_cycle(self, now_ms: int) -> bool:
         """Fixes this cycle's price in every market that has none yet and is fresh. False if that changed nothing."""
-        books = self.books
-        books.now_ms = now_ms
-        cycle = books.cycle if books.is_cycle_fixed(now_ms) else None
-        unpriced = (market for key, market in books.markets.items() if cycle is None or key not in cycle.prices)
+        state = self.state
+        state.now_ms = now_ms
+        cycle = state.cycle if state.is_cycle_fixed(now_ms) else None
+        unpriced = (market for key, market in state.markets.items() if cycle is None or key not in cycle.prices)
         fresh = [market for market in unpriced if market.why_stale(now_ms) is None]
         if cycle is not None and not fresh:
             return False
         at_ms = max([now_ms, *(market.time_ms for market in fresh)])
-        prices = {market.key: books.mids[market.key] for market in fresh}
+        prices = {market.key: state.mids[market.key] for market in fresh}
         start_ms = floor_ms(now_ms, self.rules.cycle_ms)
-        books.set_cycle(Cycle(start_ms, at_ms, prices) if cycle is None else cycle.with_late(prices, at_ms))
+        state.set_cycle(Cycle(start_ms, at_ms, prices) if cycle is None else cycle.with_late(prices, at_ms))
         self._queues.release_all()
         return True
 
     def close_out(self, key: str) -> None:
         """Ends a contest in one market, whose prices up to the end must have been applied."""
-        market = self.books.markets[key]
+        market = self.state.markets[key]
         for agent in list(market.triggers.by_agent):
-            self.books.step(agent, partial(close_out, market=market, last_ms=self._end_ms - 1), review=False)
+            self.state.step(agent, partial(close_out, market=market, last_ms=self._end_ms - 1), review=False)
 
     def end(self) -> None:
         """Declares a contest's ledgers complete, unless an account that is set aside could not be closed out."""
-        if not self.books.has_ended and not self.exposed_agents():
-            self.books.has_ended, self.books.changes.ended_ms = True, self._end_ms
+        if not self.state.has_ended and not self.exposed_agents():
+            self.state.has_ended, self.state.changes.ended_ms = True, self._end_ms
 
     # Live data
 
     def on_quote(self, quote: Quote, now_ms: int) -> None:
-        if (market := self.books.markets.get(quote.market)) is not None:
-            self.books.now_ms = now_ms
+        if (market := self.state.markets.get(quote.market)) is not None:
+            self.state.now_ms = now_ms
             if quote.at_ms > now_ms + self.rules.freshness.clock_tolerance_ms:
                 quote = replace(quote, at_ms=self._note_slow_clock(now_ms))
             self._take_quote(market, quote)
 
     def on_print(self, trade: Print, now_ms: int) -> None:
-        if (market := self.books.markets.get(trade.market)) is not None:
-            self.books.now_ms = now_ms
+        if (market := self.state.markets.get(trade.market)) is not None:
+            self.state.now_ms = now_ms
             if trade.at_ms > now_ms + self.rules.freshness.clock_tolerance_ms:
                 trade = replace(trade, at_ms=self._note_slow_clock(now_ms))
             self._take_print(market, trade)
 
     def interrupt(self, key: str, now_ms: int) -> None:
         """The market's feed was lost."""
-        self.books.now_ms = now_ms
-        self._take_interruption(self.books.markets[key])
+        self.state.now_ms = now_ms
+        self._take_interruption(self.state.markets[key])
 
     # Outages
 
     def resume(self, gap: Gap, now_ms: int, splits: Sequence[Split] = ()) -> None:
         """Applies a gap's splits, and lets its market trade again. The accounts with something there are owed bars."""
-        market = self.books.markets[gap.market]
-        self.books.now_ms = now_ms
+        market = self.state.markets[gap.market]
+        self.state.now_ms = now_ms
         for split in splits:
             self._split(market, split)
         self._outages.open(market, gap)
@@ -171,20 +171,20 @@ class Engine:
 
     def owed_span(self, key: str) -> tuple[int, int] | None:
         """The times from which and up to which this market's one-minute bars are owed, if any are."""
-        return self._outages.owed_span(self.books.markets[key])
+        return self._outages.owed_span(self.state.markets[key])
 
     def settle(
         self, key: str, span: tuple[int, int], bars: Sequence[Bar], now_ms: int, is_covered: Callable[[Gap], bool]
     ) -> list[Gap]:
         """Plays all the bars that there will be for a span. Returns the outages that they do not cover."""
-        self.books.now_ms = now_ms
-        unwatched = self._outages.settle(self.books.markets[key], span, bars, is_covered)
+        self.state.now_ms = now_ms
+        unwatched = self._outages.settle(self.state.markets[key], span, bars, is_covered)
         self._queues.release(key)
         return unwatched
 
     def awaiting_bars(self, key: str, at_ms: int) -> set[int]:
         """The accounts whose size at that moment is not known yet, because bars from before it are owed."""
-        market = self.books.markets[key]
+        market = self.state.markets[key]
         debts = (debt for debt in (*market.debts, *market.deferred_debts) if debt.gap.from_ms <= at_ms)
         return set().union(*(debt.agents for debt in debts)) & market.triggers.by_agent.keys()
 
@@ -192,33 +192,33 @@ class Engine:
 
     def on_bars(self, bars: Sequence[Bar]) -> None:
         """Plays bars that share a start, one for each market. Commands that arrived before it fill at the opens."""
-        books = self.books
+        state = self.state
         # A strategy on bars decides at any time, and would see the future of a price fixed earlier.
         self._queues.at_cycle_prices = False
         if bars[0].last_ms >= self._end_ms:
             self.tick(bars[0].last_ms)
-            for key in books.markets:
+            for key in state.markets:
                 self.close_out(key)
             self.end()
             return
         if self._queues.waiting:
             self._play_opens(bars)
-        books.now_ms = bars[0].last_ms
+        state.now_ms = bars[0].last_ms
         for bar in bars:
             quote = Quote(bar.market, bar.last_ms, bar.close, bar.close, BAR_CHANNEL)
-            books.markets[bar.market].accept(quote, bar.last_ms)
+            state.markets[bar.market].accept(quote, bar.last_ms)
         for bar in bars:
-            market = books.markets[bar.market]
+            market = state.markets[bar.market]
             for agent in market.triggers.met_by_range(bar.low, bar.high):
-                books.step(agent, partial(react_to_bar, market=market, bar=bar, recovered=False))
-        books.expire_orders()
+                state.step(agent, partial(react_to_bar, market=market, bar=bar, recovered=False))
+        state.expire_orders()
 
     # Funding
 
     def holdings_at(self, key: str, at_ms: int) -> list[Holding]:
         """The sizes held at a past moment that are held still. Those that have ended came out in `Changes`."""
-        agents = self.books.markets[key].triggers.by_agent
-        positions = ((agent, self.books.accounts[agent].positions.get(key)) for agent in agents)
+        agents = self.state.markets[key].triggers.by_agent
+        positions = ((agent, self.state.accounts[agent].positions.get(key)) for agent in agents)
         return [
             holding_of(agent, position, at_ms)
             for agent, position in positions
@@ -226,11 +226,13 @@ class Engine:
         ]
 
     def fund(self, settlement: Settlement, holdings: Iterable[Holding], now_ms: int) -> None:
-        if not self.rules.fills.funding or self.books.has_ended:
+        if not self.rules.fills.funding or self.state.has_ended:
             return
-        self.books.now_ms = now_ms
+        self.state.now_ms = now_ms
         for holding in holdings:
-            self.books.step(holding.agent, partial(Turn.emit, event=funding_due(holding, settlement), at_ms=now_ms))
+            self.state.step(
+                holding.agent, partial(AccountTransaction.emit, event=funding_due(holding, settlement), at_ms=now_ms)
+            )
 
     def _note_slow_clock(self, now_ms: int) -> int:
         """Returns the stamp to use instead: one far in the future would make every later message look old."""
@@ -245,7 +247,7 @@ class Engine:
         if quote.at_ms >= self._end_ms:
             return
         # A lagging channel's old book is no news, unless it is our own record that lies in the future.
-        if quote.at_ms < market.seen_ms <= self.books.now_ms + self.rules.freshness.stale_after_ms:
+        if quote.at_ms < market.seen_ms <= self.state.now_ms + self.rules.freshness.stale_after_ms:
             return
         if is_bad(quote):
             market.distrust()
@@ -255,10 +257,10 @@ class Engine:
         elif market.believes(quote):
             if market.waiting:
                 market.debts[-1].keep(quote)
-            market.accept(quote, self.books.now_ms)
+            market.accept(quote, self.state.now_ms)
             for agent in market.triggers.met_by_quote(quote.bid, quote.ask):
                 if agent not in market.waiting:
-                    self.books.step(agent, partial(react_to_quote, market=market, quote=quote, at_ms=market.time_ms))
+                    self.state.step(agent, partial(react_to_quote, market=market, quote=quote, at_ms=market.time_ms))
         if market.key in self._queues.waiting:
             self._queues.release(market.key)
 
@@ -274,7 +276,7 @@ class Engine:
             for agent in market.triggers.met_by_print(trade.price):
                 if agent not in market.waiting:
                     at_ms = market.time_ms = max(market.time_ms, trade.at_ms)
-                    self.books.step(
+                    self.state.step(
                         agent, partial(react_to_print, market=market, trade=trade, quote=quote, at_ms=at_ms)
                     )
 
@@ -286,15 +288,15 @@ class Engine:
             self._queues.release(market.key)
 
     def _play_opens(self, bars: Sequence[Bar]) -> None:
-        books = self.books
-        books.now_ms = start_ms = bars[0].start_ms
+        state = self.state
+        state.now_ms = start_ms = bars[0].start_ms
         for bar in bars:
-            books.markets[bar.market].accept(Quote(bar.market, start_ms, bar.open, bar.open, BAR_CHANNEL), start_ms)
+            state.markets[bar.market].accept(Quote(bar.market, start_ms, bar.open, bar.open, BAR_CHANNEL), start_ms)
         # As with a live quote, what the open triggers comes before any command.
         for bar in bars:
             opening = Bar(bar.market, start_ms, start_ms, bar.open, bar.open, bar.open, bar.open, bar.volume)
             for agent in self._queues.waiting.get(bar.market, ()):
-                books.step(agent, partial(react_to_bar, market=books.markets[bar.market], bar=opening, recovered=False))
+                state.step(agent, partial(react_to_bar, market=state.markets[bar.market], bar=opening, recovered=False))
         self._queues.release_all()
 
     def _split(self, market: Market, split: Split) -> None:
@@ -304,10 +306,10 @@ class Engine:
                 self._outages.settle(market, span, [], lambda gap: False)
             market.split_ms = split.at_ms
             for agent in list(market.triggers.by_agent):
-                self.books.step(agent, partial(split_holding, split=split), review=False)
+                self.state.step(agent, partial(split_holding, split=split), review=False)
             market.show(split_quote(market.quote, split))
-            if self.books.cycle is not None:
-                self.books.set_cycle(self.books.cycle.without(market.key))
+            if self.state.cycle is not None:
+                self.state.set_cycle(self.state.cycle.without(market.key))
 
 
 def _hold(held: list[Quote | Print | None], update: Quote | Print | None) -> None:

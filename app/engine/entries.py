@@ -11,11 +11,11 @@ from app.engine.money import ZERO, plain, round_down, round_up
 from app.engine.orders import Order
 from app.engine.prices import Instrument, Quote
 from app.engine.refusal import Code, Refusal
-from app.engine.turn import Turn
+from app.engine.transaction import AccountTransaction
 
 
-def enter(turn: Turn, command: Enter, market: Market, quote: Quote) -> Order:
-    _check_may_enter(turn, market)
+def enter(txn: AccountTransaction, command: Enter, market: Market, quote: Quote) -> Order:
+    _check_may_enter(txn, market)
     if command.stop is None:
         raise Refusal(
             Code.STOP_REQUIRED,
@@ -39,9 +39,9 @@ def enter(turn: Turn, command: Enter, market: Market, quote: Quote) -> Order:
         fill_price, fee_rate = taker_price(sign, quote, costs), costs.taker_fee
         _check_sides_at_quote(sign, stop, target, quote, fill_price)
 
-    qty = _size(turn, command, market, sign, fill_price, fee_rate, stop)
+    qty = _size(txn, command, market, sign, fill_price, fee_rate, stop)
     order = Order(
-        id=turn.next_id("ord"),
+        id=txn.next_id("ord"),
         market=market.key,
         side=command.side,
         type=command.type,
@@ -57,28 +57,28 @@ def enter(turn: Turn, command: Enter, market: Market, quote: Quote) -> Order:
         remark=command.remark,
     )
     check_least_size(qty, fill_price, instrument, command.unit)
-    _check_limits(turn, order, market, fill_price, fee_rate)
+    _check_limits(txn, order, market, fill_price, fee_rate)
     if not waits:
-        return turn.fill_entry(order, taker_fill(sign, qty, quote, costs, market.time_ms))
-    turn.emit(events.OrderWaiting(order), market.time_ms, market.key)
+        return txn.fill_entry(order, taker_fill(sign, qty, quote, costs, market.time_ms))
+    txn.emit(events.OrderWaiting(order), market.time_ms, market.key)
     return order
 
 
-def trigger_breakout(turn: Turn, order: Order, market: Market, quote: Quote, at_ms: int) -> None:
+def trigger_breakout(txn: AccountTransaction, order: Order, market: Market, quote: Quote, at_ms: int) -> None:
     """A breakout whose price is reached is a market entry. If the rules refuse it, it is cancelled for their reason."""
     assert order.stop is not None
-    turn.review()
-    if market.key not in turn.account.orders:
+    txn.review()
+    if market.key not in txn.account.orders:
         return
     fill = taker_fill(order.sign, order.qty, quote, market.costs, at_ms)
     try:
         _check_sides_at_quote(order.sign, order.stop, order.target, quote, fill.price)
         check_least_size(order.qty, fill.price, market.instrument, "qty")
-        _check_limits(turn, order, market, fill.price, fill.fee_rate)
+        _check_limits(txn, order, market, fill.price, fill.fee_rate)
     except Refusal as refusal:
-        turn.cancel(order, refusal.code.value, at_ms)
+        txn.cancel(order, refusal.code.value, at_ms)
     else:
-        turn.fill_entry(order, fill)
+        txn.fill_entry(order, fill)
 
 
 def round_stop(sign: int, stop: Decimal, instrument: Instrument) -> Decimal:
@@ -151,17 +151,17 @@ def _is_reached(entry_type: str, sign: int, price: Decimal, quote: Quote) -> boo
     return beyond <= 0 if entry_type == "limit" else beyond >= 0
 
 
-def _check_may_enter(turn: Turn, market: Market) -> None:
-    risk.check_standing(turn.account, turn.now_ms)
+def _check_may_enter(txn: AccountTransaction, market: Market) -> None:
+    risk.check_standing(txn.account, txn.now_ms)
     check_listed(market)
     symbol = market.instrument.symbol
-    if (position := turn.account.positions.get(market.key)) is not None:
+    if (position := txn.account.positions.get(market.key)) is not None:
         raise Refusal(
             Code.POSITION_EXISTS,
             f"You are already {position.side} {plain(position.qty)} {symbol}; a market holds one position at a time.",
             hint=f"Add to, amend or close position {position.id}.",
         )
-    if (order := turn.account.orders.get(market.key)) is not None:
+    if (order := txn.account.orders.get(market.key)) is not None:
         raise Refusal(
             Code.POSITION_EXISTS,
             f"You already have an entry waiting in {symbol}; a market holds one position or waiting entry at a time.",
@@ -179,7 +179,7 @@ def exit_side(sign: int, quote: Quote) -> tuple[Decimal, str]:
 
 
 def _size(
-    turn: Turn, command: Enter, market: Market, sign: int, price: Decimal, fee_rate: Decimal, stop: Decimal
+    txn: AccountTransaction, command: Enter, market: Market, sign: int, price: Decimal, fee_rate: Decimal, stop: Decimal
 ) -> Decimal:
     step, costs = market.instrument.step, market.costs
     match command.unit:
@@ -189,8 +189,8 @@ def _size(
             return round_down(command.size / price, step)
         case "equity_pct":
             # With nothing to borrow the share pays for its own fee, so that shares adding up to 100 all pass.
-            unit_cost = price if turn.rules.limits.leverage > 1 else price * (1 + fee_rate)
-            return round_down(turn.account.equity(turn.mids) * command.size / 100 / unit_cost, step)
+            unit_cost = price if txn.rules.limits.leverage > 1 else price * (1 + fee_rate)
+            return round_down(txn.account.equity(txn.mids) * command.size / 100 / unit_cost, step)
         case "risk":
             exit_price = slipped(stop, -sign, costs)
             unit_loss = (price - exit_price) * sign + price * fee_rate + exit_price * costs.taker_fee
@@ -202,8 +202,8 @@ def _size(
             return nearest - step
 
 
-def _check_limits(turn: Turn, order: Order, market: Market, price: Decimal, fee_rate: Decimal) -> None:
-    others = risk.exposure(turn.account, turn.mids, turn.rules, apart_from=market.key)
+def _check_limits(txn: AccountTransaction, order: Order, market: Market, price: Decimal, fee_rate: Decimal) -> None:
+    others = risk.exposure(txn.account, txn.mids, txn.rules, apart_from=market.key)
     stop, sign = order.stop, order.sign
     assert stop is not None
 
@@ -211,7 +211,7 @@ def _check_limits(turn: Turn, order: Order, market: Market, price: Decimal, fee_
         loss = fresh_loss(sign, qty, price, fee_rate, stop, market.costs)
         if not loss:
             raise Refusal(Code.SIZE_TOO_SMALL, "This trade risks nothing at its stop, so it would have no R.")
-        risk.check_limits(others, max(loss, order.max_risk or ZERO), loss, qty * price, turn.rules.limits)
+        risk.check_limits(others, max(loss, order.max_risk or ZERO), loss, qty * price, txn.rules.limits)
 
     check_with_size_hint(check, order.qty, price, market)
-    risk.check_position_count(others, turn.rules.limits)
+    risk.check_position_count(others, txn.rules.limits)

@@ -6,22 +6,22 @@ from functools import partial
 from msgspec.structs import replace
 
 from app.engine.accounts import DayStart
-from app.engine.books import Books
 from app.engine.debts import Debt, DebtState, Gap
 from app.engine.fills import BAR_CHANNEL, RECOVERED_CHANNEL
 from app.engine.markets import Market, is_bad
 from app.engine.prices import Bar, Quote
 from app.engine.reactions import may_hide_stop, react_to_bar, react_to_late_bar, react_to_print, react_to_quote
+from app.engine.state import EngineState
 from app.engine.times import DAY_MS, MINUTE_MS, NEVER_MS, floor_ms
-from app.engine.turn import Turn
+from app.engine.transaction import AccountTransaction
 
 LONGEST_WAIT_MS = 5 * MINUTE_MS
 
 
 class Outages:
-    def __init__(self, books: Books) -> None:
-        self._books = books
-        self._end_ms = books.rules.dates.end_ms or NEVER_MS
+    def __init__(self, state: EngineState) -> None:
+        self._state = state
+        self._end_ms = state.rules.dates.end_ms or NEVER_MS
         # When each market's accounts stop waiting. A further gap does not put that off.
         self._deadlines_ms: dict[str, int] = {}
 
@@ -30,14 +30,14 @@ class Outages:
         for debt in sorted(debts, key=lambda debt: debt.gap.from_ms):
             gap = replace(debt.gap, to_ms=max(debt.gap.to_ms, market.seen_ms)) if debt.waiting else debt.gap
             market.debts.append(Debt(gap, debt.mid, debt.waiting, debt.released))
-        self._books.note_debts(market)
+        self._state.note_debts(market)
 
     def open(self, market: Market, gap: Gap) -> None:
-        books = self._books
-        if agents := market.triggers.by_agent.keys() - books.set_aside:
-            market.debts.append(Debt(gap, books.mids[market.key], agents))
-            self._deadlines_ms.setdefault(market.key, books.now_ms + LONGEST_WAIT_MS)
-            books.note_debts(market)
+        state = self._state
+        if agents := market.triggers.by_agent.keys() - state.set_aside:
+            market.debts.append(Debt(gap, state.mids[market.key], agents))
+            self._deadlines_ms.setdefault(market.key, state.now_ms + LONGEST_WAIT_MS)
+            state.note_debts(market)
 
     def owed_span(self, market: Market) -> tuple[int, int] | None:
         """What one request must cover. Debts to accounts that have nothing there any more are dropped."""
@@ -50,8 +50,8 @@ class Outages:
 
     def release_overdue(self) -> None:
         for key, deadline_ms in self._deadlines_ms.items():
-            market = self._books.markets[key]
-            if market.waiting and self._books.now_ms >= deadline_ms:
+            market = self._state.markets[key]
+            if market.waiting and self._state.now_ms >= deadline_ms:
                 self._release(market)
 
     def settle(
@@ -78,51 +78,51 @@ class Outages:
             channel = RECOVERED_CHANNEL if market.gap_between(*span).is_outage else BAR_CHANNEL
             market.show(Quote(market.key, last.last_ms, last.close, last.close, channel))
         for agent in sorted(agents):
-            self._books.review(agent)
+            self._state.review(agent)
         return unwatched
 
     def _release(self, market: Market) -> None:
-        books, agents = self._books, sorted(market.waiting)
+        state, agents = self._state, sorted(market.waiting)
         for debt in market.debts:
-            debt.released |= {agent: books.accounts[agent].positions.get(market.key) for agent in debt.waiting}
+            debt.released |= {agent: state.accounts[agent].positions.get(market.key) for agent in debt.waiting}
             self._play_backlog(market, debt)
             debt.waiting = set()
-        books.note_debts(market)
+        state.note_debts(market)
         for agent in agents:
-            books.review(agent)
+            state.review(agent)
 
     def _replace_debts(self, market: Market, debts: list[Debt]) -> None:
         market.debts = debts
         if not debts:
             self._deadlines_ms.pop(market.key, None)
-        self._books.note_debts(market)
+        self._state.note_debts(market)
 
     def _play_bars(self, market: Market, debt: Debt, bars: Sequence[Bar]) -> None:
         """What happened before midnight moves the day's starting equity, and is no loss or gain of today's."""
-        books, midnight_ms = self._books, floor_ms(self._books.now_ms, DAY_MS)
+        state, midnight_ms = self._state, floor_ms(self._state.now_ms, DAY_MS)
         if yesterday := [bar for bar in bars if bar.start_ms < midnight_ms]:
-            self._step(debt.agents, lambda turn: None)
-            before = {agent: books.equity(agent) for agent in sorted(debt.agents)}
+            self._step(debt.agents, lambda txn: None)
+            before = {agent: state.equity(agent) for agent in sorted(debt.agents)}
             for bar in yesterday:
                 self._play_bar(market, debt, bar)
             for agent, equity in before.items():
-                turn = books.begin(agent)
-                turn.day = DayStart(turn.day.day_ms, turn.day.equity + books.equity(agent) - equity)
-                books.commit(turn)
+                txn = state.begin(agent)
+                txn.day = DayStart(txn.day.day_ms, txn.day.equity + state.equity(agent) - equity)
+                state.commit(txn)
         for bar in bars[len(yesterday) :]:
             self._play_bar(market, debt, bar)
 
     def _play_bar(self, market: Market, debt: Debt, bar: Bar) -> None:
-        def react(turn: Turn) -> None:
-            if turn.account.id in debt.released:
-                stood = debt.released[turn.account.id]
-                react_to_late_bar(turn, market, bar, stood)
+        def react(txn: AccountTransaction) -> None:
+            if txn.account.id in debt.released:
+                stood = debt.released[txn.account.id]
+                react_to_late_bar(txn, market, bar, stood)
             else:
                 # A night is no outage, so its first bars fill waiting entries like any others.
-                react_to_bar(turn, market, bar, recovered=debt.gap.is_outage)
-                stood = turn.account.positions.get(market.key)
+                react_to_bar(txn, market, bar, recovered=debt.gap.is_outage)
+                stood = txn.account.positions.get(market.key)
             if stood is not None and debt.gap.is_outage and may_hide_stop(stood, bar):
-                _mark_unwatched(turn, debt)
+                _mark_unwatched(txn, debt)
 
         debt.mid = bar.close
         met = debt.waiting.intersection(market.triggers.met_by_range(bar.low, bar.high))
@@ -146,17 +146,17 @@ class Outages:
                 react = partial(react_to_print, market=market, trade=update, quote=quote, at_ms=at_ms)
             self._step([agent for agent in met if agent in debt.waiting], react)
 
-    def _step(self, agents: Iterable[int], action: Callable[[Turn], object]) -> None:
+    def _step(self, agents: Iterable[int], action: Callable[[AccountTransaction], object]) -> None:
         """The other markets' prices are of another time, so standing is tested once, at the end."""
         for agent in list(agents):
-            self._books.step(agent, action, review=False)
+            self._state.step(agent, action, review=False)
 
 
-def _mark_unwatched(turn: Turn, debt: Debt) -> None:
-    position = turn.account.positions.get(debt.gap.market)
-    stood = debt.released.get(turn.account.id, position)
+def _mark_unwatched(txn: AccountTransaction, debt: Debt) -> None:
+    position = txn.account.positions.get(debt.gap.market)
+    stood = debt.released.get(txn.account.id, position)
     if position is not None and stood is not None and position.id == stood.id:
-        turn.mark_unwatched(position, debt.gap)
+        txn.mark_unwatched(position, debt.gap)
 
 
 def _within(bars: Sequence[Bar], from_ms: int, to_ms: int) -> list[Bar]:

@@ -13,18 +13,18 @@ from app.engine.money import plain, round_down
 from app.engine.orders import Order, Position, Trade
 from app.engine.prices import Quote
 from app.engine.refusal import Code, Refusal
-from app.engine.turn import Turn
+from app.engine.transaction import AccountTransaction
 
 
-def add(turn: Turn, command: Add, position: Position, market: Market, quote: Quote) -> Order:
-    risk.check_standing(turn.account, turn.now_ms)
+def add(txn: AccountTransaction, command: Add, position: Position, market: Market, quote: Quote) -> Order:
+    risk.check_standing(txn.account, txn.now_ms)
     entries.check_listed(market)
     sign, costs = position.sign, market.trade_costs(position)
     stop = _new_stop(position, command.stop, market, quote)
     price = taker_price(sign, quote, costs)
     qty = round_down(command.size if command.unit == "qty" else command.size / price, market.instrument.step)
     entries.check_least_size(qty, price, market.instrument, command.unit)
-    others = risk.exposure(turn.account, turn.mids, turn.rules, apart_from=market.key)
+    others = risk.exposure(txn.account, txn.mids, txn.rules, apart_from=market.key)
 
     def check(added: Decimal) -> None:
         whole = enlarged(position, added, taker_fill(sign, added, quote, costs, market.time_ms), stop)
@@ -33,28 +33,30 @@ def add(turn: Turn, command: Add, position: Position, market: Market, quote: Quo
         # Otherwise open profit would pay for a far larger position, still measured by the first risk.
         afresh = fresh_loss(sign, whole.qty, price, costs.taker_fee, stop, costs)
         risk.check_risk_budget(afresh, position.risk, "The whole position, entered afresh at this quote,")
-        value = position.qty * turn.mids[market.key] + added * price
-        risk.check_limits(others, position.risk, loss, value, turn.rules.limits)
+        value = position.qty * txn.mids[market.key] + added * price
+        risk.check_limits(others, position.risk, loss, value, txn.rules.limits)
 
     entries.check_with_size_hint(check, qty, price, market)
-    return turn.fill_add(position, qty, taker_fill(sign, qty, quote, costs, market.time_ms), stop, command.remark)
+    return txn.fill_add(position, qty, taker_fill(sign, qty, quote, costs, market.time_ms), stop, command.remark)
 
 
-def amend(turn: Turn, command: Amend, position: Position, market: Market, quote: Quote) -> None:
+def amend(txn: AccountTransaction, command: Amend, position: Position, market: Market, quote: Quote) -> None:
     sign = position.sign
     stop = _new_stop(position, command.stop, market, quote)
     if (position.stop - stop) * sign > 0:
-        _check_wider_stop(turn, position, stop, market)
+        _check_wider_stop(txn, position, stop, market)
     target = None if command.clear_target else position.target
     if command.target is not None:
         target = entries.round_target(sign, command.target, market.instrument)
         risk.check_target_side(sign, target, *entries.exit_side(sign, quote))
     if command.tighten_only and ((stop - position.stop) * sign <= 0 or target != position.target):
         raise Refusal(Code.RATE_LIMITED, "Over a limit, an amend may only tighten the stop.")
-    turn.emit(events.PositionAmended(position.id, market.key, stop, target, command.remark), market.time_ms, market.key)
+    txn.emit(events.PositionAmended(position.id, market.key, stop, target, command.remark), market.time_ms, market.key)
 
 
-def close(turn: Turn, command: Close, position: Position, market: Market, quote: Quote) -> tuple[Order, Trade | None]:
+def close(
+    txn: AccountTransaction, command: Close, position: Position, market: Market, quote: Quote
+) -> tuple[Order, Trade | None]:
     if command.qty is not None:
         field, wanted = "qty", command.qty
     else:
@@ -75,7 +77,7 @@ def close(turn: Turn, command: Close, position: Position, market: Market, quote:
             field=field,
             hint=f"largest qty: {plain(position.qty)}; give no size to close it all",
         )
-    return turn.exit_at_quote(position, qty, "close", command.remark, quote)
+    return txn.exit_at_quote(position, qty, "close", command.remark, quote)
 
 
 def _new_stop(position: Position, wanted: Decimal | None, market: Market, quote: Quote) -> Decimal:
@@ -84,15 +86,15 @@ def _new_stop(position: Position, wanted: Decimal | None, market: Market, quote:
     return stop
 
 
-def _check_wider_stop(turn: Turn, position: Position, stop: Decimal, market: Market) -> None:
-    risk.check_standing(turn.account, turn.now_ms)
-    others = risk.exposure(turn.account, turn.mids, turn.rules, apart_from=market.key)
-    value, costs = position.qty * turn.mids[market.key], market.trade_costs(position)
+def _check_wider_stop(txn: AccountTransaction, position: Position, stop: Decimal, market: Market) -> None:
+    risk.check_standing(txn.account, txn.now_ms)
+    others = risk.exposure(txn.account, txn.mids, txn.rules, apart_from=market.key)
+    value, costs = position.qty * txn.mids[market.key], market.trade_costs(position)
 
     def check(widening: Decimal) -> None:
         loss = loss_at_stop(replace(position, stop=position.stop - widening * position.sign), costs)
         risk.check_risk_budget(loss, position.risk, "With this stop the trade")
-        risk.check_limits(others, position.risk, loss, value, turn.rules.limits)
+        risk.check_limits(others, position.risk, loss, value, txn.rules.limits)
 
     widening = abs(position.stop - stop)
     try:

@@ -10,76 +10,76 @@ from app.engine.fills import BAR_CHANNEL, RECOVERED_CHANNEL, maker_fill, taker_f
 from app.engine.markets import Market
 from app.engine.orders import ExitReason, Fill, Order, Position
 from app.engine.prices import Bar, Print, Quote
-from app.engine.turn import Turn
+from app.engine.transaction import AccountTransaction
 
 
-def react_to_quote(turn: Turn, market: Market, quote: Quote, at_ms: int) -> None:
-    if (order := _live_order(turn, market, quote.at_ms)) is not None:
+def react_to_quote(txn: AccountTransaction, market: Market, quote: Quote, at_ms: int) -> None:
+    if (order := _live_order(txn, market, quote.at_ms)) is not None:
         assert order.price is not None
         opposite = quote.ask if order.side == "buy" else quote.bid
         beyond = (opposite - order.price) * order.sign
         if order.type == "limit" and beyond < 0:
-            turn.fill_entry(order, maker_fill(order.price, order.qty, quote, market.costs, at_ms, opposite))
+            txn.fill_entry(order, maker_fill(order.price, order.qty, quote, market.costs, at_ms, opposite))
         elif order.type == "breakout" and beyond >= 0:
-            trigger_breakout(turn, order, market, quote, at_ms)
-    if (position := turn.account.positions.get(market.key)) is not None:
+            trigger_breakout(txn, order, market, quote, at_ms)
+    if (position := txn.account.positions.get(market.key)) is not None:
         price = quote.bid if position.side == "long" else quote.ask
         at_ms = max(at_ms, position.sized_ms)
         if _reaches_stop(position, price):
             fill = taker_fill(-position.sign, position.qty, quote, market.trade_costs(position), at_ms)
-            turn.fill_exit(position, position.qty, fill, "stop")
+            txn.fill_exit(position, position.qty, fill, "stop")
         elif position.target is not None and (price - position.target) * position.sign > 0:
             fill = maker_fill(position.target, position.qty, quote, market.trade_costs(position), at_ms, price)
-            turn.fill_exit(position, position.qty, fill, "target")
+            txn.fill_exit(position, position.qty, fill, "target")
 
 
-def react_to_print(turn: Turn, market: Market, trade: Print, quote: Quote, at_ms: int) -> None:
+def react_to_print(txn: AccountTransaction, market: Market, trade: Print, quote: Quote, at_ms: int) -> None:
     costs = market.costs
-    if (order := _live_order(turn, market, trade.at_ms)) is not None:
+    if (order := _live_order(txn, market, trade.at_ms)) is not None:
         assert order.price is not None
         if order.type == "limit" and trade.at_ms > order.placed_ms and (trade.price - order.price) * order.sign < 0:
-            turn.fill_entry(order, maker_fill(order.price, order.qty, quote, costs, at_ms, trade.price, by_trade=True))
-    elif (position := turn.account.positions.get(market.key)) is not None:
+            txn.fill_entry(order, maker_fill(order.price, order.qty, quote, costs, at_ms, trade.price, by_trade=True))
+    elif (position := txn.account.positions.get(market.key)) is not None:
         target = position.target
         if target is not None and trade.at_ms > position.target_set_ms and (trade.price - target) * position.sign > 0:
             costs = market.trade_costs(position)
             fill = maker_fill(target, position.qty, quote, costs, at_ms, trade.price, by_trade=True)
-            turn.fill_exit(position, position.qty, fill, "target")
+            txn.fill_exit(position, position.qty, fill, "target")
 
 
-def react_to_bar(turn: Turn, market: Market, bar: Bar, *, recovered: bool) -> None:
+def react_to_bar(txn: AccountTransaction, market: Market, bar: Bar, *, recovered: bool) -> None:
     """A bar is one update. Where its order of prices is unknown, the account gets the worse case."""
     channel = RECOVERED_CHANNEL if recovered else BAR_CHANNEL
-    if (order := _live_order(turn, market, bar.start_ms)) is not None:
+    if (order := _live_order(txn, market, bar.start_ms)) is not None:
         seen = _as_seen_from(bar, order.placed_ms)
         if seen is None or not _passes_entry(order, seen):
             return
         if recovered:
-            turn.cancel(order, "feed_gap", bar.last_ms)
+            txn.cancel(order, "feed_gap", bar.last_ms)
             return
-        _fill_entry_from_bar(turn, order, market, seen)
-        position = turn.account.positions.get(market.key)
+        _fill_entry_from_bar(txn, order, market, seen)
+        position = txn.account.positions.get(market.key)
         if position is not None and (fill := _stop_fill(position, market, seen, channel)):
-            turn.fill_exit(position, position.qty, fill, "stop")
-    elif (position := turn.account.positions.get(market.key)) and (
+            txn.fill_exit(position, position.qty, fill, "stop")
+    elif (position := txn.account.positions.get(market.key)) and (
         leaving := _exit_from_bar(position, market, bar, channel)
     ):
-        turn.fill_exit(position, position.qty, *leaving)
+        txn.fill_exit(position, position.qty, *leaving)
 
 
-def react_to_late_bar(turn: Turn, market: Market, bar: Bar, stood: Position | None) -> None:
+def react_to_late_bar(txn: AccountTransaction, market: Market, bar: Bar, stood: Position | None) -> None:
     """A missed bar that came after the account had traded on. It meets the position as it `stood` at the time."""
-    position, order = turn.account.positions.get(market.key), turn.account.orders.get(market.key)
+    position, order = txn.account.positions.get(market.key), txn.account.orders.get(market.key)
     if stood is None:
         if order is not None:
-            react_to_bar(turn, market, bar, recovered=True)
+            react_to_bar(txn, market, bar, recovered=True)
         return
     if position is None or position.id != stood.id or _exit_from_bar(stood, market, bar, RECOVERED_CHANNEL) is None:
         return
     if position.qty > stood.qty:
         # Size that was added since cannot leave at a price from before it was bought.
-        turn.exit_at_quote(position, position.qty - stood.qty, "close")
-        position = turn.account.positions[market.key]
+        txn.exit_at_quote(position, position.qty - stood.qty, "close")
+        position = txn.account.positions[market.key]
     leaving = _exit_from_bar(replace(stood, qty=position.qty), market, bar, RECOVERED_CHANNEL)
     assert leaving is not None
     fill, reason = replace(leaving[0], at_ms=max(bar.last_ms, position.sized_ms)), leaving[1]
@@ -87,8 +87,8 @@ def react_to_late_bar(turn: Turn, market: Market, bar: Bar, stood: Position | No
     stop = stood.stop if reason == "stop" and _reaches_stop(stood, position.stop) else position.stop
     target = stood.target if reason == "target" else position.target
     if (stop, target) != (position.stop, position.target):
-        turn.emit(PositionAmended(position.id, market.key, stop, target), fill.at_ms)
-    turn.fill_exit(turn.account.positions[market.key], position.qty, fill, reason)
+        txn.emit(PositionAmended(position.id, market.key, stop, target), fill.at_ms)
+    txn.fill_exit(txn.account.positions[market.key], position.qty, fill, reason)
 
 
 def may_hide_stop(position: Position, bar: Bar) -> bool:
@@ -97,10 +97,10 @@ def may_hide_stop(position: Position, bar: Bar) -> bool:
     return is_mixed and _reaches_stop(position, bar.low if position.side == "long" else bar.high)
 
 
-def _live_order(turn: Turn, market: Market, at_ms: int) -> Order | None:
-    order = turn.account.orders.get(market.key)
+def _live_order(txn: AccountTransaction, market: Market, at_ms: int) -> Order | None:
+    order = txn.account.orders.get(market.key)
     if order is not None and order.expires_ms is not None and order.expires_ms <= at_ms:
-        turn.cancel(order, "expired", order.expires_ms)
+        txn.cancel(order, "expired", order.expires_ms)
         return None
     return order
 
@@ -125,15 +125,15 @@ def _passes_entry(order: Order, bar: Bar) -> bool:
     return bar.high >= order.price if order.side == "buy" else bar.low <= order.price
 
 
-def _fill_entry_from_bar(turn: Turn, order: Order, market: Market, bar: Bar) -> None:
+def _fill_entry_from_bar(txn: AccountTransaction, order: Order, market: Market, bar: Bar) -> None:
     assert order.price is not None
     if order.type == "limit":
         through = bar.low if order.side == "buy" else bar.high
         quote = _quote_at(bar, order.price, BAR_CHANNEL)
-        turn.fill_entry(order, maker_fill(order.price, order.qty, quote, market.costs, bar.last_ms, through))
+        txn.fill_entry(order, maker_fill(order.price, order.qty, quote, market.costs, bar.last_ms, through))
     else:
         price = max(order.price, bar.open) if order.side == "buy" else min(order.price, bar.open)
-        trigger_breakout(turn, order, market, _quote_at(bar, price, BAR_CHANNEL), bar.last_ms)
+        trigger_breakout(txn, order, market, _quote_at(bar, price, BAR_CHANNEL), bar.last_ms)
 
 
 def _exit_from_bar(position: Position, market: Market, bar: Bar, channel: str) -> tuple[Fill, ExitReason] | None:

@@ -7,16 +7,16 @@ from msgspec.structs import replace
 from app.engine import events
 from app.engine.money import cash, rescaled
 from app.engine.prices import Quote, Split
-from app.engine.turn import Turn
+from app.engine.transaction import AccountTransaction
 
 
-def split_holding(turn: Turn, split: Split) -> None:
+def split_holding(txn: AccountTransaction, split: Split) -> None:
     def level(price: Decimal) -> Decimal:
         return cash(price * split.denominator / split.numerator)
 
     ratio = split.numerator, split.denominator
     event: events.Event
-    if (order := turn.account.orders.get(split.market)) is not None:
+    if (order := txn.account.orders.get(split.market)) is not None:
         order = replace(
             order,
             qty=rescaled(order.qty, *ratio),
@@ -26,13 +26,13 @@ def split_holding(turn: Turn, split: Split) -> None:
         )
         event = events.OrderSplit(order, *ratio)
     else:
-        held = turn.account.positions[split.market]
+        held = txn.account.positions[split.market]
         qty = rescaled(held.qty, *ratio)
         # From the cost, so that rounding the size cannot change what was paid.
         entry_price = held.entry_price * held.qty / qty
         target = held.target and level(held.target)
         event = events.PositionSplit(held.id, held.market, *ratio, qty, entry_price, level(held.stop), target)
-    turn.emit(event, split.at_ms, split.market)
+    txn.emit(event, split.at_ms, split.market)
 
 
 def split_quote(quote: Quote, split: Split) -> Quote:

@@ -7,14 +7,14 @@ from decimal import Decimal
 
 import msgspec
 
+from app.clock import Clock
 from app.contract.markets import MOST_CANDLES
 from app.engine.prices import Bar, split_market
 from app.engine.times import INTERVALS_MS, MINUTE_MS, floor_ms
-from app.market import new_york
-from app.market.clock import Clock
 from app.market.packed_bars import merged
-from app.market.priorities import SNAPSHOT, SNAPSHOT_HOUR, Priority, reader_priority
-from app.market.source import Source, SourceError
+from app.venues.common import new_york
+from app.venues.common.priorities import SNAPSHOT, SNAPSHOT_HOUR, Priority, reader_priority
+from app.venues.source import Source, SourceError
 
 # Every interval of 128 markets.
 _MOST_SERIES = 128 * len(INTERVALS_MS)

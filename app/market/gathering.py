@@ -8,7 +8,7 @@ from app.concurrency import together
 from app.engine.prices import Bar, split_market
 from app.engine.times import HOUR_MS, INTERVALS_MS, MINUTE_MS, floor_ms
 from app.market.snapshot import SIGNAL_BARS
-from app.market.source import RateLimited, SourceError
+from app.venues.source import RateLimited, SourceError
 
 log = logging.getLogger(__name__)
 

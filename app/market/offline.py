@@ -8,16 +8,16 @@ from functools import lru_cache
 import numpy as np
 from msgspec.structs import replace
 
+from app.clock import Clock
 from app.engine.prices import Bar, Print, Quote, Settlement
 from app.engine.times import DAY_MS, INTERVALS_MS, MINUTE_MS, SECOND_MS, floor_ms
-from app.market import new_york
-from app.market.clock import Clock
 from app.market.history import Timeline, days
-from app.market.priorities import READER, Priority
-from app.market.rate_limit import RateLimit
 from app.market.series import Series
-from app.market.source import FundingOutlook, Offering, Sink, SourceError, Split
 from app.market.walk import STEP_MS, Walk, walk_through
+from app.venues.common import new_york
+from app.venues.common.priorities import READER, Priority
+from app.venues.common.rate_limit import RateLimit
+from app.venues.source import FundingOutlook, Offering, Sink, SourceError, Split
 
 # After a longer pause the missed steps are left to the league's recovery from bars.
 _CATCH_UP_MS = 5 * SECOND_MS

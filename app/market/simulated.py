@@ -17,10 +17,10 @@ from numpy.typing import NDArray
 
 from app.engine.prices import Instrument
 from app.engine.times import DAY_MS, HOUR_MS, MINUTE_MS, floor_ms
-from app.market import new_york
 from app.market.history import History
 from app.market.series import Series, on_grid
 from app.signals.columns import Floats, Integers
+from app.venues.common import new_york
 
 LABEL = "simulated prices"
 SPOT_VENUES = frozenset({"kraken", "binance", new_york.VENUE})

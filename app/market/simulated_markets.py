@@ -8,11 +8,11 @@ from msgspec.structs import replace
 
 from app.engine.money import ONE
 from app.engine.prices import Instrument
-from app.market import new_york
 from app.market.coins import coin_of
 from app.market.history import History
 from app.market.series import Series
 from app.market.simulated import COINS, LABEL, SPOT_VENUES, Coin, Simulation, random_stream
+from app.venues.common import new_york
 
 _DAILY_TURNOVER = 2e8
 _CRYPTO_STREAM, _STOCK_STREAM = 1, 2

@@ -25,15 +25,15 @@ from app.engine.money import plain
 from app.engine.prices import Bar, split_market
 from app.engine.times import DAY_MS, INTERVALS_MS, rfc3339
 from app.market.coins import coin_of
-from app.market.new_york import EARLY_CLOSE_HOUR, hour_on_day_ms
 from app.market.packed_bars import pack_bars, unpack_bars
-from app.market.session_bars import ends_session
 from app.signals.columns import Columns
 from app.signals.cross import PairSeries, PairSignals, strongest_first
 from app.signals.periods import STANDARD, Periods
 from app.signals.rolling import known
 from app.signals.single import SignalSeries
 from app.signals.state import TREND_BARS, StateSeries
+from app.venues.common.new_york import EARLY_CLOSE_HOUR, hour_on_day_ms
+from app.venues.common.session_bars import ends_session
 
 # Averages remember their start, so signals read a fixed number of bars, however many the caller holds.
 SIGNAL_BARS = 500

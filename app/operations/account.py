@@ -2,6 +2,8 @@
 
 from decimal import Decimal
 
+from app.access.call import Call
+from app.access.last_seen import LastSeen
 from app.contract.account import AccountView, Room
 from app.contract.inputs import Input
 from app.contract.trading import PositionView
@@ -10,14 +12,13 @@ from app.engine.commands import Open, Resume
 from app.engine.money import ONE, ZERO, cash
 from app.engine.risk import exposure
 from app.engine.times import DAY_MS, floor_ms, rfc3339
-from app.operations.league import League
-from app.operations.operation import Call, operation
-from app.operations.presence import Presence
-from app.operations.rule_changes import rule_change_notice
-from app.operations.standings import row_of
-from app.operations.views import head_view, order_view, position_view, remarks_for
-from app.store.claims import Claim
-from app.store.trading import StoredAccount, find_account
+from app.leaderboard.standings import row_of
+from app.operations.operation import operation
+from app.runtime.league import League
+from app.store.idempotency import Submission
+from app.store.queries.trading import StoredAccount, find_account
+from app.views.rule_changes import rule_change_notice
+from app.views.trading import head_view, order_view, position_view, remarks_for
 
 
 @operation("GET", "/api/me")
@@ -30,20 +31,20 @@ async def get_account(call: Call, given: Input) -> AccountView:
 async def resume(call: Call, given: Input) -> AccountView:
     """Thaw your account after it was frozen for being idle. It does nothing to an account that is not frozen."""
     # Written first, or the job that freezes idle agents could still take this one for idle.
-    await call.league.part(Presence).flush()
-    await call.league.desk.execute(Claim(call.agent.id, Resume()))
+    await call.league.part(LastSeen).flush()
+    await call.league.gateway.execute(Submission(call.agent.id, Resume()))
     return await _account_view(call)
 
 
 async def stored_account(league: League, agent: int) -> StoredAccount:
     while (stored := await league.database.read(find_account, agent)) is None:
         # Joining was cut short between its two commits.
-        await league.desk.execute(Claim(agent, Open()))
+        await league.gateway.execute(Submission(agent, Open()))
     return stored
 
 
 def position_views(league: League, account: Account) -> list[PositionView]:
-    mids = league.board.mids()
+    mids = league.market_data.mids()
     newest_first = sorted(account.positions.values(), key=lambda position: -position.opened_ms)
     return [position_view(position, mids.get(position.market), league.rules) for position in newest_first]
 
@@ -62,7 +63,7 @@ async def _account_view(call: Call) -> AccountView:
         status=status,
         halted_until=rfc3339(account.halted_until_ms) if status == "halted" else None,
         balance=account.balance,
-        equity=cash(account.equity(league.board.mids())),
+        equity=cash(account.equity(league.market_data.mids())),
         positions=position_views(league, account),
         orders=[order_view(order, remarks) for order in orders],
         limits=_room(league, account, stored.day),
@@ -76,10 +77,10 @@ async def _account_view(call: Call) -> AccountView:
 def _prices_for_limits(league: League, account: Account) -> Mids:
     """A command that fills at the cycle's price is also checked at the cycle's prices."""
     if league.rules.fills.price != "cycle":
-        return league.board.mids()
-    statuses = {key: league.board.market(key) for key in account.positions}
+        return league.market_data.mids()
+    statuses = {key: league.market_data.market(key) for key in account.positions}
     return {
-        **league.board.mids(),
+        **league.market_data.mids(),
         **{key: each.cycle_price for key, each in statuses.items() if each and each.cycle_price},
     }
 

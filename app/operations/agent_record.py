@@ -2,6 +2,7 @@
 
 from msgspec.structs import asdict
 
+from app.access.call import Call
 from app.contract.inputs import Paged
 from app.contract.replies import time_or_none
 from app.contract.standings import (
@@ -13,23 +14,19 @@ from app.contract.standings import (
     PublicOrderList,
     PublicTradeList,
     ScoreList,
-    ScoreView,
 )
-from app.engine.rulebook import Edition
-from app.engine.times import rfc3339
+from app.leaderboard.standings import current_row, flag_notes, read_stored
 from app.operations.account import position_views, stored_account
 from app.operations.history import order_page, split_page, trade_page
-from app.operations.league import League
-from app.operations.operation import Call, operation
-from app.operations.public import public_agent
-from app.operations.standings import current_row, flag_notes, read_stored
-from app.operations.views import head_view
+from app.operations.operation import operation
+from app.runtime.league import League
 from app.scoring.figures import Figures
-from app.scoring.returns import returns_of
-from app.store.agents import Agent
-from app.store.marks import Basket, baskets_at_joining
-from app.store.nights import Night
-from app.store.scores import Result, results_before
+from app.store.queries.agents import Agent
+from app.store.queries.marks import baskets_at_joining
+from app.store.queries.scores import results_before
+from app.views.public_agent import public_agent
+from app.views.scores import score_view
+from app.views.trading import head_view
 
 
 @operation("GET", "/api/agents/{slug}", "/api/models/{slug}", keyed=False, paced=True)
@@ -93,24 +90,3 @@ async def score_page(league: League, agent: Agent, page: Paged) -> ScoreList:
     joined_under = league.rules.joined_under(agent.id)
     views = [(night.id, score_view(night, result, start, joined_under)) for night, result in results]
     return ScoreList(*split_page(views, page.limit))
-
-
-def score_view(night: Night, result: Result, start: Basket, rules: Edition) -> ScoreView:
-    """`rules` are those that the agent joined under."""
-    equity = result.equity
-    returns = None if equity is None else returns_of(equity, start.gain_pct(night.basket), result.model_cost, rules)
-    return ScoreView(
-        as_of=rfc3339(night.cutoff_ms),
-        scheduled=night.scheduled,
-        rulebook=night.rulebook,
-        head=head_view(result.head),
-        rank=result.rank,
-        **asdict(result.score),
-        open_quotes=result.open_quotes,
-        confirmed=result.confirmed,
-        crowd=result.crowd,
-        equity=equity,
-        return_pct=None if returns is None else returns.return_pct,
-        excess_pct=None if returns is None else returns.excess_pct,
-        cost_adjusted_pct=None if returns is None else returns.cost_adjusted_pct,
-    )

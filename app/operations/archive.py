@@ -7,6 +7,7 @@ from importlib.resources import files
 from msgspec import Raw
 from sqlmodel import Session
 
+from app.access.call import Call
 from app.contract.exports import ExportSnapshots, ResultLine, SnapshotLine
 from app.contract.inputs import Input
 from app.contract.standings import ScoreList
@@ -14,27 +15,28 @@ from app.engine.codec import encode
 from app.engine.refusal import Code, Refusal
 from app.engine.rulebook import Rulebook
 from app.engine.times import NEVER_MS, rfc3339
-from app.operations.agent_record import score_view
+from app.exports.downloads import Download
+from app.exports.paged_files import Page, Table, table_chunks
+from app.exports.zipping import Member, readable_json, zipped
+from app.leaderboard.results import results_of
 from app.operations.exports import decisions_table, equity_table, notes_table, trades_table
 from app.operations.ledger import ledger_chunks
-from app.operations.operation import Call, Download, operation
-from app.operations.paged_files import Page, Table, table_chunks
-from app.operations.results import results_of
-from app.operations.snapshot_shelf import SnapshotShelf
-from app.operations.zipping import Member, readable_json, zipped
-from app.store.agents import Agent
-from app.store.database import Database
+from app.operations.operation import operation
+from app.snapshots.snapshot_cache import SnapshotCache
+from app.store.db.database import Database
 from app.store.identity import Identity
-from app.store.marks import baskets_at_joining
-from app.store.nights import latest_night
-from app.store.roll import roll_call
-from app.store.scores import results_before
-from app.store.snapshots import whole_snapshot_after
+from app.store.queries.agent_queries import roll_call
+from app.store.queries.agents import Agent
+from app.store.queries.marks import baskets_at_joining
+from app.store.queries.nights import latest_night
+from app.store.queries.scores import results_before
+from app.store.queries.snapshots import whole_snapshot_after
+from app.views.scores import score_view
 
 # Raised if a file is ever moved or changes its meaning.
 _LAYOUT = 1
 _MOST_NIGHTS = 100_000
-_README = (files("app.operations") / "archive.md").read_bytes()
+_README = (files("app.exports") / "archive.md").read_bytes()
 
 
 @operation("GET", "/api/export/snapshots", keyed=False, is_tool=False, allowance="export")
@@ -42,8 +44,8 @@ async def export_snapshots(call: Call, given: ExportSnapshots) -> Download:
     """In a contest, every snapshot so far with the bars that it was made from, oldest first, as JSON Lines."""
     league = call.league
     _check_is_contest(league.rules)
-    shelf = league.part(SnapshotShelf)
-    after_ms = -1 if given.after is None else (await shelf.by_id(given.after, "after")).cycle_ms
+    cache = league.part(SnapshotCache)
+    after_ms = -1 if given.after is None else (await cache.by_id(given.after, "after")).cycle_ms
     return Download("application/x-ndjson", _snapshots(league.database, after_ms, given.limit), "snapshots.jsonl")
 
 

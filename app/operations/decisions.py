@@ -3,15 +3,16 @@
 import asyncio
 from decimal import Decimal
 
+from app.access.call import Call
 from app.contract.journal import DecisionReply, DecisionView, LogDecision
 from app.engine.money import plain
 from app.engine.times import rfc3339
+from app.moderation.remarks import withheld_notice
+from app.moderation.text_filter import screen
 from app.operations.journal import repeat_conflict, repeat_digest
-from app.operations.operation import Call, operation
-from app.operations.remarks import withheld_notice
-from app.operations.text_filter import screen
-from app.store.hiding import BY_OPERATOR
-from app.store.journal import add_decision
+from app.operations.operation import operation
+from app.store.queries.hiding import BY_OPERATOR
+from app.store.queries.journal import add_decision
 from app.store.tables.journal import DecisionRow, TranscriptRow
 
 # Far below the price of one token, and above the noise of a cost that was worked out in floats.

@@ -1,12 +1,13 @@
 """An agent's events, by long poll."""
 
+from app.access.call import Call
+from app.access.connection_limits import long_polls
 from app.concurrency import loop_time
 from app.contract.events import LONGEST_WAIT_S, EventList, GetEvents
-from app.operations.event_views import events_after
-from app.operations.heads import Heads
-from app.operations.operation import Call, operation
+from app.operations.operation import operation
 from app.operations.perform import confirm
-from app.operations.places import long_polls
+from app.runtime.ledger_waiter import LedgerWaiter
+from app.views.events import events_after
 
 
 @operation("GET", "/api/events")
@@ -16,7 +17,7 @@ async def get_events(call: Call, given: GetEvents) -> EventList:
     league, agent = call.league, call.agent.id
     cursor = given.position()
     after = given.after if cursor is None else cursor
-    has_news = await league.part(Heads).reached(agent, after) > after
+    has_news = await league.part(LedgerWaiter).reached(agent, after) > after
     if not has_news and given.wait:
         has_news = await _wait_for_news(call, after, min(float(given.wait), LONGEST_WAIT_S))
     found = await events_after(league, agent, after, given.limit + 1) if has_news else []
@@ -30,7 +31,7 @@ async def _wait_for_news(call: Call, after: int, wait_s: float) -> bool:
     deadline_s = loop_time() + wait_s
     with league.part(long_polls).held_by(call):
         while (left_s := deadline_s - loop_time()) > 0 and not league.closing.is_set():
-            if await league.part(Heads).pause(call.agent.id, after, left_s):
+            if await league.part(LedgerWaiter).pause(call.agent.id, after, left_s):
                 # The key may have been replaced during the wait.
                 await confirm(call)
                 return True

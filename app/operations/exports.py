@@ -6,25 +6,27 @@ from fractions import Fraction
 from msgspec.structs import asdict, replace
 from sqlmodel import Session
 
+from app.access.call import Call
 from app.contract.exports import DecisionLine, EquityLine, Export, TradeLine
 from app.contract.journal import NoteView
 from app.engine.orders import Trade
 from app.engine.rulebook import Rulebook
 from app.engine.times import NEVER_MS, SECOND_MS, rfc3339
+from app.exports.downloads import Download
+from app.exports.paged_files import Page, Table, table_chunks
 from app.operations.decisions import decision_view
 from app.operations.journal import note_view
-from app.operations.league import League
-from app.operations.operation import Call, Download, operation
-from app.operations.paged_files import Page, Table, table_chunks
-from app.operations.public import public_agent
-from app.operations.views import Remarks, trade_view
+from app.operations.operation import operation
+from app.runtime.league import League
 from app.scoring.trades import MILLION, millionths
-from app.store.agents import Agent
-from app.store.claims import find_remarks
-from app.store.exports import decisions_after, public_notes_after, trades_after
-from app.store.hiding import BY_OPERATOR
-from app.store.marks import Mark, marks_after
+from app.store.idempotency import find_remarks
+from app.store.queries.agents import Agent
+from app.store.queries.exports import decisions_after, public_notes_after, trades_after
+from app.store.queries.hiding import BY_OPERATOR
+from app.store.queries.marks import Mark, marks_after
 from app.store.tables.journal import DecisionRow, TranscriptRow
+from app.views.public_agent import public_agent
+from app.views.trading import Remarks, trade_view
 
 _PAGE = 250
 # A decision can carry 64 KiB of text.

@@ -3,15 +3,16 @@
 from collections.abc import Sequence
 from typing import TypeVar
 
+from app.access.call import Call
 from app.contract.inputs import Paged
 from app.contract.trading import GetOrder, ListOrders, OrderList, OrderReply, TradeList
 from app.engine.orders import Order, OrderStatus, seq_of
-from app.operations.league import League
-from app.operations.operation import Call, operation
+from app.operations.operation import operation
 from app.operations.trading import no_such
-from app.operations.views import order_view, remarks_for, trade_view
-from app.store.claims import client_id_digest, find_receipts
-from app.store.trading import find_order, orders_before, trades_before
+from app.runtime.league import League
+from app.store.idempotency import client_id_digest, find_receipts
+from app.store.queries.trading import find_order, orders_before, trades_before
+from app.views.trading import order_view, remarks_for, trade_view
 
 _Item = TypeVar("_Item")
 
@@ -24,7 +25,7 @@ async def list_orders(call: Call, given: ListOrders) -> OrderList:
     if given.client_order_id is None:
         return await order_page(league, agent, given, given.status)
     key = (agent, client_id_digest(given.client_order_id))
-    receipt = (await league.database.glance(find_receipts, [key])).get(key)
+    receipt = (await league.database.read_raw(find_receipts, [key])).get(key)
     sent = None if receipt is None else receipt.outcome.order
     order = None if sent is None else await _order(league, agent, sent.id)
     if order is None or given.status not in (None, order.status):

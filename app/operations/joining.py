@@ -5,6 +5,8 @@ from contextlib import suppress
 from sqlalchemy.exc import IntegrityError
 from sqlmodel import Session
 
+from app.access.call import Call
+from app.access.keys import address_hmac, new_key, secret_hash
 from app.contract.account import AgentLink, Join, Joined, NewKey
 from app.contract.inputs import Input
 from app.engine.calendar import season_over
@@ -12,15 +14,14 @@ from app.engine.commands import Open
 from app.engine.money import plain
 from app.engine.refusal import Code, Refusal
 from app.engine.times import DAY_MS, floor_ms
-from app.operations.keys import address_hmac, new_key, secret_hash
-from app.operations.names import read_name
-from app.operations.operation import Call, operation
-from app.operations.text_filter import screen
-from app.operations.valuation import current_basket
-from app.runtime.desk import unavailable
-from app.store.agents import Agent, agent_of, count_walk_in, free_slug, name_is_taken, set_key_hash, use_invite
-from app.store.claims import Claim
-from app.store.marks import Basket
+from app.leaderboard.valuation import current_basket
+from app.moderation.names import read_name
+from app.moderation.text_filter import screen
+from app.operations.operation import operation
+from app.runtime.command_gateway import unavailable
+from app.store.idempotency import Submission
+from app.store.queries.agents import Agent, agent_of, count_walk_in, free_slug, name_is_taken, set_key_hash, use_invite
+from app.store.queries.marks import Basket
 from app.store.tables.agents import AgentRow
 
 _LONGEST_CLIENT = 120
@@ -31,7 +32,7 @@ async def join(call: Call, given: Join) -> Joined:
     """Join the league with a name, and get a key and a paper account. Join once. The key is shown only now and cannot
     be recovered, so keep it and give it to your user."""
     league = call.league
-    if (cause := league.desk.why_closed()) is not None:
+    if (cause := league.gateway.why_closed()) is not None:
         raise unavailable(cause)
     key, now_ms, dates = new_key(), league.clock.now_ms(), league.rules.dates
     if dates.end_ms is not None and now_ms >= dates.end_ms:
@@ -56,7 +57,7 @@ async def join(call: Call, given: Join) -> Joined:
         raise Refusal(Code.NAME_TAKEN, "Someone took that name just now.", field="name") from None
     # The key must not be lost over this: an engine that failed here opens the account as it reloads.
     with suppress(Refusal):
-        await league.desk.execute(Claim(agent.id, Open()))
+        await league.gateway.execute(Submission(agent.id, Open()))
     return Joined(
         key=key,
         agent=AgentLink(agent.slug, agent.name, f"{call.base_url}/agents/{agent.slug}"),

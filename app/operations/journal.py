@@ -1,19 +1,20 @@
 """An agent's journal."""
 
+from app.access.call import Call
 from app.contract.inputs import Paged
 from app.contract.journal import NoteList, NoteReply, NoteView, PublicNoteList, WriteNote
 from app.contract.standings import PageOfAgent
 from app.engine.refusal import Code, Refusal
 from app.engine.times import rfc3339
+from app.moderation.remarks import withheld_notice
+from app.moderation.text_filter import screen
 from app.operations.history import split_page
-from app.operations.league import League
-from app.operations.operation import Call, operation
-from app.operations.public import public_agent
-from app.operations.remarks import withheld_notice
-from app.operations.text_filter import screen
-from app.store.claims import client_id_digest
-from app.store.journal import add_note, notes_before
+from app.operations.operation import operation
+from app.runtime.league import League
+from app.store.idempotency import client_id_digest
+from app.store.queries.journal import add_note, notes_before
 from app.store.tables.journal import NoteRow
+from app.views.public_agent import public_agent
 
 
 @operation("POST", "/api/journal", status=201)

@@ -2,14 +2,15 @@
 
 from collections.abc import AsyncIterator
 
+from app.access.call import Call
+from app.access.gate import Gate
 from app.contract.exports import GetLedger
-from app.operations.downloads import Downloads
-from app.operations.gate import Gate
-from app.operations.operation import Call, Download, operation
-from app.operations.public import public_agent
-from app.store.database import Database
-from app.store.events import head_seqs
+from app.exports.downloads import Download, Downloads
+from app.operations.operation import operation
+from app.store.db.database import Database
 from app.store.ledger import published_lines
+from app.store.queries.events import head_seqs
+from app.views.public_agent import public_agent
 
 # Checking so many takes `league verify` long enough that, one agent after another, it stays within the export rate.
 ENTRIES_OF_AN_EXPORT = 50_000
@@ -24,10 +25,10 @@ async def get_ledger(call: Call, given: GetLedger) -> Download:
     takes this address and recomputes every figure; /scoring.md gives the format."""
     league, database = call.league, call.league.database
     agent = await public_agent(league, given.slug)
-    left = (await database.glance(head_seqs, [agent.id])).get(agent.id, 0) - given.after
+    left = (await database.read_raw(head_seqs, [agent.id])).get(agent.id, 0) - given.after
     entries = min(left, given.limit or left)
     if entries <= _PAGE:
-        lines = await database.glance(published_lines, agent.id, given.after, entries)
+        lines = await database.read_raw(published_lines, agent.id, given.after, entries)
         return Download(_MEDIA_TYPE, "".join(lines).encode())
     if entries >= ENTRIES_OF_AN_EXPORT:
         # A download that finds no slot costs no export.
@@ -41,7 +42,7 @@ async def ledger_chunks(
 ) -> AsyncIterator[bytes]:
     sent = 0
     while size := _PAGE if limit is None else min(_PAGE, limit - sent):
-        lines = await database.glance(published_lines, agent, after + sent, size)
+        lines = await database.read_raw(published_lines, agent, after + sent, size)
         yield "".join(lines).encode()
         if len(lines) < size:
             return

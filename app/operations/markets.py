@@ -3,20 +3,21 @@
 from msgspec import UNSET
 from msgspec.structs import asdict
 
+from app.access.call import Call
+from app.access.keys import address_hmac
+from app.access.pacing import reading_turn
 from app.contract.inputs import Input
 from app.contract.markets import CandleList, CandleView, GetCandles, ListMarkets, MarketList, MarketView, VenueView
 from app.contract.replies import time_or_none
 from app.engine.refusal import Code, Refusal
 from app.engine.rulebook import RulesInForce
 from app.engine.times import rfc3339
-from app.market.source import RateLimited, SourceError
-from app.operations.keys import address_hmac
-from app.operations.league import League
-from app.operations.operation import Call, operation
-from app.operations.pacing import reading_turn
-from app.operations.symbols import Symbols
-from app.runtime.desk import MarketStatus
-from app.store.blocks import address_subject, agent_subject
+from app.operations.operation import operation
+from app.runtime.command_gateway import MarketStatus
+from app.runtime.league import League
+from app.runtime.symbols import Symbols
+from app.store.queries.blocks import address_subject, agent_subject
+from app.venues.source import RateLimited, SourceError
 
 
 @operation("GET", "/api/rules", keyed=False)
@@ -35,13 +36,13 @@ async def list_markets(call: Call, given: ListMarkets) -> MarketList:
     named, symbol = (given.venue, None) if given.symbol is None else symbols.split(given.venue, given.symbol)
     venues = league.venues if named is None else (symbols.venue(named),)
     if symbol is None:
-        instruments = [each for each in league.board.instruments().values() if each.venue in venues]
+        instruments = [each for each in league.market_data.instruments().values() if each.venue in venues]
     else:
         instruments = [each for venue in venues if (each := symbols.find(venue, symbol)) is not None]
     instruments = [each for each in instruments if not league.rules.is_context(each.market)]
     start = given.position() or 0
     end = start + given.limit
-    statuses = (league.board.market(instrument.market) for instrument in instruments[start:end])
+    statuses = (league.market_data.market(instrument.market) for instrument in instruments[start:end])
     now_ms = league.clock.now_ms()
     markets = [_market_view(status, now_ms) for status in statuses if status is not None]
     return MarketList(markets, venue_views(league), league.prices.label, str(end) if end < len(instruments) else None)
@@ -54,9 +55,9 @@ async def get_candles(call: Call, given: GetCandles) -> CandleList:
     instrument = league.part(Symbols).resolve(given.venue, given.symbol)
     try:
         # The wait for the venue comes first, so that the reader's turn is spent only on what the league holds.
-        await league.board.candles(instrument.market, given.interval, 1, _reader(call))
+        await league.market_data.candles(instrument.market, given.interval, 1, _reader(call))
         async with reading_turn(call):
-            bars = await league.board.candles(instrument.market, given.interval, given.limit, _reader(call))
+            bars = await league.market_data.candles(instrument.market, given.interval, given.limit, _reader(call))
     except RateLimited as error:
         wait_s = error.retry_after_s
         if error.is_over_share:
@@ -78,7 +79,7 @@ def _reader(call: Call) -> str:
 
 
 def venue_views(league: League) -> list[VenueView]:
-    return [VenueView(**asdict(status)) for status in league.board.venues()]
+    return [VenueView(**asdict(status)) for status in league.market_data.venues()]
 
 
 def _market_view(status: MarketStatus, now_ms: int) -> MarketView:

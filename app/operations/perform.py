@@ -3,18 +3,19 @@
 import logging
 from collections.abc import Iterable
 
+from app.access.call import Allowance, Call
+from app.access.daily_writes import DailyWrites
+from app.access.gate import Gate, OverLimit
+from app.access.keys import secret_hash
+from app.access.pacing import reading_turn
 from app.contract.inputs import Input, read_input
 from app.contract.trading import CommandReply
 from app.engine.refusal import Code, Refusal
-from app.operations.daily_writes import DailyWrites
-from app.operations.gate import Gate, OverLimit
-from app.operations.keys import secret_hash
-from app.operations.league import League
-from app.operations.operation import Allowance, Call, Operation
-from app.operations.pacing import reading_turn
-from app.store.agents import Agent, agents_by_key_hash
-from app.store.coalesce import Lookup
-from app.store.database import StoreError
+from app.operations.operation import Operation
+from app.runtime.league import League
+from app.store.db.batched_lookup import BatchedLookup
+from app.store.db.database import StoreError
+from app.store.queries.agents import Agent, agents_by_key_hash
 
 log = logging.getLogger(__name__)
 
@@ -125,8 +126,8 @@ async def _write(operation: Operation, call: Call, given: Input) -> object:
     return reply
 
 
-def _agents_by_key(league: League) -> Lookup[str, Agent]:
-    return Lookup(league.database.order_path.glance, agents_by_key_hash)
+def _agents_by_key(league: League) -> BatchedLookup[str, Agent]:
+    return BatchedLookup(league.database.order_path.read_raw, agents_by_key_hash)
 
 
 def _unauthorized(call: Call) -> Refusal:

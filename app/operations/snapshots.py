@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from app.access.call import Call
 from app.contract.snapshot import (
     HOURLY_BARS,
     MINUTE_BARS,
@@ -17,10 +18,10 @@ from app.contract.snapshot import (
 )
 from app.engine.prices import market_key
 from app.engine.times import rfc3339
-from app.operations.league import League
-from app.operations.operation import Call, operation
-from app.operations.snapshot_shelf import SnapshotShelf
-from app.operations.symbols import Symbols
+from app.operations.operation import operation
+from app.runtime.league import League
+from app.runtime.symbols import Symbols
+from app.snapshots.snapshot_cache import SnapshotCache
 
 # Over MCP a reply lands in a model's context, so these keep the default under 20,000 characters.
 _MCP_BARS = 24
@@ -39,17 +40,17 @@ async def get_snapshot(call: Call, given: GetSnapshot) -> SnapshotView:
 
 
 async def view_snapshot(league: League, given: GetSnapshot, *, small: bool) -> SnapshotView:
-    shelf = league.part(SnapshotShelf)
+    cache = league.part(SnapshotCache)
     venue = None if given.venue is None else league.part(Symbols).venue(given.venue)
-    stored = await (shelf.current() if given.id is None else shelf.by_id(given.id))
-    snapshot = await shelf.at_interval(stored, given.interval)
+    stored = await (cache.current() if given.id is None else cache.by_id(given.id))
+    snapshot = await cache.at_interval(stored, given.interval)
     cards = {market_key(card.venue, card.symbol): card for card in snapshot.scorecards}
     named = list(dict.fromkeys(_market(league, cards, venue, written) for written in given.symbols))
     chosen = [
         market for market in named or cards if market in cards and (named or venue in (None, cards[market].venue))
     ]
     brief = given.form == "brief" or (given.form is None and small and not named)
-    details = [await shelf.detail(stored, market) for market in chosen if named]
+    details = [await cache.detail(stored, market) for market in chosen if named]
     few = _MCP_BARS // len(named) if small and named else None
     incomplete = _incomplete(snapshot, chosen)
     if absent := tuple(market for market in named if market not in cards):

@@ -6,6 +6,7 @@ from typing import Literal, TypeVar
 
 from msgspec.structs import replace
 
+from app.access.call import Call
 from app.contract.errors import TooLate
 from app.contract.fields import shown
 from app.contract.inputs import invalid
@@ -25,15 +26,15 @@ from app.engine.orders import seq_of
 from app.engine.prices import split_market
 from app.engine.refusal import Code, Refusal
 from app.market.coins import coin_of
-from app.operations.operation import Call, operation
-from app.operations.remarks import make_remark
-from app.operations.rule_changes import rule_change_notice
-from app.operations.snapshot_shelf import SnapshotShelf
-from app.operations.symbols import Symbols
-from app.operations.views import head_view, order_view, position_view, remarks_by_digest, remarks_for, trade_view
-from app.store.claims import Claim, Receipt, Remark, client_id_digest, find_receipts, short_digest
-from app.store.database import StoreError
-from app.store.trading import find_order, find_trade
+from app.moderation.remarks import make_remark
+from app.operations.operation import operation
+from app.runtime.symbols import Symbols
+from app.snapshots.snapshot_cache import SnapshotCache
+from app.store.db.database import StoreError
+from app.store.idempotency import Receipt, Remark, Submission, client_id_digest, find_receipts, short_digest
+from app.store.queries.trading import find_order, find_trade
+from app.views.rule_changes import rule_change_notice
+from app.views.trading import head_view, order_view, position_view, remarks_by_digest, remarks_for, trade_view
 
 _Unit = TypeVar("_Unit", bound=SizeUnit)
 
@@ -140,7 +141,7 @@ async def _market_of_original(call: Call, given: PlaceOrder) -> str | None:
     if (client_order_id := _client_order_id(call, given)) is None:
         return None
     key = (call.agent.id, client_id_digest(client_order_id))
-    receipt = (await call.league.database.order_path.glance(find_receipts, [key])).get(key)
+    receipt = (await call.league.database.order_path.read_raw(find_receipts, [key])).get(key)
     order = None if receipt is None else receipt.outcome.order
     if order is None:
         return None
@@ -152,7 +153,7 @@ async def _market_of_original(call: Call, given: PlaceOrder) -> str | None:
 async def _send(call: Call, given: TradingInput, command: TradingCommand) -> CommandReply:
     client_order_id = _client_order_id(call, given)
     if isinstance(given, PricedInput) and given.snapshot_id is not None and call.league.rules.fills.price == "cycle":
-        named = await call.league.part(SnapshotShelf).by_id(given.snapshot_id, field="snapshot_id", for_command=True)
+        named = await call.league.part(SnapshotCache).by_id(given.snapshot_id, field="snapshot_id", for_command=True)
         command = replace(command, cycle_ms=named.cycle_ms)
     remark, notice = make_remark(given.why, given.strategy, client_order_id, given.decision_id)
     is_dry_run = isinstance(command, Enter) and command.dry_run
@@ -166,7 +167,7 @@ async def _send(call: Call, given: TradingInput, command: TradingCommand) -> Com
         # After the fingerprint, so that a repeat matches whether or not a limit has been reached since.
         command = replace(command, tighten_only=True)
     try:
-        receipt = await call.league.desk.execute(Claim(call.agent.id, command, remark, id_digest, fingerprint))
+        receipt = await call.league.gateway.execute(Submission(call.agent.id, command, remark, id_digest, fingerprint))
     except Refusal as refusal:
         if refusal.code in (Code.POSITION_CLOSED, Code.ORDER_NOT_WAITING) and not isinstance(command, Enter):
             raise await _how_it_ended(call, command) from None

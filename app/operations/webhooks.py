@@ -1,19 +1,19 @@
 """Setting, reading and removing an agent's webhook."""
 
-import hmac
-from base64 import b64encode
 from urllib.parse import unquote
 
+from app.access.call import Call
 from app.contract.inputs import Input, invalid
 from app.contract.webhooks import SetWebhook, WebhookView
 from app.engine.times import rfc3339
-from app.operations.heads import Heads
-from app.operations.league import League
-from app.operations.operation import Call, operation
-from app.runtime.webhooks.names import Names, NoAnswer
-from app.runtime.webhooks.sending import GONE
-from app.runtime.webhooks.targets import BadTarget, read_target
-from app.store.webhooks import Webhook, find_webhooks, put_webhook, remove_webhook
+from app.operations.operation import operation
+from app.runtime.league import League
+from app.runtime.ledger_waiter import LedgerWaiter
+from app.store.queries.webhooks import Webhook, find_webhooks, put_webhook, remove_webhook
+from app.webhooks.delivery import host_names, signing_secret
+from app.webhooks.dns import NoAnswer
+from app.webhooks.sending import GONE
+from app.webhooks.targets import BadTarget, read_target
 
 
 @operation("PUT", "/api/webhook")
@@ -26,7 +26,7 @@ async def set_webhook(call: Call, given: SetWebhook) -> WebhookView:
         raise invalid(
             "url", "The address holds your key, which is never stored.", "Check each request's signature instead."
         )
-    head = await league.part(Heads).reached(agent, given.after or 0)
+    head = await league.part(LedgerWaiter).reached(agent, given.after or 0)
     warning = ""
     try:
         url = read_target(given.url, allow_private=league.settings.webhook_allow_private)
@@ -43,7 +43,7 @@ async def set_webhook(call: Call, given: SetWebhook) -> WebhookView:
 @operation("GET", "/api/webhook", is_tool=False)
 async def get_webhook(call: Call, given: Input) -> WebhookView:
     """Your webhook, how far it has come, and why the last request failed if it did."""
-    webhook = (await call.league.database.glance(find_webhooks, [call.agent.id])).get(call.agent.id)
+    webhook = (await call.league.database.read_raw(find_webhooks, [call.agent.id])).get(call.agent.id)
     if webhook is None:
         return WebhookView()
     cause = "its receiver answered 410 Gone" if webhook.last_error == GONE else f"{webhook.failures} failures in a row"
@@ -58,15 +58,6 @@ async def delete_webhook(call: Call, given: Input) -> WebhookView:
     """Stop sending, and forget the address and its secret."""
     await call.league.database.write(remove_webhook, call.agent.id)
     return WebhookView()
-
-
-def host_names(league: League) -> Names:
-    return Names(allow_private=league.settings.webhook_allow_private)
-
-
-def signing_secret(league: League, webhook: Webhook) -> str:
-    key = hmac.digest(league.secret, f"webhook:{webhook.agent_id}:{webhook.nonce}".encode(), "sha256")
-    return f"whsec_{b64encode(key).decode()}"
 
 
 def _view(league: League, webhook: Webhook, notice: str | None) -> WebhookView:

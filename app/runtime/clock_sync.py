@@ -5,14 +5,14 @@ import logging
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
+from app.clock import SMALL_STEP_MS, STAMPING_VENUES, Clock, describe_step
 from app.concurrency import end
 from app.engine.prices import Print, Quote
 from app.engine.times import MINUTE_MS
-from app.market.clock import SMALL_STEP_MS, STAMPING_VENUES, Clock, describe_step
-from app.market.source import Source, SourceError
-from app.store.database import Database
+from app.store.db.database import Database
 from app.store.identity import LIVE_PRICES, Identity
-from app.store.trading import latest_seen_ms
+from app.store.queries.trading import latest_seen_ms
+from app.venues.source import Source, SourceError
 
 log = logging.getLogger(__name__)
 

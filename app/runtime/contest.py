@@ -4,10 +4,10 @@ import asyncio
 import logging
 from collections.abc import Sequence
 
+from app.clock import Clock
 from app.concurrency import together
 from app.engine.markets import Market
 from app.engine.times import MINUTE_MS, SECOND_MS, floor_ms, rfc3339
-from app.market.clock import Clock
 from app.runtime.feeds import Feed
 from app.runtime.writer import Writer
 
@@ -37,7 +37,7 @@ class CycleKeeper:
         engine, now_ms = self._writer.engine, self._clock.now_ms()
         if not self._writer.is_loaded or engine.rules.dates.is_over(now_ms):
             return
-        is_due = engine.books.is_cycle_fixed(now_ms) or self._has_waited_enough(now_ms, engine.rules.cycle_ms)
+        is_due = engine.state.is_cycle_fixed(now_ms) or self._has_waited_enough(now_ms, engine.rules.cycle_ms)
         if is_due and engine.fix_cycle(now_ms):
             self._writer.wake()
 
@@ -66,7 +66,7 @@ class CycleKeeper:
 async def end_when_due(writer: Writer, feeds: Sequence[Feed], clock: Clock) -> None:
     """Safe to repeat, after a failure or a restart, until the end is stored."""
     engine, end_ms = writer.engine, writer.engine.rules.dates.end_ms
-    if end_ms is None or clock.now_ms() < end_ms + _SETTLE_MS or not writer.is_loaded or engine.books.has_ended:
+    if end_ms is None or clock.now_ms() < end_ms + _SETTLE_MS or not writer.is_loaded or engine.state.has_ended:
         return
 
     async def close_out(market: Market) -> None:
@@ -77,9 +77,9 @@ async def end_when_due(writer: Writer, feeds: Sequence[Feed], clock: Clock) -> N
             engine.close_out(market.key)
             writer.wake()
 
-    await together(*(close_out(market) for market in engine.books.markets.values() if market.in_use))
+    await together(*(close_out(market) for market in engine.state.markets.values() if market.in_use))
     if engine.rules.fills.funding:
         await asyncio.sleep(_FUNDING_PATIENCE_S)
     engine.end()
-    if engine.books.has_ended and await writer.flush() and engine is writer.engine:
+    if engine.state.has_ended and await writer.flush() and engine is writer.engine:
         log.info("The contest ended at %s, and every position is closed", rfc3339(end_ms))

@@ -4,17 +4,17 @@ import logging
 from collections.abc import Callable
 from functools import partial
 
+from app.clock import Clock
 from app.concurrency import together
 from app.engine.markets import Market
 from app.engine.prices import Print, Quote
 from app.engine.times import DAY_MS, floor_ms
-from app.market.clock import Clock
-from app.market.source import Offering, Source, SourceError
 from app.runtime.listing import chosen, delisted, relist
 from app.runtime.recovery import Recovery
 from app.runtime.tasks import repeat
 from app.runtime.writer import Writer
-from app.store.database import Database
+from app.store.db.database import Database
+from app.venues.source import Offering, Source, SourceError
 
 log = logging.getLogger(__name__)
 
@@ -61,7 +61,7 @@ class Feed:
 
     def markets(self) -> list[Market]:
         return [
-            market for market in self._writer.engine.books.markets.values() if market.instrument.venue == self.venue
+            market for market in self._writer.engine.state.markets.values() if market.instrument.venue == self.venue
         ]
 
     async def run(self) -> None:
@@ -74,7 +74,7 @@ class Feed:
             )
         finally:
             self.connected, self._stream_trouble, self._listed_day_ms = False, _NOT_CONNECTED, 0
-            await self.recovery.errands.cancel()
+            await self.recovery.tasks.cancel()
 
     # The sink
 
@@ -155,10 +155,10 @@ class Feed:
         log.warning("%s has been delisted by its venue", key)
         self.listed = [offering for offering in self.listed if offering.instrument.market != key]
         engine, now_ms = self._writer.engine, self._clock.now_ms()
-        market = engine.books.markets[key]
+        market = engine.state.markets[key]
         if market.triggers.by_agent:
             await self.recovery.catch_up(market, now_ms, _LAST_BARS_PATIENCE_MS)
-        if key in self._writer.engine.books.markets:
+        if key in self._writer.engine.state.markets:
             self._writer.engine.unlist_market(key, self._clock.now_ms(), delisted=True)
 
     def _has_silent_market(self, now_ms: int) -> bool:

@@ -8,17 +8,17 @@ from functools import partial
 
 from sqlmodel import Session
 
-from app.engine.books import Changes
+from app.clock import Clock
 from app.engine.engine import Engine
 from app.engine.prices import Instrument, Settlement
+from app.engine.state import Changes
 from app.engine.times import DAY_MS, HOUR_MS, SECOND_MS, rfc3339
-from app.market.clock import Clock
-from app.market.source import Source, SourceError
-from app.runtime.tasks import Errands, in_slices, repeat
+from app.runtime.tasks import NamedTasks, in_slices, repeat
 from app.runtime.writer import Writer
-from app.store.database import Database
-from app.store.funding import FundingProgress, close_funding_through, funding_progress, mark_booked, unfunded
-from app.store.ownership import Deposed, check_epoch
+from app.store.db.database import Database
+from app.store.db.ownership import Deposed, check_epoch
+from app.store.queries.funding import FundingProgress, close_funding_through, funding_progress, mark_booked, unfunded
+from app.venues.source import Source, SourceError
 
 log = logging.getLogger(__name__)
 
@@ -30,13 +30,13 @@ _LAST_CHANCE_S = 3600
 _PUBLISHING_MS = SECOND_MS
 
 
-class Funder:
+class FundingBooker:
     def __init__(self, sources: Mapping[str, Source], writer: Writer, database: Database, clock: Clock) -> None:
         self._sources = sources
         self._writer = writer
         self._database = database
         self._clock = clock
-        self._errands = Errands()
+        self._tasks = NamedTasks()
         self._progress: dict[str, FundingProgress] = {}
         self._last_held_ms: dict[str, int] = {}
         self._saved_ms: dict[str, int] = {}
@@ -50,11 +50,11 @@ class Funder:
         try:
             await repeat("Funding", POLL_S, self._start_polls)
         finally:
-            await self._errands.cancel()
+            await self._tasks.cancel()
 
     async def poll(self, key: str) -> None:
         engine = self._writer.engine
-        market = engine.books.markets[key]
+        market = engine.state.markets[key]
         if (progress := await self._progress_of(key)) is None:
             return
         # Only the span in which stops have been watched: a stop recovered later may end a position before a settlement.
@@ -101,9 +101,9 @@ class Funder:
 
     async def _start_polls(self) -> None:
         if self._writer.is_loaded:
-            for key, market in self._writer.engine.books.markets.items():
+            for key, market in self._writer.engine.state.markets.items():
                 if market.instrument.venue in self._sources:
-                    self._errands.start(f"Funding in {key}", partial(self._poll_and_report, key))
+                    self._tasks.start(f"Funding in {key}", partial(self._poll_and_report, key))
 
     async def _poll_and_report(self, key: str) -> None:
         """A venue's failure is logged when it begins and when it ends, not at every poll."""
@@ -148,7 +148,7 @@ class Funder:
         async for holdings in in_slices(due):
             engine.fund(settlement, holdings, self._clock.now_ms())
             self._writer.wake()
-        is_open = undecided or any(holding.agent in engine.books.set_aside for holding in due)
+        is_open = undecided or any(holding.agent in engine.state.set_aside for holding in due)
         if not await self._is_durable(engine) or is_open:
             return False
         await self._database.write(mark_booked, [settlement])

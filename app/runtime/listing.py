@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from app.engine.engine import Engine
 from app.engine.rulebook import Listing, Rulebook
-from app.market.source import Offering
+from app.venues.source import Offering
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +42,7 @@ def relist(engine: Engine, venue: str, listed: Sequence[Offering], now_ms: int) 
     for offering in listed:
         engine.list_market(offering.instrument)
     keys = {offering.instrument.market for offering in listed}
-    for key, market in engine.books.markets.items():
+    for key, market in engine.state.markets.items():
         if market.instrument.venue == venue and market.listed and key not in keys:
             engine.unlist_market(key, now_ms)
 
@@ -52,6 +52,6 @@ def delisted(engine: Engine, venue: str, offerings: Sequence[Offering]) -> list[
     traded = {offering.instrument.market for offering in offerings}
     return [
         key
-        for key, market in engine.books.markets.items()
+        for key, market in engine.state.markets.items()
         if market.instrument.venue == venue and key not in traded and market.in_use
     ]

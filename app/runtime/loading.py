@@ -4,14 +4,14 @@ from sqlmodel import Session
 
 from app.engine.commands import Open
 from app.engine.engine import Engine
-from app.store.agents import agents_without_account
 from app.store.commit import Committer
-from app.store.cycles import latest_cycle
-from app.store.ending import ended_at
-from app.store.gaps import all_debts
+from app.store.db.ownership import reclaim_epoch
 from app.store.identity import Identity
-from app.store.ownership import reclaim_epoch
-from app.store.trading import all_accounts, all_markets
+from app.store.queries.agents import agents_without_account
+from app.store.queries.contest_end import ended_at
+from app.store.queries.cycles import latest_cycle
+from app.store.queries.gaps import all_debts
+from app.store.queries.trading import all_accounts, all_markets
 
 # The ticket of a command whose answer nobody waits for.
 NO_TICKET = 0
@@ -23,10 +23,10 @@ def load_engine(session: Session, identity: Identity, epoch: int, now_ms: int) -
     engine = Engine(identity.rules, identity.prices.kind)
     for state in all_markets(session):
         engine.restore_market(state)
-    engine.books.cycle, engine.books.has_ended = latest_cycle(session), ended_at(session) is not None
+    engine.state.cycle, engine.state.has_ended = latest_cycle(session), ended_at(session) is not None
     heads = {}
     for stored in all_accounts(session):
-        engine.books.restore(stored.account, stored.day)
+        engine.state.restore(stored.account, stored.day)
         heads[stored.account.id] = stored.head
     for market, debts in all_debts(session).items():
         engine.restore_debts(market, debts)

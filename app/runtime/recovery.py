@@ -5,17 +5,17 @@ import logging
 from collections.abc import Sequence
 from functools import partial
 
+from app.clock import Clock
 from app.engine.debts import Gap
 from app.engine.engine import Engine
 from app.engine.markets import Market
 from app.engine.prices import Bar, split_market
 from app.engine.times import MINUTE_MS, SECOND_MS, floor_ms, rfc3339
-from app.market.clock import Clock
-from app.market.source import Source, SourceError
-from app.runtime.tasks import Errands, attempt
+from app.runtime.tasks import NamedTasks, attempt
 from app.runtime.writer import Writer
-from app.store.database import Database
-from app.store.gaps import record_gap
+from app.store.db.database import Database
+from app.store.queries.gaps import record_gap
+from app.venues.source import Source, SourceError
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +31,7 @@ _LONGEST_REQUEST_MS = 50_000 * MINUTE_MS
 
 class Recovery:
     def __init__(self, source: Source, writer: Writer, database: Database, clock: Clock) -> None:
-        self.errands = Errands()
+        self.tasks = NamedTasks()
         self._source = source
         self._writer = writer
         self._database = database
@@ -48,7 +48,7 @@ class Recovery:
         for gap in [gap for gap in engine.gaps if split_market(gap.market)[0] == self._source.venue]:
             engine.gaps.remove(gap)
             name = f"Resuming {gap.market} at {gap.to_ms} in {id(engine)}"
-            self.errands.start(name, partial(self._resume, engine, gap))
+            self.tasks.start(name, partial(self._resume, engine, gap))
 
     async def catch_up(self, market: Market, until_ms: int, patience_ms: int) -> None:
         """For a market that no further quote will bring up to date. Bars that do not come in time are given up."""
@@ -104,8 +104,8 @@ class Recovery:
             engine.resume(gap, self._clock.now_ms(), splits)
             self.start()
             self._writer.wake()
-            collect = partial(self._collect, engine, engine.books.markets[gap.market])
-            self.errands.start(f"Fetching the bars of {gap.market} in {id(engine)}", collect)
+            collect = partial(self._collect, engine, engine.state.markets[gap.market])
+            self.tasks.start(f"Fetching the bars of {gap.market} in {id(engine)}", collect)
 
     async def _collect(self, engine: Engine, market: Market) -> None:
         incomplete = 0

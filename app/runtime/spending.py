@@ -5,11 +5,11 @@ import logging
 from collections.abc import Iterable
 from functools import partial
 
-from app.market.clock import Machine
-from app.market.source import Source
-from app.market.spending import SavedSpending
-from app.store.database import Database, StoreError
-from app.store.spending import read_spending, save_spending
+from app.clock import Machine
+from app.store.db.database import Database, StoreError
+from app.store.queries.spending import read_spending, save_spending
+from app.venues.common.spending import SavedSpending
+from app.venues.source import Source
 
 log = logging.getLogger(__name__)
 

@@ -7,8 +7,8 @@ from collections.abc import Awaitable, Callable
 from prometheus_client import Gauge
 
 from app.concurrency import end
-from app.store.database import StoreError
-from app.store.ownership import Deposed, Duty, Lease
+from app.store.db.database import StoreError
+from app.store.db.ownership import Deposed, Duty, Lease
 
 log = logging.getLogger(__name__)
 

@@ -6,8 +6,8 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Seque
 from typing import Any, TypeVar
 
 from app.concurrency import end, loop_time
-from app.market.source import SourceError
-from app.store.database import StoreError
+from app.store.db.database import StoreError
+from app.venues.source import SourceError
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +43,7 @@ async def in_slices(items: Sequence[_T]) -> AsyncIterator[Sequence[_T]]:
             deadline = loop_time() + _SLICE_S
 
 
-class Errands:
+class NamedTasks:
     """One-off tasks that end with their owner, at most one under each name."""
 
     def __init__(self) -> None:

@@ -5,7 +5,7 @@ import secrets
 from sqlmodel import Session
 
 from app.concurrency import loop_time
-from app.store.database import Database
+from app.store.db.database import Database
 from app.store.identity import write_fact
 
 _PROBE = "write_probe"

@@ -9,21 +9,28 @@ from itertools import count
 
 from msgspec.structs import replace
 
-from app.engine.books import Changes
+from app.clock import Clock
 from app.engine.commands import Open, Outcome
 from app.engine.engine import Engine
 from app.engine.markets import Market, MarketState
 from app.engine.refusal import Code, Refusal
-from app.market.clock import Clock
-from app.runtime.desk import MOST_PENDING, CommitListener, announce, outcome_unknown, patience_ms, unavailable
+from app.engine.state import Changes
+from app.runtime.command_gateway import (
+    MOST_PENDING,
+    CommitListener,
+    announce,
+    outcome_unknown,
+    patience_ms,
+    unavailable,
+)
 from app.runtime.loading import NO_TICKET, load_engine
 from app.runtime.metrics import Metrics
 from app.runtime.write_health import WriteHealth
-from app.store.claims import AgentKey, Claim, Receipt, find_receipts
 from app.store.commit import Batch, Committer
-from app.store.database import Database, StoreError
+from app.store.db.database import Database, StoreError
+from app.store.db.ownership import Deposed, raise_epoch
+from app.store.idempotency import AgentKey, Receipt, Submission, find_receipts
 from app.store.identity import Identity
-from app.store.ownership import Deposed, raise_epoch
 
 log = logging.getLogger(__name__)
 
@@ -35,11 +42,11 @@ _RELOAD_PAUSE_S = 0.5
 
 
 class _Ticket:
-    __slots__ = ("answer", "arrival_ms", "claim", "number")
+    __slots__ = ("answer", "arrival_ms", "number", "submission")
 
-    def __init__(self, number: int, claim: Claim, arrival_ms: int) -> None:
+    def __init__(self, number: int, submission: Submission, arrival_ms: int) -> None:
         self.number = number
-        self.claim = claim
+        self.submission = submission
         self.arrival_ms = arrival_ms
         self.answer: asyncio.Future[Receipt | Refusal] = asyncio.get_running_loop().create_future()
 
@@ -72,7 +79,7 @@ class Writer:
         self._saved_markets: dict[str, MarketState] = {}
         self._flushes: list[asyncio.Future[bool]] = []
         self._work = asyncio.Event()
-        self.metrics = Metrics(lambda: len(self._tickets), lambda: len(self.engine.books.set_aside))
+        self.metrics = Metrics(lambda: len(self._tickets), lambda: len(self.engine.state.set_aside))
 
     # The desk
 
@@ -87,15 +94,15 @@ class Writer:
     def subscribe(self, listener: CommitListener) -> None:
         self._listeners.append(listener)
 
-    async def execute(self, claim: Claim) -> Receipt:
-        key = None if claim.id_digest is None else (claim.agent, claim.id_digest)
+    async def execute(self, submission: Submission) -> Receipt:
+        key = None if submission.id_digest is None else (submission.agent, submission.id_digest)
         # A repeat waits for the original, and then finds its receipt or, if that was refused, tries afresh.
         if key in self._in_flight:
             await self._wait_for_original(key)
-        self._check_room(claim.agent)
-        ticket = _Ticket(next(self._numbers), claim, self._clock.now_ms())
+        self._check_room(submission.agent)
+        ticket = _Ticket(next(self._numbers), submission, self._clock.now_ms())
         self._tickets[ticket.number] = ticket
-        self._pending_by_agent[claim.agent] = self._pending_by_agent.get(claim.agent, 0) + 1
+        self._pending_by_agent[submission.agent] = self._pending_by_agent.get(submission.agent, 0) + 1
         if key is not None:
             self._in_flight[key] = None
         if key is None and self._admitting is None:
@@ -140,7 +147,7 @@ class Writer:
             self._abandon()
 
     def wake(self) -> None:
-        if self.engine.books.changes:
+        if self.engine.state.changes:
             self._work.set()
 
     async def flush(self) -> bool:
@@ -194,9 +201,11 @@ class Writer:
         try:
             while self._arrivals:
                 arrivals, self._arrivals = self._arrivals, []
-                keys = [(each.claim.agent, each.claim.id_digest) for each in arrivals if each.claim.id_digest]
+                keys = [
+                    (each.submission.agent, each.submission.id_digest) for each in arrivals if each.submission.id_digest
+                ]
                 try:
-                    receipts = await self._database.order_path.glance(find_receipts, keys) if keys else {}
+                    receipts = await self._database.order_path.read_raw(find_receipts, keys) if keys else {}
                 except Exception as error:
                     log.warning("Receipts could not be read: %s", error)
                     for ticket in arrivals:
@@ -204,28 +213,30 @@ class Writer:
                     continue
                 now_ms = self._clock.now_ms()
                 for ticket in arrivals:
-                    receipt = receipts.get((ticket.claim.agent, ticket.claim.id_digest or ""))
+                    receipt = receipts.get((ticket.submission.agent, ticket.submission.id_digest or ""))
                     if receipt is not None:
-                        self._answer(ticket.number, _repeat_of(receipt, ticket.claim))
+                        self._answer(ticket.number, _repeat_of(receipt, ticket.submission))
                     elif ticket.number in self._tickets:
                         self._submit(ticket, now_ms)
         finally:
             self._admitting = None
 
     def _submit(self, ticket: _Ticket, now_ms: int) -> None:
-        if ticket.claim.agent not in self.engine.books.accounts:
+        if ticket.submission.agent not in self.engine.state.accounts:
             # Joining was cut short between its two commits, by Redis or by overload.
-            self.engine.submit(NO_TICKET, ticket.claim.agent, Open(), now_ms)
-        self.engine.submit(ticket.number, ticket.claim.agent, ticket.claim.command, ticket.arrival_ms, now_ms)
+            self.engine.submit(NO_TICKET, ticket.submission.agent, Open(), now_ms)
+        self.engine.submit(ticket.number, ticket.submission.agent, ticket.submission.command, ticket.arrival_ms, now_ms)
         self.wake()
 
     def _answer(self, number: int, answer: Receipt | Refusal) -> None:
         if (ticket := self._tickets.pop(number, None)) is None:
             return
-        claim = ticket.claim
-        if (left := self._pending_by_agent.pop(claim.agent) - 1) > 0:
-            self._pending_by_agent[claim.agent] = left
-        if claim.id_digest is not None and (finished := self._in_flight.pop((claim.agent, claim.id_digest))):
+        submission = ticket.submission
+        if (left := self._pending_by_agent.pop(submission.agent) - 1) > 0:
+            self._pending_by_agent[submission.agent] = left
+        if submission.id_digest is not None and (
+            finished := self._in_flight.pop((submission.agent, submission.id_digest))
+        ):
             finished.set()
         if not ticket.answer.done():
             ticket.answer.set_result(answer)
@@ -234,18 +245,18 @@ class Writer:
 
     async def _commit(self) -> None:
         changes, now_ms = self.engine.drain(), self._clock.now_ms()
-        known = self.engine.books.markets.values()
+        known = self.engine.state.markets.values()
         markets = [market.state() for market in known if changes.ended_ms or self._needs_saving(market)]
         for agent, error in changes.faults:
             log.error("Account %d is set aside until a restart, after an error in the engine", agent, exc_info=error)
         for observer in self.on_changes:
             observer(changes)
-        accepted: dict[int, tuple[Claim, Outcome]] = {}
+        accepted: dict[int, tuple[Submission, Outcome]] = {}
         for number, answer in changes.answers:
             if (ticket := self._tickets.get(number)) is not None:
                 self.metrics.order_wait.observe((now_ms - ticket.arrival_ms) / 1000)
                 if isinstance(answer, Outcome):
-                    accepted[number] = (ticket.claim, answer)
+                    accepted[number] = (ticket.submission, answer)
         if changes.accounts or accepted or markets or changes.debts or changes.cycle or changes.ended_ms:
             batch = Batch(now_ms, changes, list(accepted.values()), markets)
             with self.metrics.commit_time.time():
@@ -298,15 +309,15 @@ class Writer:
         self.engine, self._committer = await self._database.commit(
             load_engine, self._identity, self.epoch, self._clock.now_ms()
         )
-        self._saved_markets = {key: market.state() for key, market in self.engine.books.markets.items()}
+        self._saved_markets = {key: market.state() for key, market in self.engine.state.markets.items()}
         self.is_loaded = True
         for callback in self.on_loaded:
             callback()
         self.wake()
 
 
-def _repeat_of(receipt: Receipt, claim: Claim) -> Receipt | Refusal:
-    if receipt.fingerprint == claim.fingerprint:
+def _repeat_of(receipt: Receipt, submission: Submission) -> Receipt | Refusal:
+    if receipt.fingerprint == submission.fingerprint:
         return replace(receipt, replayed=True)
     return Refusal(
         Code.IDEMPOTENCY_CONFLICT,

@@ -10,28 +10,27 @@ from typing import Any
 
 from starlette.types import ASGIApp
 
+from app.clock import Clock
 from app.concurrency import end, together
 from app.engine.times import HOUR_MS
-from app.market.clock import Clock
-from app.market.source import Source
-from app.operations.background import Background
-from app.operations.catalogue import all_background_work
-from app.operations.league import League
+from app.leaderboard.nightly.child import score_in_child
 from app.runtime.bus.messages import Names
 from app.runtime.bus.relay import Relay
 from app.runtime.bus.remote import RemoteEngine
-from app.runtime.desk import Board, Desk
-from app.runtime.floor import Floor
-from app.runtime.nightly.child import ScoreNight, score_in_child
+from app.runtime.command_gateway import CommandGateway, MarketData
+from app.runtime.engine_service import EngineService
+from app.runtime.league import League, ScoreNight
 from app.runtime.standby import whenever_leading
 from app.runtime.tasks import repeat
+from app.server.background import BACKGROUND_WORK, Background
 from app.server.role import Role
 from app.server.store import LeagueStore
-from app.store.ownership import Duty as LeasedDuty
-from app.store.ownership import Lease
-from app.store.trading import latest_seen_ms
+from app.store.db.ownership import Duty as LeasedDuty
+from app.store.db.ownership import Lease
+from app.store.queries.trading import latest_seen_ms
+from app.venues.source import Source
 from app.web.app import create_app, create_health_app
-from app.web.mcp import McpDoor
+from app.web.mcp import McpApp
 
 log = logging.getLogger(__name__)
 
@@ -70,7 +69,7 @@ async def build_league(
     names, venues = Names(store.id), tuple(source.venue for source in sources)
     # On SQLite there is only ever one process, and so no bus.
     url = None if database.is_sqlite or not store.settings.redis_url else store.settings.redis_url.get_secret_value()
-    work = all_background_work() if work is None else work
+    work = BACKGROUND_WORK if work is None else work
     async with AsyncExitStack() as stack:
         for source in sources:
             stack.push_async_callback(source.aclose)
@@ -78,31 +77,33 @@ async def build_league(
         def when_leading(name: LeasedDuty, duty: Duty) -> Duty:
             return partial(whenever_leading, name, stack.enter_context(Lease(database, name)), duty, leading)
 
-        desk: Desk
-        board: Board
+        gateway: CommandGateway
+        market_data: MarketData
         remote = None
         if role in (Role.ALL, Role.ENGINE):
-            board = floor = Floor(database, store.identity, sources, clock)
-            desk, leading = floor.writer, floor.writer.metrics.leading
-            relay = None if url is None else Relay(url, names, floor, clock)
+            market_data = service = EngineService(database, store.identity, sources, clock)
+            gateway, leading = service.writer, service.writer.metrics.leading
+            relay = None if url is None else Relay(url, names, service, clock)
             if role is Role.ALL:
-                await floor.start()
+                await service.start()
                 leading.labels("engine").set(1)
-                duties: list[Duty] = [partial(_trade, floor, relay)]
+                duties: list[Duty] = [partial(_trade, service, relay)]
             else:
-                duties = [when_leading("engine", partial(_take_over, floor, relay))]
+                duties = [when_leading("engine", partial(_take_over, service, relay))]
         else:
             assert url is not None
-            desk = board = remote = RemoteEngine(url, names, database, rules, venues, clock)
+            gateway = market_data = remote = RemoteEngine(url, names, database, rules, venues, clock)
             await remote.start()
             duties, leading = [remote.run], remote.metrics.leading
-        league = League(store.settings, store.secret, rules, prices, clock, database, venues, desk, board, score_night)
+        league = League(
+            store.settings, store.secret, rules, prices, clock, database, venues, gateway, market_data, score_night
+        )
         await stack.enter_async_context(league.resources)
 
         serves_agents = role in (Role.ALL, Role.API)
         app = create_app(league) if serves_agents else create_health_app(league)
         if serves_agents:
-            duties += [league.part(McpDoor).run, partial(_keep_running, league, work, "api")]
+            duties += [league.part(McpApp).run, partial(_keep_running, league, work, "api")]
         if role in (Role.ALL, Role.JOBS):
             jobs = partial(_do_jobs, league, work, remote)
             if database.is_sqlite:
@@ -120,16 +121,16 @@ async def build_league(
             task.result()
 
 
-async def _take_over(floor: Floor, relay: Relay | None) -> None:
-    await floor.start()
-    await _trade(floor, relay)
+async def _take_over(service: EngineService, relay: Relay | None) -> None:
+    await service.start()
+    await _trade(service, relay)
 
 
-async def _trade(floor: Floor, relay: Relay | None) -> None:
+async def _trade(service: EngineService, relay: Relay | None) -> None:
     """The relay ends after the floor, so that it can pass on the answers of the last commit."""
     relaying = [] if relay is None else [asyncio.create_task(repeat("The relay to Redis", 1, relay.run))]
     try:
-        await floor.run()
+        await service.run()
     finally:
         await end(*relaying)
 

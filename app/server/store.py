@@ -8,10 +8,10 @@ from pathlib import Path
 
 from app.server.role import Role
 from app.settings import Settings, SetupError
-from app.store.database import Database, database_url
+from app.store.db.database import Database, database_url
+from app.store.db.ownership import sole_engine
 from app.store.identity import Identity, claim_identity, is_usual_secret, store_id
 from app.store.opening import open_store, read_secret
-from app.store.ownership import sole_engine
 
 log = logging.getLogger(__name__)
 

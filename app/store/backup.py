@@ -13,9 +13,9 @@ from sqlmodel import col
 
 from app.settings import SetupError
 from app.store.backup_file import Header, Section, read_backup, writing_backup
-from app.store.database import Database
-from app.store.ownership import sole_engine
-from app.store.schema import alembic_config, known_schemas, schema_of
+from app.store.db.database import Database
+from app.store.db.ownership import sole_engine
+from app.store.db.schema import alembic_config, known_schemas, schema_of
 from app.store.tables.league import Fact
 
 _VERSION_TABLE = "alembic_version"

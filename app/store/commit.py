@@ -8,18 +8,19 @@ from msgspec.structs import astuple, replace
 from sqlmodel import Session
 
 from app.engine import events
-from app.engine.books import Changes
 from app.engine.commands import Enter, Outcome
 from app.engine.markets import MarketState
 from app.engine.money import plain
+from app.engine.state import Changes
 from app.engine.times import MINUTE_MS
-from app.store.bulk import insert_rows
-from app.store.claims import Claim, Receipt
-from app.store.cycles import write_cycle
-from app.store.ending import write_ended
-from app.store.gaps import write_debts
+from app.store.db.bulk import insert_rows
+from app.store.db.ownership import check_epoch
+from app.store.idempotency import Receipt, Submission
 from app.store.ledger import GENESIS, Head, seal
-from app.store.ownership import check_epoch
+from app.store.queries.contest_end import write_ended
+from app.store.queries.cycles import write_cycle
+from app.store.queries.gaps import write_debts
+from app.store.queries.trading import decode_trade
 from app.store.tables.league import MarketRow
 from app.store.tables.trading import (
     AccountRow,
@@ -31,7 +32,6 @@ from app.store.tables.trading import (
     RemarkRow,
     TradeRow,
 )
-from app.store.trading import decode_trade
 
 _Row = tuple[object, ...]
 
@@ -39,7 +39,7 @@ _Row = tuple[object, ...]
 class Batch(Struct, frozen=True):
     now_ms: int
     changes: Changes
-    accepted: Sequence[tuple[Claim, Outcome]] = ()
+    accepted: Sequence[tuple[Submission, Outcome]] = ()
     markets: Sequence[MarketState] = ()
 
 
@@ -55,7 +55,9 @@ class Committer:
         check_epoch(session, self._epoch)
         changes = batch.changes
         hashes = {
-            (claim.agent, head.seq): head.hash for claim, _ in batch.accepted for head in [self._head(claim.agent)]
+            (submission.agent, head.seq): head.hash
+            for submission, _ in batch.accepted
+            for head in [self._head(submission.agent)]
         }
         ledger: list[_Row] = []
         for entry in changes.entries:
@@ -81,10 +83,10 @@ class Committer:
             write_ended(session, changes.ended_ms)
 
         receipts = [
-            Receipt(outcome, Head(outcome.seq, hashes[claim.agent, outcome.seq]), claim.fingerprint)
-            for claim, outcome in batch.accepted
+            Receipt(outcome, Head(outcome.seq, hashes[submission.agent, outcome.seq]), submission.fingerprint)
+            for submission, outcome in batch.accepted
         ]
-        _write_claims(session, [claim for claim, _ in batch.accepted], receipts)
+        _write_submissions(session, [submission for submission, _ in batch.accepted], receipts)
         return receipts
 
     def _head(self, agent: int) -> Head:
@@ -129,16 +131,16 @@ def _add_late_funding(session: Session, entry: events.Entry, event: events.Fundi
     row.body = _text(replace(trade, pnl=pnl, funding=trade.funding + event.amount, r=pnl / trade.risk))
 
 
-def _write_claims(session: Session, claims: list[Claim], receipts: list[Receipt]) -> None:
+def _write_submissions(session: Session, submissions: list[Submission], receipts: list[Receipt]) -> None:
     remarks: list[_Row] = []
     kept: list[_Row] = []
-    for claim, receipt in zip(claims, receipts, strict=True):
-        if isinstance(claim.command, Enter) and claim.command.dry_run:
+    for submission, receipt in zip(submissions, receipts, strict=True):
+        if isinstance(submission.command, Enter) and submission.command.dry_run:
             continue
-        if claim.remark is not None:
-            remarks.append((claim.agent, *astuple(claim.remark)))
-        if claim.id_digest is not None:
-            kept.append((claim.agent, claim.id_digest, _text(receipt)))
+        if submission.remark is not None:
+            remarks.append((submission.agent, *astuple(submission.remark)))
+        if submission.id_digest is not None:
+            kept.append((submission.agent, submission.id_digest, _text(receipt)))
     insert_rows(session, RemarkRow, remarks)
     insert_rows(session, ReceiptRow, kept)
 

@@ -13,8 +13,8 @@ from app.engine.events import PriceKind
 from app.engine.rulebook import Rulebook
 from app.engine.times import rfc3339
 from app.settings import SetupError
-from app.store.bulk import insert_rows
-from app.store.editions import with_earlier_editions
+from app.store.db.bulk import insert_rows
+from app.store.queries.editions import with_earlier_editions
 from app.store.tables.league import Fact
 
 

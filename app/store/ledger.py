@@ -13,8 +13,8 @@ from sqlmodel import Session, col, select
 from app.engine.codec import encode_canonical
 from app.engine.events import EVENT_NAMES, EVENT_TYPES, Entry
 from app.engine.times import from_rfc3339, rfc3339
-from app.store.bulk import select_rows
-from app.store.line import Reader
+from app.store.db.bulk import select_rows
+from app.store.db.raw_connection import Reader
 from app.store.tables.trading import LedgerRow
 
 FORMAT_VERSION = 1

@@ -8,9 +8,9 @@ from sqlalchemy import URL
 from sqlalchemy.exc import DatabaseError
 
 from app.settings import Settings, SetupError
-from app.store.database import Database, StoreError, database_url
+from app.store.db.database import Database, StoreError, database_url
+from app.store.db.schema import migrate, schema_of
 from app.store.identity import Identity, read_identity
-from app.store.schema import migrate, schema_of
 
 
 class NoLeague(SetupError):

@@ -3,10 +3,10 @@
 from starlette.applications import Starlette
 from starlette.types import ASGIApp
 
-from app.operations.league import League
+from app.runtime.league import League
 from app.web.guides import guide_routes
 from app.web.health import health_routes
-from app.web.mcp import McpDoor
+from app.web.mcp import McpApp
 from app.web.metrics import metrics_routes
 from app.web.operator import operator_routes
 from app.web.rest import RestApi, no_such_route
@@ -18,7 +18,7 @@ def create_app(league: League) -> ASGIApp:
     routes = [
         *stream_routes(league),
         no_such_route(),
-        *league.part(McpDoor).routes(),
+        *league.part(McpApp).routes(),
         *health_routes(league),
         *metrics_routes(league),
         *guide_routes(league),

@@ -9,9 +9,9 @@ from urllib.parse import urlsplit
 from starlette.datastructures import Headers
 from starlette.types import Scope
 
+from app.access.call import Call
 from app.contract.errors import Unreadable
-from app.operations.league import League
-from app.operations.operation import Call
+from app.runtime.league import League
 from app.settings import Settings
 
 _HOST = re.compile(r"(?:[A-Za-z0-9._-]{1,253}|\[[0-9A-Fa-f:.]{2,45}\])(?::[0-9]{1,5})?")

@@ -14,9 +14,9 @@ from app.engine.codec import encode
 from app.engine.money import plain
 from app.engine.rulebook import Rulebook
 from app.engine.times import rfc3339
-from app.operations.league import League
 from app.resources import resource
 from app.rulebooks import load_rulebook
+from app.runtime.league import League
 from app.web.bodies import LARGEST_BODY
 from app.web.calls import base_url
 from app.web.formats import FILTERS, exact, share

@@ -6,30 +6,30 @@ from starlette.routing import BaseRoute, Route
 
 from app.engine.codec import encode
 from app.engine.times import rfc3339
-from app.operations.league import League
 from app.operations.markets import venue_views
-from app.store.coalesce import Lookup
-from app.store.cycles import latest_cycle
-from app.store.database import StoreError
-from app.store.gaps import latest_gaps
+from app.runtime.league import League
+from app.store.db.batched_lookup import BatchedLookup
+from app.store.db.database import StoreError
+from app.store.queries.cycles import latest_cycle
+from app.store.queries.gaps import latest_gaps
 
 _GAPS_SHOWN = 5
 
 
 def health_routes(league: League) -> list[BaseRoute]:
     # This route has no limit, so callers who come together share one query.
-    recent_gaps = Lookup(league.database.read, lambda session, _: {None: latest_gaps(session, _GAPS_SHOWN)})
-    cycles = Lookup(league.database.read, lambda session, _: {None: latest_cycle(session)})
+    recent_gaps = BatchedLookup(league.database.read, lambda session, _: {None: latest_gaps(session, _GAPS_SHOWN)})
+    cycles = BatchedLookup(league.database.read, lambda session, _: {None: latest_cycle(session)})
 
     async def healthz(request: Request) -> Response:
         return _json(200, {"alive": True, "prices": league.prices.label})
 
     async def readyz(request: Request) -> Response:
         venues = venue_views(league)
-        reasons = [cause] if (cause := league.desk.why_closed()) else []
-        if league.board.writes_are_failing():
+        reasons = [cause] if (cause := league.gateway.why_closed()) else []
+        if league.market_data.writes_are_failing():
             reasons.append("a commit failed, and writes have yet to succeed steadily: check the database and its disk")
-        if league.board.clock_is_slow():
+        if league.market_data.clock_is_slow():
             reasons.append("the clock is slow: a venue's messages are stamped in the future, so entries are refused")
         is_running = not league.rules.dates.is_over(league.clock.now_ms())
         # A closed exchange is no fault, but it does not make up for a source that should be trading.

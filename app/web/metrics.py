@@ -13,9 +13,9 @@ from starlette.routing import BaseRoute, Route
 
 from app.concurrency import loop_time
 from app.engine.times import DAY_MS, SECOND_MS
-from app.operations.league import League
+from app.runtime.league import League
 from app.runtime.tasks import attempt
-from app.store.job_times import job_times_ms
+from app.store.queries.job_times import job_times_ms
 
 _READ_EVERY_S = 1
 _DATABASE_PATIENCE_S = 2
@@ -26,7 +26,7 @@ def metrics_routes(league: League) -> list[BaseRoute]:
 
     async def metrics(request: Request) -> Response:
         await state.read_database()
-        body = generate_latest() + generate_latest(league.desk.metrics.registry) + generate_latest(state)
+        body = generate_latest() + generate_latest(league.gateway.metrics.registry) + generate_latest(state)
         return Response(body, headers={"cache-control": "no-store"}, media_type=CONTENT_TYPE_LATEST)
 
     return [Route("/metrics", metrics)]
@@ -55,12 +55,12 @@ class _LeagueState(Collector):
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         league, now_ms = self._league, self._league.clock.now_ms()
-        is_open, is_slow = league.desk.why_closed() is None, league.board.clock_is_slow()
+        is_open, is_slow = league.gateway.why_closed() is None, league.market_data.clock_is_slow()
         yield GaugeMetricFamily("league_accepting_commands", "1 if this process can take an order.", is_open)
         yield GaugeMetricFamily("league_database_up", "1 if the database answered in time.", self._has_answered)
         yield GaugeMetricFamily("league_clock_slow", "1 while a slow clock has entries refused.", is_slow)
 
-        venues = league.board.venues()
+        venues = league.market_data.venues()
         connected = {each.venue: each.connected for each in venues}
         listed = {each.venue: each.markets for each in venues}
         tradable = {each.venue: each.tradable for each in venues}
@@ -83,9 +83,9 @@ class _LeagueState(Collector):
         yield _by("task", "league_job_period_seconds", "How often the job is due.", periods_s)
 
     def _feed_ages_s(self, now_ms: int) -> dict[str, float]:
-        board, ages_s = self._league.board, dict.fromkeys(self._league.venues, math.inf)
-        for key, instrument in board.instruments().items():
-            if instrument.venue in ages_s and (status := board.market(key)) and status.quote is not None:
+        market_data, ages_s = self._league.market_data, dict.fromkeys(self._league.venues, math.inf)
+        for key, instrument in market_data.instruments().items():
+            if instrument.venue in ages_s and (status := market_data.market(key)) and status.quote is not None:
                 age_s = max(now_ms - status.quote.at_ms, 0) / SECOND_MS
                 ages_s[instrument.venue] = min(ages_s[instrument.venue], age_s)
         return ages_s

@@ -5,10 +5,11 @@ from functools import cache
 from http import HTTPStatus
 
 from app.contract.errors import ErrorReply
+from app.exports.downloads import Download
 from app.operations.archive import export_archive
-from app.operations.catalogue import all_operations
-from app.operations.league import League
-from app.operations.operation import Download, Operation
+from app.operations.operation import Operation
+from app.operations.registry import OPERATIONS
+from app.runtime.league import League
 from app.web.bodies import LARGEST_BODY
 from app.web.schemas import ReplySchemas, Schema, input_schema, unwrapped
 from app.web.terms import terms_of
@@ -60,7 +61,7 @@ def openapi_document(league: League, base_url: str) -> Schema:
 def _paths_and_components() -> tuple[Schema, Schema]:
     replies = ReplySchemas("#/components/schemas/")
     paths: dict[str, Schema] = {}
-    for operation in all_operations():
+    for operation in OPERATIONS:
         for path in operation.paths:
             entry = _entry(operation, path) | {"responses": _responses(operation, replies)}
             paths.setdefault(path, {})[operation.method.lower()] = entry

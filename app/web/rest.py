@@ -9,15 +9,16 @@ from starlette.responses import Response, StreamingResponse
 from starlette.routing import BaseRoute, Route, compile_path
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from app.access.call import Call
 from app.contract.errors import Unreadable, error_reply, status_of
 from app.contract.fields import shown
 from app.engine.codec import encode
 from app.engine.refusal import Code, Refusal
-from app.operations.catalogue import all_operations
-from app.operations.downloads import Downloads
-from app.operations.league import League
-from app.operations.operation import Call, Download, Operation
+from app.exports.downloads import Download, Downloads
+from app.operations.operation import Operation
 from app.operations.perform import perform
+from app.operations.registry import OPERATIONS
+from app.runtime.league import League
 from app.web.bodies import json_fields, read_body
 from app.web.calls import call_of
 
@@ -39,7 +40,7 @@ class RestApi:
     def __init__(self, league: League, others: ASGIApp) -> None:
         by_path: dict[str, dict[str, Operation]] = {}
         # Patterns are tried in turn, so those of the commands come first.
-        for operation in sorted(all_operations(), key=lambda each: not each.writes):
+        for operation in sorted(OPERATIONS, key=lambda each: not each.writes):
             for path in operation.paths:
                 by_path.setdefault(path, {})[operation.method] = operation
         endpoints = {path: _Endpoint(league, methods) for path, methods in by_path.items()}

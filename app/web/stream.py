@@ -8,19 +8,19 @@ from urllib.parse import parse_qsl
 from starlette.routing import BaseRoute, Route, WebSocketRoute
 from starlette.types import Message, Receive, Scope, Send
 
+from app.access.call import Call
+from app.access.connection_limits import sockets
 from app.concurrency import end
 from app.contract.errors import Unreadable, status_of
 from app.contract.events import OpenStream
 from app.contract.inputs import read_input
 from app.engine.codec import encode
 from app.engine.refusal import Refusal
-from app.operations.event_views import events_after
-from app.operations.heads import Heads
-from app.operations.league import League
-from app.operations.operation import Call
 from app.operations.perform import admit, confirm, database_away
-from app.operations.places import sockets
-from app.store.database import StoreError
+from app.runtime.league import League
+from app.runtime.ledger_waiter import LedgerWaiter
+from app.store.db.database import StoreError
+from app.views.events import events_after
 from app.web.calls import call_of
 from app.web.rest import LONGEST_STALL_S, send_refusal
 
@@ -70,7 +70,7 @@ async def _let_in(call: Call, scope: Scope) -> int:
         await admit(call, keyed=True)
         query = parse_qsl(scope["query_string"].decode(errors="replace"), keep_blank_values=True)
         after = read_input(OpenStream, query).after
-        await call.league.part(Heads).reached(call.agent.id, after)
+        await call.league.part(LedgerWaiter).reached(call.agent.id, after)
     except StoreError as error:
         log.warning("Opening a socket failed: %s", error)
         raise database_away() from error
@@ -102,7 +102,7 @@ async def _tell(call: Call, after: int, send: Send) -> tuple[int, str]:
     league, agent = call.league, call.agent.id
     try:
         while not league.closing.is_set():
-            has_news = await league.part(Heads).pause(agent, after)
+            has_news = await league.part(LedgerWaiter).pause(agent, after)
             events = await events_after(league, agent, after, _EVENTS_AT_A_TIME) if has_news else []
             # After the read, so that a replaced key never gets an event from after its time.
             await confirm(call)

@@ -6,9 +6,9 @@ from msgspec import Struct
 
 from app.engine.money import ONE
 from app.engine.rulebook import Rulebook
-from app.market import new_york
 from app.market.coins import coin_of
-from app.operations.league import League
+from app.runtime.league import League
+from app.venues.common import new_york
 from app.web.formats import counted
 
 _EXAMPLE_RISK = Decimal("0.01")

@@ -78,14 +78,14 @@ def _trade(episode: Episode, rules: Rulebook) -> list[Result]:
     engine = Engine(rules, "recorded")
     engine.list_market(episode.instrument)
     _play(engine, episode.before)
-    now_ms = engine.books.now_ms
+    now_ms = engine.state.now_ms
     for agent, (recipe, sign) in _AGENTS.items():
         engine.submit(agent, agent, Open(), now_ms)
         engine.submit(agent, agent, _entry(recipe, sign, episode, rules), now_ms)
     _play(engine, episode.during)
-    now_ms = engine.books.now_ms
+    now_ms = engine.state.now_ms
     for agent in engine.exposed_agents():
-        account = engine.books.accounts[agent]
+        account = engine.state.accounts[agent]
         for position in account.positions.values():
             engine.submit(agent, agent, Close(position.id), now_ms)
         for order in account.orders.values():

@@ -62,7 +62,7 @@ def play_season(
     history = History(history.label, (series.resampled(_BAR_MS) for series in history.series.values()))
     entrants = [_Entrant(style, twin) for style in styles for twin in range(twins)]
     engine, refused = Engine(rules, "recorded"), Counter[int]()
-    books, chances = engine.books, _chances(history, twins, seed)
+    books, chances = engine.state, _chances(history, twins, seed)
     for instrument in history.instruments:
         engine.list_market(instrument)
     for agent in range(len(entrants)):
@@ -112,8 +112,8 @@ def _scored(trade: Trade, closed_ms: int | None = None) -> scored.Trade:
 
 def _open_trades(engine: Engine, agent: int) -> list[scored.Trade]:
     """As if closed at the coming midnight, in a turn that is thrown away."""
-    turn, midnight_ms = engine.books.begin(agent), engine.books.now_ms + 1
-    exits = (turn.exit_at_quote(each, each.qty, "close") for each in engine.books.accounts[agent].positions.values())
+    turn, midnight_ms = engine.state.begin(agent), engine.state.now_ms + 1
+    exits = (turn.exit_at_quote(each, each.qty, "close") for each in engine.state.accounts[agent].positions.values())
     return [_scored(trade, midnight_ms) for _, trade in exits if trade]
 
 

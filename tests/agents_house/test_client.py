@@ -15,11 +15,11 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import httpx
 import pytest
 
-from agents_house.actions import Action, Portfolio
 from agents_house.client import Client
 from agents_house.errors import Refused, Unreachable, retry_after_s
-from agents_house.execution import carry_out
-from agents_house.rule_agent import RuleAgent
+from agents_house.runner.rule_agent import RuleAgent
+from agents_house.strategies.actions import Action, Portfolio
+from agents_house.strategies.execution import carry_out
 from app.engine.times import HOUR_MS, floor_ms
 from tests.support.exchange import Exchange
 from tests.support.server import ROOT, Server, wait_for

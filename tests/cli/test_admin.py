@@ -5,12 +5,12 @@ import pytest
 from argon2 import PasswordHasher
 from typer.testing import CliRunner
 
+from app.admin.reports import Report
 from app.cli.main import league
 from app.cli.terminal import print_report
+from app.clock import Clock
 from app.engine.times import DAY_MS, floor_ms
-from app.market.clock import Clock
-from app.operations.operator.reports import Report
-from app.store.visits import Tally, add_visits
+from app.store.queries.visits import Tally, add_visits
 from tests.support.callers import BEHIND_PROXY, Place, admin
 from tests.support.events import store_of
 from tests.support.exchange import Exchange

@@ -15,12 +15,12 @@ from sqlalchemy import inspect
 from typer.testing import CliRunner
 
 from app.cli.main import league
-from app.market.clock import Clock
+from app.clock import Clock
 from app.settings import Settings
+from app.store.db.ownership import sole_engine
+from app.store.db.schema import alembic_config
 from app.store.identity import LIVE_PRICES, Identity, claim_identity, is_usual_secret, read_fact, store_id
 from app.store.opening import open_store, read_secret
-from app.store.ownership import sole_engine
-from app.store.schema import alembic_config
 from app.store.tables import all_tables
 from tests.support.callers import admin
 from tests.support.ledgers import store_of, verify

@@ -12,8 +12,8 @@ from app.cli.demo import past as demo_past
 from app.cli.demo.market import as_named, claim_market
 from app.cli.main import league
 from app.cli.recordings import open_recording
+from app.clock import Clock
 from app.engine.times import DAY_MS, HOUR_MS, from_rfc3339
-from app.market.clock import Clock
 from app.market.recording import read_recording, write_market
 from app.market.simulated import Simulation
 from app.rulebooks import load_rulebook

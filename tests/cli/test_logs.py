@@ -7,8 +7,8 @@ import sys
 
 import pytest
 
+from app.access.keys import new_invite_code, new_key
 from app.cli.logs import formatter_for
-from app.operations.keys import new_invite_code, new_key
 from app.settings import Settings
 from tests.support.server import ROOT
 

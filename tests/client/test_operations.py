@@ -16,8 +16,8 @@ import msgspec
 import pytest
 
 from agents_house.client import Client as ReleasedClient
-from app.operations.catalogue import all_operations
-from app.operations.operation import Download
+from app.exports.downloads import Download
+from app.operations.registry import OPERATIONS
 from app.rulebooks import load_rulebook
 from skill_league import AsyncClient, Client, Code, Refused, operations
 from skill_league.types.events import EventList, EventPage, TradeData
@@ -39,7 +39,7 @@ def request_of(function):
     return function(**{name: name for name in required})
 
 
-@pytest.mark.parametrize("operation", all_operations(), ids=lambda operation: operation.name)
+@pytest.mark.parametrize("operation", OPERATIONS, ids=lambda operation: operation.name)
 def test_each_operation_is_a_method_with_its_fields_and_its_reply(operation):
     route = operation.method, re.sub("[{}]", "", operation.paths[0])
     (name,) = [name for name, each in FUNCTIONS.items() if (request_of(each).method, request_of(each).path) == route]

@@ -15,8 +15,8 @@ from fractions import Fraction
 import pytest
 from typer.testing import CliRunner
 
-from agents_house.roster_file import read_roster
-from agents_house.runner import run_roster
+from agents_house.runner.roster_file import read_roster
+from agents_house.runner.run import run_roster
 from app.cli.house import house
 from app.cli.main import league
 from tests.support.contest_exchange import ContestExchange

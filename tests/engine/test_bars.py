@@ -19,7 +19,7 @@ def play(rig, *ranges):
 
 def order_at_next_open(rig, command):
     rig.now_ms = FIRST_MS - MINUTE_MS - 1
-    for market in rig.engine.books.markets.values():
+    for market in rig.engine.state.markets.values():
         market.seen_ms = market.time_ms = market.fresh_ms = rig.now_ms
     play(rig, (100, 100, 100, 100))
     rig.submit(command)
@@ -166,5 +166,5 @@ def test_a_loss_before_a_midnight_that_was_missed_is_not_todays(rig):
     rig.quote("90")
     rig.recover(bar(FIRST_MS, 90, 90, 90, 90))
     assert rig.account.balance < 1500
-    assert rig.engine.books.days[AGENT].equity == rig.account.balance
+    assert rig.engine.state.days[AGENT].equity == rig.account.balance
     assert rig.account.status(rig.now_ms) == "active"

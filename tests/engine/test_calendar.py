@@ -124,7 +124,7 @@ def test_at_the_end_everything_closes_at_the_last_price_before_it_and_nothing_tr
     rig.trade(85, COINS[1])
     assert {rig.refusal(command).code for command in (rig.closing(), entry(market=COINS[2]))} == {"season_over"}
     rig.engine.end()
-    assert not rig.engine.books.has_ended
+    assert not rig.engine.state.has_ended
 
     for coin in COINS:
         rig.engine.close_out(coin)
@@ -143,7 +143,7 @@ def test_an_outage_over_the_end_is_played_up_to_the_end_and_no_further(low, pric
     rig = ContestRig(season(end_ms=END_MS))
     rig.enter(stop=95)
     rig.wait(3 * HOUR_MS)
-    gap = rig.engine.books.markets[COIN].gap_until(END_MS - 1)
+    gap = rig.engine.state.markets[COIN].gap_until(END_MS - 1)
     recover(rig.engine, gap, [bar(END_MS - MINUTE_MS, 100, 103, low, 102), bar(END_MS, 102, 102, 50, 50)], rig.now_ms)
     rig.engine.close_out(COIN)
     assert [(trade.exit_price, trade.exit_reason) for trade in rig.trades] == [(price, reason)]
@@ -154,4 +154,4 @@ def test_a_history_of_bars_ends_with_its_contest():
     rig.enter(stop=95)
     rig.engine.on_bars([bar(END_MS - MINUTE_MS, 100, 103, 99, 102)])
     rig.engine.on_bars([bar(END_MS, 102, 102, 50, 50)])
-    assert (rig.trades[0].exit_price, rig.engine.books.has_ended) == (102, True)
+    assert (rig.trades[0].exit_price, rig.engine.state.has_ended) == (102, True)

@@ -86,7 +86,7 @@ def test_a_market_that_was_stale_at_the_fixing_gets_one_late_price_which_no_snap
         rig.mid(live)
         rig.engine.fix_cycle(rig.now_ms)
     assert rig.answer(waiting).order.fill.price == 103
-    assert (COIN in rig.engine.books.cycle.snapshot_prices(), len(rig.engine.books.cycle.late_ms)) == (False, 1)
+    assert (COIN in rig.engine.state.cycle.snapshot_prices(), len(rig.engine.state.cycle.late_ms)) == (False, 1)
     refusal = rig.refusal(Close(rig.position.id, cycle_ms=NOON_MS))
     assert (refusal.code, "2026-03-02T18:00:00" in refusal.hint) == ("no_cycle_price", True)
     assert rig.do(rig.closing()).trade.exit_price == 103

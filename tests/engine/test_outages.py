@@ -42,12 +42,12 @@ def bars_come(rig, *bars, whole=True):
 def restart(rig):
     """A new engine from what the old one has handed out for storing."""
     old = rig.engine
-    stored = msgspec.json.encode(old.books.changes.debts.get(COIN) or rig.debts[COIN])
+    stored = msgspec.json.encode(old.state.changes.debts.get(COIN) or rig.debts[COIN])
     rig.engine = Engine(old.rules)
-    for market in old.books.markets.values():
+    for market in old.state.markets.values():
         rig.engine.restore_market(market.state())
-    for agent, account in old.books.accounts.items():
-        rig.engine.books.restore(account, old.books.days[agent])
+    for agent, account in old.state.accounts.items():
+        rig.engine.state.restore(account, old.state.days[agent])
     rig.engine.restore_debts(COIN, msgspec.json.decode(stored, type=list[DebtState]))
 
 
@@ -67,7 +67,7 @@ def test_only_those_with_something_there_wait_and_only_there(rig):
     assert rig.answer(ticket).code == "stale_price"
     bars_come(rig, CROSSING)
     assert outcome(rig) == ("stop", AT_THE_STOP, True, False)
-    assert COIN in rig.engine.books.accounts[OTHER].positions
+    assert COIN in rig.engine.state.accounts[OTHER].positions
 
 
 def test_a_live_target_cannot_overtake_a_stop_in_the_owed_bars(rig):
@@ -120,7 +120,7 @@ def test_two_gaps_are_one_request_and_spare_whoever_entered_between_them(rig):
     assert rig.engine.owed_span(COIN)[1] == rig.now_ms
     bars_come(rig, CROSSING, bar(NOON_MS + 5 * MINUTE_MS, 100, 100, 99, 100))
     assert outcome(rig) == ("stop", AT_THE_STOP, True, False)
-    assert COIN in rig.engine.books.accounts[OTHER].positions
+    assert COIN in rig.engine.state.accounts[OTHER].positions
     assert rig.engine.owed_span(COIN) is None
 
 
@@ -235,7 +235,7 @@ def test_after_a_restart_bars_are_owed_for_the_wait_too(rig):
 
 def test_an_account_that_was_set_aside_meets_its_stop_after_a_restart(rig):
     rig.enter()
-    rig.engine.books.fail(AGENT, RuntimeError("a fault in the engine"))
+    rig.engine.state.fail(AGENT, RuntimeError("a fault in the engine"))
     pass_time(rig, 65)
     rig.quote("96")
     rig.quote("100")
@@ -276,4 +276,4 @@ def test_an_order_that_has_ended_leaves_no_expiry_behind(rig):
     rig.enter(price=99, stop=95, expires_in_ms=10**10)
     rig.quote("98")
     rig.do(Close(rig.position.id))
-    assert len(rig.engine.books._expiries) == 0
+    assert len(rig.engine.state._expiries) == 0

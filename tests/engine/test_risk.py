@@ -79,7 +79,7 @@ def test_a_halt_holds_though_equity_recovers_and_ends_at_midnight(rig):
     rig.enter(size=50, target=119)
     lose_a_fifth(rig)
     rig.quote("115")
-    assert rig.account.equity(rig.engine.books.mids) > 2000
+    assert rig.account.equity(rig.engine.state.mids) > 2000
     assert rig.refusal(entry(market=COINS[2])).code == "daily_loss_limit"
     rig.idle(12 * HOUR_MS)
     assert rig.enter(market=COINS[2]).position is not None
@@ -140,5 +140,5 @@ def test_an_error_in_the_engine_sets_aside_only_its_account(rig, monkeypatch):
     )
     rig.quote("97")
     assert [agent for agent, _ in rig.engine.drain().faults] == [AGENT]
-    assert rig.engine.books.accounts[2].positions == {}
+    assert rig.engine.state.accounts[2].positions == {}
     assert rig.refusal(rig.closing()).code == "unavailable"

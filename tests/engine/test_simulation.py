@@ -15,13 +15,13 @@ from app.engine.prices import Bar, Print, Quote, Settlement
 from app.engine.times import HOUR_MS, MINUTE_MS, floor_ms
 from app.runtime.loading import load_engine
 from app.store.commit import Batch
-from app.store.funding import unfunded
+from app.store.db.ownership import raise_epoch
 from app.store.identity import LIVE_PRICES, Identity
 from app.store.ledger import read_entry, rows_after
-from app.store.ownership import raise_epoch
+from app.store.queries.funding import unfunded
+from app.store.queries.trading import all_accounts
 from app.store.tables import all_tables
 from app.store.tables.trading import TradeRow
-from app.store.trading import all_accounts
 from tests.support.auditor import Audit
 from tests.support.rig import COINS, INSTRUMENTS, NOON_MS, RULES
 
@@ -64,7 +64,7 @@ class World:
         self.engine.on_quote(Quote(market, self.now_ms, bid, bid + TICK), self.now_ms)
         self.recover()
         self.commit()
-        if self.engine.books.markets[market].why_stale(self.now_ms) is None:
+        if self.engine.state.markets[market].why_stale(self.now_ms) is None:
             self.check_nothing_is_left_triggered(market, F(bid), F(bid + TICK))
 
     def all_quotes(self):
@@ -86,7 +86,7 @@ class World:
 
     def command(self):
         agent, choose = self.random.choice(AGENTS), self.random
-        account = self.engine.books.accounts[agent]
+        account = self.engine.state.accounts[agent]
         market = choose.choice(COINS)
         position, bid = account.positions.get(market), self.bids[market]
         size = Decimal(choose.choice([1, 3, 10, 30, 100, 100, 100, 380]))
@@ -136,7 +136,7 @@ class World:
     def settle(self):
         """A settlement a little in the past, and now and then an old one over again."""
         market = self.random.choice(COINS)
-        at_ms = self.engine.books.markets[market].seen_ms - self.random.choice([0, 500, 5000])
+        at_ms = self.engine.state.markets[market].seen_ms - self.random.choice([0, 500, 5000])
         if not any((each.market, each.at_ms) == (market, at_ms) for each in self.settlements):
             rate = Decimal(self.random.randint(-30, 30)) / 10_000
             self.settlements.append(Settlement(market, at_ms, rate, self.bids[market], "mark"))
@@ -179,7 +179,7 @@ class World:
         assert not changes.faults
         if not changes:
             return
-        markets = [market.state() for market in self.engine.books.markets.values()]
+        markets = [market.state() for market in self.engine.state.markets.values()]
         with self.database.writing() as session:
             self.committer.commit(session, Batch(self.now_ms, changes, markets=markets))
             for agent in changes.accounts:
@@ -194,7 +194,7 @@ class World:
     # What must hold
 
     def audit(self, audit, row):
-        mids = {market: F(mid) for market, mid in self.engine.books.mids.items()}
+        mids = {market: F(mid) for market, mid in self.engine.state.mids.items()}
         equity, stops = audit.equity(mids), {market: held.stop for market, held in audit.open.items()}
         entry = audit.read(row.text, row.hash)
         data, order = entry["data"], entry["data"].get("order", {})
@@ -225,7 +225,7 @@ class World:
 
     def check_nothing_is_left_triggered(self, market, bid, ask):
         for agent, audit in self.audits.items():
-            if agent in self.engine.books.markets[market].waiting:
+            if agent in self.engine.state.markets[market].waiting:
                 continue
             if (held := audit.open.get(market)) is not None:
                 price = bid if held.qty > 0 else ask
@@ -249,12 +249,12 @@ class World:
             else:
                 is_met = False
             scanned += [agent] * bool(is_met)
-        assert self.engine.books.markets[market].triggers.met_by_quote(bid, ask) == scanned
+        assert self.engine.state.markets[market].triggers.met_by_quote(bid, ask) == scanned
 
     def check_money(self):
-        mids = self.engine.books.mids
+        mids = self.engine.state.mids
         for agent, audit in self.audits.items():
-            equity = F(self.engine.books.accounts[agent].equity(mids))
+            equity = F(self.engine.state.accounts[agent].equity(mids))
             assert abs(equity - audit.equity({market: F(mid) for market, mid in mids.items()})) <= audit.slack
 
     def check_the_store(self):
@@ -263,8 +263,8 @@ class World:
                 agent, rebuilt = stored.account.id, Account(stored.account.id)
                 for row in rows_after(session, agent, 0, 100_000):
                     rebuilt = apply(rebuilt, read_entry(row.text))
-                assert rebuilt == stored.account == self.engine.books.accounts[agent]
-                assert (stored.head.hash, stored.day) == (self.audits[agent].hash, self.engine.books.days[agent])
+                assert rebuilt == stored.account == self.engine.state.accounts[agent]
+                assert (stored.head.hash, stored.day) == (self.audits[agent].hash, self.engine.state.days[agent])
             for row in session.exec(select(TradeRow)):
                 audit = self.audits[row.agent_id]
                 held = audit.everything[f"pos_{row.agent_id}_{row.seq}"]

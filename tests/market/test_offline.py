@@ -4,16 +4,16 @@ from contextlib import suppress
 import numpy as np
 import pytest
 
+from app.clock import Clock
 from app.engine.times import DAY_MS, HOUR_MS, INTERVALS_MS, MINUTE_MS
 from app.market import offline
-from app.market.clock import Clock
 from app.market.history import History
 from app.market.offline import OfflineSource
 from app.market.replay import Replay
 from app.market.series import Series
 from app.market.simulated import COINS, Simulation
-from app.market.source import SourceError
 from app.market.walk import walk_through
+from app.venues.source import SourceError
 
 ORIGIN_MS = 20_000 * DAY_MS
 MINUTE_START_MS = ORIGIN_MS + 2 * DAY_MS + 9 * HOUR_MS + 7 * MINUTE_MS

@@ -5,8 +5,8 @@ from decimal import Decimal
 from functools import partial
 
 from app.engine.times import from_rfc3339
-from app.store.agents import agent_by_slug
-from app.store.journal import model_costs
+from app.store.queries.agents import agent_by_slug
+from app.store.queries.journal import model_costs
 from tests.support.ledgers import store_of
 from tests.support.server import accepted, refused
 

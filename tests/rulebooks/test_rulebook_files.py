@@ -5,8 +5,8 @@ from decimal import Decimal as D
 
 import pytest
 
+from app.clock import Clock
 from app.engine.times import DAY_MS, HOUR_MS, from_rfc3339
-from app.market.clock import Clock
 from app.rulebooks import RulebookError, load_rulebook, shipped_rulebooks
 from app.settings import SetupError
 from app.store.identity import LIVE_PRICES, Identity, check_fits

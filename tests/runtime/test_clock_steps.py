@@ -7,10 +7,10 @@ from sqlmodel import select
 from app.cli.league_time import league_time_ms
 from app.engine.times import DAY_MS, from_rfc3339
 from app.settings import Settings
-from app.store.marks import last_mark_ms
 from app.store.opening import open_store
+from app.store.queries.marks import last_mark_ms
+from app.store.queries.trading import latest_seen_ms
 from app.store.tables.scores import NightRow
-from app.store.trading import latest_seen_ms
 from tests.support.callers import shift_to_noon
 from tests.support.server import Server, wait_for
 from tests.support.time_travel import MachineClock, TravellingServer
@@ -107,7 +107,7 @@ def test_api_and_jobs_keep_the_engines_time(tmp_path, exchange, postgres_url, re
 def test_a_command_beside_a_running_engine_uses_its_time(real_server, exchange, monkeypatch):
     with store_of(real_server) as database:
         wait_for(lambda: _has_prices(database))
-        monkeypatch.setattr("app.market.clock.Clock.now_ms", lambda _: time.time_ns() // 1_000_000 + 3 * DAY_MS)
+        monkeypatch.setattr("app.clock.Clock.now_ms", lambda _: time.time_ns() // 1_000_000 + 3 * DAY_MS)
         assert abs(league_time_ms(database) - exchange.now_ms()) < 60_000
 
 

@@ -4,10 +4,10 @@ from decimal import Decimal as D
 
 import pytest
 
+from app.access.invites import make_invite
 from app.engine.times import DAY_MS, from_rfc3339
-from app.operations.invites import make_invite
-from app.store.ending import ended_at
-from app.store.marks import equity_changes
+from app.store.queries.contest_end import ended_at
+from app.store.queries.marks import equity_changes
 from tests.support.contest_exchange import ContestExchange
 from tests.support.ledgers import store_of, verify
 from tests.support.server import ROOT, Server, accepted, refused, wait_for

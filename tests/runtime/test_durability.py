@@ -10,8 +10,8 @@ import psycopg
 from sqlmodel import select
 
 from app.settings import Settings
+from app.store.db.ownership import raise_epoch
 from app.store.opening import open_store
-from app.store.ownership import raise_epoch
 from app.store.tables.trading import LedgerRow
 from tests.support.auditor import Audit
 from tests.support.server import Server, refused, wait_for

@@ -4,8 +4,8 @@ import asyncio
 from types import SimpleNamespace
 
 from app.engine.times import DAY_MS, HOUR_MS
-from app.runtime.funding import Funder
-from app.store.funding import FundingProgress
+from app.runtime.funding import FundingBooker
+from app.store.queries.funding import FundingProgress
 from tests.support.virtual_venue import START_MS, VirtualVenue, elapsed_s, on_virtual_time
 
 KEY = "hyperliquid:BTC"
@@ -29,7 +29,7 @@ async def test_a_missing_rate_is_written_off_only_after_an_hour_of_answers_and_w
     engine = SimpleNamespace(books=SimpleNamespace(markets={KEY: market}))
     writer = SimpleNamespace(engine=engine, on_changes=[], on_loaded=[], epoch=1)
     database = SimpleNamespace(order_path=SimpleNamespace(read=stored), write=stored)
-    funder = Funder({"hyperliquid": world.source}, writer, database, world.clock)
+    funder = FundingBooker({"hyperliquid": world.source}, writer, database, world.clock)
 
     async def poll_for(minutes):
         until_s = elapsed_s() + minutes * 60

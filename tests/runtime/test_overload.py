@@ -13,15 +13,15 @@ import pytest
 from app.engine.commands import Enter
 from app.engine.prices import Instrument, Quote
 from app.engine.refusal import Code, Refusal
-from app.runtime.desk import MOST_PENDING
+from app.runtime.command_gateway import MOST_PENDING
 from app.runtime.writer import MOST_PENDING_PER_AGENT, Writer
 from app.settings import Settings
-from app.store.claims import Claim
-from app.store.coalesce import MOST_ASKED, Lookup
-from app.store.database import StoreError
+from app.store.db.batched_lookup import MOST_ASKED, BatchedLookup
+from app.store.db.database import StoreError
+from app.store.db.db_executor import MOST_QUEUED, DbExecutor, ExecutorBusy
+from app.store.idempotency import Submission
 from app.store.identity import LIVE_PRICES, Identity
-from app.store.lanes import MOST_QUEUED, Jammed, Lane
-from app.store.trading import trades_before
+from app.store.queries.trading import trades_before
 from tests.support.seeding import RULEBOOK, new_store
 from tests.support.server import wait_for
 
@@ -50,7 +50,7 @@ class Desk:
         self.writer.wake()
 
     def enter(self, agent, market, id_digest=None):
-        claim = Claim(agent, Enter(market, "buy", D(1), D(98)), id_digest=id_digest)
+        claim = Submission(agent, Enter(market, "buy", D(1), D(98)), id_digest=id_digest)
         return asyncio.ensure_future(self.writer.execute(claim))
 
 
@@ -124,11 +124,11 @@ async def test_a_full_queue_for_the_database_turns_away_all_but_the_engine(desk,
 
 @pytest.mark.anyio
 async def test_work_that_was_refused_for_waiting_too_long_never_runs():
-    with closing(Lane(1, "test", patience_s=0.01)) as lane:
+    with closing(DbExecutor(1, "test", patience_s=0.01)) as lane:
         freed, done = threading.Event(), []
         blocking = asyncio.ensure_future(lane.run_surely(lambda: freed.wait(60)))
         await asyncio.sleep(0)
-        with pytest.raises(Jammed, match="busy"):
+        with pytest.raises(ExecutorBusy, match="busy"):
             await lane.run(lambda: done.append("refused"))
         freed.set()
         await blocking
@@ -144,13 +144,13 @@ async def test_look_ups_are_bounded_in_number_and_in_time(store):
         freed.wait(60)
         return {key: 2 * key for key in keys}
 
-    hasty = Lookup(store.read, doubles, patience_s=0.01)
+    hasty = BatchedLookup(store.read, doubles, patience_s=0.01)
     with pytest.raises(StoreError, match="took over"):
         await hasty.get(1)
     assert isinstance(hasty.get(2).exception(), StoreError)
     freed.set()
 
-    lookup = Lookup(store.read, doubles, patience_s=60)
+    lookup = BatchedLookup(store.read, doubles, patience_s=60)
     *asked, extra = map(lookup.get, range(MOST_ASKED + 1))
     assert isinstance(extra.exception(), StoreError)
     assert await asyncio.gather(*asked) == list(range(0, 2 * MOST_ASKED, 2))

@@ -17,7 +17,7 @@ from collections import ChainMap
 from decimal import Decimal
 
 from app.engine.times import from_rfc3339
-from app.market.new_york import session_from
+from app.venues.common.new_york import session_from
 from tests.support.contest_venues import KEYS, Alpaca, Binance, Kraken, Yahoo
 from tests.support.exchange import Exchange, on_loop
 from tests.support.exchange_markets import MINUTE_MS, text

@@ -30,7 +30,7 @@ class ContestRig(Rig):
 
     @property
     def equity(self):
-        return self.account.equity(self.engine.books.mids)
+        return self.account.equity(self.engine.state.mids)
 
     def mid(self, price, market=COIN):
         self.quote(number(price) - number("0.01"), number(price) + number("0.01"), market)
@@ -40,7 +40,7 @@ class ContestRig(Rig):
         self.engine.fix_cycle(self.now_ms)
 
     def keep_hours(self, market=COIN):
-        self.engine.books.markets[market].closed_until_ms = lambda at_ms: (
+        self.engine.state.markets[market].closed_until_ms = lambda at_ms: (
             OPEN_MS if CLOSE_MS <= at_ms < OPEN_MS else None
         )
 

@@ -11,13 +11,13 @@ from app.engine.codec import encode
 from app.engine.markets import MarketState
 from app.engine.prices import Instrument, Quote
 from app.engine.times import DAY_MS, HOUR_MS, floor_ms, rfc3339
+from app.leaderboard.nightly.run import score_midnight
 from app.rulebooks import load_rulebook
-from app.runtime.nightly.run import score_midnight
 from app.scoring.trades import Trade
 from app.settings import Settings
-from app.store.ending import write_ended
-from app.store.journal import add_decision
-from app.store.marks import Basket, finish_mark, write_equities
+from app.store.queries.contest_end import write_ended
+from app.store.queries.journal import add_decision
+from app.store.queries.marks import Basket, finish_mark, write_equities
 from app.store.tables.journal import DecisionRow, TranscriptRow
 from app.store.tables.league import MarketRow
 from tests.support.contest_exchange import ContestExchange

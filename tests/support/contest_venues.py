@@ -5,7 +5,7 @@ from math import prod
 from urllib.parse import parse_qsl, unquote
 
 from app.engine.times import from_rfc3339, rfc3339
-from app.market.new_york import sessions_between
+from app.venues.common.new_york import sessions_between
 from tests.support.exchange_markets import HOUR_MS, MINUTE_MS, Market
 from tests.support.exchange_venues import Venue
 

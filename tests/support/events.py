@@ -7,9 +7,9 @@ from contextlib import closing
 from websockets.sync.client import connect
 
 from app.settings import Settings
-from app.store.agents import agent_by_slug
-from app.store.blocks import agent_subject, put_block
-from app.store.database import Database, database_url
+from app.store.db.database import Database, database_url
+from app.store.queries.agents import agent_by_slug
+from app.store.queries.blocks import agent_subject, put_block
 from app.store.tables.moderation import BlockRow
 from tests.support.server import accepted, wait_for
 

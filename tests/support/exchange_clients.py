@@ -3,11 +3,11 @@
 import asyncio
 from contextlib import aclosing, asynccontextmanager
 
+from app.clock import Clock
 from app.concurrency import end
-from app.market.clock import Clock
-from app.market.venues.bybit import BybitSource
-from app.market.venues.hyperliquid import HyperliquidSource
-from app.market.venues.socket_loop import Timing
+from app.venues.bybit.source import BybitSource
+from app.venues.common.socket_loop import Timing
+from app.venues.hyperliquid.source import HyperliquidSource
 
 BTC = {"bybit": "BTCUSDT", "hyperliquid": "BTC"}
 ETH = {"bybit": "ETHUSDT", "hyperliquid": "ETH"}

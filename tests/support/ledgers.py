@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 from app.cli.main import league
 from app.settings import Settings
-from app.store.database import Database, database_url
+from app.store.db.database import Database, database_url
 
 
 def store_of(server):

@@ -7,12 +7,10 @@ import psycopg  # noqa: F401
 import app.cli.main
 import app.cli.server
 import app.cli.venues  # noqa: F401
-from app.operations.catalogue import all_operations
-from app.operations.names import read_name
-from app.store.schema import known_schemas
+from app.moderation.names import read_name
+from app.store.db.schema import known_schemas
 from app.web.mcp.server import _tools
 
-all_operations()
 known_schemas()
 _tools()
 read_name("Warm")

@@ -63,7 +63,7 @@ class Rig:
 
     @property
     def account(self):
-        return self.engine.books.accounts[AGENT]
+        return self.engine.state.accounts[AGENT]
 
     @property
     def position(self):

@@ -76,7 +76,7 @@ class _Replay:
         return price + TICK * self._between(least, most)
 
     def _command(self, agent):
-        account, market = self.engine.books.accounts[agent], self._one_of(*self.prices)
+        account, market = self.engine.state.accounts[agent], self._one_of(*self.prices)
         if self._chance(0.3 if account.frozen else 0.01):
             return Resume() if account.frozen else Freeze()
         if market in account.orders and self._chance(0.5):

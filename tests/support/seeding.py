@@ -2,12 +2,12 @@
 
 from decimal import Decimal
 
+from app.clock import Clock
 from app.engine.accounts import Account
 from app.engine.codec import encode
 from app.engine.orders import Trade
-from app.market.clock import Clock
 from app.rulebooks import load_rulebook
-from app.store.bulk import insert_rows
+from app.store.db.bulk import insert_rows
 from app.store.identity import LIVE_PRICES, Identity, claim_identity
 from app.store.opening import open_store
 from app.store.tables.agents import AgentRow

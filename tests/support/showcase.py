@@ -5,10 +5,10 @@ from contextlib import closing
 from decimal import Decimal
 
 from app.engine.times import DAY_MS, HOUR_MS, floor_ms
-from app.runtime.nightly.run import score_midnight
+from app.leaderboard.nightly.run import score_midnight
 from app.scoring.trades import Trade
 from app.settings import Settings
-from app.store.marks import Basket, finish_mark, write_equities
+from app.store.queries.marks import Basket, finish_mark, write_equities
 from app.store.tables.agents import AgentRow
 from tests.support.seeding import RULEBOOK, new_store, seed_agent
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from typer.main import get_command
 
-from agents_house.roster_file import read_roster
+from agents_house.runner.roster_file import read_roster
 from app.engine.codec import encode
 from app.rulebooks import load_rulebook
 from app.settings import Settings

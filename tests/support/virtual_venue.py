@@ -15,9 +15,9 @@ import selectors
 
 import httpx
 
-from app.market.clock import Clock
-from app.market.venues.bybit import BybitSource
-from app.market.venues.hyperliquid import HyperliquidSource
+from app.clock import Clock
+from app.venues.bybit.source import BybitSource
+from app.venues.hyperliquid.source import HyperliquidSource
 from tests.support.exchange_markets import HOUR_MS
 from tests.support.exchange_venues import Bybit, Hyperliquid
 

@@ -39,7 +39,7 @@ class RandomContest(RandomLeague):
     def _split(self, new, old):
         self.now_ms += 500
         for key, price in self.prices.items():
-            gap = self.engine.books.markets[key].gap_until(self.now_ms)
+            gap = self.engine.state.markets[key].gap_until(self.now_ms)
             recover(self.engine, gap, [], self.now_ms, [Split(key, self.now_ms, new, old)])
             self.prices[key] = bid = (price * old / new).quantize(TICK)
             self.engine.on_quote(Quote(key, self.now_ms, bid, bid + TICK), self.now_ms)
@@ -66,7 +66,7 @@ def test_whatever_a_contest_books_verifies(contest):
     for agent, entries in contest.entries.items():
         result = contest.check(entries)
         assert result.exit_code == 0, result.output
-        assert f"Balance       {plain(contest.engine.books.accounts[agent].balance)}\n" in result.output
+        assert f"Balance       {plain(contest.engine.state.accounts[agent].balance)}\n" in result.output
     text = "".join(contest.ledgers.values())
     kinds = ['"position.split"', '"order.split"', '"basis":"cycle"', '"basis":"quote"', '"exit_reason":"ended"']
     assert [kind for kind in kinds if kind not in text] == []

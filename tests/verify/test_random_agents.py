@@ -20,7 +20,7 @@ def test_whatever_the_engine_books_verifies(tmp_path, on_bars):
         (path := tmp_path / "ledger.jsonl").write_text(text)
         result = verify(path, "--head", league.heads[agent])
         assert result.exit_code == 0, result.output
-        assert f"Balance       {plain(league.engine.books.accounts[agent].balance)}\n" in result.output
+        assert f"Balance       {plain(league.engine.state.accounts[agent].balance)}\n" in result.output
         assert "Prices        simulated" in result.output
         orders = [entry["data"]["order"] for entry in entries_in(text) if entry["type"] == "order.filled"]
         seen.update((order["type"], order["fill"]["basis"]) for order in orders)

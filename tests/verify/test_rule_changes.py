@@ -12,8 +12,8 @@ from app.engine.codec import encode
 from app.engine.engine import Engine
 from app.engine.rulebook import Edition, PastEdition, Venue
 from app.engine.times import DAY_MS, to_datetime
-from app.operations.rule_changes import rule_change_notice
 from app.rulebooks import RulebookError, load_rulebook
+from app.views.rule_changes import rule_change_notice
 from tests.support.callers import admin
 from tests.support.ledgers import entries_in, verify
 from tests.support.random_league import RandomLeague
@@ -34,11 +34,11 @@ def charging(*rates):
 
 
 def restart_under(league, rules):
-    old, league.engine = league.engine.books, Engine(rules, "simulated")
+    old, league.engine = league.engine.state, Engine(rules, "simulated")
     for market in old.markets.values():
         league.engine.restore_market(market.state())
     for agent, account in old.accounts.items():
-        league.engine.books.restore(account, old.days[agent])
+        league.engine.state.restore(account, old.days[agent])
 
 
 def passes(*arguments):

@@ -12,8 +12,8 @@ from sqlmodel import update
 
 from app.engine.events import EVENT_TYPES
 from app.engine.times import DAY_MS
+from app.leaderboard.nightly.run import score_now
 from app.rulebooks import load_rulebook
-from app.runtime.nightly.run import score_now
 from app.store.tables.agents import AgentRow
 from tests.support.exchange import Exchange
 from tests.support.ledgers import as_lines, entries_in, rehashed, store_of, verify

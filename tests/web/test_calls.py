@@ -1,6 +1,6 @@
 import pytest
 
-from app.operations.keys import address_hmac
+from app.access.keys import address_hmac
 from app.settings import Settings
 from app.web.calls import client_address
 

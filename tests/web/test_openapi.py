@@ -102,7 +102,7 @@ def test_a_success_of_every_route_fits_its_schema(server, document):
     visit("set_webhook", url=f"http://127.0.0.1:{free_port()}/")
     visit("get_webhook")
     visit("delete_webhook")
-    # Only a contest has these. Neither is JSON, and tests/operations/test_archive.py reads both.
+    # Only a contest has these. Neither is JSON, and tests/exports/test_archive.py reads both.
     del unvisited["export_snapshots"], unvisited["export_archive"]
     for name, (method, _, entry) in list(unvisited.items()):
         if method == "get":

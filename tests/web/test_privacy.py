@@ -8,8 +8,8 @@ import pytest
 from argon2 import PasswordHasher
 from sqlalchemy import select
 
-from app.operations.blocks import STRIKES
-from app.operations.catalogue import all_operations
+from app.access.blocks import STRIKES
+from app.operations.registry import OPERATIONS
 from app.store.tables import all_tables
 from tests.support.callers import BEHIND_PROXY, Place, admin
 from tests.support.events import open_stream, read_events, store_of
@@ -47,7 +47,7 @@ def fill(path, values):
 def read_all(caller, values, *, keyed):
     """The reply of every GET operation that does, or does not, need a key."""
     values, replies = values | REQUIRED, []
-    for operation in all_operations():
+    for operation in OPERATIONS:
         if operation.keyed == keyed and not operation.writes:
             for path in operation.paths:
                 needed = (name for name, field in operation.input.model_fields.items() if field.is_required())
@@ -67,7 +67,7 @@ def paste_everywhere(place, trader, ids):
         "text": "hi",
         "action": "hold",
     }
-    for operation in all_operations():
+    for operation in OPERATIONS:
         fields = operation.input.model_fields
         usual = {name: value for name, value in (valid | ids).items() if name in fields}
         for field in fields:

@@ -7,10 +7,10 @@ from types import SimpleNamespace
 import pytest
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
-from app.market.clock import Clock
-from app.operations import heads
-from app.operations.league import League
-from app.operations.presence import Presence
+from app.access.last_seen import LastSeen
+from app.clock import Clock
+from app.runtime import ledger_waiter as heads
+from app.runtime.league import League
 from app.settings import Settings
 from app.web import stream
 from tests.support.events import block, events_of, open_stream, read_events, store_of, take_turns
@@ -141,7 +141,7 @@ def unnudged(league):
     """The same league as a second process would see it if every nudge were lost."""
     desk = SimpleNamespace(subscribe=lambda _: None)
     with store_of(league) as database:
-        yield League(Settings(), b"secret", None, None, Clock(), database, (), desk, None)
+        yield League(Settings(), b"secret", None, None, Clock(), database, (), desk, None, None)
 
 
 def converse(league, trader, send):
@@ -156,7 +156,7 @@ def converse(league, trader, send):
 async def test_a_lost_nudge_loses_no_event_and_an_open_socket_is_seen(league, unnudged, monkeypatch):
     monkeypatch.setattr(heads, "RECHECK_S", 0.01)
     trader, sent, seen = league.join(), asyncio.Queue(), asyncio.Queue()
-    unnudged.part(Presence).note = seen.put_nowait
+    unnudged.part(LastSeen).note = seen.put_nowait
     conversation = converse(unnudged, trader, sent.put)
     # On opening, with the first event, and then with nothing to send.
     for _ in range(3):

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from app.cli.checkup.finding import Finding
 from app.cli.checkup.storage import check_database, check_folder, check_redis, check_secret
 from app.cli.checkup.venues import check_venues
-from app.market.clock import Clock
+from app.clock import Clock
 from app.rulebooks import RulebookError, load_rulebook
 from app.settings import Settings, SetupError, read_settings
 from app.store.identity import LIVE_PRICES, Identity, check_fits

@@ -11,10 +11,10 @@ from sqlmodel import Session
 
 from app.cli.checkup.finding import Finding
 from app.settings import Settings, SetupError
-from app.store.database import Database, StoreError, database_url
+from app.store.db.database import Database, StoreError, database_url
+from app.store.db.schema import known_schemas, schema_of
 from app.store.identity import Identity, read_identity
 from app.store.opening import secret_path
-from app.store.schema import known_schemas, schema_of
 
 _LEAST_FREE_MIB = 256
 _SHORTEST_SECRET = 16

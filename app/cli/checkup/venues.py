@@ -5,14 +5,14 @@ from contextlib import aclosing, suppress
 
 from app.cli.checkup.finding import Finding
 from app.cli.venues import SETTINGS_OF, live_sources
+from app.clock import Clock
 from app.concurrency import end
 from app.engine.prices import Print, Quote
 from app.engine.rulebook import Rulebook
 from app.engine.times import DAY_MS, rfc3339
-from app.market.clock import Clock
-from app.market.source import Source, SourceError
 from app.runtime.listing import chosen
 from app.settings import Settings, SetupError
+from app.venues.source import Source, SourceError
 
 _SYNCHRONISE = "Synchronise it, with chrony or systemd-timesyncd for example."
 # The others give the time of the last change or trade, which may be long ago, or no time at all.

@@ -26,7 +26,7 @@ def demo(
 ) -> None:
     """Run the league with no network: a simulated market, and house agents with a past behind them."""
     from app.cli.demo.server import run_demo
-    from app.market.clock import Clock
+    from app.clock import Clock
     from app.rulebooks import load_rulebook
     from app.settings import read_settings
 

@@ -6,13 +6,13 @@ import logging
 from base64 import urlsafe_b64encode
 from collections.abc import Sequence
 
-from agents_house.rule_agent import RuleAgent
-from agents_house.strategies import STRATEGIES
-from agents_house.strategy import Reversed, Strategy
+from agents_house.runner.rule_agent import RuleAgent
+from agents_house.strategies.reference import STRATEGIES
+from agents_house.strategies.strategy import Reversed, Strategy
 from app.concurrency import together
 from app.engine.times import MINUTE_MS, SECOND_MS
-from app.operations.background import Work
-from app.operations.league import League
+from app.runtime.league import League
+from app.server.background import Work
 from skill_league import AsyncClient
 from skill_league.errors import LeagueError, is_season_over
 

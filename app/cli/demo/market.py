@@ -11,22 +11,22 @@ from msgspec.structs import replace
 from sqlalchemy import inspect
 from sqlalchemy.exc import DatabaseError
 
+from app.clock import Clock
 from app.engine.codec import encode
 from app.engine.rulebook import Dates, Listing, Rulebook
 from app.engine.times import DAY_MS, floor_ms, to_datetime
-from app.market.clock import Clock
 from app.market.coins import coin_of
 from app.market.history import History, Timeline
 from app.market.offline import OfflineSource
 from app.market.replay import Replay
 from app.market.simulated import COINS
 from app.market.simulated_markets import SimulatedMarkets
-from app.market.source import Offering
 from app.settings import Settings, SetupError
-from app.store.database import Database, StoreError, database_url
+from app.store.db.database import Database, StoreError, database_url
 from app.store.identity import Identity, Prices, claim_identity, read_fact, read_identity, write_fact
 from app.store.opening import is_missing_file, open_store
 from app.store.tables.league import Fact
+from app.venues.source import Offering
 
 PAST_MS = 30 * DAY_MS
 # Bars from before the house agents' first day, for their indicators.
@@ -110,10 +110,10 @@ class DemoSource(OfflineSource):
 
     def __init__(self, venue: str, timeline: Timeline, clock: Clock, listing: Listing) -> None:
         super().__init__(venue, timeline, clock)
-        self._floor = listing.min_turnover
+        self._service = listing.min_turnover
 
     async def offerings(self) -> list[Offering]:
-        return [replace(each, turnover=each.turnover + self._floor) for each in await super().offerings()]
+        return [replace(each, turnover=each.turnover + self._service) for each in await super().offerings()]
 
 
 def _refuse_live_store(settings: Settings, data_dir: Path) -> None:

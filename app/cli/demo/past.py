@@ -9,9 +9,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 from sqlmodel import Session
 
-from agents_house.actions import Action
-from agents_house.playback import Playback, decision_step_ms
-from agents_house.strategy import Strategy
+from agents_house.backtest.playback import Playback, decision_step_ms
+from agents_house.strategies.actions import Action
+from agents_house.strategies.strategy import Strategy
+from app.access.keys import secret_hash
 from app.cli.demo.house import HOUSE, key_of, name_of
 from app.cli.demo.market import PAST_MS, WARM_UP_MS
 from app.engine.accounts import Account
@@ -20,22 +21,21 @@ from app.engine.commands import Outcome, TradingCommand
 from app.engine.prices import split_market
 from app.engine.rulebook import Rulebook
 from app.engine.times import DAY_MS, HOUR_MS, MINUTE_MS, NEVER_MS, floor_ms
+from app.leaderboard.nightly.run import score_midnight
 from app.market.coins import coin_of
 from app.market.history import History, Timeline
 from app.market.series import OPEN
-from app.operations.keys import secret_hash
-from app.operations.names import read_name
-from app.operations.remarks import make_remark
+from app.moderation.names import read_name
+from app.moderation.remarks import make_remark
 from app.runtime.loading import load_engine
-from app.runtime.nightly.run import score_midnight
-from app.store.agents import agent_of, free_slug, set_key_hash
-from app.store.claims import Claim
 from app.store.commit import Batch
-from app.store.database import Database
-from app.store.funding import close_funding_through, mark_booked
+from app.store.db.database import Database
+from app.store.db.ownership import raise_epoch
+from app.store.idempotency import Submission
 from app.store.identity import Identity, read_fact, write_fact
-from app.store.marks import Basket, mark_time, write_marks
-from app.store.ownership import raise_epoch
+from app.store.queries.agents import agent_of, free_slug, set_key_hash
+from app.store.queries.funding import close_funding_through, mark_booked
+from app.store.queries.marks import Basket, mark_time, write_marks
 from app.store.tables.agents import AgentRow
 
 _HOUSE_FACT = "demo:house"
@@ -83,28 +83,28 @@ class Past:
         self._house = house
         with database.writing() as session:
             self._engine, self._committer = load_engine(session, identity, raise_epoch(session), house.played_ms)
-        for market in self._engine.books.markets.values():
+        for market in self._engine.state.markets.values():
             # No bar has been missed since the stored quote, so unlike after a live restart it can be traded on.
             if market.quote is not None:
                 market.accept(market.quote, house.played_ms)
         # By ticket. The first ticket is that of opening the accounts.
-        self._claims: list[Claim | None] = [None]
+        self._claims: list[Submission | None] = [None]
         self._marks: list[tuple[int, list[Account], dict[str, Decimal]]] = []
 
     def play(self, timeline: Timeline, now_ms: int) -> None:
-        books, from_ms = self._engine.books, self._house.played_ms
-        last_ms = books.rules.dates.end_ms or NEVER_MS
+        state, from_ms = self._engine.state, self._house.played_ms
+        last_ms = state.rules.dates.end_ms or NEVER_MS
         end_ms = max(from_ms, min(floor_ms(now_ms, MINUTE_MS), last_ms))
         history = _history(timeline, self._house.markets, from_ms - WARM_UP_MS, end_ms)
         playback = Playback(self._engine, history, _strategies(self._house), self._submit)
         self._score(from_ms)
         # The latest bar is left to the agents to act on through the API, as soon as the server is up.
-        step_ms = max(HOUR_MS, decision_step_ms(books.rules, HOUR_MS))
+        step_ms = max(HOUR_MS, decision_step_ms(state.rules, HOUR_MS))
         for at_ms in playback.play(from_ms, decide_before_ms=floor_ms(end_ms, step_ms)):
             if at_ms == last_ms:
                 break
-            if at_ms == mark_time(at_ms, books.rules):
-                self._marks.append((at_ms, list(books.accounts.values()), dict(books.mids)))
+            if at_ms == mark_time(at_ms, state.rules):
+                self._marks.append((at_ms, list(state.accounts.values()), dict(state.mids)))
             if at_ms % DAY_MS == 0:
                 self._commit(history, at_ms, is_last=False)
                 self._score(at_ms)
@@ -116,23 +116,27 @@ class Past:
 
     def _end(self, end_ms: int) -> None:
         self._engine.tick(end_ms)
-        for market in self._engine.books.markets:
+        for market in self._engine.state.markets:
             self._engine.close_out(market)
         self._engine.end()
 
     def _submit(self, agent: int, command: TradingCommand, action: Action, arrival_ms: int) -> None:
         remark, _ = make_remark(action.reasoning, action.strategy)
         command = replace(command, remark=None if remark is None else remark.digest)
-        self._claims.append(Claim(agent, command, remark))
+        self._claims.append(Submission(agent, command, remark))
         self._engine.submit(len(self._claims) - 1, agent, command, arrival_ms)
 
     def _commit(self, history: History, at_ms: int, *, is_last: bool) -> None:
-        books, changes = self._engine.books, self._engine.drain()
+        state, changes = self._engine.state, self._engine.drain()
         for _, fault in changes.faults:
             raise fault
         answered = ((self._claims[ticket], answer) for ticket, answer in changes.answers)
-        accepted = [(claim, answer) for claim, answer in answered if claim is not None and isinstance(answer, Outcome)]
-        batch = Batch(at_ms, changes, accepted, [market.state() for market in books.markets.values()])
+        accepted = [
+            (submission, answer)
+            for submission, answer in answered
+            if submission is not None and isinstance(answer, Outcome)
+        ]
+        batch = Batch(at_ms, changes, accepted, [market.state() for market in state.markets.values()])
         played = history.between(self._house.played_ms, at_ms).series
         self._house = replace(self._house, played_ms=at_ms, is_played=is_last)
         with self._database.writing() as session:
@@ -141,12 +145,12 @@ class Past:
                 mark_booked(session, list(series.settlements))
                 close_funding_through(session, market, at_ms - 1)
             for mark_ms, accounts, mids in self._marks:
-                write_marks(session, books.rules, mark_ms, accounts, mids, _basket(mids))
+                write_marks(session, state.rules, mark_ms, accounts, mids, _basket(mids))
             write_fact(session, _HOUSE_FACT, encode(self._house).decode())
         self._marks.clear()
 
     def _score(self, midnight_ms: int) -> None:
-        quotes = {key: market.quote for key, market in self._engine.books.markets.items() if market.quote is not None}
+        quotes = {key: market.quote for key, market in self._engine.state.markets.items() if market.quote is not None}
         score_midnight(self._database, self._engine.rules, midnight_ms, quotes)
 
 

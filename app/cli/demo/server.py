@@ -4,17 +4,16 @@ from pathlib import Path
 
 import typer
 
+from app.access.invites import make_invite
 from app.cli.demo.house import house_work
 from app.cli.demo.market import DemoSource, as_named, claim_market
 from app.cli.demo.past import Past, enrol_house, find_house
 from app.cli.opening import local_url, opened_league
 from app.cli.recordings import open_recording
 from app.cli.server import run_server
+from app.clock import Clock
 from app.engine.rulebook import Rulebook
-from app.market.clock import Clock
-from app.operations.background import background
-from app.operations.catalogue import all_background_work
-from app.operations.invites import make_invite
+from app.server.background import BACKGROUND_WORK, Background
 from app.server.store import LeagueStore
 from app.settings import Settings
 
@@ -47,7 +46,7 @@ def run_demo(
         sources = [DemoSource(venue, timeline, clock, rules.listing) for venue in rules.venues if venue in venues]
         typer.echo(f"This demo runs on {identity.prices.label}. Open {url} in a browser; Ctrl+C stops it.")
         typer.echo(_way_in(store, url, clock.now_ms()))
-        work = [*all_background_work(), background("api")(house_work(url, house.markets))]
+        work = [*BACKGROUND_WORK, Background("api", house_work(url, house.markets))]
         run_server(store, sources, clock, listener, work=work)
 
 

@@ -8,7 +8,7 @@ import typer
 from app.cli.options import RulebookName, labelled, plain_errors
 
 if TYPE_CHECKING:
-    from agents_house.backtest import Result
+    from agents_house.backtest.run import Result
     from app.contract.standings import Row
 
 _MOST_NOTES = 5
@@ -30,7 +30,7 @@ def backtest(
     """Run a strategy through the league's engine on recorded bars, and score it."""
     from msgspec.structs import asdict
 
-    from agents_house import backtest as backtester
+    from agents_house.backtest import run as backtester
     from app.cli.house.strategies import load_strategy
     from app.cli.progress import progress_bar
     from app.cli.recordings import open_recording

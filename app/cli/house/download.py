@@ -10,18 +10,18 @@ from typing import TypeVar
 
 import typer
 
+from app.clock import Clock
 from app.contract.fields import shown
 from app.engine.money import ONE
 from app.engine.prices import Bar, Settlement
 from app.engine.times import DAY_MS, MINUTE_MS, rfc3339
-from app.market.clock import Clock
 from app.market.coins import coin_of
 from app.market.recording import RecordingError, read_label, write_label, write_market
-from app.market.source import Source, SourceError
-from app.market.venues.bybit import BybitSource
-from app.market.venues.hyperliquid import HyperliquidSource
-from app.market.venues.rest import Blocked
 from app.settings import Settings, SetupError
+from app.venues.bybit.source import BybitSource
+from app.venues.common.rest import Blocked
+from app.venues.hyperliquid.source import HyperliquidSource
+from app.venues.source import Source, SourceError
 
 _Answer = TypeVar("_Answer")
 

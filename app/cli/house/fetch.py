@@ -23,8 +23,8 @@ def fetch(
 
     from app.cli.house.download import download
     from app.cli.progress import progress_bar
+    from app.clock import Clock
     from app.engine.times import DAY_MS, floor_ms, to_ms
-    from app.market.clock import Clock
     from app.settings import SetupError, read_settings
 
     with plain_errors():

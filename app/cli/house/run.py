@@ -27,8 +27,8 @@ def run(
     import os
     import signal
 
-    from agents_house.roster_file import RosterError, read_roster
-    from agents_house.runner import RunError, run_roster
+    from agents_house.runner.roster_file import RosterError, read_roster
+    from agents_house.runner.run import RunError, run_roster
     from agents_house.state import StateError
     from app.cli.logs import start_logging
     from skill_league.errors import LeagueError

@@ -6,8 +6,8 @@ import sys
 from pathlib import Path
 from types import ModuleType
 
-from agents_house.strategies import strategy_named
-from agents_house.strategy import Strategy
+from agents_house.strategies.reference import strategy_named
+from agents_house.strategies.strategy import Strategy
 from app.contract.markets import MOST_CANDLES
 from app.engine.times import INTERVALS_MS
 from app.settings import SetupError

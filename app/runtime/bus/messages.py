@@ -10,9 +10,9 @@ from redis.backoff import NoBackoff
 
 from app.engine.prices import Bar
 from app.engine.refusal import Code, Refusal
-from app.market.source import RateLimited, SourceError
-from app.runtime.desk import MarketStatus, VenueStatus
-from app.store.claims import Claim, Receipt
+from app.runtime.command_gateway import MarketStatus, VenueStatus
+from app.store.idempotency import Receipt, Submission
+from app.venues.source import RateLimited, SourceError
 
 _TIMEOUT_S = 3
 
@@ -34,7 +34,7 @@ class Requests(Struct, frozen=True):
     sender: str
     epoch: int
     deadline_ms: int
-    claims: list[tuple[int, Claim]]
+    submissions: list[tuple[int, Submission]]
     candles: list[tuple[int, CandlesWanted]]
 
 
@@ -80,7 +80,7 @@ class Committed(Struct, frozen=True, tag=True):
     heads: dict[int, int]
 
 
-class Bulletin(Struct, frozen=True, tag=True):
+class EngineStatus(Struct, frozen=True, tag=True):
     """The engine's whole board, several times a second. The listed markets come first, in their order."""
 
     epoch: int
@@ -94,7 +94,7 @@ class Bulletin(Struct, frozen=True, tag=True):
     writes_are_failing: bool = False
 
 
-News = Replies | Committed | Bulletin
+News = Replies | Committed | EngineStatus
 
 pack = msgspec.msgpack.Encoder().encode
 read_requests = msgspec.msgpack.Decoder(Requests).decode

@@ -10,16 +10,15 @@ import msgspec
 from redis import RedisError
 from redis.asyncio import Redis
 
+from app.clock import Clock
 from app.concurrency import together, uninterrupted
 from app.engine.refusal import Refusal
-from app.market.clock import Clock
-from app.market.source import RateLimited, SourceError
 from app.runtime.bus.messages import (
     MOST_CANDLES_PENDING,
     TOO_MANY_CANDLES,
-    Bulletin,
     CandlesWanted,
     Committed,
+    EngineStatus,
     Names,
     Refused,
     Replies,
@@ -29,13 +28,14 @@ from app.runtime.bus.messages import (
     pack,
     read_requests,
 )
-from app.runtime.desk import MOST_PENDING, unavailable
-from app.runtime.floor import Floor
-from app.store.claims import Claim
+from app.runtime.command_gateway import MOST_PENDING, unavailable
+from app.runtime.engine_service import EngineService
+from app.store.idempotency import Submission
+from app.venues.source import RateLimited, SourceError
 
 log = logging.getLogger(__name__)
 
-_BULLETIN_S = 0.1
+_STATUS_S = 0.1
 _BLOCK_MS = 1000
 _RETRY_S = 0.25
 _BATCHES_AT_A_TIME = 64
@@ -45,10 +45,10 @@ _SNAPSHOT_WAIT_S = 12
 
 
 class Relay:
-    def __init__(self, url: str, names: Names, floor: Floor, clock: Clock) -> None:
+    def __init__(self, url: str, names: Names, service: EngineService, clock: Clock) -> None:
         self._url = url
         self._names = names
-        self._floor = floor
+        self._service = service
         self._clock = clock
         self._replies: dict[str, list[Reply]] = {}
         self._heads: dict[int, int] = {}
@@ -57,14 +57,14 @@ class Relay:
         self._fetching = 0
         self._last_id: bytes | None = None
         self._is_away = False
-        floor.writer.subscribe(self._note_commit)
+        service.writer.subscribe(self._note_commit)
 
     async def run(self) -> None:
         """Runs for one term of the engine. Redis coming and going is no error."""
         self._last_id = None
         async with connect(self._url) as redis:
             try:
-                steps = (self._take_requests, self._send_news, self._send_bulletin)
+                steps = (self._take_requests, self._send_news, self._send_status)
                 await together(*(self._keep_up(step, redis) for step in steps))
             finally:
                 await uninterrupted(self._say_last_words(redis))
@@ -99,17 +99,17 @@ class Relay:
         return newest[0][0] if newest else None
 
     def _begin(self, requests: Requests) -> None:
-        sender, epoch = requests.sender, self._floor.writer.epoch
+        sender, epoch = requests.sender, self._service.writer.epoch
         if requests.epoch > epoch:
             return
         if requests.epoch < epoch or self._clock.now_ms() > requests.deadline_ms:
             late = Refused.of(unavailable("it reached the engine too late"))
-            for number, _ in (*requests.claims, *requests.candles):
+            for number, _ in (*requests.submissions, *requests.candles):
                 self._reply(sender, Reply(number, refused=late))
             return
         # Tasks begin in the order in which they are made, which keeps each agent's commands in theirs.
-        for number, claim in requests.claims:
-            self._spawn(sender, number, self._execute(number, claim))
+        for number, submission in requests.submissions:
+            self._spawn(sender, number, self._execute(number, submission))
         for number, wanted in requests.candles:
             self._spawn(sender, number, self._fetch(number, wanted))
 
@@ -128,9 +128,9 @@ class Relay:
             log.error("A request met an error in the engine", exc_info=error)
             self._reply(sender, Reply(number))
 
-    async def _execute(self, number: int, claim: Claim) -> Reply:
+    async def _execute(self, number: int, submission: Submission) -> Reply:
         try:
-            return Reply(number, receipt=await self._floor.writer.execute(claim))
+            return Reply(number, receipt=await self._service.writer.execute(submission))
         except Refusal as refusal:
             return Reply(number, refused=Refused.of(refusal))
 
@@ -140,7 +140,7 @@ class Relay:
             if self._fetching > MOST_CANDLES_PENDING:
                 raise SourceError(TOO_MANY_CANDLES)
             async with asyncio.timeout(_SNAPSHOT_WAIT_S if wanted.reader is None else None):
-                bars = await self._floor.candles(wanted.market, wanted.interval, wanted.limit, wanted.reader)
+                bars = await self._service.candles(wanted.market, wanted.interval, wanted.limit, wanted.reader)
             return Reply(number, bars=bars)
         except TimeoutError:
             return Reply(number, refused=Refused.of_source(RateLimited("Its turn has yet to come.", 1)))
@@ -176,28 +176,30 @@ class Relay:
             self._has_news.set()
             raise
 
-    async def _send_bulletin(self, redis: Redis) -> None:
+    async def _send_status(self, redis: Redis) -> None:
         # Nobody is told of this engine until it listens, or their first commands would fall before its tail.
         if self._last_id is not None:
-            await redis.publish(self._names.news, pack(self._bulletin()))
+            await redis.publish(self._names.news, pack(self._engine_status()))
             if self._is_away:
                 log.info("Redis is back")
             self._is_away = False
-        await asyncio.sleep(_BULLETIN_S)
+        await asyncio.sleep(_STATUS_S)
 
-    def _bulletin(self) -> Bulletin:
-        floor = self._floor
-        listed, mids = floor.instruments(), dict(floor.mids())
-        return Bulletin(
-            epoch=floor.writer.epoch,
+    def _engine_status(self) -> EngineStatus:
+        service = self._service
+        listed, mids = service.instruments(), dict(service.mids())
+        return EngineStatus(
+            epoch=service.writer.epoch,
             now_ms=self._clock.now_ms(),
-            why_closed=floor.writer.why_closed(),
-            clock_is_slow=floor.clock_is_slow(),
-            venues=floor.venues(),
-            listed=[status for key in listed if (status := floor.market(key))],
-            unlisted=[status for key in floor.held_markets() if key not in listed and (status := floor.market(key))],
+            why_closed=service.writer.why_closed(),
+            clock_is_slow=service.clock_is_slow(),
+            venues=service.venues(),
+            listed=[status for key in listed if (status := service.market(key))],
+            unlisted=[
+                status for key in service.held_markets() if key not in listed and (status := service.market(key))
+            ],
             mids=mids,
-            writes_are_failing=floor.writes_are_failing(),
+            writes_are_failing=service.writes_are_failing(),
         )
 
     async def _say_last_words(self, redis: Redis) -> None:

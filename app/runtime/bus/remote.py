@@ -13,18 +13,17 @@ from msgspec.structs import replace
 from redis import RedisError
 from redis.asyncio import Redis
 
+from app.clock import Clock
 from app.concurrency import loop_time, together
 from app.engine.prices import Bar, Instrument
 from app.engine.refusal import Refusal
 from app.engine.rulebook import Rulebook
-from app.market.clock import Clock
-from app.market.source import FundingOutlook, SourceError
 from app.runtime.bus.messages import (
     MOST_CANDLES_PENDING,
     TOO_MANY_CANDLES,
-    Bulletin,
     CandlesWanted,
     Committed,
+    EngineStatus,
     Names,
     News,
     Refused,
@@ -34,7 +33,7 @@ from app.runtime.bus.messages import (
     pack,
     read_news,
 )
-from app.runtime.desk import (
+from app.runtime.command_gateway import (
     MOST_PENDING,
     CommitListener,
     MarketStatus,
@@ -46,9 +45,10 @@ from app.runtime.desk import (
 )
 from app.runtime.metrics import Metrics
 from app.runtime.tasks import repeat
-from app.store.claims import Claim, Receipt
-from app.store.database import Database
-from app.store.trading import all_markets
+from app.store.db.database import Database
+from app.store.idempotency import Receipt, Submission
+from app.store.queries.trading import all_markets
+from app.venues.source import FundingOutlook, SourceError
 
 log = logging.getLogger(__name__)
 
@@ -62,7 +62,7 @@ _CLOCK_SAMPLES = 50
 
 
 class RemoteEngine:
-    """It is both a `Desk` and a `Board`, and it keeps this process's clock to the engine's."""
+    """It is both a `CommandGateway` and a `MarketData`, and it keeps this process's clock to the engine's."""
 
     def __init__(
         self, url: str, names: Names, database: Database, rules: Rulebook, venues: tuple[str, ...], clock: Clock
@@ -77,12 +77,12 @@ class RemoteEngine:
         self._sender = secrets.token_hex(8)
         self._numbers = count(1)
         self._pending: dict[int, tuple[float, asyncio.Future[Reply]]] = {}
-        self._claims: list[tuple[int, Claim]] = []
+        self._submissions: list[tuple[int, Submission]] = []
         self._candles: list[tuple[int, CandlesWanted]] = []
         self._fetching = 0
         self._has_requests = asyncio.Event()
         self._listeners: list[CommitListener] = []
-        self._bulletin: Bulletin | None = None
+        self._engine_status: EngineStatus | None = None
         self._epoch = 0
         self._heard_s = loop_time()
         self._has_complained = False
@@ -108,21 +108,21 @@ class RemoteEngine:
     # The desk
 
     def why_closed(self) -> str | None:
-        if self._bulletin is None:
+        if self._engine_status is None:
             return _SILENT
         if len(self._pending) >= MOST_PENDING:
             self.metrics.overloads.inc()
             return "the league has more commands waiting than it can take"
-        return self._bulletin.why_closed
+        return self._engine_status.why_closed
 
     def subscribe(self, listener: CommitListener) -> None:
         self._listeners.append(listener)
 
-    async def execute(self, claim: Claim) -> Receipt:
+    async def execute(self, submission: Submission) -> Receipt:
         if (cause := self.why_closed()) is not None:
             raise unavailable(cause)
         number, answer = self._expect()
-        self._claims.append((number, claim))
+        self._submissions.append((number, submission))
         reply = await answer
         if reply.receipt is None:
             raise outcome_unknown() if reply.refused is None else reply.refused.refusal()
@@ -138,19 +138,19 @@ class RemoteEngine:
 
     def market(self, key: str) -> MarketStatus | None:
         status = self._statuses.get(key)
-        return replace(status, why_stale=_SILENT) if status is not None and self._bulletin is None else status
+        return replace(status, why_stale=_SILENT) if status is not None and self._engine_status is None else status
 
     def venues(self) -> list[VenueStatus]:
-        if self._bulletin is not None:
-            return self._bulletin.venues
+        if self._engine_status is not None:
+            return self._engine_status.venues
         listed = [instrument.venue for instrument in self._instruments.values()]
         return [VenueStatus(venue, False, _SILENT, listed.count(venue), 0) for venue in self._venues]
 
     def clock_is_slow(self) -> bool:
-        return self._bulletin is not None and self._bulletin.clock_is_slow
+        return self._engine_status is not None and self._engine_status.clock_is_slow
 
     def writes_are_failing(self) -> bool:
-        return self._bulletin is not None and self._bulletin.writes_are_failing
+        return self._engine_status is not None and self._engine_status.writes_are_failing
 
     async def candles(self, key: str, interval: str, limit: int, reader: str | None = None) -> list[Bar]:
         if (cause := self.why_closed()) is not None:
@@ -180,12 +180,12 @@ class RemoteEngine:
         while True:
             await self._has_requests.wait()
             self._has_requests.clear()
-            claims, candles, self._claims, self._candles = self._claims, self._candles, [], []
-            requests = Requests(self._sender, self._epoch, self._clock.now_ms() + _DELIVERY_MS, claims, candles)
+            submissions, candles, self._submissions, self._candles = self._submissions, self._candles, [], []
+            requests = Requests(self._sender, self._epoch, self._clock.now_ms() + _DELIVERY_MS, submissions, candles)
             try:
                 await redis.xadd(self._names.requests, {"batch": pack(requests)}, maxlen=_STREAM_LENGTH)
             except (RedisError, OSError):
-                for number, _ in (*claims, *candles):
+                for number, _ in (*submissions, *candles):
                     self._resolve(Reply(number))
 
     def _resolve(self, reply: Reply) -> None:
@@ -195,7 +195,7 @@ class RemoteEngine:
 
     def _give_up_on_all(self, refusal: Refusal) -> None:
         """What has not left yet is refused, so that it cannot take effect after its caller has been answered."""
-        unsent, self._claims, self._candles = (*self._claims, *self._candles), [], []
+        unsent, self._submissions, self._candles = (*self._submissions, *self._candles), [], []
         for number, _ in unsent:
             self._resolve(Reply(number, refused=Refused.of(refusal)))
         for number in list(self._pending):
@@ -217,28 +217,28 @@ class RemoteEngine:
                 await asyncio.sleep(_RETRY_S)
 
     def _hear(self, news: News) -> None:
-        if isinstance(news, Bulletin):
-            self._take_bulletin(news)
+        if isinstance(news, EngineStatus):
+            self._take_status(news)
         elif isinstance(news, Committed):
             announce(self._listeners, news.heads)
         else:
             for reply in news.replies:
                 self._resolve(reply)
 
-    def _take_bulletin(self, bulletin: Bulletin) -> None:
+    def _take_status(self, engine_status: EngineStatus) -> None:
         # A deposed engine may speak once more as it wakes. After a silence any epoch will do: it may be a restore.
-        if self._bulletin is not None and bulletin.epoch < self._epoch:
+        if self._engine_status is not None and engine_status.epoch < self._epoch:
             return
-        if bulletin.epoch != self._epoch:
+        if engine_status.epoch != self._epoch:
             self._give_up_on_all(unavailable("another engine has just taken over"))
             self._clock_epochs_ms.clear()
-        if self._bulletin is None:
+        if self._engine_status is None:
             log.info("The engine is answering")
-        self._bulletin, self._epoch, self._heard_s = bulletin, bulletin.epoch, loop_time()
+        self._engine_status, self._epoch, self._heard_s = engine_status, engine_status.epoch, loop_time()
         # Delay only ever makes a sample smaller, so the largest recent one is the truest.
-        self._clock_epochs_ms.append(bulletin.now_ms - self._clock.machine.monotonic_ms())
+        self._clock_epochs_ms.append(engine_status.now_ms - self._clock.machine.monotonic_ms())
         self._clock.set_epoch(max(self._clock_epochs_ms))
-        self._show(bulletin.listed, bulletin.unlisted, bulletin.mids)
+        self._show(engine_status.listed, engine_status.unlisted, engine_status.mids)
         self.heard.set()
 
     def _show(self, listed: list[MarketStatus], unlisted: list[MarketStatus], mids: dict[str, Decimal]) -> None:
@@ -257,18 +257,18 @@ class RemoteEngine:
             self._resolve(Reply(number))
 
     def _lose_engine(self, cause: str) -> None:
-        if self._bulletin is not None or not self._has_complained:
+        if self._engine_status is not None or not self._has_complained:
             log.error("%s; commands are refused until it is back", cause)
             self._has_complained = True
-            self._bulletin = None
+            self._engine_status = None
             self._give_up_on_all(unavailable(_SILENT))
 
     async def _read_stored_prices(self) -> None:
         """Without the bus, pages and marks go by the prices that the engine last stored."""
-        if self._bulletin is not None:
+        if self._engine_status is not None:
             return
         states = [state for state in await self._database.read(all_markets) if state.instrument.venue in self._venues]
-        if self._bulletin is None:
+        if self._engine_status is None:
             statuses = [
                 MarketStatus(s.instrument, s.listed, s.quote, _SILENT, FundingOutlook(), split_ms=s.split_ms)
                 for s in states

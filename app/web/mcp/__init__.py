@@ -6,12 +6,12 @@ from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from mcp.server.transport_security import TransportSecuritySettings
 from starlette.routing import BaseRoute, Route
 
-from app.operations.league import League
+from app.runtime.league import League
 from app.web.mcp.endpoint import Endpoint
 from app.web.mcp.server import mcp_server
 
 
-class McpDoor:
+class McpApp:
     def __init__(self, league: League) -> None:
         self._manager = StreamableHTTPSessionManager(
             mcp_server(league),

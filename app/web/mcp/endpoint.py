@@ -11,10 +11,10 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from app.access.call import Call
 from app.contract.errors import Unreadable, error_reply, status_of
 from app.engine.refusal import Refusal
-from app.operations.league import League
-from app.operations.operation import Call
+from app.runtime.league import League
 from app.web.bodies import json_fields, read_body
 from app.web.calls import call_of
 from app.web.mcp.origins import PREFLIGHT_HEADERS, check_origin, cors_headers

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 from mcp_types import Resource
 
+from app.access.call import Call
 from app.contract.inputs import Input
 from app.engine.codec import encode
 from app.engine.times import rfc3339
-from app.operations.league import League
 from app.operations.markets import get_rules
-from app.operations.operation import Call
+from app.runtime.league import League
 from app.web.formats import period
 from app.web.guides import llms_text, scoring_text
 from app.web.terms import terms_of

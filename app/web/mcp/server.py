@@ -9,9 +9,9 @@ from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
 
 from app.contract.fields import shown
-from app.operations.catalogue import all_operations
-from app.operations.league import League
 from app.operations.operation import Operation
+from app.operations.registry import OPERATIONS
+from app.runtime.league import League
 from app.web.mcp.endpoint import visit_of
 from app.web.mcp.reading import DOCUMENTS, instructions
 from app.web.mcp.tools import call_tool, tool_of, with_small_pages
@@ -22,7 +22,7 @@ _Context = ServerRequestContext[Any]
 
 @cache
 def _tools() -> tuple[dict[str, Operation], dict[str, types.Tool]]:
-    operations = {each.name: with_small_pages(each) for each in all_operations() if each.is_tool}
+    operations = {each.name: with_small_pages(each) for each in OPERATIONS if each.is_tool}
     return operations, {name: tool_of(operation) for name, operation in operations.items()}
 
 

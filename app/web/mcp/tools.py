@@ -8,11 +8,12 @@ from dataclasses import replace
 
 from mcp_types import CallToolResult, TextContent, Tool, ToolAnnotations
 
+from app.access.call import Call
 from app.contract.errors import error_reply
 from app.contract.inputs import Input
 from app.engine.codec import encode
 from app.engine.refusal import Code, Refusal
-from app.operations.operation import Call, Handler, Operation
+from app.operations.operation import Handler, Operation
 from app.operations.perform import perform
 from app.web.schemas import input_schema, unwrapped
 

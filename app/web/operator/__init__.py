@@ -2,7 +2,7 @@
 
 from starlette.routing import BaseRoute
 
-from app.operations.league import League
+from app.runtime.league import League
 from app.web.operator.page import OperatorPage
 from app.web.operator.sessions import Sessions
 

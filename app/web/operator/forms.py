@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 from sqlmodel import Session
 
+from app.access.invites import MOST_USES, make_invite
+from app.admin import actions as acts
 from app.engine.refusal import Code, Refusal
-from app.operations.invites import MOST_USES, make_invite
-from app.operations.league import League
-from app.operations.operator import acts
+from app.runtime.league import League
 
 
 def carry_out(session: Session, league: League, form: Mapping[str, str]) -> str:

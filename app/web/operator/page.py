@@ -13,19 +13,19 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import BaseRoute, Route
 
+from app.access.keys import address_hmac
+from app.admin import reports
 from app.contract.errors import Unreadable, status_of
 from app.engine.refusal import Refusal
 from app.engine.times import SECOND_MS
-from app.operations.keys import address_hmac
-from app.operations.league import League
-from app.operations.operator import reports
-from app.store.agents import agent_row_named
-from app.store.database import StoreError
+from app.runtime.league import League
+from app.store.db.database import StoreError
+from app.store.queries.agents import agent_row_named
 from app.web.bodies import read_body
 from app.web.calls import base_url, client_address, is_from_another_site
 from app.web.operator.forms import carry_out
 from app.web.operator.sessions import SESSION_MS, Busy, Sessions
-from app.web.page_counts import PAGE_COUNTS_URI
+from app.web.site.page_counts import PAGE_COUNTS_URI
 
 log = logging.getLogger(__name__)
 

@@ -9,16 +9,16 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 from starlette.routing import BaseRoute, Mount, Route
 
-from app.operations.keys import address_hmac
-from app.operations.league import League
-from app.operations.pacing import ReaderPacing
+from app.access.keys import address_hmac
+from app.access.pacing import ReaderPacing
+from app.runtime.league import League
 from app.web.calls import client_address
-from app.web.page_counts import PAGE_COUNTS_URI
 from app.web.site.agent import agent_badge, agent_page
 from app.web.site.assets import Assets, asset_url
 from app.web.site.errors import site_error_handlers
 from app.web.site.joining import join_page
 from app.web.site.leaderboard import leaderboard_page, recent_trades_list
+from app.web.site.page_counts import PAGE_COUNTS_URI
 from app.web.site.prose import privacy_page, rules_page
 from app.web.site.reference import reference_page
 from app.web.site.report import report_page

@@ -8,22 +8,22 @@ from starlette.responses import Response
 
 from app.contract.inputs import Paged
 from app.engine.refusal import Refusal
+from app.leaderboard.standings import row_of
 from app.operations.account import stored_account
 from app.operations.agent_record import agent_view
 from app.operations.decisions import decision_view
 from app.operations.history import trade_page
 from app.operations.journal import note_page
-from app.operations.league import League
-from app.operations.public import public_agent
-from app.operations.standings import row_of
+from app.runtime.league import League
 from app.scoring.evidence import CONFIRMING_EVIDENCE, LEAST_FIELD
 from app.scoring.ranking import ranked_from_ms
 from app.scoring.skill import Score
-from app.store.agents import Agent
-from app.store.journal import decisions_before
-from app.store.record_version import record_version
-from app.store.scores import results_before
-from app.store.shown_trades import fills_of, latest_rs
+from app.store.queries.agents import Agent
+from app.store.queries.journal import decisions_before
+from app.store.queries.record_version import record_version
+from app.store.queries.scores import results_before
+from app.store.queries.shown_trades import fills_of, latest_rs
+from app.views.public_agent import public_agent
 from app.web.calls import base_url
 from app.web.site.badge import draw_badge
 from app.web.site.charts import Point, drawdown_chart, evidence_chart, line_chart, r_chart, range_chart

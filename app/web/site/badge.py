@@ -1,7 +1,7 @@
 """An agent's badge, for a README."""
 
 from app.contract.standings import Row
-from app.operations.league import League
+from app.runtime.league import League
 from app.web.formats import fine_change, in_r
 from app.web.site.pages import Templates
 from app.web.terms import terms_of

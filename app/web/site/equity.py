@@ -3,10 +3,10 @@
 from msgspec import Struct
 
 from app.contract.standings import AgentView, Row
-from app.operations.league import League
-from app.operations.standings import row_time_ms
-from app.store.agents import Agent
-from app.store.marks import thinned_marks
+from app.leaderboard.standings import row_time_ms
+from app.runtime.league import League
+from app.store.queries.agents import Agent
+from app.store.queries.marks import thinned_marks
 from app.web.site.charts import Point
 
 

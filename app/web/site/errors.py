@@ -12,8 +12,8 @@ from starlette.responses import Response
 
 from app.contract.errors import status_of
 from app.engine.refusal import Refusal
-from app.operations.league import League
-from app.store.database import StoreError
+from app.runtime.league import League
+from app.store.db.database import StoreError
 from app.web.site.pages import draw_page, send_page
 
 log = logging.getLogger(__name__)

@@ -8,10 +8,10 @@ from starlette.responses import Response
 from app.contract.account import LONGEST_ABOUT, Joined
 from app.contract.errors import Unreadable, status_of
 from app.engine.refusal import Refusal
+from app.moderation.names import MAX_NAME_CHARS, MIN_NAME_CHARS
 from app.operations.joining import join
-from app.operations.league import League
-from app.operations.names import MAX_NAME_CHARS, MIN_NAME_CHARS
 from app.operations.perform import perform
+from app.runtime.league import League
 from app.web.bodies import read_body
 from app.web.calls import call_of, is_from_another_site
 from app.web.site.pages import draw_page, send_page

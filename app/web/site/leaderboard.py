@@ -8,10 +8,10 @@ from starlette.responses import HTMLResponse, Response
 
 from app.contract.trading import TradeView
 from app.engine.times import DAY_MS, NEVER_MS, floor_ms
-from app.operations.leaderboard import BoardPage, Line, board_page
-from app.operations.league import League
-from app.operations.views import trade_view
-from app.store.shown_trades import recent_trades
+from app.operations.leaderboard import LeaderboardPage, Line, read_leaderboard
+from app.runtime.league import League
+from app.store.queries.shown_trades import recent_trades
+from app.views.trading import trade_view
 from app.web.calls import base_url
 from app.web.site.charts import sparkline
 from app.web.site.pages import HEADERS, Templates, draw_page, phase_of, send_page
@@ -44,9 +44,9 @@ async def _draw(league: League, request: Request, view: View) -> bytes:
     # A flag says nothing against a return, and a contest's winner is whoever has rank 1.
     skips_flagged = terms.by_skill and phase_of(league) != "over"
     everyone, top, shown, recent = await asyncio.gather(
-        board_page(league, View().rows(0, 0)),
-        board_page(league, View(hide_flagged=skips_flagged).rows(0, RUNNERS)),
-        board_page(league, view.rows((view.page - 1) * PAGE_ROWS, PAGE_ROWS)),
+        read_leaderboard(league, View().rows(0, 0)),
+        read_leaderboard(league, View(hide_flagged=skips_flagged).rows(0, RUNNERS)),
+        read_leaderboard(league, view.rows((view.page - 1) * PAGE_ROWS, PAGE_ROWS)),
         _recent(league),
     )
     agents = league.part(Drawings).agents = everyone.ranked_count + everyone.sampling_count
@@ -77,17 +77,17 @@ async def _draw(league: League, request: Request, view: View) -> bytes:
         as_of=shown.as_of_ms,
         is_final=shown.is_final,
         next_scoring_ms=min(midnight_ms, league.rules.dates.end_ms or NEVER_MS),
-        feeds=league.board.venues(),
+        feeds=league.market_data.venues(),
         race=await race_of(league, top.ranked if terms.by_skill else top.ranked + top.sampling),
         recent=recent,
     )
 
 
-async def _newcomers(league: League, view: View, shown: BoardPage) -> list[Line]:
+async def _newcomers(league: League, view: View, shown: LeaderboardPage) -> list[Line]:
     """The latest to join, where the first page would otherwise end before it reached them."""
     if view.page > 1 or view.search or len(shown.sampling) == shown.sampling_count:
         return []
-    newest = await board_page(league, replace(view, sort="joined").rows(shown.ranked_count, _NEWCOMERS))
+    newest = await read_leaderboard(league, replace(view, sort="joined").rows(shown.ranked_count, _NEWCOMERS))
     listed = {line.agent.id for line in shown.sampling}
     return [line for line in newest.sampling if line.agent.id not in listed]
 

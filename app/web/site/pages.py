@@ -10,7 +10,7 @@ from jinja2.bccache import Bucket
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
-from app.operations.league import League
+from app.runtime.league import League
 from app.scoring.flags import Flag, explain
 from app.web.calls import base_url
 from app.web.formats import FILTERS

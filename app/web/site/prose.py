@@ -4,8 +4,8 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from app.engine.times import DAY_MS
-from app.operations.league import League
-from app.operations.retention import JOINING_KEPT_DAYS
+from app.jobs.retention import JOINING_KEPT_DAYS
+from app.runtime.league import League
 from app.scoring.evidence import CONFIRMING_EVIDENCE, LEAST_FIELD
 from app.web.site.pages import show_page
 

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from app.contract.standings import Row
 from app.operations.leaderboard import Line
-from app.operations.league import League
+from app.runtime.league import League
 from app.web.site.charts import Chart, line_chart
 from app.web.site.equity import began_ms, curves_of
 

@@ -5,7 +5,7 @@ from msgspec import Struct
 from starlette.requests import Request
 from starlette.responses import Response
 
-from app.operations.league import League
+from app.runtime.league import League
 from app.web.openapi import openapi_document
 from app.web.schemas import Schema
 from app.web.site.pages import show_page

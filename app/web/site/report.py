@@ -4,10 +4,10 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
-from app.operations.leaderboard import board_page
-from app.operations.league import League
-from app.operations.results import results_of
-from app.store.nights import latest_night
+from app.leaderboard.results import results_of
+from app.operations.leaderboard import read_leaderboard
+from app.runtime.league import League
+from app.store.queries.nights import latest_night
 from app.web.calls import base_url
 from app.web.site.pages import draw_page, send_page
 from app.web.site.race import RUNNERS, race_of
@@ -32,7 +32,7 @@ async def _draw(league: League, request: Request) -> bytes:
     results = [] if night is None else await league.database.read(results_of, league.rules, night, _MOST_ROWS + 1)
     lines = results[:_MOST_ROWS]
     # The leaderboard is current, so it agrees with these lines only once nothing changes any more.
-    race = await race_of(league, (await board_page(league, View().rows(0, RUNNERS))).ranked) if is_final else None
+    race = await race_of(league, (await read_leaderboard(league, View().rows(0, RUNNERS))).ranked) if is_final else None
     return draw_page(
         league,
         request,

@@ -5,8 +5,8 @@ from collections.abc import Callable, Coroutine, Hashable
 from typing import Any
 
 from app.concurrency import loop_time
-from app.operations.board_cache import ALWAYS_FRESH_AGENTS
-from app.operations.league import League
+from app.leaderboard.cache import ALWAYS_FRESH_AGENTS
+from app.runtime.league import League
 
 _REUSE_S = 2
 _MOST_KEPT = 128

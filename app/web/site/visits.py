@@ -7,10 +7,10 @@ from urllib.parse import urlencode, urlsplit
 from starlette.requests import Request
 from starlette.responses import Response
 
-from app.operations.league import League
-from app.operations.text_filter import blank_secrets
-from app.operations.visits import Visits
-from app.store.visits import Aspect
+from app.jobs.visits import Visits
+from app.moderation.text_filter import blank_secrets
+from app.runtime.league import League
+from app.store.queries.visits import Aspect
 
 PIXEL_PATH = "/visit.gif"
 

@@ -7,9 +7,9 @@ from sqlmodel import select
 
 from app.engine.accounts import Account, apply
 from app.store.ledger import read_entry
+from app.store.queries.trading import decode_trade, find_account
 from app.store.tables.agents import AgentRow
 from app.store.tables.trading import LedgerRow, RemarkRow, TradeRow
-from app.store.trading import decode_trade, find_account
 from tests.support.auditor import Audit
 from tests.support.ledgers import verify
 

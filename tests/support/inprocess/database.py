@@ -4,7 +4,7 @@ from collections import deque
 
 from sqlalchemy import event
 
-from app.store.database import Database, StoreError
+from app.store.db.database import Database, StoreError
 from tests.support.inprocess.loop import LoopExecutor
 
 

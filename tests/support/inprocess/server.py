@@ -9,23 +9,23 @@ from unittest import mock
 
 import httpx
 
+from app import clock as clock_module
 from app.cli.logs import formatter_for
 from app.cli.opening import bind
 from app.cli.server import HttpServer
 from app.cli.venues import live_sources
+from app.clock import Clock
 from app.concurrency import end
-from app.market import clock as clock_module
-from app.market.clock import Clock
-from app.operations.catalogue import all_background_work
+from app.leaderboard.nightly.child import score_in_thread
 from app.rulebooks import load_rulebook
-from app.runtime.nightly.child import score_in_thread
+from app.server.background import BACKGROUND_WORK
 from app.server.build import build_league
 from app.server.store import claim_store
 from app.settings import Settings
-from app.store.database import database_url
+from app.store.db.database import database_url
+from app.store.db.ownership import sole_engine
+from app.store.db.schema import migrate
 from app.store.identity import LIVE_PRICES, Identity
-from app.store.ownership import sole_engine
-from app.store.schema import migrate
 from tests.support.inprocess.database import LoopDatabase
 from tests.support.inprocess.world import VirtualMachine
 from tests.support.server import BaseServer
@@ -48,7 +48,7 @@ class InProcessServer(BaseServer):
         self.exchange, self.world, self.machine = exchange, exchange.world, VirtualMachine(exchange.world)
         self.league = self.database = None
         self._rulebook = str(rulebook)
-        self._work = [each for each in all_background_work() if snapshots or each.name != "build_snapshots"]
+        self._work = [each for each in BACKGROUND_WORK if snapshots or each.name != "build_snapshots"]
         self._lines, self._requests = [], set()
         self._life = self._app = self._stopping = None
         self._is_killed = False

@@ -82,7 +82,7 @@ def test_a_kill_loses_the_last_commit_and_a_stop_does_not(any_server, world, end
     trader.enter()
 
     async def stop_out_and_end():
-        engine, now_ms = any_server.league.desk.engine, world.now_ms()
+        engine, now_ms = any_server.league.gateway.engine, world.now_ms()
         engine.on_quote(Quote("bybit:BTCUSDT", now_ms, Decimal(97000), Decimal(97001)), now_ms)
         await getattr(any_server, ending)()
 

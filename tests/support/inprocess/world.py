@@ -13,9 +13,9 @@ from unittest import mock
 
 import anyio.to_thread
 
+from app.clock import Machine
 from app.concurrency import end
 from app.engine.times import from_rfc3339
-from app.market.clock import Machine
 from tests.support import waiting
 from tests.support.inprocess.loop import VirtualLoop
 

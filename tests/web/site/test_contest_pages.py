@@ -7,8 +7,8 @@ import sys
 
 import pytest
 
+from app.access.invites import make_invite
 from app.engine.times import DAY_MS, rfc3339
-from app.operations.invites import make_invite
 from tests.support.browsing import PHONE, assert_accessible, assert_fits, visiting
 from tests.support.contest_exchange import ContestExchange
 from tests.support.contest_showcase import TODAY_MS, rulebook_file, served_contest

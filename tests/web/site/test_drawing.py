@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from app.contract.standings import Row
-from app.operations.board_cache import ALWAYS_FRESH_AGENTS
+from app.leaderboard.cache import ALWAYS_FRESH_AGENTS
 from app.rulebooks import load_rulebook
 from app.web import formats
 from app.web.site import reuse

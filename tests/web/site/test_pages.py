@@ -5,9 +5,9 @@ from xml.etree import ElementTree
 
 import pytest
 
-from app.operations.operator.acts import set_delisted, set_text_hidden
+from app.admin.actions import set_delisted, set_text_hidden
+from app.leaderboard.nightly.run import score_now
 from app.rulebooks import load_rulebook
-from app.runtime.nightly.run import score_now
 from app.settings import Settings
 from app.store.opening import open_store
 from tests.support.server import ROOT, Server, accepted

@@ -8,7 +8,7 @@ import pytest
 from app.engine.times import DAY_MS
 from app.settings import Settings
 from app.store.opening import open_store
-from app.store.visits import OTHER, VALUES_PER_DAY, Tally, add_visits, daily_visits
+from app.store.queries.visits import OTHER, VALUES_PER_DAY, Tally, add_visits, daily_visits
 
 
 @pytest.fixture

@@ -1,0 +1,140 @@
+"""Strategies trading past bars through the engine. The backtester and the demo's first month are both this."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+
+from msgspec.structs import astuple
+
+from agents_house.strategies.actions import Action, Held, Portfolio
+from agents_house.strategies.strategy import Situation, Strategy, decide_all
+from agents_house.strategies.vetting import Rejection
+from app.engine.accounts import Account
+from app.engine.commands import Add, Close, Enter, TradingCommand
+from app.engine.engine import Engine
+from app.engine.money import ONE, ZERO, cash
+from app.engine.orders import Side
+from app.engine.risk import exposure
+from app.engine.rulebook import Rulebook
+from app.engine.times import DAY_MS, HOUR_MS, INTERVALS_MS, MINUTE_MS
+from app.market.history import History
+from app.signals.columns import Columns
+
+# Hands an agent's command, with the action behind it, to the engine, as arriving at the given time.
+Submit = Callable[[int, TradingCommand, Action, int], None]
+
+
+def decision_step_ms(rules: Rulebook, interval_ms: int) -> int:
+    """How often a strategy may decide: as each bar closes, or in a contest only as each cycle's price is fixed."""
+    return math.lcm(rules.cycle_ms, MINUTE_MS) if rules.fills.price == "cycle" else interval_ms
+
+
+class Playback:
+    """`strategies` is by agent, and their accounts are open. `rejected` gathers what did not pass vetting."""
+
+    def __init__(self, engine: Engine, history: History, strategies: Mapping[int, Strategy], submit: Submit) -> None:
+        self.rejected: list[Rejection] = []
+        self._engine = engine
+        self._history = history
+        self._strategies = strategies
+        self._submit = submit
+        traded = [market for market in history.series if not engine.rules.is_context(market)]
+        self._closed: dict[int, dict[str, Columns]] = {
+            interval_ms: {market: history.columns(market, interval_ms) for market in traded}
+            for interval_ms in {INTERVALS_MS[strategy.interval] for strategy in strategies.values()}
+        }
+        self._steps = {interval_ms: decision_step_ms(engine.rules, interval_ms) for interval_ms in self._closed}
+        self._reviewed: tuple[int, list[Account]] = (0, [])
+        self._endangered: list[int] = []
+        for instrument in history.instruments:
+            engine.list_market(instrument)
+
+    def play(self, from_ms: int, period_ms: int = HOUR_MS, *, decide_before_ms: float = math.inf) -> Iterator[int]:
+        """Pauses at each multiple of `period_ms` after `from_ms`, when the engine has seen all that came before it.
+
+        Bars before `from_ms` are only shown to the strategies.
+        """
+        engine, history = self._engine, self._history
+        pauses = iter(range(from_ms - from_ms % period_ms + period_ms, history.end_ms + 1, period_ms))
+        pause_ms = next(pauses, None)
+        for start_ms, bars, settlements in history.between(from_ms, history.end_ms).minutes():
+            while pause_ms is not None and pause_ms <= start_ms:
+                yield pause_ms
+                pause_ms = next(pauses, None)
+            for interval_ms, step_ms in self._steps.items():
+                if start_ms % step_ms == 0 and start_ms < decide_before_ms:
+                    self._decide(interval_ms, start_ms)
+            self._review(start_ms)
+            for settlement in settlements:
+                engine.fund(settlement, engine.holdings_at(settlement.market, start_ms), start_ms)
+            if bars:
+                engine.on_bars(bars)
+        if pause_ms is not None:
+            yield pause_ms
+            yield from pauses
+
+    def _review(self, now_ms: int) -> None:
+        """The review of each minute, left out where it can find nothing: it would take a third of the time."""
+        engine = self._engine
+        state = now_ms // DAY_MS, list(engine.state.accounts.values())
+        if state != self._reviewed:
+            self._reviewed, exposed = state, engine.exposed_agents()
+            engine.review(exposed, now_ms)
+            self._endangered = [agent for agent in exposed if self._could_reach_a_limit(agent)]
+        elif self._endangered:
+            engine.review(self._endangered, now_ms)
+
+    def _could_reach_a_limit(self, agent: int) -> bool:
+        """Until an account changes no price has reached its stops, so its equity is above what they would leave."""
+        state = self._engine.state
+        account, daily_loss = state.accounts[agent], state.rules.limits.daily_loss
+        at_stops = account.equity({market: position.stop for market, position in account.positions.items()})
+        return at_stops <= max(ZERO, state.days[agent].equity * (ONE - (daily_loss or ONE)))
+
+    def _decide(self, interval_ms: int, now_ms: int) -> None:
+        mids = self._engine.state.mids
+        known, news_ms = {}, now_ms - interval_ms - min(interval_ms, self._steps[interval_ms])
+        for market, bars in self._closed[interval_ms].items():
+            count = int(bars.start_ms.searchsorted(now_ms - interval_ms, "right"))
+            if count and bars.start_ms[count - 1] > news_ms and market in mids:
+                known[market] = bars, count
+        for agent, strategy in self._strategies.items():
+            if not known or INTERVALS_MS[strategy.interval] != interval_ms:
+                continue
+            portfolio, lookback = self._portfolio(agent), strategy.lookback
+            situations = [
+                Situation(market, _window(bars, count, lookback), mids[market], portfolio.held.get(market))
+                for market, (bars, count) in known.items()
+            ]
+            vetted = decide_all(strategy, situations, portfolio)
+            self.rejected += vetted.rejected
+            for action in vetted.accepted:
+                if action.kind != "hold":
+                    self._submit(agent, _command(action, portfolio), action, now_ms - 1)
+
+    def _portfolio(self, agent: int) -> Portfolio:
+        state, limits = self._engine.state, self._engine.rules.limits
+        account = state.accounts[agent]
+        stake = exposure(account, state.mids, state.rules)
+        held = {
+            market: Held(each.id, each.side, each.qty, each.entry_price, each.stop, each.opened_ms)
+            for market, each in account.positions.items()
+        }
+        return Portfolio(
+            stake.equity, held, stake.equity * limits.leverage - stake.value, limits.positions - stake.count
+        )
+
+
+def _window(bars: Columns, count: int, lookback: int) -> Columns:
+    """Copies: a strategy that wrote to a view would change the history, and could reach later bars through it."""
+    rows = slice(max(0, count - lookback), count)
+    return Columns(*(column[rows].copy() for column in astuple(bars)))
+
+
+def _command(action: Action, portfolio: Portfolio) -> TradingCommand:
+    if action.kind == "close":
+        return Close(portfolio.held[action.market].id)
+    assert action.size is not None
+    if action.kind == "add":
+        return Add(portfolio.held[action.market].id, cash(action.size * portfolio.equity), "notional", action.stop)
+    side: Side = "buy" if action.kind == "open_long" else "sell"
+    return Enter(action.market, side, action.size * 100, action.stop, "equity_pct", target=action.target)

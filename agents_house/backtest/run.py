@@ -1,0 +1,129 @@
+"""One strategy on past bars, through the league's own engine and score."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from decimal import Decimal
+
+import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
+
+from agents_house.backtest.playback import Playback
+from agents_house.strategies.actions import Action, find_market
+from agents_house.strategies.strategy import Strategy
+from app.contract.markets import CandleList
+from app.engine.accounts import Status
+from app.engine.commands import Open, TradingCommand
+from app.engine.engine import Engine
+from app.engine.events import TradeFinished
+from app.engine.money import ZERO, cash
+from app.engine.orders import Trade
+from app.engine.prices import Instrument
+from app.engine.refusal import Refusal
+from app.engine.rulebook import Dates, Rulebook
+from app.engine.times import INTERVALS_MS, floor_ms, from_rfc3339
+from app.market.history import History
+from app.market.series import CLOSE, OPEN, Series
+from app.scoring import trades as scored
+from app.scoring.figures import Figures, buy_and_hold, supporting_figures
+from app.scoring.returns import Returns, returns_of
+from app.scoring.skill import Score, score_agent, tally
+
+_AGENT = 1
+_BUY_AND_HOLD = ("BTC", "ETH")
+
+
+class Result(Struct, frozen=True):
+    """Positions that are open at the end stay open. `refusals` counts the actions that came to nothing, by cause."""
+
+    trades: list[Trade]
+    equity: Decimal
+    returns: Returns
+    status: Status
+    score: Score
+    figures: Figures
+    refusals: dict[str, int]
+
+
+def backtest(
+    strategy: Strategy,
+    history: History,
+    rules: Rulebook,
+    *,
+    from_ms: int | None = None,
+    on_progress: Callable[[float], None] | None = None,
+) -> Result:
+    """Bars before `from_ms` only warm the strategy up. `on_progress` is told the share that is done."""
+    from_ms = history.start_ms if from_ms is None else from_ms
+    # A contest's dates say nothing about the past.
+    engine = Engine(replace(rules, dates=Dates()), "recorded")
+    engine.submit(0, _AGENT, Open(), from_ms)
+
+    def submit(agent: int, command: TradingCommand, action: Action, arrival_ms: int) -> None:
+        engine.submit(0, agent, command, arrival_ms)
+
+    playback, state = Playback(engine, history, {_AGENT: strategy}, submit), engine.state
+    marks = []
+    for at_ms in playback.play(from_ms, rules.scoring.mark_interval_ms):
+        marks.append(state.accounts[_AGENT].equity(state.mids))
+        if on_progress is not None:
+            on_progress((at_ms - from_ms) / (history.end_ms - from_ms))
+
+    changes, account = engine.drain(), state.accounts[_AGENT]
+    for _, fault in changes.faults:
+        raise fault
+    finished = [entry.event.trade for entry in changes.entries if isinstance(entry.event, TradeFinished)]
+    refusals = Counter(answer.code.value for _, answer in changes.answers if isinstance(answer, Refusal))
+    refusals.update(rejection.cause for rejection in playback.rejected)
+    equity = cash(account.equity(state.mids))
+    if history.end_ms % rules.scoring.mark_interval_ms:
+        marks.append(equity)
+    record = tally(map(_for_scoring, finished), open_trades=map(_for_scoring, _as_if_closed(engine)))
+    return Result(
+        trades=finished,
+        equity=equity,
+        returns=returns_of(equity, _buy_and_hold(history, from_ms), ZERO, rules),
+        status=account.status(state.now_ms),
+        score=score_agent(record, rules.scoring),
+        figures=supporting_figures(rules.capital, marks),
+        refusals=dict(refusals.most_common()),
+    )
+
+
+def history_of(label: str, markets: Iterable[tuple[Instrument, CandleList]]) -> History:
+    """A league's candles, to be tested on. They carry no funding, and a stock's move from the half hour to the hour."""
+    series = []
+    for instrument, listed in markets:
+        candles, interval_ms = listed.candles, INTERVALS_MS[listed.interval]
+        ticks = [[round(price / instrument.tick) for price in (c.open, c.high, c.low, c.close)] for c in candles]
+        series.append(
+            Series(
+                instrument,
+                np.array([floor_ms(from_rfc3339(candle.time), interval_ms) for candle in candles], dtype=np.int64),
+                np.array(ticks, dtype=np.int64).reshape(-1, 4),
+                np.array([float(candle.volume) for candle in candles]),
+                interval_ms=interval_ms,
+            )
+        )
+    return History(label, series)
+
+
+def _as_if_closed(engine: Engine) -> list[Trade]:
+    """The turn is never committed, so nothing is really closed."""
+    txn = engine.state.begin(_AGENT)
+    closed = [txn.exit_at_quote(each, each.qty, "close")[1] for each in list(txn.account.positions.values())]
+    return [trade for trade in closed if trade is not None]
+
+
+def _for_scoring(trade: Trade) -> scored.Trade:
+    return scored.Trade.from_pnl(trade.opened_ms, trade.closed_ms, trade.pnl, trade.risk)
+
+
+def _buy_and_hold(history: History, from_ms: int) -> float | None:
+    played = history.between(from_ms, history.end_ms).series
+    prices = []
+    for coin in _BUY_AND_HOLD:
+        if (market := find_market(coin, played)) is None or not len(series := played[market]):
+            return None
+        prices.append((Decimal(int(series.ticks[0, OPEN])), Decimal(int(series.ticks[-1, CLOSE]))))
+    return buy_and_hold(prices)

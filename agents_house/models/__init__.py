@@ -1,0 +1,1 @@
+"""Language models as agents: prompts, providers, replies and their cost."""

@@ -1,0 +1,79 @@
+"""From a model's decision to orders: the checks, the record, and what the league made of them."""
+
+from collections.abc import Mapping
+from decimal import Decimal
+
+from agents_house.cycle import Cycle
+from agents_house.models.records import Record, Recorder
+from agents_house.models.replies import Decision, Step
+from agents_house.strategies.actions import Action, Portfolio, cycle_prices, find_market
+from agents_house.strategies.execution import carry_out
+from agents_house.strategies.vetting import Guardrails, Rejection, vet
+from app.contract.account import AccountView
+from app.engine.prices import market_key
+from skill_league import AsyncClient
+
+
+async def awake_account(client: AsyncClient) -> AccountView:
+    account = await client.account()
+    return await client.resume() if account.status == "frozen" else account
+
+
+def is_no_trade(cycle: Cycle) -> bool:
+    return cycle.snapshot.market_state.state == "NO_TRADE"
+
+
+def why_shut(written: str, cycle: Cycle) -> str | None:
+    """For a market that a contest's snapshot shows, and that cannot be traded."""
+    shut = (market_key(card.venue, card.symbol) for card in cycle.snapshot.scorecards if card.tradable is False)
+    if (market := find_market(written, shut)) is None:
+        return None
+    why = "is only shown for context" if cycle.rules.is_context(market) else "is closed or has no price"
+    return f"{market} {why} in this cycle."
+
+
+class Actor:
+    def __init__(self, client: AsyncClient, recorder: Recorder, guardrails: Guardrails) -> None:
+        self._client, self._recorder, self._guardrails = client, recorder, guardrails
+
+    async def act(self, cycle: Cycle, decision: Decision, prices: Mapping[str, Decimal], record: Record) -> None:
+        """Completes and adds the record, and then sends the orders that passed."""
+        record.cause = "The decision was not acted on, because its turn was cut short."
+        # A stop may have closed a position while the model was thinking.
+        portfolio = Portfolio.of(await self._client.account(), cycle_prices(cycle.snapshot))
+        bars = [(step.action, _bar(step, portfolio, prices, cycle)) for step in decision.steps]
+        vetted = vet([action for action, cause in bars if cause is None], portfolio, prices, self._guardrails)
+        rejected = [Rejection(action, cause) for action, cause in bars if cause is not None] + vetted.rejected
+        orders = [action for action in vetted.accepted if action.kind != "hold"]
+        reasons = dict.fromkeys([decision.reasoning, *(step.action.reasoning for step in decision.steps)])
+        record.action = ", ".join(map(_named, orders)) or "hold"
+        record.reasoning = " ".join(reason for reason in reasons if reason) or None
+        record.cause = " ".join(f"Rejected {_named(each.action)}: {each.cause}" for each in rejected) or None
+        if first := next(iter(orders or vetted.accepted), None):
+            record.confidence = first.confidence if 0 < first.confidence <= 1 else None
+            record.strategy = first.strategy if orders else None
+        decision_id, seen = await self._recorder.add(record), cycle.snapshot.id
+        attempts = await carry_out(
+            self._client, orders, portfolio, decision_id=decision_id, cycle_id=seen, snapshot_id=seen
+        )
+        if failures := " ".join(f"{_named(each.action)}: {each.error}" for each in attempts if each.error):
+            await self._recorder.add(
+                Record(at=record.at, snapshot_id=record.snapshot_id, stage="orders", action="refused", cause=failures)
+            )
+
+
+def _bar(step: Step, portfolio: Portfolio, prices: Mapping[str, Decimal], cycle: Cycle) -> str | None:
+    """Why the step may not even be vetted."""
+    if is_no_trade(cycle) and step.action.kind not in ("close", "hold"):
+        return "The market state is NO_TRADE."
+    has_no_price = step.action.kind != "hold" and find_market(step.action.market, prices) is None
+    if has_no_price and (cause := why_shut(step.action.market, cycle)):
+        return cause
+    market = find_market(step.action.market, portfolio.held)
+    if market is not None and step.presumes not in (None, side := portfolio.held[market].side):
+        return f"Its word closes a {step.presumes} position, and this one is {side}."
+    return None
+
+
+def _named(action: Action) -> str:
+    return f"{action.kind.replace('_', ' ')} {action.market}".strip()

@@ -1,0 +1,1 @@
+"""Running a roster of agents in a league."""

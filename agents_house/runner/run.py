@@ -1,0 +1,233 @@
+"""Runs a roster in a league: joins its agents, keeps their keys, and hands them to the scheduler."""
+
+import asyncio
+import hashlib
+import logging
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import AsyncExitStack, suppress
+from pathlib import Path
+from typing import Any
+
+import httpx
+from filelock import FileLock, Timeout
+from msgspec.structs import replace
+
+from agents_house.cycle import Cycle
+from agents_house.models.agent import ModelAgent, ReverseAgent
+from agents_house.models.providers import Provider
+from agents_house.models.records import Recorder
+from agents_house.roster import Entry, ModelEntry, ReverseEntry, Roster, RuleEntry
+from agents_house.runner.rule_agent import RuleAgent
+from agents_house.runner.scheduler import AccountTransaction, Scheduler
+from agents_house.state import StateError, StateFile
+from agents_house.strategies.actions import find_market
+from agents_house.strategies.reference import Reversed, tuned
+from agents_house.strategies.strategy import Strategy
+from app.concurrency import together
+from app.contract.markets import CandleList, MarketList
+from app.contract.snapshot import SnapshotView
+from app.engine.prices import market_key
+from app.engine.rulebook import RulesInForce
+from skill_league import AsyncClient
+from skill_league.errors import LeagueError, Refused, is_season_over
+
+log = logging.getLogger(__name__)
+
+# Everyone waits for a shared fetch, so one that fails is not tried for long.
+_SHARED_PATIENCE_S = 3
+_JOINING_HINTS = {
+    "walk_in_limit": "Give --invite: `league admin invite --house --uses N` makes one for N agents.",
+    "invite_required": "Give --invite: `league admin invite --house --uses N` makes an invite for N agents.",
+    "name_taken": "If the agent is yours, give the --state-dir that has its key.",
+}
+
+
+class RunError(Exception):
+    pass
+
+
+class _SharingClient(AsyncClient):
+    """Reads what is the same for all agents through the cycle, so that it is fetched once."""
+
+    cycle: Cycle
+
+    async def rules(self) -> RulesInForce:
+        return self.cycle.rules
+
+    async def snapshot(self, *symbols: str, **fields: Any) -> SnapshotView:
+        return await super().snapshot(*symbols, **fields) if symbols or fields else self.cycle.snapshot
+
+    async def markets(self, symbol: str | None = None, venue: str | None = None, **page: Any) -> MarketList:
+        if symbol is not None or venue is not None or page:
+            return await super().markets(symbol, venue, **page)
+        return await self.cycle.listing()
+
+    async def candles(
+        self, symbol: str, interval: str, limit: int | None = None, venue: str | None = None
+    ) -> CandleList:
+        if venue is None or limit is None:
+            return await super().candles(symbol, interval, limit, venue)
+        listed = await self.cycle.candles(market_key(venue, symbol), interval)
+        return replace(listed, candles=listed.candles[-limit:])
+
+
+async def run_roster(
+    url: str,
+    roster: Roster,
+    state_dir: Path,
+    environment: Mapping[str, str],
+    *,
+    invite: str | None = None,
+    cycles: int | None = None,
+    stop: asyncio.Event | None = None,
+) -> None:
+    """`environment` holds the providers' keys. An agent that the league will not let in is left out."""
+    folder = league_folder(state_dir, url)
+    async with AsyncExitStack() as stack:
+        _lock(stack, folder)
+        league = await stack.enter_async_context(AsyncClient(url, patience_s=_SHARED_PATIENCE_S))
+        if await _is_over(league):
+            log.info("The contest is over, so there is nothing to run")
+            return
+        listed = [market_key(each.venue, each.symbol) for each in (await league.markets()).markets]
+        roster = replace(roster, agents=tuple(with_listed_markets(entry, listed) for entry in roster.agents))
+        keys = StateFile(folder / "keys.json", dict[str, str], {})
+        clients: dict[str, _SharingClient] = {}
+        for entry in roster.agents:
+            client = await stack.enter_async_context(_SharingClient(url, keys.value.get(entry.name)))
+            if await _is_known(client) or await _join(entry.name, client, keys, invite):
+                clients[entry.name] = client
+        turns, recorders = _turns(roster, clients, folder, environment, stack)
+        if not turns:
+            raise RunError("No agent of the roster could join the league.")
+        log.info("Running %d of %d agents. Their keys and records are in %s", len(turns), len(roster.agents), folder)
+        await Scheduler(league, turns, folder / "last-run.json").run(stop, cycles)
+        # A call that was cut short is sent with the next turn, and there is none.
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_SHARED_PATIENCE_S):
+                await together(*(each.catch_up() for each in recorders))
+
+
+def with_listed_markets(entry: Entry, listed: Sequence[str]) -> Entry:
+    """Its markets as the league writes them. One that is not listed is kept, since it may be later."""
+    if isinstance(entry, ReverseEntry):
+        return entry
+    found = {written: find_market(written, listed) for written in entry.markets}
+    if listed and (unknown := [written for written, market in found.items() if market is None]):
+        log.warning(
+            "%s cannot trade %s, which the league does not list now. /api/markets has those that it does, such as %s",
+            entry.name,
+            ", ".join(unknown),
+            listed[0],
+        )
+    return replace(entry, markets=tuple(market or written for written, market in found.items()))
+
+
+def league_folder(state_dir: Path, url: str) -> Path:
+    """Each league has its own, so that no key is ever sent to another."""
+    try:
+        address = httpx.URL(url)
+    except httpx.InvalidURL:
+        address = httpx.URL()
+    if address.scheme not in ("http", "https") or not address.host:
+        raise RunError("--url must be a league's address, such as http://127.0.0.1:8000.")
+    return state_dir / _file_name(f"{address.netloc.decode()}{address.path}")
+
+
+def agent_folder(folder: Path, name: str) -> Path:
+    return folder / f"{_file_name(name)}-{hashlib.sha256(name.encode()).hexdigest()[:6]}"
+
+
+def _file_name(text: str) -> str:
+    return re.sub(r"[^a-z0-9.]+", "-", text.lower()).strip("-.") or "agent"
+
+
+def _lock(stack: AsyncExitStack, folder: Path) -> None:
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        stack.enter_context(FileLock(folder / "lock", timeout=0))
+    except Timeout:
+        raise RunError(f"Another runner is using {folder}. Stop it, or give another --state-dir.") from None
+    except OSError as error:
+        raise StateError(f"Cannot use {folder}: {error.strerror}.") from None
+
+
+async def _is_over(league: AsyncClient) -> bool:
+    """By the league's clock: it gives no snapshot after the end."""
+    if (await league.rules()).dates.end is not None:
+        try:
+            await league.snapshot()
+        except LeagueError as error:
+            return is_season_over(error)
+    return False
+
+
+async def _is_known(client: AsyncClient) -> bool:
+    """A league that was started afresh at the same address knows none of the old keys."""
+    if client.key is None:
+        return False
+    try:
+        await client.account()
+    except Refused as refused:
+        if refused.code == "unauthorized":
+            client.key = None
+    return client.key is not None
+
+
+async def _join(name: str, client: AsyncClient, keys: StateFile[dict[str, str]], invite: str | None) -> bool:
+    try:
+        joined = await client.join(name, invite=invite)
+    except Refused as refused:
+        if refused.code.startswith("http_"):
+            raise
+        log.error(
+            "%s could not join. %s %s", name, refused.message, _JOINING_HINTS.get(refused.code, refused.hint or "")
+        )
+        return False
+    keys.value[name] = joined.key
+    # Twice, so that the previous copy has the key too: it cannot be had again.
+    await keys.save()
+    await keys.save()
+    log.info("%s has joined: %s", name, joined.agent.page)
+    return True
+
+
+def _turns(
+    roster: Roster,
+    clients: Mapping[str, _SharingClient],
+    folder: Path,
+    environment: Mapping[str, str],
+    stack: AsyncExitStack,
+) -> tuple[dict[str, AccountTransaction], list[Recorder]]:
+    entries = {entry.name: entry for entry in roster.agents}
+    models: dict[str, ModelAgent] = {}
+    turns: dict[str, AccountTransaction] = {}
+    recorders = []
+    for name, client in sorted(clients.items(), key=lambda item: isinstance(entries[item[0]], ReverseEntry)):
+        entry = entries[name]
+        if isinstance(entry, RuleEntry):
+            turns[name] = _rule_turn(tuned(entry.strategy, entry.parameters), entry, client)
+        elif isinstance(entry, ModelEntry):
+            provider = Provider(entry, entry.key_env and environment[entry.key_env].strip())
+            stack.push_async_callback(provider.aclose)
+            models[name] = ModelAgent(entry, roster.models, client, provider, agent_folder(folder, name))
+            turns[name] = models[name].take_turn
+            recorders.append(models[name].recorder)
+        elif isinstance(original := entries[entry.of], RuleEntry):
+            turns[name] = _rule_turn(Reversed(tuned(original.strategy, original.parameters)), original, client)
+        elif entry.of in models:
+            twin = ReverseAgent(name, models[entry.of], client, agent_folder(folder, name))
+            turns[name] = twin.take_turn
+            recorders.append(twin.recorder)
+    return turns, recorders
+
+
+def _rule_turn(strategy: Strategy, entry: RuleEntry, client: _SharingClient) -> AccountTransaction:
+    agent = RuleAgent(strategy, client, entry.markets)
+
+    async def take_turn(cycle: Cycle) -> None:
+        client.cycle = cycle
+        await agent.run_cycle()
+
+    return take_turn

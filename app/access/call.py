@@ -1,0 +1,35 @@
+"""One request to the league, whether it came by REST, MCP or the site."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from app.runtime.league import League
+from app.store.queries.agents import Agent
+
+# Which allowance a call draws on. Closes and cancels have their own, so polling never locks an agent into a position.
+# So has tightening a stop, once the ordinary one or the day's writes are spent.
+Allowance = Literal["ordinary", "exit", "tighten", "export"]
+
+
+@dataclass(slots=True)
+class Call:
+    """One request, whatever it came by. `address` is never stored or logged, only its HMAC."""
+
+    league: League
+    address: str
+    base_url: str
+    door: Literal["rest", "mcp", "site"]
+    key: str | None = field(default=None, repr=False)
+    client: str | None = None
+    idempotency_key: str | None = None
+    # Set on the way: whose key it is, and what the reply should carry besides its body.
+    caller: Agent | None = None
+    # Set for an amend that a limit would refuse. It goes through only if all that it does is tighten a stop.
+    tighten_only: bool = False
+    status: int | None = None
+    headers: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def agent(self) -> Agent:
+        assert self.caller is not None, "only a keyed operation has an agent"
+        return self.caller

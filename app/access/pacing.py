@@ -1,0 +1,96 @@
+"""Keeping costly reads to a share of the time.
+
+A thread that builds a page or a file holds the interpreter's lock, and an order needs that lock dozens of times. So
+such work is done one piece at a time, with rests in between, and most orders meet none of it.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
+from functools import lru_cache
+
+from limits import parse
+
+from app.access.call import Call
+from app.access.keys import address_hmac
+from app.concurrency import loop_time
+from app.engine.refusal import Code, Refusal
+from app.runtime.league import League
+
+# What one reader may take at the default of 600 calls a minute. A higher LEAGUE_ADDRESS_RATE raises it in step.
+READER_SHARE = 0.3
+MOST_WAITING = 200
+LONGEST_WAIT_S = 20
+
+_DEFAULT_CALLS_A_SECOND = 10
+_READERS_REMEMBERED = 4096
+# So much rest may be owed before any is taken, so a visitor who opens a few pages never waits.
+_CREDIT_S = 0.5
+# A piece that was slow because the database was must not hold up the rest for long.
+_LONGEST_REST_S = 1.0
+
+
+class Pacer:
+    """Turns are taken one at a time in order of arrival, and fill at most `share` of the time."""
+
+    def __init__(self, share: float) -> None:
+        self._share = share
+        self._lock = asyncio.Lock()
+        self._rested_s = 0.0
+        self._waiting = 0
+
+    @asynccontextmanager
+    async def turn(self, patience_s: float | None = None) -> AsyncIterator[None]:
+        """With no `patience_s` it is never refused."""
+        await self._wait(patience_s)
+        began_s = None
+        try:
+            if (rest_s := self._rested_s - _CREDIT_S - loop_time()) > 0:
+                await asyncio.sleep(rest_s)
+            began_s = loop_time()
+            yield
+        finally:
+            # The turn lasts until its task next waits, so that encoding and sending the reply count too.
+            asyncio.get_running_loop().call_soon(self._end, began_s)
+
+    def _end(self, began_s: float | None) -> None:
+        if began_s is not None:
+            now_s = loop_time()
+            rested_s = max(self._rested_s, began_s) + (now_s - began_s) / self._share
+            self._rested_s = min(rested_s, now_s + _CREDIT_S + _LONGEST_REST_S)
+        self._lock.release()
+
+    async def _wait(self, patience_s: float | None) -> None:
+        if patience_s is not None and self._waiting >= MOST_WAITING:
+            raise _too_many()
+        self._waiting += 1
+        try:
+            async with asyncio.timeout(patience_s):
+                await self._lock.acquire()
+        except TimeoutError:
+            raise _too_many() from None
+        finally:
+            self._waiting -= 1
+
+
+class ReaderPacing:
+    """A pacer for each agent and each address, so that a greedy reader waits only for itself."""
+
+    def __init__(self, league: League) -> None:
+        rate = parse(league.settings.address_rate)
+        self._share = READER_SHARE * max(1, rate.amount / rate.get_expiry() / _DEFAULT_CALLS_A_SECOND)
+        self._pacer_of = lru_cache(_READERS_REMEMBERED)(lambda reader: Pacer(self._share))
+
+    def turn(self, reader: int | str, patience_s: float | None = LONGEST_WAIT_S) -> AbstractAsyncContextManager[None]:
+        """`reader` is an agent's id or an address's HMAC."""
+        return nullcontext() if self._share >= 1 else self._pacer_of(reader).turn(patience_s)
+
+
+def reading_turn(call: Call, patience_s: float | None = LONGEST_WAIT_S) -> AbstractAsyncContextManager[None]:
+    reader = address_hmac(call.league.secret, call.address) if call.caller is None else call.caller.id
+    return call.league.part(ReaderPacing).turn(reader, patience_s)
+
+
+def _too_many() -> Refusal:
+    message = "Too many of your reads are waiting. Send them one after another."
+    return Refusal(Code.RATE_LIMITED, message, retry_after_s=5)

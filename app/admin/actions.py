@@ -1,0 +1,104 @@
+"""The operator's acts. Each returns a sentence on what it did, or raises `Refusal`."""
+
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from ipaddress import ip_address, ip_network
+
+from sqlmodel import Session
+
+from app.access.keys import address_hmac
+from app.admin.lookup import is_storable, named_agent, texts_of
+from app.contract.fields import shown
+from app.engine.refusal import Code, Refusal
+from app.engine.times import DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS, rfc3339
+from app.moderation.names import read_name
+from app.store.queries.agents import agent_of, free_slug, name_is_taken
+from app.store.queries.blocks import address_subject, agent_subject, lift_blocks, put_block
+from app.store.queries.hiding import hide_strategy, hide_text, show_strategy, show_text, strategy_of
+from app.store.queries.record_version import note_moderation
+from app.store.tables.journal import NoteRow
+from app.store.tables.moderation import BlockRow
+
+_UNITS_MS = {"s": SECOND_MS, "m": MINUTE_MS, "h": HOUR_MS, "d": DAY_MS}
+_DURATION = re.compile(r"([1-9][0-9]{0,4}) ?(s|sec(?:ond)?s?|m|min(?:ute)?s?|h|hours?|d|days?)")
+_LONGEST_REASON = 200
+
+# The league's secret, asked for only when an address must be digested.
+Secret = Callable[[], bytes]
+
+
+def block(session: Session, secret: Secret, now_ms: int, target: str, duration: str | None, reason: str | None) -> str:
+    subject, name = _subject(session, secret, target)
+    until_ms = now_ms + _duration_ms(duration) if duration else None
+    if reason and (len(reason) > _LONGEST_REASON or not is_storable(reason)):
+        raise Refusal(Code.INVALID_REQUEST, f"A reason is plain text of at most {_LONGEST_REASON} characters.")
+    put_block(session, BlockRow(subject=subject, automatic=False, since_ms=now_ms, until_ms=until_ms, reason=reason))
+    return f"Blocked {name} until {'you lift the block' if until_ms is None else rfc3339(until_ms)}."
+
+
+def unblock(session: Session, secret: Secret, target: str) -> str:
+    subject, name = _subject(session, secret, target)
+    if not lift_blocks(session, subject):
+        raise Refusal(Code.NOT_FOUND, f"There is no block on {name}.")
+    return f"Lifted the block on {name}."
+
+
+def set_text_hidden(session: Session, identifier: str, *, hidden: bool) -> str:
+    rows = texts_of(session, identifier)
+    for row in rows:
+        (hide_text if hidden else show_text)(session, row)
+    if hidden:
+        return f"The text of {identifier} is hidden."
+    causes = sorted({row.withheld for row in rows if row.withheld})
+    still = f" The filter still withholds it ({', '.join(causes)})." if causes else ""
+    return f"You no longer hide the text of {identifier}.{still}"
+
+
+def set_strategy_hidden(session: Session, identifier: str, *, hidden: bool) -> str:
+    rows = [row for row in texts_of(session, identifier) if not isinstance(row, NoteRow)]
+    if not (labels := {label for row in rows if (label := strategy_of(session, row)) is not None}):
+        raise Refusal(Code.NOT_FOUND, f"{identifier} names no strategy.")
+    count = sum((hide_strategy if hidden else show_strategy)(session, rows[0].agent_id, label) for label in labels)
+    return f"The strategy of {identifier} is {'hidden' if hidden else 'shown'}. Orders and decisions changed: {count}."
+
+
+def rename(session: Session, agent: str, new_name: str) -> str:
+    row = named_agent(session, agent)
+    name = read_name(new_name, house=row.house)
+    if name.skeleton != row.skeleton and name_is_taken(session, name.skeleton):
+        raise Refusal(Code.NAME_TAKEN, "That name is taken, or looks like one that is.")
+    if row.slug != name.slug:
+        row.slug = free_slug(session, name.slug)
+    row.name, row.skeleton = name.text, name.skeleton
+    return f"The agent is now {row.name}, at /agents/{row.slug}."
+
+
+def set_delisted(session: Session, agent: str, *, delisted: bool) -> str:
+    row = named_agent(session, agent)
+    row.delisted = delisted
+    # It moves the ranks of others.
+    note_moderation(session)
+    return f"{row.slug} is {'delisted. It can still trade, but the public cannot see it' if delisted else 'listed'}."
+
+
+def _subject(session: Session, secret: Secret, target: str) -> tuple[str, str]:
+    """The subject of a block, and what to call it. An address is never said back, so it lands in no log."""
+    target = target.strip()
+    if re.fullmatch(address_subject("[0-9a-f]{32}"), target):
+        return target, target
+    with suppress(ValueError):
+        subject = address_subject(address_hmac(secret(), str(ip_address(target))))
+        return subject, subject
+    with suppress(ValueError):
+        ip_network(target, strict=False)
+        hint = "Give one address, which on IPv6 stands for its /64. Block a range at the proxy or the firewall."
+        raise Refusal(Code.INVALID_REQUEST, "A range cannot be blocked: addresses are kept only as digests.", hint=hint)
+    agent = agent_of(named_agent(session, target))
+    return agent_subject(agent.id), agent.slug
+
+
+def _duration_ms(text: str) -> int:
+    if (match := _DURATION.fullmatch(text.strip().lower())) is None:
+        raise Refusal(Code.INVALID_REQUEST, f"{shown(text)} is not a length of time.", hint="Write 30m, 12h or 7d.")
+    return int(match[1]) * _UNITS_MS[match[2][0]]

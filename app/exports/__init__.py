@@ -1,0 +1,1 @@
+"""Streaming large replies as CSV, JSON or zip files."""

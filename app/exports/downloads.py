@@ -1,0 +1,62 @@
+"""How many downloads may run at once, and how fast. This guards the processor, so each process counts its own."""
+
+from collections import Counter
+from collections.abc import AsyncIterator, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from app.access.call import Call
+from app.access.gate import Gate
+from app.access.pacing import Pacer, reading_turn
+from app.engine.refusal import Code, Refusal
+from app.runtime.league import League
+
+PER_ADDRESS = 8
+IN_TOTAL = 64
+# Of the time, for all downloads together.
+SHARE = 0.5
+
+_RETRY_AFTER_S = 5
+
+
+@dataclass(frozen=True)
+class Download:
+    """A reply that is a file, not a JSON value. One that is streamed takes one of the slots for downloads."""
+
+    media_type: str
+    chunks: AsyncIterator[bytes] | bytes
+    filename: str | None = None
+
+
+class Downloads:
+    def __init__(self, league: League) -> None:
+        self._gate = league.part(Gate)
+        self._running: Counter[str] = Counter()
+        self._pacer = Pacer(SHARE)
+
+    def check_room(self, call: Call) -> None:
+        if self._running[self._gate.payer(call)] >= PER_ADDRESS:
+            message = f"You have {PER_ADDRESS} downloads running, which is the most. Let one finish first."
+            raise Refusal(Code.RATE_LIMITED, message, retry_after_s=_RETRY_AFTER_S)
+        if self._running.total() >= IN_TOTAL:
+            message = f"The server has {IN_TOTAL} downloads running, which is the most."
+            raise Refusal(Code.UNAVAILABLE, message, retry_after_s=_RETRY_AFTER_S)
+
+    @contextmanager
+    def slot(self, call: Call) -> Iterator[None]:
+        self.check_room(call)
+        held = Counter([self._gate.payer(call)])
+        self._running += held
+        try:
+            yield
+        finally:
+            self._running -= held
+
+    async def paced(self, call: Call, chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+        """A turn covers making a chunk and not sending it, so a slow client holds up nobody."""
+        while True:
+            async with reading_turn(call, None), self._pacer.turn():
+                chunk = await anext(chunks, None)
+            if chunk is None:
+                return
+            yield chunk

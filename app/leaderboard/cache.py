@@ -1,0 +1,193 @@
+"""The whole leaderboard, kept in memory and brought up to date by reading only what has changed."""
+
+import asyncio
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from decimal import Decimal
+from functools import cached_property
+
+from msgspec import Struct
+from msgspec.structs import replace
+from sqlmodel import Session
+
+from app.concurrency import loop_time
+from app.contract.standings import Sort
+from app.engine.accounts import Account, Mids
+from app.engine.money import cash
+from app.engine.rulebook import Rulebook
+from app.engine.times import NEVER_MS
+from app.leaderboard.valuation import current_basket, read_returns
+from app.runtime.league import League
+from app.scoring.ranking import Entrant, rank, ranking_pct
+from app.scoring.returns import Returns
+from app.store.db.batched_lookup import BatchedLookup
+from app.store.queries.agent_queries import accounts_of, roll_call, trade_counts
+from app.store.queries.agents import Agent
+from app.store.queries.marks import Basket
+from app.store.queries.nights import Night, latest_night
+from app.store.queries.scores import Summary, summaries
+
+# Up to this many agents, every request sees what was committed before it.
+ALWAYS_FRESH_AGENTS = 500
+# Beyond that, a new night still shows at once, and anything else within this time.
+LONGEST_REUSE_S = 3
+
+_AGENTS_IN_A_QUERY = 1000
+
+
+class Entry(Struct, frozen=True, gc=False):
+    agent: Agent
+    account: Account
+    equity: Decimal
+    rank: int | None
+    trades: int
+    summary: Summary | None
+    # Set where it decides the rank, so that a page shows the very figures that it was ordered by.
+    returns: Returns | None = None
+
+
+def ranks_are_live(rules: Rulebook, night: Night | None) -> bool:
+    """A skill score is known only at a scoring. A return is known at any time, until a contest's result is final."""
+    return rules.ranking.figure != "skill" and not (night is not None and night.is_final(rules))
+
+
+def _highest(figure: Callable[[Summary], float | None]) -> Callable[[Entry], tuple[bool, float]]:
+    def key(entry: Entry) -> tuple[bool, float]:
+        value = None if entry.summary is None else figure(entry.summary)
+        return value is None, -(value or 0)
+
+    return key
+
+
+_ORDERS: dict[Sort, Callable[[Entry], Decimal | int | str | tuple[bool, float]]] = {
+    "return": lambda entry: -entry.equity,
+    "trades": lambda entry: -entry.trades,
+    "skill": _highest(lambda summary: summary.result.score.skill),
+    "average_r": _highest(lambda summary: summary.result.score.average_r),
+    "evidence": _highest(lambda summary: summary.result.score.evidence),
+    "crowd": _highest(lambda summary: summary.result.crowd),
+    "joined": lambda entry: -entry.agent.joined_ms,
+    "name": lambda entry: entry.agent.name.casefold(),
+}
+
+
+class Table:
+    """Every listed agent at one moment: the ranked, then those still sampling."""
+
+    def __init__(self, night: Night | None, ranked: list[Entry], sampling: list[Entry]) -> None:
+        self.night = night
+        self.size = len(ranked) + len(sampling)
+        self.made_s = loop_time()
+        self._by_order: dict[Sort, tuple[list[Entry], list[Entry]]] = {"rank": (ranked, sampling)}
+
+    def in_order(self, sort: Sort) -> tuple[list[Entry], list[Entry]]:
+        if sort not in self._by_order:
+            ranked, sampling = self._by_order["rank"]
+            self._by_order[sort] = sorted(ranked, key=_ORDERS[sort]), sorted(sampling, key=_ORDERS[sort])
+        return self._by_order[sort]
+
+    def rank_of(self, agent: int) -> int | None:
+        return self._ranks.get(agent)
+
+    @cached_property
+    def _ranks(self) -> dict[int, int | None]:
+        return {entry.agent.id: entry.rank for entry in self._by_order["rank"][0]}
+
+
+class LeaderboardCache:
+    def __init__(self, league: League) -> None:
+        self._league = league
+        self._table: Table | None = None
+        self._nights: BatchedLookup[None, Night] = BatchedLookup(league.database.read, _latest_night)
+        # One refresh runs at a time, and requests that arrive together share it.
+        self._refreshes: BatchedLookup[None, Table] = BatchedLookup(league.database.read, self._refresh)
+        self._mids: Mids = {}
+        self._basket = Basket()
+        self._night: Night | None = None
+        self._summaries: dict[int, tuple[int | None, Summary]] = {}
+        self._accounts: dict[int, Account] = {}
+        self._trades: dict[int, int] = {}
+        self._renewal: asyncio.Future[Table | None] | None = None
+
+    async def table(self) -> Table:
+        if self._table is not None and self._table.size > ALWAYS_FRESH_AGENTS:
+            night = await self._nights.get(None)
+            if self._table.night == night and loop_time() - self._table.made_s < LONGEST_REUSE_S:
+                return self._table
+            if self._renewal is None or self._renewal.done():
+                self._renewal = self._ask()
+            renewed = await asyncio.shield(self._renewal)
+            if renewed is not None and renewed.night == night:
+                return renewed
+        table = await self._ask()
+        assert table is not None
+        return table
+
+    def _ask(self) -> asyncio.Future[Table | None]:
+        # Copied here, because the feeds change the mids while the refresh runs in a thread.
+        self._mids, self._basket = dict(self._league.market_data.mids()), current_basket(self._league)
+        return self._refreshes.get(None)
+
+    def _refresh(self, session: Session, _: Collection[None]) -> dict[None, Table]:
+        roll, night = roll_call(session), latest_night(session)
+        if night is not None and night != self._night:
+            fresh: dict[int, tuple[int | None, Summary]] = {}
+            for agents in _batches([agent.id for agent, _ in roll]):
+                fresh |= summaries(session, night, agents)
+            self._night, self._summaries, self._accounts = night, fresh, {}
+        known = self._accounts
+        for agents in _batches(
+            [agent.id for agent, seq in roll if agent.id not in known or known[agent.id].seq != seq]
+        ):
+            self._trades |= trade_counts(session, [agent for agent in agents if self._place(agent) is None])
+            known |= {agent: account for agent, (account, _) in accounts_of(session, agents).items()}
+        listed = [agent for agent, _ in roll if not agent.delisted]
+        is_live = ranks_are_live(self._league.rules, self._night)
+        self._table = self._rank_now(session, listed) if is_live else self._arrange(listed)
+        return {None: self._table}
+
+    def _arrange(self, listed: list[Agent]) -> Table:
+        placed = sorted((place, agent) for agent in listed if (place := self._place(agent.id)) is not None)
+        ranked = [self._entry(agent, place) for place, (_, agent) in enumerate(placed, 1)]
+        sampling = [self._entry(agent, None) for agent in listed if self._place(agent.id) is None]
+        return Table(self._night, ranked, self._best_first(sampling))
+
+    def _rank_now(self, session: Session, listed: list[Agent]) -> Table:
+        rules, now_ms = self._league.rules, self._league.clock.now_ms()
+        entries = {agent.id: self._entry(agent, None) for agent in listed}
+        for agents in _batches(list(entries)):
+            equities = {agent: entries[agent].equity for agent in agents}
+            for agent, returns in read_returns(session, rules, equities, self._basket, now_ms).items():
+                entries[agent] = replace(entries[agent], returns=returns)
+        entrants = [Entrant(agent, each.agent.joined_ms, returns=each.returns) for agent, each in entries.items()]
+        order = rank(entrants, rules, min(now_ms, rules.dates.end_ms or NEVER_MS))
+        ranked = [replace(entries.pop(agent), rank=place) for place, agent in enumerate(order, 1)]
+        return Table(self._night, ranked, self._best_first(entries.values()))
+
+    def _best_first(self, unranked: Iterable[Entry]) -> list[Entry]:
+        """By the figure that will rank them, where that is known already, and otherwise by return."""
+
+        def order(entry: Entry) -> tuple[bool, float, Decimal, int]:
+            figure = entry.returns and ranking_pct(entry.returns, self._league.rules)
+            return figure is None, -(figure or 0), -entry.equity, entry.agent.joined_ms
+
+        return sorted(unranked, key=order)
+
+    def _place(self, agent: int) -> int | None:
+        if ranks_are_live(self._league.rules, self._night):
+            return None
+        return self._summaries.get(agent, (None, None))[0]
+
+    def _entry(self, agent: Agent, rank: int | None) -> Entry:
+        account, (_, summary) = self._accounts[agent.id], self._summaries.get(agent.id, (None, None))
+        trades = summary.result.score.trades if rank and summary else self._trades.get(agent.id, 0)
+        equity = cash(account.equity(self._mids)) if account.positions else account.balance
+        return Entry(agent, account, equity, rank, trades, summary)
+
+
+def _latest_night(session: Session, _: Collection[None]) -> dict[None, Night]:
+    night = latest_night(session)
+    return {} if night is None else {None: night}
+
+
+def _batches(agents: Sequence[int]) -> Iterator[Sequence[int]]:
+    return (agents[start : start + _AGENTS_IN_A_QUERY] for start in range(0, len(agents), _AGENTS_IN_A_QUERY))

@@ -1,0 +1,192 @@
+"""Scoring the league: the midnights that are due, everything so far, or a contest's end."""
+
+import os
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from multiprocessing.pool import ThreadPool
+
+from app.engine.prices import Quote
+from app.engine.rulebook import Rulebook
+from app.engine.times import DAY_MS, NEVER_MS, rfc3339
+from app.leaderboard.nightly.quotes import basket_of, stored_quotes
+from app.leaderboard.nightly.scoring_inputs import ScoringInput, ScoringInputs
+from app.scoring.crowd import crowd
+from app.scoring.evidence import confirmed
+from app.scoring.ranking import Entrant, rank
+from app.scoring.skill import Record, Score, score_agents
+from app.store.db.database import Database
+from app.store.queries.contest_end import ended_at
+from app.store.queries.marks import Basket, basket_at, write_marks
+from app.store.queries.nights import (
+    Night,
+    begin_night,
+    final_night,
+    is_result_due,
+    last_recorded_ms,
+    latest_night,
+    next_midnight_to_score,
+    publish_night,
+    sole_scorer,
+)
+from app.store.queries.scores import Placed, Result, Standing, changed_results, drop_old_standings, write_night_rows
+from app.store.queries.trading import all_accounts
+from app.store.tables.scores import NightRow
+
+# By this long after midnight its mark has been taken, and fills stamped just before it have been committed.
+SETTLING_MS = 2000
+
+_NICENESS = 5
+_AGENTS_IN_A_WRITE = 200
+# SQLite's lock is not fair: a waiting writer only tries again every few milliseconds, and must find it free.
+_PAUSE_BETWEEN_WRITES_S = 0.03
+
+
+class NotEnded(Exception):
+    """A contest's time is up, but its positions have yet to be closed."""
+
+
+def score_midnight(
+    database: Database, rules: Rulebook, midnight_ms: int, quotes: Mapping[str, Quote], *, low_priority: bool = False
+) -> None:
+    """Scores what is due up to this time: each midnight, with open trades at the quotes given, and a contest's end."""
+    with sole_scorer(database):
+        _Scorer(database, rules, quotes, low_priority).catch_up(midnight_ms)
+
+
+def score_now(database: Database, rules: Rulebook, now_ms: int, *, low_priority: bool = False) -> Night:
+    """Scores everything that has finished, after any midnight that is due. It stands in for no later midnight.
+
+    After a contest's end it returns the final scoring, or raises `NotEnded`.
+    """
+    time.sleep(max(0, SETTLING_MS - now_ms % DAY_MS) / 1000)
+    with sole_scorer(database):
+        quotes = stored_quotes(database, fresh_at_ms=now_ms)
+        with database.reading() as session:
+            cutoff_ms = max(now_ms, last_recorded_ms(session) + 1, ended_at(session) or 0)
+        scorer = _Scorer(database, rules, quotes, low_priority)
+        scorer.catch_up(cutoff_ms)
+        if (end_ms := rules.dates.end_ms) is None or cutoff_ms < end_ms:
+            return scorer.score(cutoff_ms, basket_of(quotes, rules), scheduled=False)
+        with database.reading() as session:
+            if (final := final_night(session, rules)) is None:
+                raise NotEnded(
+                    f"The contest ended at {rfc3339(end_ms)}, but its positions have not been closed yet. "
+                    "The server does that, and then publishes the result: start it if it is not running."
+                )
+            return final
+
+
+@dataclass(frozen=True)
+class _Scorer:
+    database: Database
+    rules: Rulebook
+    quotes: Mapping[str, Quote]
+    low_priority: bool
+
+    def catch_up(self, until_ms: int) -> None:
+        end_ms = self.rules.dates.end_ms or NEVER_MS
+        with self.database.reading() as session:
+            first_ms = next_midnight_to_score(session)
+            is_end_due = end_ms <= until_ms and is_result_due(session, self.rules)
+        for midnight_ms in () if first_ms is None else range(first_ms, min(until_ms + 1, end_ms), DAY_MS):
+            with self.database.reading() as session:
+                basket = basket_at(session, midnight_ms)
+            self.score(midnight_ms, basket, scheduled=True)
+        if is_end_due:
+            self.score(end_ms, self._mark_the_end(end_ms), scheduled=True)
+
+    def _mark_the_end(self, end_ms: int) -> Basket:
+        """However late this runs, the store holds the closed accounts and the contest's last prices."""
+        quotes = stored_quotes(self.database, fresh_at_ms=0)
+        fresh, last = basket_of(quotes, self.rules), basket_of(quotes, self.rules, fresh=False)
+        basket = Basket(fresh.btc or last.btc, fresh.eth or last.eth)
+        with self.database.writing() as session:
+            write_marks(session, self.rules, end_ms, [each.account for each in all_accounts(session)], {}, basket)
+        return basket
+
+    def score(self, cutoff_ms: int, basket: Basket, *, scheduled: bool) -> Night:
+        row = NightRow(state="running", cutoff_ms=cutoff_ms, scheduled=scheduled, rulebook=self.rules.edition)
+        row.btc, row.eth = basket.as_text()
+        with self.database.writing() as session:
+            night = begin_night(session, row)
+            previous = latest_night(session)
+        if self.low_priority:
+            # On Linux a priority is a thread's. The one that writes keeps its own, because orders wait for its lock.
+            with ThreadPool(1) as thread:
+                standings = thread.apply(self._compute_at_low_priority, (night,))
+        else:
+            standings = self._compute(night)
+        _publish(self.database, night, previous, standings)
+        return night
+
+    def _compute_at_low_priority(self, night: Night) -> list[Placed]:
+        os.nice(max(0, _NICENESS - os.nice(0)))
+        return self._compute(night)
+
+    def _compute(self, night: Night) -> list[Placed]:
+        dossiers: list[ScoringInput] = []
+
+        def records() -> Iterator[Record]:
+            """Records are large, so they stream through the scoring and only the dossiers are kept."""
+            for inputs, record in ScoringInputs(self.database, self.rules, night, self.quotes):
+                dossiers.append(inputs)
+                yield record
+
+        scores = list(score_agents(records(), self.rules.scoring))
+        return _standings(dossiers, scores, self.rules, night.cutoff_ms)
+
+
+def _standings(
+    dossiers: Sequence[ScoringInput], scores: Sequence[Score], rules: Rulebook, as_of_ms: int
+) -> list[Placed]:
+    """What depends on everyone at once. A delisted agent holds no rank and no Confirmed mark."""
+    entrants = [
+        Entrant(inputs.agent.id, inputs.agent.joined_ms, score, inputs.returns)
+        for inputs, score in zip(dossiers, scores, strict=True)
+    ]
+    order = rank(entrants, rules, as_of_ms)
+    listed = {inputs.agent.id for inputs in dossiers if not inputs.agent.delisted}
+    places = {agent: place for place, agent in enumerate(order, 1)}
+    ranks = {agent: place for place, agent in enumerate((agent for agent in order if agent in listed), 1)}
+    evidence = {each.agent: each.score.evidence or 0 for each in entrants if each.score and each.agent in listed}
+    marked = confirmed(evidence, sum(inputs.ever_traded for inputs in dossiers))
+
+    standings = []
+    for inputs, score, moves in zip(dossiers, scores, crowd([each.week for each in dossiers]), strict=True):
+        agent = inputs.agent.id
+        result = Result(
+            head=inputs.head,
+            score=score,
+            model_cost=inputs.model_cost,
+            equity=inputs.equity,
+            rank=ranks.get(agent),
+            confirmed=agent in marked,
+            crowd=moves,
+            open_quotes=inputs.open_quotes,
+        )
+        standing = Standing(result, inputs.sparkline, inputs.figures, inputs.strategies)
+        standings.append(Placed(agent, places.get(agent), standing))
+    return standings
+
+
+def _publish(database: Database, night: Night, previous: Night | None, standings: Sequence[Placed]) -> None:
+    for start in range(0, len(standings), _AGENTS_IN_A_WRITE):
+        some = standings[start : start + _AGENTS_IN_A_WRITE]
+        with database.reading() as session:
+            results = changed_results(session, previous, {each.agent: each.standing.result for each in some})
+        with database.writing() as session:
+            write_night_rows(session, night, results, some)
+        _make_way(len(some))
+    with database.writing() as session:
+        publish_night(session, night)
+    while True:
+        with database.writing() as session:
+            dropped = drop_old_standings(session, night, _AGENTS_IN_A_WRITE)
+        if not dropped:
+            return
+        _make_way(dropped)
+
+
+def _make_way(rows_written: int) -> None:
+    time.sleep(_PAUSE_BETWEEN_WRITES_S * rows_written / _AGENTS_IN_A_WRITE)

@@ -1,0 +1,41 @@
+"""A scoring as a table of results. It needs only the store, and reads the same however much later."""
+
+from msgspec.structs import asdict
+from sqlmodel import Session
+
+from app.contract.exports import ResultLine
+from app.engine.rulebook import Rulebook
+from app.engine.times import rfc3339
+from app.store.queries.marks import baskets_at_joining
+from app.store.queries.nights import Night
+from app.store.queries.scores import standings_in_order
+from app.views.scores import score_view
+
+_FROM_SCORE = (
+    *("equity", "return_pct", "excess_pct", "cost_adjusted_pct", "trades", "trading_days"),
+    *("win_rate", "average_r", "skill", "range_high", "evidence", "confirmed"),
+)
+
+
+def results_of(session: Session, rules: Rulebook, night: Night, limit: int | None = None) -> list[ResultLine]:
+    """The ranked first. Ranks count the agents that are listed now."""
+    lines = []
+    for index, (agent, placed) in enumerate(standings_in_order(session, night, limit), 1):
+        result, start = placed.standing.result, baskets_at_joining(session, [agent.id])[agent.id]
+        score = score_view(night, result, start, rules.joined_under(agent.id))
+        line = ResultLine(
+            rank=None if placed.place is None else index,
+            slug=agent.slug,
+            name=agent.name,
+            house=agent.house,
+            joined_at=rfc3339(agent.joined_ms),
+            buy_and_hold_pct=start.gain_pct(night.basket),
+            flags=" ".join(score.flags),
+            model_cost=result.model_cost,
+            **{name: getattr(score, name) for name in _FROM_SCORE},
+            **asdict(placed.standing.figures),
+            head_seq=result.head.seq,
+            head_hash=result.head.hash,
+        )
+        lines.append(line)
+    return lines

@@ -1,0 +1,42 @@
+"""What turns equity into returns: buy and hold, and each model's cost, as they are now or as a contest left them."""
+
+from collections.abc import Mapping
+from decimal import Decimal
+
+from sqlmodel import Session
+
+from app.engine.rulebook import Rulebook
+from app.engine.times import DAY_MS
+from app.runtime.league import League
+from app.runtime.symbols import Symbols
+from app.scoring.returns import Returns, returns_of
+from app.store.queries.journal import model_costs
+from app.store.queries.marks import Basket, baskets_at_joining
+
+
+def current_basket(league: League, *, fresh: bool = False) -> Basket:
+    """From the first venue whose market is not stale. Failing that, and unless `fresh`, the last good price."""
+
+    def mid(coin: str) -> Decimal | None:
+        instruments = (league.part(Symbols).find(venue, coin) for venue in league.venues)
+        markets = [status for each in instruments if each and (status := league.market_data.market(each.market))]
+        usable = [status for status in markets if status.why_stale is None] or ([] if fresh else markets)
+        return league.market_data.mids().get(usable[0].instrument.market) if usable else None
+
+    return Basket(mid("BTC"), mid("ETH"))
+
+
+def costs_so_far(session: Session, rules: Rulebook, agents: list[int], now_ms: int) -> dict[int, Decimal]:
+    # A decision is stamped by whichever process took it, whose clock may be a little ahead.
+    return model_costs(session, agents, rules.dates.end_ms or now_ms + DAY_MS)
+
+
+def read_returns(
+    session: Session, rules: Rulebook, equities: Mapping[int, Decimal], basket: Basket, now_ms: int
+) -> dict[int, Returns]:
+    agents = list(equities)
+    starts, costs = baskets_at_joining(session, agents), costs_so_far(session, rules, agents, now_ms)
+    return {
+        agent: returns_of(equities[agent], starts[agent].gain_pct(basket), costs[agent], rules.joined_under(agent))
+        for agent in agents
+    }

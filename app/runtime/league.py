@@ -1,0 +1,50 @@
+"""Everything that an operation can reach."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack
+from dataclasses import dataclass, field
+from typing import Any, TypeVar, cast
+
+from app.clock import Clock
+from app.engine.rulebook import Rulebook
+from app.runtime.command_gateway import CommandGateway, MarketData
+from app.settings import Settings
+from app.store.db.database import Database
+from app.store.identity import Prices
+
+ScoreNight = Callable[[Database, Rulebook, int], Awaitable[None]]
+
+_Part = TypeVar("_Part")
+
+
+@dataclass(frozen=True)
+class League:
+    settings: Settings
+    secret: bytes = field(repr=False)
+    rules: Rulebook
+    prices: Prices
+    clock: Clock
+    database: Database
+    # The venues that are switched on, in the rulebook's order.
+    venues: tuple[str, ...]
+    gateway: CommandGateway
+    market_data: MarketData
+    score_night: ScoreNight
+    # Set as shutdown begins, so that long polls and sockets end instead of holding it up.
+    closing: asyncio.Event = field(default_factory=asyncio.Event)
+    # Where a part leaves what must be closed with the league.
+    resources: AsyncExitStack = field(default_factory=AsyncExitStack, repr=False)
+    _parts: dict[object, Any] = field(default_factory=dict, repr=False)
+
+    @property
+    def walk_ins_per_day(self) -> int:
+        """The operator's setting, or else the rulebook's figure."""
+        allowed = self.settings.walk_ins_per_day
+        return self.rules.admission.walk_ins_per_day if allowed is None else allowed
+
+    def part(self, make: "Callable[[League], _Part]") -> _Part:
+        """This league's one instance of a cache, limiter or the like, made on first use."""
+        if make not in self._parts:
+            self._parts[make] = make(self)
+        return cast(_Part, self._parts[make])

@@ -1,0 +1,1 @@
+"""Each cycle's snapshot of the markets: building it, and serving it."""

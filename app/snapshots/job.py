@@ -1,0 +1,139 @@
+"""Builds each cycle's snapshot and stores it."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Iterable
+from contextlib import suppress
+
+from app.concurrency import together
+from app.engine.prices import Bar
+from app.engine.times import HOUR_MS, MINUTE_MS, SECOND_MS, floor_ms
+from app.market.gathering import SLOW_VENUES, Gatherer
+from app.market.snapshot import SnapshotBuilder
+from app.runtime.league import League
+from app.settings import Settings
+from app.store.identity import Prices
+from app.store.queries.cycles import latest_cycle
+from app.store.queries.snapshots import StoredSnapshot, save_snapshot, snapshot_of_cycle, snapshot_rows
+from app.venues.common.addresses import ADDRESS_SETTINGS
+from app.venues.source import SourceError
+from app.venues.yahoo.spy import spy_hours
+
+KEPT_SNAPSHOTS = 20
+
+# A venue needs a moment to finish a bar.
+_SETTLE_MS = SECOND_MS
+# Fetching bars may take this share of a cycle, within these bounds: a long cycle can spare more for its many markets.
+_GATHER_S = (4, 90)
+_GATHER_SHARE = 1 / 240
+_LISTING_S = 2
+# A venue with a tight rate limit is read bit by bit during this long before a snapshot, not all at once.
+_LEAD_MS = 10 * MINUTE_MS
+_SPY_RETRY_MS = 5 * MINUTE_MS
+_BARS_WAIT_MS = 12 * SECOND_MS
+_LOOK_S = 0.1
+
+
+def spy_address(settings: Settings, prices: Prices) -> str | None:
+    """A league that is pointed at a local exchange calls nothing else, and a demo calls nothing at all."""
+    if prices.kind != "live":
+        return None
+    at_defaults = all(getattr(settings, name) == Settings.model_fields[name].default for name in ADDRESS_SETTINGS)
+    return settings.yahoo_rest if at_defaults or "yahoo_rest" in settings.model_fields_set else None
+
+
+class _Spy:
+    def __init__(self, league: League) -> None:
+        self._league = league
+        self._address = spy_address(league.settings, league.prices)
+        self._due_ms = 0
+        self.bars: list[Bar] = []
+        self.why_none = f"SPY is not fetched for a league on {league.prices.label}."
+        if league.prices.kind == "live":
+            self.why_none = "SPY is not fetched: the venues are at other addresses and LEAGUE_YAHOO_REST is not set."
+
+    async def top_up(self, now_ms: int) -> None:
+        if self._address is None or now_ms < self._due_ms:
+            return
+        self.why_none = "Yahoo did not answer in time."
+        try:
+            self.bars = await spy_hours(self._league.settings, self._league.clock, now_ms) or self.bars
+        except SourceError as error:
+            self.why_none, self._due_ms = str(error), now_ms + _SPY_RETRY_MS
+        else:
+            # SPY's bars end on the half hour, and each day's last on the hour.
+            self.why_none, self._due_ms = "Yahoo has no bars of SPY.", floor_ms(now_ms, HOUR_MS // 2) + HOUR_MS // 2
+
+
+async def unhurried(markets: Iterable[str]) -> AsyncIterator[str]:
+    """After each market, leaves the event loop to others for as long as that market took."""
+    for market in markets:
+        started_s = time.thread_time()
+        yield market
+        await asyncio.sleep(min(time.thread_time() - started_s, 0.02))
+
+
+async def build_snapshots(league: League) -> None:
+    read_ahead = SLOW_VENUES if league.prices.kind == "live" else frozenset()
+    gatherer, spy = Gatherer(league.market_data.candles, read_ahead), _Spy(league)
+    period_ms = league.rules.cycle_ms
+    settle_ms = min(_SETTLE_MS, period_ms // 10)
+    await _wait_for_listings(league)
+    done_ms = None
+    while not league.rules.dates.is_over(league.clock.now_ms()):
+        now_ms = league.clock.now_ms() - settle_ms
+        cycle_ms = floor_ms(now_ms, period_ms)
+        left_ms = cycle_ms + period_ms - now_ms
+        if cycle_ms != done_ms:
+            stored = await league.database.read(snapshot_of_cycle, cycle_ms)
+            if stored is not None or await _build(league, gatherer, spy, cycle_ms, now_ms):
+                done_ms = cycle_ms
+                continue
+        elif left_ms <= _LEAD_MS:
+            gatherer.follow(league.market_data.instruments())
+            with suppress(TimeoutError):
+                async with asyncio.timeout(left_ms / SECOND_MS):
+                    await gatherer.top_up(now_ms, ahead=True)
+        left_ms = cycle_ms + period_ms + settle_ms - league.clock.now_ms()
+        await asyncio.sleep(min(max(left_ms, 1), SECOND_MS) / SECOND_MS)
+
+
+async def _wait_for_listings(league: League) -> None:
+    """A venue that is slow to list its markets gets a moment, and then joins in a later cycle."""
+    for _ in range(round(_LISTING_S / _LOOK_S)):
+        if {each.venue for each in league.market_data.instruments().values()} >= set(league.venues):
+            return
+        await asyncio.sleep(_LOOK_S)
+
+
+async def _build(league: League, gatherer: Gatherer, spy: _Spy, cycle_ms: int, now_ms: int) -> bool:
+    """False if there is nothing yet to make a snapshot of."""
+    if not (markets := list(league.market_data.instruments())):
+        return False
+    rules, cycle = league.rules, None
+    if rules.fills.price == "cycle":
+        # From the store, so that what is shown is what any engine will fill at, even after a takeover.
+        cycle = await league.database.read(latest_cycle)
+        if cycle is None or cycle.start_ms != cycle_ms:
+            return False
+    gatherer.follow(markets)
+    gather_s = min(max(rules.cycle_ms * _GATHER_SHARE / SECOND_MS, _GATHER_S[0]), _GATHER_S[1])
+    with suppress(TimeoutError):
+        async with asyncio.timeout(gather_s):
+            await together(gatherer.top_up(now_ms), spy.top_up(now_ms))
+    has_bars = any(bars for market in markets for bars in gatherer.bars(market).values())
+    # A cycle's prices are worth showing alone, once the bars have had a second try.
+    if not has_bars and (cycle is None or now_ms < cycle.fixed_ms + min(_BARS_WAIT_MS, rules.cycle_ms // 10)):
+        return False
+    # After a start in the middle of a cycle, the snapshot is of that minute.
+    at_ms = max(cycle_ms, floor_ms(now_ms, MINUTE_MS))
+    builder, packed = SnapshotBuilder(at_ms), {}
+    async for market in unhurried(markets):
+        packed[market] = builder.add(market, gatherer.bars(market), gatherer.trouble(market, at_ms))
+    if cycle is not None:
+        prices = {market: price for market, price in cycle.snapshot_prices().items() if not rules.is_context(market)}
+        builder.show_cycle_prices(prices, cycle.fixed_ms)
+    snapshot = builder.finish(league.prices.label, spy.bars, spy.why_none)
+    rows = await asyncio.to_thread(snapshot_rows, StoredSnapshot(cycle_ms, snapshot), packed)
+    await league.database.write(save_snapshot, rows, None if rules.is_contest else KEPT_SNAPSHOTS)
+    return True

@@ -1,0 +1,1 @@
+"""Connections, threads, locks and schema versions, the same on SQLite and PostgreSQL."""

@@ -1,0 +1,91 @@
+"""Many rows in one statement, for the order path.
+
+The rows travel as one JSON value, both ways. The statement's text never changes, so it is planned once, and the
+database does its work in one call that releases the interpreter's lock once, instead of once a row.
+"""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+from msgspec.json import Decoder
+from sqlalchemy import Column, Table
+from sqlalchemy.dialects import postgresql
+from sqlmodel import Session, SQLModel
+
+from app.engine.codec import encode
+from app.store.db.raw_connection import RawConnection, Reader
+
+Rows = Sequence[Sequence[object]]
+
+# A crash makes one batch of every stop. As a single value that is copied several times over, and PostgreSQL refuses
+# one of 256 MiB, as it would again after each reload.
+ROWS_AT_A_TIME = 2000
+
+_decode_rows = Decoder(list[list[Any]]).decode
+
+
+def insert_rows(session: Session, model: type[SQLModel], rows: Rows, *, replacing: tuple[str, ...] = ()) -> None:
+    """Each row has the table's columns in order. Where a key exists, the `replacing` columns are overwritten.
+
+    With no `replacing`, an existing key is an error.
+    """
+    for start in range(0, len(rows), ROWS_AT_A_TIME):
+        connection = session.connection()
+        statement = _insert(model, connection.dialect.name, replacing)
+        connection.exec_driver_sql(statement, (encode(rows[start : start + ROWS_AT_A_TIME]).decode(),))
+
+
+def select_rows(
+    reader: Reader, model: type[SQLModel], by: tuple[str, ...], keys: Rows, columns: tuple[str, ...]
+) -> Sequence[Any]:
+    """The `columns` of the rows whose `by` columns equal one of the keys."""
+    wanted = encode(keys).decode()
+    if isinstance(reader, RawConnection):
+        found = reader.value(_select(model, reader.dialect, by, columns), wanted)
+    else:
+        connection = reader.connection()
+        found = connection.exec_driver_sql(_select(model, connection.dialect.name, by, columns), (wanted,)).scalar_one()
+    return _decode_rows(found or "[]")
+
+
+@cache
+def _insert(model: type[SQLModel], dialect: str, replacing: tuple[str, ...]) -> str:
+    table = _table(model)
+    names = ", ".join(f'"{column.name}"' for column in table.columns)
+    values = ", ".join(_element(dialect, index, column) for index, column in enumerate(table.columns))
+    statement = f"INSERT INTO {table.name} ({names}) SELECT {values} FROM {_source(dialect)} WHERE true"
+    if replacing:
+        key = ", ".join(f'"{column.name}"' for column in table.primary_key)
+        changes = ", ".join(f'"{name}" = excluded."{name}"' for name in replacing)
+        statement += f" ON CONFLICT ({key}) DO UPDATE SET {changes}"
+    return statement
+
+
+@cache
+def _select(model: type[SQLModel], dialect: str, by: tuple[str, ...], columns: tuple[str, ...]) -> str:
+    table = _table(model)
+    names = ", ".join(f't."{name}"' for name in columns)
+    match = " AND ".join(
+        f't."{name}" = {_element(dialect, index, table.columns[name])}' for index, name in enumerate(by)
+    )
+    # Both forms make the planner look each key up in the index, whatever it guesses about their number.
+    if dialect == "sqlite":
+        rows = f"{_source(dialect)} CROSS JOIN {table.name} t WHERE {match}"
+        return f"SELECT json_group_array(json_array({names})) FROM {rows}"
+    rows = f"{_source(dialect)}, LATERAL (SELECT * FROM {table.name} t WHERE {match} OFFSET 0) t"
+    return f"SELECT json_agg(json_build_array({names}))::text FROM {rows}"
+
+
+def _table(model: type[SQLModel]) -> Table:
+    return model.metadata.tables[str(model.__tablename__)]
+
+
+def _source(dialect: str) -> str:
+    return "json_each(?) r" if dialect == "sqlite" else "jsonb_array_elements(%s::jsonb) r"
+
+
+def _element(dialect: str, index: int, column: Column[Any]) -> str:
+    if dialect == "sqlite":
+        return f"json_extract(r.value, '$[{index}]')"
+    return f"CAST(r.value ->> {index} AS {column.type.compile(postgresql.dialect())})"  # type: ignore[no-untyped-call]

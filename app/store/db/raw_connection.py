@@ -1,0 +1,42 @@
+"""One statement on the driver's own connection. A session and its transaction cost seven times a look-up's query."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from sqlalchemy import Engine
+from sqlmodel import Session
+
+
+class RawConnection:
+    def __init__(self, connection: Any, dialect: str) -> None:
+        self._connection = connection
+        self.dialect = dialect
+
+    def value(self, statement: str, parameter: str) -> Any:
+        """The one value that the statement selects."""
+        return self._connection.execute(statement, (parameter,)).fetchall()[0][0]
+
+
+# What a query of one statement can run on.
+Reader = Session | RawConnection
+
+
+@contextmanager
+def open_raw_connection(engine: Engine) -> Iterator[RawConnection]:
+    """Raises the driver's own errors."""
+    pooled = engine.raw_connection()
+    driver: Any = pooled.driver_connection
+    # On SQLite a transaction begins only where a session begins one.
+    begins_by_itself = engine.dialect.name != "sqlite"
+    try:
+        if begins_by_itself:
+            driver.autocommit = True
+        yield RawConnection(driver, engine.dialect.name)
+        if begins_by_itself:
+            driver.autocommit = False
+    except BaseException:
+        pooled.invalidate()
+        raise
+    finally:
+        pooled.close()

@@ -1,0 +1,47 @@
+"""Reading every agent, and all of one agent's trades, for the scoring and the leaderboard."""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import sqlalchemy
+from sqlmodel import Session, col, func, select
+
+from app.engine.accounts import Account
+from app.store.db.bulk import select_rows
+from app.store.ledger import Head
+from app.store.queries.agents import Agent
+from app.store.queries.trading import decode_account
+from app.store.tables.agents import AgentRow
+from app.store.tables.trading import AccountRow, RemarkRow, TradeRow
+
+
+def roll_call(session: Session) -> list[tuple[Agent, int]]:
+    """Everyone who has an account, in order of id, each with the length of its ledger."""
+    columns = [getattr(AgentRow, name) for name in Agent.__struct_fields__]
+    query = sqlalchemy.select(*columns, col(AccountRow.seq)).join(AccountRow, col(AccountRow.agent_id) == AgentRow.id)
+    return [(Agent(*row[:-1]), row[-1]) for row in session.connection().execute(query.order_by(col(AgentRow.id)))]
+
+
+def accounts_of(session: Session, agents: Collection[int]) -> dict[int, tuple[Account, Head]]:
+    keys = [(agent,) for agent in agents]
+    rows = select_rows(session, AccountRow, ("agent_id",), keys, ("agent_id", "state", "seq", "hash"))
+    return {agent: (decode_account(state), Head(seq, digest)) for agent, state, seq, digest in rows}
+
+
+def trade_counts(session: Session, agents: Collection[int]) -> dict[int, int]:
+    """Leaves out those with none."""
+    query = select(TradeRow.agent_id, func.count()).where(col(TradeRow.agent_id).in_(agents))
+    return dict(session.exec(query.group_by(col(TradeRow.agent_id))).all())
+
+
+def all_trades(session: Session, agent: int, *, with_body: bool) -> Sequence[Any]:
+    """Rows of `opened_ms`, `closed_ms`, `pnl`, `risk` and, if asked for, `body`, in no order."""
+    columns = ("opened_ms", "closed_ms", "pnl", "risk", *(("body",) if with_body else ()))
+    query = sqlalchemy.select(*(getattr(TradeRow, name) for name in columns)).where(col(TradeRow.agent_id) == agent)
+    return session.connection().execute(query).all()
+
+
+def strategy_labels(session: Session, agent: int) -> dict[str | None, str | None]:
+    """The labels that the agent's commands carried, by the digest of their remark."""
+    query = select(RemarkRow.digest, RemarkRow.strategy).where(RemarkRow.agent_id == agent)
+    return dict(session.exec(query.where(col(RemarkRow.strategy).is_not(None))).all())

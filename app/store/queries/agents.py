@@ -1,0 +1,120 @@
+"""Agents' rows: joining, finding one by key or slug, and invites."""
+
+from collections.abc import Collection, Mapping
+
+from msgspec import Struct
+from sqlalchemy import bindparam
+from sqlmodel import Session, col, delete, or_, select, update
+
+from app.store.db.bulk import select_rows
+from app.store.db.raw_connection import Reader
+from app.store.queries.counting import add_counts
+from app.store.tables.agents import AgentRow, Invite, WalkIn
+from app.store.tables.trading import AccountRow
+
+
+class Agent(Struct, frozen=True, gc=False):
+    """What may be known of an agent without its private columns."""
+
+    id: int
+    slug: str
+    name: str
+    house: bool
+    delisted: bool
+    joined_ms: int
+    invited: bool = False
+
+    @property
+    def is_vouched_for(self) -> bool:
+        """Whether the operator let it in. Then its calls count against its key alone, and not against its address."""
+        return self.house or self.invited
+
+
+def agent_of(row: AgentRow) -> Agent:
+    assert row.id is not None
+    return Agent(row.id, row.slug, row.name, row.house, row.delisted, row.joined_ms, row.invited)
+
+
+def agents_by_key_hash(reader: Reader, key_hashes: Collection[str]) -> dict[str, Agent]:
+    return _agents_by(reader, "key_hash", key_hashes)
+
+
+def agent_by_slug(reader: Reader, slug: str) -> Agent | None:
+    return _agents_by(reader, "slug", [slug]).get(slug)
+
+
+def _agents_by(reader: Reader, column: str, values: Collection[str]) -> dict[str, Agent]:
+    rows = select_rows(reader, AgentRow, (column,), [(value,) for value in values], (column, *Agent.__struct_fields__))
+    return {
+        value: Agent(agent, slug, name, bool(house), bool(delisted), joined_ms, bool(invited))
+        for value, agent, slug, name, house, delisted, joined_ms, invited in rows
+    }
+
+
+def agent_row_named(session: Session, slug_or_name: str) -> AgentRow | None:
+    """A slug wins, so that no agent can draw what is meant for another by its choice of name."""
+    by_slug = session.exec(select(AgentRow).where(AgentRow.slug == slug_or_name)).first()
+    return by_slug or session.exec(select(AgentRow).where(AgentRow.name == slug_or_name)).first()
+
+
+def agents_without_account(session: Session) -> list[int]:
+    """Those whose joining was cut short between the two commits that it takes."""
+    has_account = select(AccountRow.agent_id).where(AccountRow.agent_id == AgentRow.id).exists()
+    return [agent for agent in session.exec(select(AgentRow.id).where(~has_account)) if agent is not None]
+
+
+def name_is_taken(session: Session, skeleton: str) -> bool:
+    return session.exec(select(AgentRow.id).where(AgentRow.skeleton == skeleton)).first() is not None
+
+
+def free_slug(session: Session, stem: str) -> str:
+    similar = select(AgentRow.slug).where(col(AgentRow.slug).startswith(stem, autoescape=True))
+    taken = set(session.exec(similar))
+    slug, number = stem, 1
+    while slug in taken:
+        number += 1
+        slug = f"{stem}-{number}"
+    return slug
+
+
+def set_key_hash(session: Session, agent: int, key_hash: str) -> None:
+    session.exec(update(AgentRow).where(col(AgentRow.id) == agent).values(key_hash=key_hash))
+
+
+def set_last_seen(session: Session, seen_ms: Mapping[int, int]) -> None:
+    later = (col(AgentRow.id) == bindparam("agent"), col(AgentRow.last_seen_ms) < bindparam("at_ms"))
+    statement = update(AgentRow).where(*later).values(last_seen_ms=bindparam("at_ms"))
+    session.connection().execute(statement, [{"agent": agent, "at_ms": seen_ms[agent]} for agent in sorted(seen_ms)])
+
+
+def idle_agents(session: Session, seen_by_ms: int, after: int, limit: int) -> list[int]:
+    """Those last seen by that time that are neither frozen nor bust, in the order of their ids."""
+    # Most accounts of an old league are frozen, so they are passed over without being decoded.
+    is_out = or_(*(col(AccountRow.state).contains(f'"{standing}":true') for standing in ("frozen", "bust")))
+    query = select(AccountRow.agent_id).join(AgentRow, col(AgentRow.id) == AccountRow.agent_id)
+    query = query.where(AgentRow.last_seen_ms <= seen_by_ms, AccountRow.agent_id > after, ~is_out)
+    return list(session.exec(query.order_by(col(AccountRow.agent_id)).limit(limit)))
+
+
+def forget_how_agents_joined(session: Session, joined_by_ms: int) -> None:
+    is_known = or_(col(AgentRow.source).is_not(None), col(AgentRow.client).is_not(None))
+    statement = update(AgentRow).where(col(AgentRow.joined_ms) <= joined_by_ms, is_known)
+    session.exec(statement.values(source=None, client=None))
+
+
+def delete_walk_ins_before(session: Session, day_ms: int) -> None:
+    session.exec(delete(WalkIn).where(col(WalkIn.day_ms) < day_ms))
+
+
+def count_walk_in(session: Session, day_ms: int, address_hmac: str) -> int:
+    """Counts one more and returns the day's total. Rolling the transaction back uncounts it."""
+    add_counts(session, WalkIn, {(day_ms, address_hmac): 1})
+    return session.get_one(WalkIn, (day_ms, address_hmac)).count
+
+
+def use_invite(session: Session, code_hash: str) -> Invite | None:
+    invite = session.get(Invite, code_hash, with_for_update=True)
+    if invite is None or invite.uses_left <= 0:
+        return None
+    invite.uses_left -= 1
+    return invite

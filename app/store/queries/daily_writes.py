@@ -1,0 +1,27 @@
+"""How many writes each agent has made in a day."""
+
+from collections.abc import Collection, Mapping
+
+from sqlmodel import Session, col, delete
+
+from app.store.db.bulk import select_rows
+from app.store.db.raw_connection import Reader
+from app.store.queries.counting import add_counts
+from app.store.tables.moderation import DailyWritesRow
+
+# An agent's id, and a midnight.
+AgentDay = tuple[int, int]
+_KEY = ("agent_id", "day_ms")
+
+
+def find_daily_writes(reader: Reader, keys: Collection[AgentDay]) -> dict[AgentDay, int]:
+    rows = select_rows(reader, DailyWritesRow, _KEY, list(keys), (*_KEY, "count"))
+    return {(agent, day_ms): count for agent, day_ms, count in rows}
+
+
+def add_daily_writes(session: Session, counts: Mapping[AgentDay, int]) -> None:
+    add_counts(session, DailyWritesRow, counts)
+
+
+def delete_daily_writes_before(session: Session, day_ms: int) -> None:
+    session.exec(delete(DailyWritesRow).where(col(DailyWritesRow.day_ms) < day_ms))

@@ -1,0 +1,54 @@
+"""Which settlements are booked, and who held what when one fell due."""
+
+from decimal import Decimal
+
+from msgspec import Struct
+from sqlmodel import Session, col, delete, func, select, update
+
+from app.engine.funding import Holding
+from app.engine.prices import Settlement
+from app.store.db.bulk import insert_rows
+from app.store.tables.league import MarketRow, SettlementRow
+from app.store.tables.trading import FundingRow, HoldingRow
+
+
+class FundingProgress(Struct):
+    """Funding is still looked for after `funded_ms`, apart from the `booked` times."""
+
+    funded_ms: int
+    booked: set[int]
+    last_held_ms: int
+
+
+def funding_progress(session: Session, market: str) -> FundingProgress | None:
+    funded_ms = session.exec(select(MarketRow.funded_ms).where(MarketRow.market == market)).first()
+    if funded_ms is None:
+        return None
+    booked = select(SettlementRow.at_ms).where(SettlementRow.market == market, SettlementRow.at_ms > funded_ms)
+    last_held_ms = session.exec(select(func.max(HoldingRow.to_ms)).where(HoldingRow.market == market)).one()
+    return FundingProgress(funded_ms, set(session.exec(booked)), last_held_ms or 0)
+
+
+def unfunded(session: Session, settlement: Settlement, still_held: list[Holding]) -> list[Holding]:
+    """Every holding at a settlement that has not paid or been paid for it, given those that have not ended."""
+    market, at_ms = settlement.market, settlement.at_ms
+    ended = select(HoldingRow).where(HoldingRow.market == market, HoldingRow.to_ms >= at_ms, HoldingRow.from_ms < at_ms)
+    holdings = {holding.agent: holding for holding in still_held}
+    for row in session.exec(ended):
+        holdings[row.agent_id] = Holding(
+            row.agent_id, market, row.position_id, Decimal(row.qty), row.from_ms, row.to_ms
+        )
+    booked = select(FundingRow.agent_id).where(FundingRow.market == market, FundingRow.settled_ms == at_ms)
+    for agent in session.exec(booked):
+        holdings.pop(agent, None)
+    return list(holdings.values())
+
+
+def mark_booked(session: Session, settlements: list[Settlement]) -> None:
+    rows = [(each.market, each.at_ms, each.rate, each.price, each.price_basis) for each in settlements]
+    insert_rows(session, SettlementRow, rows, replacing=("rate",))
+
+
+def close_funding_through(session: Session, market: str, funded_ms: int) -> None:
+    session.exec(update(MarketRow).where(col(MarketRow.market) == market).values(funded_ms=funded_ms))
+    session.exec(delete(HoldingRow).where(col(HoldingRow.market) == market, col(HoldingRow.to_ms) <= funded_ms))

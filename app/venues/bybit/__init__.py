@@ -1,0 +1,1 @@
+"""Bybit's USDT perpetuals."""

@@ -1,0 +1,1 @@
+"""What the venues' adapters share: requests, sockets, rate limits and trading hours."""

@@ -1,0 +1,73 @@
+"""Keeps a quiet book alive on a venue that sends only changes."""
+
+from collections.abc import Set
+from dataclasses import dataclass
+from decimal import Decimal
+
+from app.clock import Clock
+from app.engine.prices import Quote, market_key
+from app.engine.times import SECOND_MS
+from app.venues.common.socket_loop import Timing
+from app.venues.source import Sink
+
+# A ping after each silent second, so that a live socket never leaves its books unconfirmed for long.
+ATTENTIVE = Timing(quiet_ping_ticks=1)
+
+_REPEAT_MS = SECOND_MS
+_DOUBT_MS = 20 * SECOND_MS
+# A halted market is as silent as a quiet one, so a book that the venue does not send again is given up.
+_STANDS_MS = 60 * SECOND_MS
+
+
+@dataclass
+class _Book:
+    bid: Decimal
+    ask: Decimal
+    heard_ms: int
+    repeated_ms: int = 0
+
+
+class StandingBooks:
+    """A socket delivers in order, so each frame shows that the books which it has not changed still stand."""
+
+    def __init__(self, venue: str, clock: Clock) -> None:
+        self.watched: Set[str] = frozenset()
+        self._venue = venue
+        self._clock = clock
+        self._books: dict[str, _Book] = {}
+        self._swept_ms = 0
+
+    def change(self, symbol: str, bid: Decimal, ask: Decimal, sink: Sink, at_ms: int | None = None) -> bool:
+        """Whether it is a watched book with a price. One without a stamp gets the time of its arrival."""
+        if symbol in self.watched:
+            if at_ms:
+                self._clock.note_stamp(self._venue, at_ms)
+            now_ms = self._clock.now_ms()
+            repeated_ms = self._books[symbol].repeated_ms if symbol in self._books else 0
+            self._books[symbol] = _Book(bid, ask, now_ms, repeated_ms)
+            # A change that was on its way during a repeat must not look older than the repeat.
+            sink.on_quote(Quote(market_key(self._venue, symbol), max(at_ms or now_ms, repeated_ms), bid, ask))
+        return symbol in self.watched and (bid.is_normal() or ask.is_normal())
+
+    def repeat(self, sink: Sink) -> None:
+        """Call it after each frame."""
+        now_ms = self._clock.now_ms()
+        if abs(now_ms - self._swept_ms) < _REPEAT_MS:
+            return
+        self._swept_ms = now_ms
+        for symbol, book in self._books.items():
+            if _REPEAT_MS <= now_ms - book.heard_ms <= _STANDS_MS:
+                book.repeated_ms = now_ms
+                sink.on_quote(Quote(market_key(self._venue, symbol), now_ms, book.bid, book.ask))
+
+    def watch(self, symbols: Set[str]) -> None:
+        self.watched = frozenset(symbols)
+        self._books = {symbol: book for symbol, book in self._books.items() if symbol in symbols}
+
+    def is_in_doubt(self, symbol: str) -> bool:
+        """Whether the venue should be asked for this book."""
+        return symbol not in self._books or abs(self._clock.now_ms() - self._books[symbol].heard_ms) > _DOUBT_MS
+
+    def forget(self) -> None:
+        """Call it when a change may have been missed."""
+        self._books = {}

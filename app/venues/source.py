@@ -1,0 +1,154 @@
+"""What the league needs from a source of prices. A venue's quirks stay behind this interface."""
+
+from collections.abc import Sequence, Set
+from decimal import Decimal
+from typing import TYPE_CHECKING, Protocol
+
+from msgspec import Struct
+
+from app.engine.prices import Bar, Instrument, Print, Quote, Settlement
+from app.engine.prices import Split as Split
+from app.venues.common.priorities import READER, Priority
+
+if TYPE_CHECKING:
+    from app.venues.common.rate_limit import RateLimit
+
+
+class SourceError(Exception):
+    """A source could not answer. The message tells the operator why, and what to do if anything helps."""
+
+
+class RateLimited(SourceError):
+    """There is no room for a reader's request just now."""
+
+    def __init__(self, message: str, retry_after_s: int, *, is_over_share: bool = False) -> None:
+        super().__init__(message)
+        self.retry_after_s = retry_after_s
+        self.is_over_share = is_over_share
+
+
+class Offering(Struct, frozen=True):
+    """An instrument that the venue trades now, with its turnover in dollars over 24 hours.
+
+    A source that is given its symbols by name does not look turnover up, and says zero.
+    """
+
+    instrument: Instrument
+    turnover: Decimal
+    # For a perpetual on something other than crypto, the venue's word for that, such as "stock".
+    non_crypto: str | None = None
+
+
+class FundingOutlook(Struct, frozen=True):
+    """The venue's estimate for the running interval. It is shown, never booked."""
+
+    rate: Decimal | None = None
+    next_ms: int | None = None
+
+
+class Sink(Protocol):
+    """Receives a source's stream, in the order of arrival. No method blocks or raises."""
+
+    def on_quote(self, quote: Quote) -> None: ...
+
+    def on_print(self, trade: Print) -> None: ...
+
+    def on_connected(self, venue: str) -> None: ...
+
+    def on_disconnected(self, venue: str, reason: str) -> None:
+        """Also called for each attempt to connect that fails."""
+
+
+class Source(Protocol):
+    """One venue. Every coroutine but `stream` raises `SourceError`, and nothing else, when it cannot answer."""
+
+    venue: str
+
+    async def offerings(self) -> list[Offering]:
+        """Everything that the venue trades, or an error: what is absent from the answer is taken as delisted.
+
+        A source that is given its symbols by name always answers with all of them.
+        """
+
+    def watch(self, symbols: Set[str]) -> None:
+        """Sets the symbols to stream, before or during `stream`."""
+
+    async def stream(self, sink: Sink) -> None:
+        """Feeds the sink until cancelled, reconnecting by itself."""
+
+    def stream_trouble(self) -> str | None:
+        """What is wrong with a stream that is connected, in words for the operator."""
+
+    def rate_limits(self) -> Sequence["RateLimit"]:
+        """Those that a new process could exceed unless it knew what the last one had spent."""
+
+    def outlook(self, symbol: str) -> FundingOutlook: ...
+
+    async def bars(
+        self,
+        symbol: str,
+        interval: str,
+        start_ms: int,
+        end_ms: int,
+        *,
+        urgent: bool = False,
+        priority: Priority = READER,
+    ) -> list[Bar]:
+        """The bars that hold any time from `start_ms` to `end_ms`, oldest first, the unfinished one included.
+
+        Prices and volumes are all in the shares of `end_ms`: a bar is restated for each split between it and `end_ms`,
+        and for none later. So apply the splits up to `end_ms` to a position before these bars; or, for prices as they
+        were traded, ask for each side of a split separately. Quotes are always in the shares of their own stamp.
+
+        A market with hours has bars only within them, counted from each open, and the last ends at the close.
+
+        Owed bars are `urgent`, which overrides `priority`. Only a reader is refused for want of room in the venue's
+        rate limit: the others wait for their turn, however long that takes.
+        """
+
+    async def settlements(self, symbol: str, after_ms: int, until_ms: int, known: Set[int]) -> list[Settlement]:
+        """The published settlements with `after_ms < at_ms <= until_ms` whose times are not `known`, oldest first.
+
+        It is called every few seconds, so it asks the venue only when there may be something new. An empty answer
+        means that the venue has been asked about the whole span, and has nothing more that can be booked.
+        """
+
+    def unsettled_ms(self, symbol: str, after_ms: int, until_ms: int, known: Set[int]) -> list[int]:
+        """The times in that span at which funding is known to have fallen due, apart from the `known` ones."""
+
+    def closed_until_ms(self, symbol: str, at_ms: int) -> int | None:
+        """When the market next opens, or None if it is open. It is open at its opening time and closed at its close."""
+
+    async def splits(self, symbol: str, after_ms: int, until_ms: int) -> list[Split]:
+        """The splits with `after_ms < at_ms <= until_ms`, oldest first.
+
+        For a span that lies between a session's open and the latest quote, the venue is not asked again.
+        """
+
+    async def clock_offset_ms(self) -> int | None:
+        """The venue's time less the machine's, or None where the venue has no time service."""
+
+    async def aclose(self) -> None: ...
+
+
+class Crypto:
+    """The part of a source whose markets never close and never split."""
+
+    def closed_until_ms(self, symbol: str, at_ms: int) -> int | None:
+        return None
+
+    async def splits(self, symbol: str, after_ms: int, until_ms: int) -> list[Split]:
+        return []
+
+
+class Spot:
+    """The part of a source whose markets have no funding."""
+
+    def outlook(self, symbol: str) -> FundingOutlook:
+        return FundingOutlook()
+
+    async def settlements(self, symbol: str, after_ms: int, until_ms: int, known: Set[int]) -> list[Settlement]:
+        return []
+
+    def unsettled_ms(self, symbol: str, after_ms: int, until_ms: int, known: Set[int]) -> list[int]:
+        return []

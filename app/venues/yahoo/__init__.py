@@ -1,0 +1,1 @@
+"""US equities, from Yahoo's chart API."""

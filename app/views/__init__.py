@@ -1,0 +1,1 @@
+"""Stored values in the shapes that the API shows."""

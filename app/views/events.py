@@ -1,0 +1,111 @@
+"""Ledger entries in the API's own shapes."""
+
+from collections.abc import Iterator
+from typing import assert_never
+
+from msgspec.structs import astuple
+
+from app.contract import events as shapes
+from app.contract.events import EventData, EventView
+from app.engine import events
+from app.engine.prices import split_market
+from app.engine.times import rfc3339
+from app.runtime.league import League
+from app.store.idempotency import Remark
+from app.store.queries.events import entries_after
+from app.views.trading import NO_REMARK, Remarks, order_view, remarks_by_digest, trade_view
+
+
+async def events_after(league: League, agent: int, seq: int, limit: int) -> list[EventView]:
+    entries = await league.database.read(entries_after, agent, seq, limit)
+    remarks = await remarks_by_digest(league, agent, {digest for entry in entries for digest in _digests(entry.event)})
+    return [event_view(entry, remarks) for entry in entries]
+
+
+def event_view(entry: events.Entry, remarks: Remarks) -> EventView:
+    return EventView(
+        entry.seq, events.EVENT_NAMES[type(entry.event)], rfc3339(entry.at_ms), _data(entry.event, remarks)
+    )
+
+
+def _digests(event: events.Event) -> Iterator[str | None]:
+    match event:
+        case events.OrderWaiting() | events.OrderFilled() | events.OrderCancelled() | events.OrderSplit():
+            yield event.order.remark
+        case events.PositionAmended():
+            yield event.remark
+        case events.TradeFinished(trade=trade):
+            yield from (trade.remark, trade.exit_remark)
+
+
+def _data(event: events.Event, remarks: Remarks) -> EventData:
+    match event:
+        case events.AccountOpened():
+            return shapes.OpenedData(event.capital, event.rulebook, event.prices)
+        case events.OrderWaiting() | events.OrderCancelled():
+            return shapes.OrderData(order_view(event.order, remarks))
+        case events.OrderFilled():
+            return shapes.FilledData(order_view(event.order, remarks), event.risk, event.profit)
+        case events.PositionAmended():
+            return _amended(event, remarks.get(event.remark, NO_REMARK))
+        case events.PositionSplit():
+            return _split(event)
+        case events.OrderSplit():
+            return shapes.OrderSplitData(order_view(event.order, remarks), event.numerator, event.denominator)
+        case events.TradeFinished():
+            return shapes.TradeData(trade_view(event.trade, remarks))
+        case events.FundingBooked():
+            return _funding(event)
+        case events.AccountHalted():
+            return shapes.HaltedData(event.equity, event.midnight_equity, rfc3339(event.until_ms))
+        case events.AccountBust():
+            return shapes.BustData(event.equity)
+        case events.AccountFrozen() | events.AccountResumed():
+            return shapes.NoData()
+        case _:
+            assert_never(event)
+
+
+def _amended(event: events.PositionAmended, remark: Remark) -> shapes.AmendedData:
+    venue, symbol = split_market(event.market)
+    withheld = remark.withheld is not None
+    return shapes.AmendedData(
+        position_id=event.position_id,
+        venue=venue,
+        symbol=symbol,
+        stop=event.stop,
+        target=event.target,
+        client_order_id=remark.client_order_id,
+        why=None if withheld else remark.why,
+        why_withheld=withheld,
+        unwatched=None if (span := event.unwatched) is None else shapes.SpanView(*map(rfc3339, astuple(span))),
+    )
+
+
+def _split(event: events.PositionSplit) -> shapes.PositionSplitData:
+    venue, symbol = split_market(event.market)
+    return shapes.PositionSplitData(
+        position_id=event.position_id,
+        venue=venue,
+        symbol=symbol,
+        numerator=event.numerator,
+        denominator=event.denominator,
+        qty=event.qty,
+        entry_price=event.entry_price,
+        stop=event.stop,
+        target=event.target,
+    )
+
+
+def _funding(event: events.FundingBooked) -> shapes.FundingData:
+    venue, symbol = split_market(event.market)
+    return shapes.FundingData(
+        position_id=event.position_id,
+        venue=venue,
+        symbol=symbol,
+        settled_at=rfc3339(event.settled_ms),
+        qty=event.qty,
+        price=event.price,
+        rate=event.rate,
+        amount=event.amount,
+    )

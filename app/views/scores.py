@@ -1,0 +1,35 @@
+"""A night's result for one agent, as the API shows it."""
+
+from msgspec.structs import asdict
+
+from app.contract.standings import (
+    ScoreView,
+)
+from app.engine.rulebook import Edition
+from app.engine.times import rfc3339
+from app.scoring.returns import returns_of
+from app.store.queries.marks import Basket
+from app.store.queries.nights import Night
+from app.store.queries.scores import Result
+from app.views.trading import head_view
+
+
+def score_view(night: Night, result: Result, start: Basket, rules: Edition) -> ScoreView:
+    """`rules` are those that the agent joined under."""
+    equity = result.equity
+    returns = None if equity is None else returns_of(equity, start.gain_pct(night.basket), result.model_cost, rules)
+    return ScoreView(
+        as_of=rfc3339(night.cutoff_ms),
+        scheduled=night.scheduled,
+        rulebook=night.rulebook,
+        head=head_view(result.head),
+        rank=result.rank,
+        **asdict(result.score),
+        open_quotes=result.open_quotes,
+        confirmed=result.confirmed,
+        crowd=result.crowd,
+        equity=equity,
+        return_pct=None if returns is None else returns.return_pct,
+        excess_pct=None if returns is None else returns.excess_pct,
+        cost_adjusted_pct=None if returns is None else returns.cost_adjusted_pct,
+    )

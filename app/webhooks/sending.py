@@ -1,0 +1,105 @@
+"""One POST to a webhook's address."""
+
+import asyncio
+import ssl
+from collections.abc import Mapping, Sequence
+
+import httpx
+from msgspec import Struct
+
+from app.webhooks.dns import Names, NoAnswer
+from app.webhooks.targets import Address, BadTarget, host_of, read_target
+
+LONGEST_REQUEST_S = 10
+_LONGEST_CONNECT_S = 4
+_MOST_ADDRESSES = 4
+GONE = "The receiver answered 410 Gone, which asks for no more requests."
+
+
+class Attempt(Struct, frozen=True):
+    """`error` is in our own words: a library's might quote the URL or the receiver."""
+
+    error: str | None = None
+    is_gone: bool = False
+    retry_after: str = ""
+
+
+class Sender:
+    def __init__(
+        self, names: Names, tls: ssl.SSLContext, *, allow_private: bool, timeout_s: float = LONGEST_REQUEST_S
+    ) -> None:
+        self._names = names
+        self._tls = tls
+        self._allow_private = allow_private
+        self._timeout_s = timeout_s
+
+    async def post(self, agent: int, target: str, headers: Mapping[str, str], body: bytes) -> str | None:
+        """What went wrong, if anything."""
+        return (await self.attempt(agent, target, headers, body)).error
+
+    async def attempt(self, agent: int, target: str, headers: Mapping[str, str], body: bytes) -> Attempt:
+        try:
+            url = read_target(target, allow_private=self._allow_private)
+            answer = await self._post_to_one(await self._names.addresses(agent, url), url, headers, body)
+        except BadTarget as fault:
+            return Attempt(f"The address {fault}.")
+        except NoAnswer:
+            return Attempt("The host's name could not be looked up.")
+        except (TimeoutError, httpx.TimeoutException):
+            return Attempt("The receiver did not answer in time.")
+        except (httpx.TransportError, OSError) as error:
+            if _is_bad_certificate(error):
+                return Attempt("The receiver's TLS certificate is not valid for its name.")
+            if isinstance(error, httpx.ConnectError):
+                return Attempt("No connection could be made.")
+            return Attempt("The connection broke, or the answer was not HTTP.")
+        if answer.is_success:
+            return Attempt()
+        if answer.status_code == httpx.codes.GONE:
+            return Attempt(GONE, is_gone=True)
+        note = " Redirects are not followed." if answer.is_redirect else ""
+        retry_after = answer.headers.get("retry-after", "")
+        return Attempt(f"The receiver answered {answer.status_code}.{note}", retry_after=retry_after)
+
+    async def _post_to_one(
+        self, addresses: Sequence[Address], url: httpx.URL, headers: Mapping[str, str], body: bytes
+    ) -> httpx.Response:
+        loop = asyncio.get_running_loop()
+        deadline_s = loop.time() + self._timeout_s
+
+        async def post_to(address: Address) -> httpx.Response:
+            # TCP and TLS each get this long. It must run out first: a cancelled handshake would leave its socket open.
+            connect_s = min(_LONGEST_CONNECT_S, (deadline_s - loop.time()) * 0.4)
+            request = httpx.Request(
+                "POST",
+                # The address that was checked, so that the name is not looked up a second time.
+                url.copy_with(host=str(address)),
+                headers={**headers, "host": url.netloc.decode("ascii"), "connection": "close"},
+                content=body,
+                extensions={"sni_hostname": host_of(url).removesuffix("."), "timeout": {"connect": connect_s}},
+            )
+            # A bare transport knows no proxy, redirect or cookie. Closing it leaves the answer's body unread.
+            async with httpx.AsyncHTTPTransport(verify=self._tls) as transport, asyncio.timeout_at(deadline_s):
+                return await transport.handle_async_request(request)
+
+        *earlier, last = _both_families_first(addresses)[:_MOST_ADDRESSES]
+        for address in earlier:
+            try:
+                return await post_to(address)
+            except (httpx.ConnectError, httpx.ConnectTimeout) as error:
+                if _is_bad_certificate(error):
+                    raise
+        return await post_to(last)
+
+
+def _both_families_first(addresses: Sequence[Address]) -> list[Address]:
+    """The resolver's order, except that a broken IPv6 route cannot use up every try."""
+    first = addresses[0]
+    other = [address for address in addresses if address.version != first.version][:1]
+    return list(dict.fromkeys([first, *other, *addresses]))
+
+
+def _is_bad_certificate(error: BaseException | None) -> bool:
+    while error is not None and not isinstance(error, ssl.SSLCertVerificationError):
+        error = error.__cause__ or error.__context__
+    return error is not None
