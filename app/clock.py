@@ -5,11 +5,10 @@ import time
 from collections import deque
 
 from app.engine.times import DAY_MS, MINUTE_MS, SECOND_MS
+from app.venues.registry import spec_of
 
 log = logging.getLogger(__name__)
 
-# These stamp every book with their present time, many times a second.
-STAMPING_VENUES = frozenset({"bybit", "hyperliquid"})
 # A correction up to this size needs no evidence.
 SMALL_STEP_MS = SECOND_MS
 # How long a step must last where no venue can confirm it.
@@ -140,7 +139,7 @@ class Clock:
                 self._move(correction_ms, f"the time service and the messages of {venue} agree")
         elif abs(lead_ms) <= _AGREEMENT_MS:
             self.is_confirmed, self._unopposed_since_ms = True, self.machine.monotonic_ms()
-        elif not self.is_confirmed and venue in STAMPING_VENUES and abs(lead_ms) > _WRONG_START_MS:
+        elif not self.is_confirmed and spec_of(venue).stamps_books and abs(lead_ms) > _WRONG_START_MS:
             self._move(lead_ms, f"the messages of {venue} show that it was wrong at the start")
 
     def _recent_leads(self) -> dict[str, int]:

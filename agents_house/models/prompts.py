@@ -19,7 +19,7 @@ from app.engine.prices import market_key
 from app.engine.rulebook import Rulebook
 from app.engine.times import HOUR_MS, MINUTE_MS, SECOND_MS, rfc3339
 from app.signals.single import Signals
-from app.venues.common import new_york
+from app.venues.registry import spec_of
 
 _SCAN_SIGNALS = ("change_pct", "rsi", "z_fast", "ensemble", "conviction", "volatility", "volume")
 _AIMS = {
@@ -98,7 +98,7 @@ def _rules(briefing: Briefing) -> str:
         and f"- The contest ends at {rfc3339(end_ms)}. Every position is then closed at its market's last price.",
         f"- {_FILLS[rules.fills.price]} {_costs(rules)}",
         "- Nothing fills while a market's exchange is closed. A stop that its opening price has passed fills there."
-        * (new_york.VENUE in rules.venues),
+        * any(spec_of(venue).hours for venue in rules.venues),
         "- Every entry needs a stop on the losing side of the price. Stops and targets are watched between decisions.",
         f"- At most {limits.positions} positions, one in a market, worth {plain(limits.leverage)} times equity in all.",
         limits.position_risk and f"- One position may lose {as_percent(limits.position_risk)} of equity at its stop.",

@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 from app.clock import Clock
 from app.engine.rulebook import Rulebook
 from app.settings import Settings, SetupError
+from app.venues.alpaca import AlpacaBars
 from app.venues.binance.source import BinanceSource
 from app.venues.bybit.source import BybitSource
 from app.venues.common.addresses import address_of
-from app.venues.common.alpaca import AlpacaBars
 from app.venues.hyperliquid.source import HyperliquidSource
 from app.venues.kraken.source import KrakenSource
 from app.venues.source import Source

@@ -12,8 +12,8 @@ from app.contract.markets import MOST_CANDLES
 from app.engine.prices import Bar, split_market
 from app.engine.times import INTERVALS_MS, MINUTE_MS, floor_ms
 from app.market.packed_bars import merged
-from app.venues.common import new_york
 from app.venues.common.priorities import SNAPSHOT, SNAPSHOT_HOUR, Priority, reader_priority
+from app.venues.registry import spec_of
 from app.venues.source import Source, SourceError
 
 # Every interval of 128 markets.
@@ -86,23 +86,23 @@ class Candles:
 
     async def _top_up(self, series: _Series, priority: Priority) -> None:
         (venue, symbol), now_ms = split_market(series.market), self._clock.now_ms()
-        if venue == new_york.VENUE:
-            start_ms, end_ms = new_york.closed_bars_span(MOST_CANDLES, series.interval_ms, now_ms)
+        if hours := spec_of(venue).hours:
+            start_ms, end_ms = hours.closed_bars_span(MOST_CANDLES, series.interval_ms, now_ms)
             # A split takes effect at an open, and restates every earlier bar.
-            if new_york.last_open_ms(now_ms) > series.fetched_ms:
+            if hours.last_open_ms(now_ms) > series.fetched_ms:
                 series.clear()
         else:
             end_ms = floor_ms(now_ms, series.interval_ms)
             start_ms = end_ms - MOST_CANDLES * series.interval_ms
         if series.reaches(end_ms) or max(end_ms, now_ms - _RETRY_MS) <= series.fetched_ms <= now_ms:
             return
-        if venue != new_york.VENUE:
+        if not hours:
             await self._extend_from_minutes(series, end_ms, priority)
         if not series.reaches(end_ms):
             # The last bar is fetched again, in case the venue corrected it after we read it.
             start_ms = max(start_ms, series.last_start_ms or 0)
             fetched = await self._sources[venue].bars(symbol, series.interval, start_ms, now_ms, priority=priority)
-            if venue == new_york.VENUE and new_york.last_open_ms(self._clock.now_ms()) > now_ms:
+            if hours and hours.last_open_ms(self._clock.now_ms()) > now_ms:
                 # It waited over an open, so a split may have restated these bars since.
                 return
             series.add(bar for bar in fetched if bar.start_ms < end_ms)

@@ -8,6 +8,7 @@ from app.concurrency import together
 from app.engine.prices import Bar, split_market
 from app.engine.times import HOUR_MS, INTERVALS_MS, MINUTE_MS, floor_ms
 from app.market.snapshot import SIGNAL_BARS
+from app.venues.registry import VENUES
 from app.venues.source import RateLimited, SourceError
 
 log = logging.getLogger(__name__)
@@ -15,7 +16,7 @@ log = logging.getLogger(__name__)
 Fetch = Callable[[str, str, int], Awaitable[list[Bar]]]
 
 # Their rate limit does not allow every market to be read when a cycle begins, so they are read throughout it.
-SLOW_VENUES = frozenset({"hyperliquid"})
+SLOW_VENUES = frozenset(name for name, spec in VENUES.items() if spec.has_tight_limit)
 _AT_ONCE = 8
 _RETRY_MS = 10_000
 _LOG_EACH_MS = 10 * MINUTE_MS

@@ -14,9 +14,9 @@ from app.engine.times import DAY_MS, INTERVALS_MS, MINUTE_MS, SECOND_MS, floor_m
 from app.market.history import Timeline, days
 from app.market.series import Series
 from app.market.walk import STEP_MS, Walk, walk_through
-from app.venues.common import new_york
 from app.venues.common.priorities import READER, Priority
 from app.venues.common.rate_limit import RateLimit
+from app.venues.registry import spec_of
 from app.venues.source import FundingOutlook, Offering, Sink, SourceError, Split
 
 # After a longer pause the missed steps are left to the league's recovery from bars.
@@ -32,9 +32,9 @@ class OfflineSource:
         self._clock = clock
         self._instruments = {each.symbol: each for each in timeline.instruments if each.venue == venue}
         self._watched: list[str] = []
-        self._keeps_hours = venue == new_york.VENUE
-        if self._keeps_hours:
-            new_york.calendar()
+        self._hours = spec_of(venue).hours
+        if self._hours:
+            self._hours.load()
         self._walk = lru_cache(maxsize=2 * len(self._instruments))(self._draw_walk)
 
     async def offerings(self) -> list[Offering]:
@@ -107,7 +107,7 @@ class OfflineSource:
         return []
 
     def closed_until_ms(self, symbol: str, at_ms: int) -> int | None:
-        return new_york.closed_until_ms(at_ms) if self._keeps_hours else None
+        return self._hours.closed_until_ms(at_ms) if self._hours else None
 
     async def splits(self, symbol: str, after_ms: int, until_ms: int) -> list[Split]:
         return []
@@ -135,7 +135,7 @@ class OfflineSource:
                 instrument = self._instruments[symbol]
                 price = int(walk.ticks[at_ms % MINUTE_MS // STEP_MS]) * instrument.tick
                 sink.on_print(Print(instrument.market, at_ms, price))
-                ask = price if self._keeps_hours else price + instrument.tick_at(price)
+                ask = price if self._hours else price + instrument.tick_at(price)
                 sink.on_quote(Quote(instrument.market, at_ms, price, ask))
 
     def _bars(self, symbol: str, interval_ms: int, start_ms: int, end_ms: int, now_ms: int) -> list[Bar]:
@@ -156,7 +156,7 @@ class OfflineSource:
         """The whole bars that hold those times, a day or a session at once, and the time from which they count."""
         start_ms = max(start_ms, self._timeline.start_ms)
         whole_days = days(floor_ms(start_ms, DAY_MS), floor_ms(end_ms, DAY_MS) + DAY_MS)
-        for open_ms, close_ms in new_york.sessions_between(start_ms, end_ms) if self._keeps_hours else whole_days:
+        for open_ms, close_ms in self._hours.sessions_between(start_ms, end_ms) if self._hours else whole_days:
             from_ms = open_ms + max(0, floor_ms(start_ms - open_ms, interval_ms))
             yield from_ms, min(close_ms, open_ms + floor_ms(end_ms - open_ms, interval_ms) + interval_ms), open_ms
 

@@ -17,6 +17,7 @@ from app.market.history import History
 from app.market.recording_table import RecordingError, Row, fault, read_rows
 from app.market.series import Series
 from app.signals.columns import Floats
+from app.venues.registry import VENUES
 
 __all__ = ["RecordingError", "read_label", "read_recording", "write_label", "write_market"]
 
@@ -25,7 +26,7 @@ _FILE_NAME = re.compile(r"(?P<symbol>[^.].*)_(?P<kind>1m|funding)\.csv(\.gz)?", 
 _SYMBOL = re.compile(r"[^\W_][\w-]{0,31}")
 _LABEL_FILE = "label.txt"
 _LONGEST_LABEL = 120
-_EXCHANGES = ("Binance", "Bybit", "Hyperliquid", "Kraken")
+_EXCHANGES = tuple(spec.title for spec in VENUES.values() if not spec.hours)
 _LOWEST_PRICE, _HIGHEST_PRICE, _HIGHEST_VOLUME = 1e-12, 1e12, 1e24
 _LARGEST_RATE = 0.1
 _FUNDING_LATE_MS = 5 * SECOND_MS

@@ -20,10 +20,11 @@ from app.engine.times import DAY_MS, HOUR_MS, MINUTE_MS, floor_ms
 from app.market.history import History
 from app.market.series import Series, on_grid
 from app.signals.columns import Floats, Integers
-from app.venues.common import new_york
+from app.venues.common.trading_hours import US_STOCK_HOURS, TradingHours
+from app.venues.registry import VENUES, spec_of
 
 LABEL = "simulated prices"
-SPOT_VENUES = frozenset({"kraken", "binance", new_york.VENUE})
+SPOT_VENUES = frozenset(name for name, spec in VENUES.items() if not spec.funding_interval_ms)
 
 _MINUTES = DAY_MS // MINUTE_MS
 _STEPS_A_MINUTE = 4
@@ -37,8 +38,6 @@ _TAIL_DEGREES = 5
 # A closed market's value moves on unseen, with this share of an open minute's variance.
 _CLOSED_PACE = 0.1
 _FUNDING_SPREAD_AN_HOUR = 1e-5
-_FUNDING_INTERVALS_MS = {"hyperliquid": HOUR_MS}
-_USUAL_FUNDING_INTERVAL_MS = 8 * HOUR_MS
 _BLOCK_STREAM, _DAY_STREAM = range(2)
 
 
@@ -91,16 +90,16 @@ class Simulation:
         coins: Sequence[Coin] = COINS,
         *,
         steps_a_minute: int = _STEPS_A_MINUTE,
-        keeps_hours: bool = False,
+        keeps_hours: bool | TradingHours = False,
     ) -> None:
-        """Fewer steps are quicker to draw. With `keeps_hours` there are bars only while the US stock market is open."""
+        """Fewer steps are quicker to draw. `keeps_hours` limits bars to those hours; True means the US market's."""
         self.label = LABEL
         self.instruments = tuple(instrument for coin in coins for instrument in coin.instruments)
         self.start_ms = floor_ms(origin_ms, MINUTE_MS)
         self._seed = seed
         self._coins = coins
         self._steps_a_minute = steps_a_minute
-        self._keeps_hours = keeps_hours
+        self._hours = keeps_hours if isinstance(keeps_hours, TradingHours) else US_STOCK_HOURS if keeps_hours else None
         self._rows = {instrument.market: row for row, instrument in enumerate(self.instruments)}
         shared = np.array([coin.shared for coin in coins])
         volatility = np.array([coin.daily_volatility for coin in coins])
@@ -138,7 +137,7 @@ class Simulation:
         outline = self._block(day // _DAYS_A_BLOCK)[day % _DAYS_A_BLOCK]
         random = random_stream(self._seed, _DAY_STREAM, day)
         starts = self.start_ms + day * DAY_MS + MINUTE_MS * np.arange(_MINUTES, dtype=np.int64)
-        is_open = _in_hours(starts) if self._keeps_hours else np.full(_MINUTES, True)
+        is_open = _in_hours(starts, self._hours) if self._hours else np.full(_MINUTES, True)
         paces = np.where(is_open, 1.0, _CLOSED_PACE)
         shares = _variance_shares(random, len(self._loadings), paces, self._steps_a_minute)
         free = random.standard_normal(shares.shape) * np.sqrt(shares * outline.variance)
@@ -154,10 +153,10 @@ class Simulation:
                 lots = np.ceil(volume / float(instrument.step))
                 ticks = on_grid(prices / float(instrument.tick), instrument)
                 series = Series(instrument, starts, ticks, lots / float(1 / instrument.step))
-                if self._keeps_hours:
+                if self._hours:
                     series = Series(instrument, starts[is_open], ticks[is_open], series.volume[is_open])
-                elif instrument.venue not in SPOT_VENUES:
-                    series = series.funded(_funding_rates(random, instrument.venue, int(starts[0])))
+                elif interval_ms := spec_of(instrument.venue).funding_interval_ms:
+                    series = series.funded(_funding_rates(random, interval_ms, int(starts[0])))
                 drawn.append(series)
         return drawn
 
@@ -167,9 +166,9 @@ def _joined(days: Sequence[Series], start_ms: int, end_ms: int) -> Series:
     return head.followed_by(rest)
 
 
-def _in_hours(starts: Integers) -> NDArray[np.bool_]:
+def _in_hours(starts: Integers, hours: TradingHours) -> NDArray[np.bool_]:
     is_open = np.full(len(starts), False)
-    for session in new_york.sessions_between(int(starts[0]), int(starts[-1])):
+    for session in hours.sessions_between(int(starts[0]), int(starts[-1])):
         is_open[slice(*starts.searchsorted(session))] = True
     return is_open
 
@@ -206,9 +205,8 @@ def _log_bars(random: np.random.RandomState, path: Floats, variance: Floats) -> 
     return np.column_stack([edges[:-1], high, low, edges[1:]])
 
 
-def _funding_rates(random: np.random.RandomState, venue: str, start_ms: int) -> dict[int, Decimal]:
+def _funding_rates(random: np.random.RandomState, interval_ms: int, start_ms: int) -> dict[int, Decimal]:
     """Independent rates around zero: a rate that could be foreseen would pay whoever took the other side."""
-    interval_ms = _FUNDING_INTERVALS_MS.get(venue, _USUAL_FUNDING_INTERVAL_MS)
     times = range(start_ms + -start_ms % interval_ms, start_ms + DAY_MS, interval_ms)
     rates = random.standard_normal(len(times)) * _FUNDING_SPREAD_AN_HOUR * interval_ms / HOUR_MS
     return {at_ms: Decimal(round(rate * 1e8)).scaleb(-8) for at_ms, rate in zip(times, rates.tolist(), strict=True)}

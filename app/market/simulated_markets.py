@@ -12,7 +12,8 @@ from app.market.coins import coin_of
 from app.market.history import History
 from app.market.series import Series
 from app.market.simulated import COINS, LABEL, SPOT_VENUES, Coin, Simulation, random_stream
-from app.venues.common import new_york
+from app.venues.common.trading_hours import TradingHours
+from app.venues.registry import spec_of
 
 _DAILY_TURNOVER = 2e8
 _CRYPTO_STREAM, _STOCK_STREAM = 1, 2
@@ -29,18 +30,18 @@ class SimulatedMarkets:
         twins = {coin_of(coin.instruments[0].symbol): coin.instruments[0] for coin in COINS}
         # For each market: its instrument, the simulation that draws it, and its name there.
         self._drawn: dict[str, tuple[Instrument, Simulation, str]] = {}
-        names: dict[bool, dict[str, list[tuple[str, str]]]] = {False: {}, True: {}}
+        names: dict[TradingHours | None, dict[str, list[tuple[str, str]]]] = {None: {}}
         for venue, symbol in sorted(set(markets)):
-            is_stock = venue == new_york.VENUE
-            if not is_stock and (twin := own.get((venue, symbol)) or twins.get(coin_of(symbol))):
+            hours = spec_of(venue).hours
+            if not hours and (twin := own.get((venue, symbol)) or twins.get(coin_of(symbol))):
                 instrument = replace(twin, venue=venue, symbol=symbol)
                 self._drawn[instrument.market] = instrument, usual, twin.market
             else:
-                names[is_stock].setdefault(symbol if is_stock else coin_of(symbol), []).append((venue, symbol))
-        for is_stock, assets in names.items():
-            if coins := [_coin(asset, listings, is_stock) for asset, listings in assets.items()]:
-                group_seed = seed + ((_STOCK_STREAM if is_stock else _CRYPTO_STREAM) << 32)
-                group = Simulation(group_seed, origin_ms, coins, steps_a_minute=1, keeps_hours=is_stock)
+                names.setdefault(hours, {}).setdefault(symbol if hours else coin_of(symbol), []).append((venue, symbol))
+        for hours, assets in names.items():
+            if coins := [_coin(asset, listings, bool(hours)) for asset, listings in assets.items()]:
+                group_seed = seed + ((_STOCK_STREAM if hours else _CRYPTO_STREAM) << 32)
+                group = Simulation(group_seed, origin_ms, coins, steps_a_minute=1, keeps_hours=hours or False)
                 self._drawn |= {each.market: (each, group, each.market) for each in group.instruments}
         self.instruments = tuple(instrument for instrument, *_ in self._drawn.values())
 

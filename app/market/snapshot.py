@@ -32,8 +32,8 @@ from app.signals.periods import STANDARD, Periods
 from app.signals.rolling import known
 from app.signals.single import SignalSeries
 from app.signals.state import TREND_BARS, StateSeries
-from app.venues.common.new_york import EARLY_CLOSE_HOUR, hour_on_day_ms
-from app.venues.common.session_bars import ends_session
+from app.venues.common.trading_hours import EARLY_CLOSE_HOUR, hour_on_day_ms
+from app.venues.registry import spec_of
 
 # Averages remember their start, so signals read a fixed number of bars, however many the caller holds.
 SIGNAL_BARS = 500
@@ -119,7 +119,13 @@ def _ended(bars: Iterable[Bar], at_ms: int) -> list[Bar]:
 def _closed(bars: Iterable[Bar], interval: str, at_ms: int) -> list[Bar]:
     """A bar that was read while unfinished stays unfinished, however long ago that was."""
     span_ms = INTERVALS_MS[interval]
-    return _ended((bar for bar in bars if bar.last_ms + 1 - bar.start_ms == span_ms or ends_session(bar)), at_ms)
+    return _ended((bar for bar in bars if bar.last_ms + 1 - bar.start_ms == span_ms or _ends_session(bar)), at_ms)
+
+
+def _ends_session(bar: Bar) -> bool:
+    """Such a bar is finished, though it may be short."""
+    hours = spec_of(split_market(bar.market)[0]).hours
+    return hours is not None and bar.last_ms + 1 == hours.session_from(bar.start_ms).close_ms
 
 
 def _cross_market(columns: Mapping[str, Columns], scorecards: Mapping[str, Scorecard], periods: Periods) -> CrossMarket:

@@ -14,10 +14,8 @@ from msgspec.structs import asdict, fields
 from app.engine.money import plain
 from app.engine.rulebook import Edition, Rulebook, Venue
 from app.engine.times import DAY_MS, HOUR_MS, MINUTE_MS
+from app.venues.registry import VENUES
 
-VENUES = ("bybit", "hyperliquid", "kraken", "binance", "yahoo")
-# These rank nothing by turnover, so their markets must be named.
-_NAMED_ONLY = ("kraken", "binance", "yahoo")
 _MOST_SYMBOLS = 200
 
 # The least and the most of each number, by the last part of its key.
@@ -61,8 +59,6 @@ _TEXTS = {
     "description": (r"[^\x00-\x1f]{0,400}", "one line of up to 400 characters"),
 }
 _SYMBOL = (r"[A-Za-z0-9][A-Za-z0-9./-]{0,29}", 'a symbol as the venue writes it, such as "BTCUSDT" or "BRK-B"')
-# These take any name without complaint, and then never quote it.
-_PAIRS = {"binance": (r"[A-Z0-9]{5,}", "ETHUSDT"), "kraken": (r"[A-Z0-9]+(/[A-Z0-9]+|USD[TC]?)", "ETH/USD")}
 _YEARS = range(2015, 2071)
 
 
@@ -213,11 +209,11 @@ def _moment(key: str, value: object) -> datetime:
 
 def _check_venues(rules: Rulebook) -> None:
     for name, venue in rules.venues.items():
-        if name in _NAMED_ONLY and venue.symbols is None:
+        if not VENUES[name].lists_markets and venue.symbols is None:
             raise Wrong(f"venues.{name}.symbols is missing: {name} lists only the markets that a rulebook names.")
         if venue.symbols == () and not venue.context:
             raise Wrong(f"venues.{name}.symbols is empty. Name a market, or drop the venue with venues.{name} = false.")
-        pattern, example = _PAIRS.get(name, (".*", ""))
+        pattern, example = VENUES[name].symbol_format
         for symbol in (*(venue.symbols or ()), *venue.context):
             if not re.fullmatch(pattern, symbol):
                 raise _wrong(f"a market of venues.{name}", symbol, f'a pair as {name} writes it, such as "{example}"')

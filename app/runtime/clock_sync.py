@@ -5,13 +5,14 @@ import logging
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-from app.clock import SMALL_STEP_MS, STAMPING_VENUES, Clock, describe_step
+from app.clock import SMALL_STEP_MS, Clock, describe_step
 from app.concurrency import end
 from app.engine.prices import Print, Quote
 from app.engine.times import MINUTE_MS
 from app.store.db.database import Database
 from app.store.identity import LIVE_PRICES, Identity
 from app.store.queries.trading import latest_seen_ms
+from app.venues.registry import spec_of
 from app.venues.source import Source, SourceError
 
 log = logging.getLogger(__name__)
@@ -30,7 +31,9 @@ class ClockSync:
         self._clock = clock
         self._machine = clock.machine
         self._sources = sources
-        self._stamping = [each for each in sources if identity.prices == LIVE_PRICES and each.venue in STAMPING_VENUES]
+        self._stamping = [
+            each for each in sources if identity.prices == LIVE_PRICES and spec_of(each.venue).stamps_books
+        ]
         self._is_slow = is_slow
         self._has_started = False
         self._checked_ms = 0

@@ -17,7 +17,7 @@ from app.store.queries.cycles import latest_cycle
 from app.store.queries.snapshots import StoredSnapshot, save_snapshot, snapshot_of_cycle, snapshot_rows
 from app.venues.common.addresses import ADDRESS_SETTINGS
 from app.venues.source import SourceError
-from app.venues.yahoo.spy import spy_hours
+from app.venues.spy import spy_hours
 
 KEPT_SNAPSHOTS = 20
 

@@ -8,7 +8,7 @@ from app.engine.money import ONE
 from app.engine.rulebook import Rulebook
 from app.market.coins import coin_of
 from app.runtime.league import League
-from app.venues.common import new_york
+from app.venues.registry import spec_of
 from app.web.formats import counted
 
 _EXAMPLE_RISK = Decimal("0.01")
@@ -62,14 +62,14 @@ def terms_of(league: League) -> Terms:
         by_skill=by_skill,
         rank_needs=" and ".join(needs),
         at_cycle_prices=at_cycle_prices,
-        has_equities=new_york.VENUE in league.venues,
+        has_equities=any(spec_of(venue).hours for venue in league.venues),
         example=Example(*_example_market(league), "cycle_price" if at_cycle_prices else "bid", _example_risk(rules)),
     )
 
 
 def _example_market(league: League) -> tuple[str, str]:
     """The first that can be traded, and one that never closes if there is any."""
-    for venue in sorted(league.venues, key=lambda venue: venue == new_york.VENUE):
+    for venue in sorted(league.venues, key=lambda venue: spec_of(venue).hours is not None):
         if (symbols := league.rules.venues[venue].symbols) != ():
             return venue, "BTC" if symbols is None else coin_of(symbols[0])
     return league.venues[0], "BTC"

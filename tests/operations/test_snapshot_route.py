@@ -6,7 +6,7 @@ import pytest
 
 from app.engine.codec import encode
 from app.engine.times import DAY_MS, MINUTE_MS, from_rfc3339
-from app.venues.common.new_york import hour_on_day_ms
+from app.venues.common.trading_hours import hour_on_day_ms
 from tests.support.cycles import rulebook_with_cycle, start_of_a_cycle
 from tests.support.exchange import Exchange
 from tests.support.server import Server, accepted, refused, wait_for

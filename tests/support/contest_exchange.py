@@ -17,7 +17,7 @@ from collections import ChainMap
 from decimal import Decimal
 
 from app.engine.times import from_rfc3339
-from app.venues.common.new_york import session_from
+from app.venues.common.trading_hours import US_STOCK_HOURS
 from tests.support.contest_venues import KEYS, Alpaca, Binance, Kraken, Yahoo
 from tests.support.exchange import Exchange, on_loop
 from tests.support.exchange_markets import MINUTE_MS, text
@@ -53,7 +53,7 @@ class ContestExchange(Exchange):
 
     def open_at(self, symbol, price):
         """Makes the running session, or else the next, open at this price. It holds until another is set."""
-        open_ms = session_from(self.now_ms()).open_ms
+        open_ms = US_STOCK_HOURS.session_from(self.now_ms()).open_ms
         self.set_candle("yahoo", symbol, open_ms, price, price, price, price)
         return open_ms
 
@@ -64,7 +64,7 @@ class ContestExchange(Exchange):
         Prices from then on are divided. Yahoo's earlier bars are too, unless `adjusted` is false.
         """
         yahoo, market = self._find("yahoo", symbol)
-        at_ms = at_ms or session_from(self.now_ms()).open_ms
+        at_ms = at_ms or US_STOCK_HOURS.session_from(self.now_ms()).open_ms
         assert at_ms % MINUTE_MS == 0
         minutes = market.candles.minutes
         minutes.setdefault(at_ms, (*[market.candles.close_before(at_ms)] * 4, 0))

@@ -5,7 +5,7 @@ from math import prod
 from urllib.parse import parse_qsl, unquote
 
 from app.engine.times import from_rfc3339, rfc3339
-from app.venues.common.new_york import sessions_between
+from app.venues.common.trading_hours import US_STOCK_HOURS
 from tests.support.exchange_markets import HOUR_MS, MINUTE_MS, Market
 from tests.support.exchange_venues import Venue
 
@@ -152,7 +152,7 @@ class Yahoo(_Quiet):
         if market is None or market.delisted:
             error = {"code": "Not Found", "description": "No data found, symbol may be delisted"}
             return 404, {"chart": {"result": None, "error": error}}
-        latest = sessions_between(now_ms - 7 * _DAY_MS, now_ms)[-1]
+        latest = US_STOCK_HOURS.sessions_between(now_ms - 7 * _DAY_MS, now_ms)[-1]
         if "range" in query:
             from_ms, to_ms = latest.open_ms if query["range"] == "1d" else now_ms - 90 * _DAY_MS, now_ms
         else:
@@ -182,7 +182,7 @@ class Yahoo(_Quiet):
         return 200, {"chart": {"result": [result], "error": None}}
 
     def _rows(self, market, splits, span_ms, from_ms, to_ms):
-        for open_ms, close_ms in sessions_between(from_ms, to_ms):
+        for open_ms, close_ms in US_STOCK_HOURS.sessions_between(from_ms, to_ms):
             for at_ms in range(open_ms, min(close_ms, to_ms + 1), span_ms):
                 if at_ms >= from_ms:
                     ratio = prod(new / old for split_ms, new, old, adjusted in splits if adjusted and at_ms < split_ms)

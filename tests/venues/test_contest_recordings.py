@@ -10,8 +10,8 @@ import pytest
 from app.engine.prices import Quote
 from app.engine.times import DAY_MS, MINUTE_MS
 from app.settings import Settings
+from app.venues.alpaca import AlpacaBars
 from app.venues.binance.source import BinanceSource
-from app.venues.common.alpaca import AlpacaBars
 from app.venues.common.socket_loop import Timing
 from app.venues.kraken.source import KrakenFrames, KrakenSource
 from app.venues.source import SourceError

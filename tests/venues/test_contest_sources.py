@@ -13,13 +13,13 @@ from app.engine.times import HOUR_MS, MINUTE_MS, floor_ms, from_rfc3339, rfc3339
 from app.market.gathering import Gatherer
 from app.rulebooks import load_rulebook
 from app.settings import Settings, SetupError, read_settings
+from app.venues.alpaca import AlpacaBars
 from app.venues.binance.source import BinanceSource
 from app.venues.common.addresses import address_of
-from app.venues.common.alpaca import AlpacaBars
 from app.venues.common.socket_loop import Timing
 from app.venues.kraken.source import KrakenSource
 from app.venues.source import SourceError
-from app.venues.yahoo.spy import spy_hours
+from app.venues.spy import spy_hours
 from tests.support.contest_exchange import ContestExchange
 from tests.support.contest_venues import KEYS
 from tests.support.exchange_clients import SetClock, streaming, until

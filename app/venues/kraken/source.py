@@ -13,7 +13,7 @@ from websockets.exceptions import WebSocketException
 from app.clock import Clock
 from app.engine.prices import Bar, market_key
 from app.engine.times import from_rfc3339
-from app.venues.common.alpaca import AlpacaBars
+from app.venues.alpaca import AlpacaBars
 from app.venues.common.frame_watch import CONTROL, DATA, UNKNOWN, FrameKind
 from app.venues.common.named_markets import NamedMarkets
 from app.venues.common.priorities import OWED_BARS, READER, Priority

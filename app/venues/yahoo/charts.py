@@ -12,9 +12,11 @@ from msgspec import Meta, Struct, field
 
 from app.engine.prices import Bar, market_key
 from app.engine.times import HOUR_MS, SECOND_MS
-from app.venues.common.new_york import VENUE, hour_on_day_ms
+from app.venues.common.trading_hours import hour_on_day_ms
 from app.venues.source import SourceError
+from app.venues.yahoo import SPEC
 
+VENUE = SPEC.name
 _QUERY = {"interval": "1h", "range": "3mo", "includePrePost": "false"}
 # Yahoo is reported to turn away clients whose name does not start like a browser's.
 HEADERS = {"User-Agent": "Mozilla/5.0 (compatible; skill-league)"}

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from app.engine.prices import Bar, market_key
 from app.engine.times import SECOND_MS, rfc3339
-from app.venues.common.new_york import VENUE, session_from
+from app.venues.common.trading_hours import US_STOCK_HOURS
 from app.venues.source import SourceError, Split
-from app.venues.yahoo.charts import Result, exact, rows_of
+from app.venues.yahoo.charts import VENUE, Result, exact, rows_of
 
 
 class Point(NamedTuple):
@@ -29,7 +29,7 @@ def points_of(result: Result, symbol: str, span_ms: int) -> list[Point]:
     for at_s, *values, volume in rows_of(result, symbol):
         prices = [price for price in values if price and price > 0]
         at_ms = at_s * SECOND_MS
-        since_open_ms = at_ms - session_from(at_ms).open_ms
+        since_open_ms = at_ms - US_STOCK_HOURS.session_from(at_ms).open_ms
         if prices and since_open_ms >= 0 and since_open_ms % span_ms == 0:
             points.append(Point(at_ms, prices[0], max(prices), min(prices), prices[-1], max(0, volume or 0)))
     return points

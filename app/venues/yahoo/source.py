@@ -13,15 +13,13 @@ from app.concurrency import end
 from app.engine.money import ONE, ZERO
 from app.engine.prices import Bar, Instrument, Quote, market_key
 from app.engine.times import DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS
-from app.venues.common import new_york
-from app.venues.common.new_york import VENUE, Session
 from app.venues.common.priorities import OWED_BARS, POLL, READER, Priority
 from app.venues.common.rate_limit import RateLimit
 from app.venues.common.rest import RestClient
-from app.venues.common.session_bars import in_sessions
+from app.venues.common.trading_hours import US_STOCK_HOURS, Session
 from app.venues.common.wire import interval_ms
 from app.venues.source import Offering, Sink, SourceError, Split, Spot
-from app.venues.yahoo.charts import HEADERS, Result, chart_path, exact, read_chart
+from app.venues.yahoo.charts import HEADERS, VENUE, Result, chart_path, exact, read_chart
 from app.venues.yahoo.history import Point, last_price, points_of, restated, splits_of
 
 log = logging.getLogger(__name__)
@@ -66,7 +64,7 @@ class YahooSource(Spot):
 
     def __init__(self, rest_url: str, symbols: Iterable[str], clock: Clock, *, least_period_s: float = 2.0) -> None:
         """Make it before the event loop starts: it loads the calendar."""
-        new_york.calendar()
+        US_STOCK_HOURS.load()
         self._symbols = tuple(symbols)
         self._clock = clock
         self._least_period_s = least_period_s
@@ -90,7 +88,7 @@ class YahooSource(Spot):
         try:
             while True:
                 now_ms = self._clock.now_ms()
-                session = new_york.session_from(now_ms - _AFTER_CLOSE_MS)
+                session = US_STOCK_HOURS.session_from(now_ms - _AFTER_CLOSE_MS)
                 if now_ms < session.open_ms:
                     self._connect(sink)
                 else:
@@ -111,7 +109,7 @@ class YahooSource(Spot):
         return []
 
     def closed_until_ms(self, symbol: str, at_ms: int) -> int | None:
-        return new_york.closed_until_ms(at_ms)
+        return US_STOCK_HOURS.closed_until_ms(at_ms)
 
     async def bars(
         self,
@@ -125,7 +123,7 @@ class YahooSource(Spot):
     ) -> list[Bar]:
         span_ms, read_ms = interval_ms(interval), self._clock.now_ms()
         name, native_ms, reach_ms, page_ms = next(each for each in _NATIVE if span_ms % each[1] == 0)
-        sessions = new_york.sessions_between(max(start_ms, read_ms - reach_ms), min(end_ms, read_ms))
+        sessions = US_STOCK_HOURS.sessions_between(max(start_ms, read_ms - reach_ms), min(end_ms, read_ms))
         if start_ms > end_ms or not sessions:
             return []
         if native_ms == MINUTE_MS and (reading := self._reading(symbol, start_ms, end_ms)):
@@ -140,7 +138,9 @@ class YahooSource(Spot):
         splits = [split for split in self._splits.get(symbol, {}).values() if split.at_ms <= read_ms]
         bars = restated(market_key(VENUE, symbol), points, splits, start_ms - span_ms, end_ms, span_ms)
         return [
-            bar for bar in in_sessions(bars, span_ms, read_ms) if start_ms <= bar.last_ms and bar.start_ms <= end_ms
+            bar
+            for bar in US_STOCK_HOURS.session_bars(bars, span_ms, read_ms)
+            if start_ms <= bar.last_ms and bar.start_ms <= end_ms
         ]
 
     async def splits(self, symbol: str, after_ms: int, until_ms: int) -> list[Split]:
@@ -162,7 +162,7 @@ class YahooSource(Spot):
         answer = await self._rest.request(f"{chart_path(symbol)}?{query}", priority)
         result = read_chart(answer.status, answer.body, symbol)
         for split in splits_of(result, symbol):
-            self._splits.setdefault(symbol, {}).setdefault(new_york.session_from(split.at_ms), split)
+            self._splits.setdefault(symbol, {}).setdefault(US_STOCK_HOURS.session_from(split.at_ms), split)
         return result
 
     def _reading(self, symbol: str, start_ms: int, end_ms: int) -> _Reading | None:

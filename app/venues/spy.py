@@ -6,8 +6,8 @@ from contextlib import aclosing
 from app.clock import Clock
 from app.engine.prices import Bar
 from app.settings import Settings
+from app.venues.alpaca import AlpacaBars
 from app.venues.common.addresses import http_client
-from app.venues.common.alpaca import AlpacaBars
 from app.venues.source import SourceError
 from app.venues.yahoo import charts as yahoo
 

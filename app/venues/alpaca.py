@@ -11,12 +11,12 @@ from app.clock import Clock
 from app.engine.prices import Bar, market_key
 from app.engine.times import DAY_MS, HOUR_MS, MINUTE_MS, floor_ms, rfc3339, to_ms
 from app.settings import Settings
-from app.venues.common import new_york
+from app.venues import yahoo
 from app.venues.common.addresses import address_of
 from app.venues.common.priorities import SNAPSHOT, Priority
 from app.venues.common.rate_limit import RateLimit
 from app.venues.common.rest import Answer, RestClient
-from app.venues.common.session_bars import in_sessions
+from app.venues.common.trading_hours import US_STOCK_HOURS
 from app.venues.common.wire import Candle, Number, interval_ms, read_body
 from app.venues.source import SourceError
 
@@ -65,15 +65,15 @@ class AlpacaBars:
 
     async def stock(self, symbol: str, interval: str, start_ms: int, end_ms: int) -> list[Bar]:
         """As Alpaca cuts them, extended hours included."""
-        market = market_key(new_york.VENUE, symbol)
+        market = market_key(yahoo.SPEC.name, symbol)
         return await self._bars(_STOCKS, market, symbol, interval_ms(interval), start_ms, end_ms, SNAPSHOT)
 
     async def stock_hours(self, symbol: str, now_ms: int) -> list[Bar]:
         """Three months of finished hourly bars in regular hours, oldest first, in today's shares."""
-        await asyncio.to_thread(new_york.calendar)
+        await asyncio.to_thread(US_STOCK_HOURS.load)
         # Alpaca's own hours start on the hour, and so mix the open with the trading before it.
         halves = await self.stock(symbol, "30m", now_ms - _STOCK_HISTORY_MS, now_ms)
-        return [bar for bar in in_sessions(halves, HOUR_MS, now_ms) if bar.last_ms < now_ms]
+        return [bar for bar in US_STOCK_HOURS.session_bars(halves, HOUR_MS, now_ms) if bar.last_ms < now_ms]
 
     async def aclose(self) -> None:
         await self._rest.aclose()
