@@ -48,7 +48,7 @@ class ReverseEntry(_Entry, frozen=True, kw_only=True, tag="reverse"):
     of: Name
 
 
-Entry = RuleEntry | ModelEntry | ReverseEntry
+RosterEntry = RuleEntry | ModelEntry | ReverseEntry
 
 
 class ModelSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -64,5 +64,5 @@ class ModelSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
 class Roster(Struct, frozen=True):
     """`agents` are the enabled ones."""
 
-    agents: tuple[Entry, ...]
+    agents: tuple[RosterEntry, ...]
     models: ModelSettings

@@ -22,7 +22,7 @@ from pathlib import Path
 from app.engine.accounts import opened
 from app.engine.codec import encode
 from app.engine.fills import taker_fill
-from app.engine.markets import MarketState
+from app.engine.markets import SavedMarket
 from app.engine.orders import Order, Position
 from app.engine.prices import Instrument, Quote
 from app.engine.times import DAY_MS, HOUR_MS, floor_ms
@@ -58,7 +58,7 @@ def seed(data_dir: Path, agents: int, trades: int, now_ms: int) -> None:
         return Trade.from_r(closed_ms - HOUR_MS, closed_ms, Decimal(chance.randint(-1000, 1000)) / 1000)
 
     with closing(new_store(Settings(), data_dir)) as database, database.writing() as session:
-        market = MarketState(BTC, True, Quote(MARKET, now_ms, Decimal(100_000), Decimal(100_000)), now_ms)
+        market = SavedMarket(BTC, True, Quote(MARKET, now_ms, Decimal(100_000), Decimal(100_000)), now_ms)
         session.add(MarketRow(market=MARKET, state=encode(market).decode(), funded_ms=now_ms))
         for number in range(agents):
             if number % ACTIVE_EVERY:

@@ -69,28 +69,30 @@ class Population:
 
     def go_round_often(self, market: str, trades: int, apart_ms: int) -> None:
         """The first agent makes many small trades, which are committed a thousand at a time."""
-        entry, claims = Enter(market, "buy", Decimal(6), self._bids[market] * Decimal("0.9"), "notional"), []
+        entry, submissions = Enter(market, "buy", Decimal(6), self._bids[market] * Decimal("0.9"), "notional"), []
         for number in range(1, trades + 1):
             self._now_ms += apart_ms
             self._send_books()
-            self._submit([(1, entry)], claims)
-            self._submit([(1, Close(self._engine.state.accounts[1].positions[market].id))], claims)
+            self._submit([(1, entry)], submissions)
+            self._submit([(1, Close(self._engine.state.accounts[1].positions[market].id))], submissions)
             if number % 1000 == 0 or number == trades:
-                self._commit(claims)
-                claims = []
+                self._commit(submissions)
+                submissions = []
 
     def _carry_out(self, commands: Iterable[tuple[int, TradingCommand]]) -> list[Outcome]:
-        claims: list[Submission] = []
-        self._submit(commands, claims)
-        return self._commit(claims)
+        submissions: list[Submission] = []
+        self._submit(commands, submissions)
+        return self._commit(submissions)
 
-    def _submit(self, commands: Iterable[tuple[int, TradingCommand]], claims: list[Submission]) -> None:
+    def _submit(self, commands: Iterable[tuple[int, TradingCommand]], submissions: list[Submission]) -> None:
         """Each command has a reason and a client_order_id, so that it leaves every row that a real one does."""
         for agent, command in commands:
             order_id = f"past-{self._now_ms}"
             remark, _ = make_remark("Trend is up.", None, order_id)
-            claims.append(Submission(agent, replace(command, remark=remark.digest), remark, client_id_digest(order_id)))
-            self._engine.submit(len(claims), agent, claims[-1].command, self._now_ms)
+            submissions.append(
+                Submission(agent, replace(command, remark=remark.digest), remark, client_id_digest(order_id))
+            )
+            self._engine.submit(len(submissions), agent, submissions[-1].command, self._now_ms)
         self._send_books()
 
     def _send_books(self) -> None:
@@ -98,11 +100,11 @@ class Population:
         for market, bid in self._bids.items():
             self._engine.on_quote(Quote(market, self._now_ms, bid, bid), self._now_ms)
 
-    def _commit(self, claims: list[Submission]) -> list[Outcome]:
+    def _commit(self, submissions: list[Submission]) -> list[Outcome]:
         engine = self._engine
         changes = engine.drain()
-        accepted = [(claims[ticket - 1], answer) for ticket, answer in changes.answers if ticket]
-        assert [type(answer) for _, answer in accepted] == [Outcome] * len(claims), accepted[:1]
+        accepted = [(submissions[ticket - 1], answer) for ticket, answer in changes.answers if ticket]
+        assert [type(answer) for _, answer in accepted] == [Outcome] * len(submissions), accepted[:1]
         markets = [market.state() for market in engine.state.markets.values()]
         with self._database.writing() as session:
             self._committer.commit(session, Batch(self._now_ms, changes, accepted, markets))

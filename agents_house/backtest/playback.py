@@ -92,10 +92,10 @@ class Playback:
 
     def _decide(self, interval_ms: int, now_ms: int) -> None:
         mids = self._engine.state.mids
-        known, news_ms = {}, now_ms - interval_ms - min(interval_ms, self._steps[interval_ms])
+        known, stale_ms = {}, now_ms - interval_ms - min(interval_ms, self._steps[interval_ms])
         for market, bars in self._closed[interval_ms].items():
             count = int(bars.start_ms.searchsorted(now_ms - interval_ms, "right"))
-            if count and bars.start_ms[count - 1] > news_ms and market in mids:
+            if count and bars.start_ms[count - 1] > stale_ms and market in mids:
                 known[market] = bars, count
         for agent, strategy in self._strategies.items():
             if not known or INTERVALS_MS[strategy.interval] != interval_ms:

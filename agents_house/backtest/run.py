@@ -33,7 +33,7 @@ _AGENT = 1
 _BUY_AND_HOLD = ("BTC", "ETH")
 
 
-class Result(Struct, frozen=True):
+class BacktestResult(Struct, frozen=True):
     """Positions that are open at the end stay open. `refusals` counts the actions that came to nothing, by cause."""
 
     trades: list[Trade]
@@ -52,7 +52,7 @@ def backtest(
     *,
     from_ms: int | None = None,
     on_progress: Callable[[float], None] | None = None,
-) -> Result:
+) -> BacktestResult:
     """Bars before `from_ms` only warm the strategy up. `on_progress` is told the share that is done."""
     from_ms = history.start_ms if from_ms is None else from_ms
     # A contest's dates say nothing about the past.
@@ -79,7 +79,7 @@ def backtest(
     if history.end_ms % rules.scoring.mark_interval_ms:
         marks.append(equity)
     record = tally(map(_for_scoring, finished), open_trades=map(_for_scoring, _as_if_closed(engine)))
-    return Result(
+    return BacktestResult(
         trades=finished,
         equity=equity,
         returns=returns_of(equity, _buy_and_hold(history, from_ms), ZERO, rules),

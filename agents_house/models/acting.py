@@ -41,9 +41,9 @@ class Actor:
         record.cause = "The decision was not acted on, because its turn was cut short."
         # A stop may have closed a position while the model was thinking.
         portfolio = Portfolio.of(await self._client.account(), cycle_prices(cycle.snapshot))
-        bars = [(step.action, _bar(step, portfolio, prices, cycle)) for step in decision.steps]
-        vetted = vet([action for action, cause in bars if cause is None], portfolio, prices, self._guardrails)
-        rejected = [Rejection(action, cause) for action, cause in bars if cause is not None] + vetted.rejected
+        checked = [(step.action, _why_barred(step, portfolio, prices, cycle)) for step in decision.steps]
+        vetted = vet([action for action, cause in checked if cause is None], portfolio, prices, self._guardrails)
+        rejected = [Rejection(action, cause) for action, cause in checked if cause is not None] + vetted.rejected
         orders = [action for action in vetted.accepted if action.kind != "hold"]
         reasons = dict.fromkeys([decision.reasoning, *(step.action.reasoning for step in decision.steps)])
         record.action = ", ".join(map(_named, orders)) or "hold"
@@ -62,7 +62,7 @@ class Actor:
             )
 
 
-def _bar(step: Step, portfolio: Portfolio, prices: Mapping[str, Decimal], cycle: Cycle) -> str | None:
+def _why_barred(step: Step, portfolio: Portfolio, prices: Mapping[str, Decimal], cycle: Cycle) -> str | None:
     """Why the step may not even be vetted."""
     if is_no_trade(cycle) and step.action.kind not in ("close", "hold"):
         return "The market state is NO_TRADE."

@@ -12,7 +12,7 @@ from msgspec import Meta, Struct
 from agents_house.cycle import Cycle
 from agents_house.models.providers import Prompt, Provider, ProviderError
 from agents_house.models.records import Record, Recorder, Stage
-from agents_house.models.replies import Unreadable, json_in
+from agents_house.models.replies import BadReply, json_in
 from agents_house.roster import ModelEntry
 from agents_house.state import StateFile
 from app.clock import Clock
@@ -88,9 +88,9 @@ class Meter:
         await self._recorder.begin(record)
         try:
             if completion.flaw is not None:
-                raise Unreadable(completion.flaw)
+                raise BadReply(completion.flaw)
             reply = read(json_in(completion.text, allow_prose=self._allow_prose))
-        except Unreadable as error:
+        except BadReply as error:
             record.cause = str(error)
             return None, record
         record.cause = None

@@ -30,7 +30,7 @@ _KINDS: dict[str, Kind] = {
 _CLOSES_ONLY = {"sell": "long", "cover": "short"}
 
 
-class Unreadable(Exception):
+class BadReply(Exception):
     pass
 
 
@@ -62,24 +62,24 @@ def json_in(reply: str, *, allow_prose: bool) -> Any:
     if fenced := _FENCE.fullmatch(text):
         text = fenced[1].strip()
     if not text:
-        raise Unreadable("The reply is empty.")
+        raise BadReply("The reply is empty.")
     if (start := 0 if text.startswith("[") else text.find("{")) < 0:
-        raise Unreadable("The reply holds no JSON.")
+        raise BadReply("The reply holds no JSON.")
     try:
         value, end = json.JSONDecoder(object_pairs_hook=_fields, strict=False).raw_decode(text, start)
     except (ValueError, RecursionError) as error:
-        raise Unreadable(f"The reply is not valid JSON: {str(error)[:100]}.") from None
+        raise BadReply(f"The reply is not valid JSON: {str(error)[:100]}.") from None
     if (start or end < len(text)) and not allow_prose:
-        raise Unreadable("The reply has prose around its JSON.")
+        raise BadReply("The reply has prose around its JSON.")
     if "{" in text[end:]:
-        raise Unreadable("The reply holds more than one JSON value.")
+        raise BadReply("The reply holds more than one JSON value.")
     return value
 
 
 def read_scan(value: Any) -> Scan:
     explore = value.get("explore") if isinstance(value, dict) else None
     if not isinstance(explore, list) or not all(isinstance(each, str) for each in explore):
-        raise Unreadable("The reply has no list of markets called explore.")
+        raise BadReply("The reply has no list of markets called explore.")
     return Scan([_line(each, _LONGEST_SYMBOL) or "" for each in explore[:100]], _line(value.get("reasoning")))
 
 
@@ -88,26 +88,26 @@ def read_decision(value: Any) -> Decision:
     whole = value if isinstance(value, dict) else {"actions": value}
     listed = whole.get("actions", [whole] if "action" in whole else None)
     if not isinstance(listed, list) or not all(isinstance(each, dict) for each in listed):
-        raise Unreadable("The reply has no list of objects called actions.")
+        raise BadReply("The reply has no list of objects called actions.")
     if len(listed) > _MOST_ACTIONS:
-        raise Unreadable(f"The reply has {len(listed)} actions, and may have {_MOST_ACTIONS}.")
+        raise BadReply(f"The reply has {len(listed)} actions, and may have {_MOST_ACTIONS}.")
     return Decision([_step(each) for each in listed], _line(whole.get("reasoning")))
 
 
 def read_proposal(value: Any) -> Proposal:
     parameters = (value.get("parameters") or {}) if isinstance(value, dict) else None
     if not isinstance(parameters, dict):
-        raise Unreadable("The reply is not an object with a strategy and its parameters.")
+        raise BadReply("The reply is not an object with a strategy and its parameters.")
     try:
         return Proposal(tuned(_word(value.get("strategy"), "-"), parameters), _line(value.get("reasoning")))
     except ValueError as error:
-        raise Unreadable(f"The proposal cannot be tested: {_line(str(error), 400)}") from None
+        raise BadReply(f"The proposal cannot be tested: {_line(str(error), 400)}") from None
 
 
 def _step(fields: Mapping[str, Any]) -> Step:
     word = _word(fields.get("action"), "_")
     if (kind := _KINDS.get(word)) is None:
-        raise Unreadable(f"There is no action {shown(word)}.")
+        raise BadReply(f"There is no action {shown(word)}.")
     market = _line(fields.get("market") or fields.get("symbol"), _LONGEST_SYMBOL) or ""
     strategy = _word(fields.get("strategy"), "-")
     label, reasoning = strategy if strategy in STRATEGIES else OWN_STRATEGY, _line(fields.get("reasoning"))
@@ -115,7 +115,7 @@ def _step(fields: Mapping[str, Any]) -> Step:
         # Models fill in fields that do not apply with anything, and no such slip should keep a position open.
         try:
             sureness = float(_number(fields, "confidence") or 0)
-        except Unreadable:
+        except BadReply:
             sureness = 0.0
         return Step(Action(kind, market, sureness, strategy=label, reasoning=reasoning), _CLOSES_ONLY.get(word))
     confidence, size = float(_number(fields, "confidence") or 0), _number(fields, "size")
@@ -128,9 +128,9 @@ def _number(fields: Mapping[str, Any], *names: str) -> Decimal | None:
     try:
         numbers = {read_number(fields[name]) for name in names if fields.get(name) not in (None, "")} - {0}
     except ValueError as error:
-        raise Unreadable(f"An action's {names[0]} {error}.") from None
+        raise BadReply(f"An action's {names[0]} {error}.") from None
     if len(numbers) > 1:
-        raise Unreadable(f"An action gives two values of {names[0]}.")
+        raise BadReply(f"An action gives two values of {names[0]}.")
     return numbers.pop() if numbers else None
 
 
@@ -138,7 +138,7 @@ def _fields(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     fields: dict[str, Any] = {}
     for name, value in pairs:
         if fields.setdefault(name.strip().lower(), value) is not value and fields[name.strip().lower()] != value:
-            raise Unreadable(f"The reply gives {shown(name)} twice.")
+            raise BadReply(f"The reply gives {shown(name)} twice.")
     return fields
 
 

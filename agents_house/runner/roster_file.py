@@ -12,7 +12,7 @@ import httpx
 import msgspec
 from msgspec import Struct
 
-from agents_house.roster import Entry, ModelEntry, ModelSettings, ReverseEntry, Roster
+from agents_house.roster import ModelEntry, ModelSettings, ReverseEntry, Roster, RosterEntry
 from agents_house.strategies.reference import tuned
 from agents_house.strategies.vetting import Guardrails
 from app.contract.fields import shown
@@ -24,7 +24,7 @@ _T = TypeVar("_T", bound=Struct)
 _LARGEST_BYTES = 2**20
 _MOST_AGENTS = 200
 _MOST_DOLLARS = 100_000
-_KINDS: dict[str, type[Entry]] = {kind.__struct_config__.tag: kind for kind in get_args(Entry)}
+_KINDS: dict[str, type[RosterEntry]] = {kind.__struct_config__.tag: kind for kind in get_args(RosterEntry)}
 _TABLES: dict[str, type[Struct]] = {"indicators": Periods, "guardrails": Guardrails}
 _AGENT_HEADER = re.compile(r"\s*\[\[\s*[\"']?agent[\"']?\s*]]")
 _VARIABLE = re.compile(r"[A-Z_][A-Z0-9_]*")
@@ -60,7 +60,7 @@ def read_roster(path: Path, environment: Mapping[str, str]) -> Roster:
         line = _line_of(mistake.field, lines, range(len(lines)))
         raise RosterError(f"{path}{f', line {line}' if line else ''}, {mistake.field}: {mistake.message}") from None
     originals = [str(table.get("name")) for table in tables if _kind_of(table) != "reverse"]
-    entries: list[Entry] = []
+    entries: list[RosterEntry] = []
     for index, table in enumerate(tables):
         try:
             entries.append(_entry(table, entries, originals, environment))
@@ -93,10 +93,12 @@ def _kind_of(table: Mapping[str, object]) -> str:
     return str(table.get("kind")).strip().lower()
 
 
-def _entry(table: dict[str, Any], earlier: list[Entry], originals: list[str], environment: Mapping[str, str]) -> Entry:
+def _entry(
+    table: dict[str, Any], earlier: list[RosterEntry], originals: list[str], environment: Mapping[str, str]
+) -> RosterEntry:
     if (kind := _KINDS.get(_kind_of(table))) is None:
         raise _Mistake("kind", f"Give one of {', '.join(_KINDS)}.")
-    entry: Entry = _convert({name: value for name, value in table.items() if name != "kind"}, kind)
+    entry: RosterEntry = _convert({name: value for name, value in table.items() if name != "kind"}, kind)
     if any(entry.name.casefold().split() == other.name.casefold().split() for other in earlier):
         raise _Mistake("name", "An earlier agent has this name.")
     if isinstance(entry, ReverseEntry):

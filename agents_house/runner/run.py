@@ -17,9 +17,9 @@ from agents_house.cycle import Cycle
 from agents_house.models.agent import ModelAgent, ReverseAgent
 from agents_house.models.providers import Provider
 from agents_house.models.records import Recorder
-from agents_house.roster import Entry, ModelEntry, ReverseEntry, Roster, RuleEntry
+from agents_house.roster import ModelEntry, ReverseEntry, Roster, RosterEntry, RuleEntry
 from agents_house.runner.rule_agent import RuleAgent
-from agents_house.runner.scheduler import AccountTransaction, Scheduler
+from agents_house.runner.scheduler import AgentTurn, Scheduler
 from agents_house.state import StateError, StateFile
 from agents_house.strategies.actions import find_market
 from agents_house.strategies.reference import Reversed, tuned
@@ -109,7 +109,7 @@ async def run_roster(
                 await together(*(each.catch_up() for each in recorders))
 
 
-def with_listed_markets(entry: Entry, listed: Sequence[str]) -> Entry:
+def with_listed_markets(entry: RosterEntry, listed: Sequence[str]) -> RosterEntry:
     """Its markets as the league writes them. One that is not listed is kept, since it may be later."""
     if isinstance(entry, ReverseEntry):
         return entry
@@ -199,10 +199,10 @@ def _turns(
     folder: Path,
     environment: Mapping[str, str],
     stack: AsyncExitStack,
-) -> tuple[dict[str, AccountTransaction], list[Recorder]]:
+) -> tuple[dict[str, AgentTurn], list[Recorder]]:
     entries = {entry.name: entry for entry in roster.agents}
     models: dict[str, ModelAgent] = {}
-    turns: dict[str, AccountTransaction] = {}
+    turns: dict[str, AgentTurn] = {}
     recorders = []
     for name, client in sorted(clients.items(), key=lambda item: isinstance(entries[item[0]], ReverseEntry)):
         entry = entries[name]
@@ -223,7 +223,7 @@ def _turns(
     return turns, recorders
 
 
-def _rule_turn(strategy: Strategy, entry: RuleEntry, client: _SharingClient) -> AccountTransaction:
+def _rule_turn(strategy: Strategy, entry: RuleEntry, client: _SharingClient) -> AgentTurn:
     agent = RuleAgent(strategy, client, entry.markets)
 
     async def take_turn(cycle: Cycle) -> None:

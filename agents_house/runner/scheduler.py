@@ -19,7 +19,7 @@ from skill_league.errors import LeagueError, is_season_over
 log = logging.getLogger(__name__)
 
 # An agent's work in one cycle.
-AccountTransaction = Callable[[Cycle], Awaitable[object]]
+AgentTurn = Callable[[Cycle], Awaitable[object]]
 
 _RETRY_S = 5
 _LONGEST_LOOK_S = 2
@@ -40,7 +40,7 @@ class Scheduler:
     does not repeat a cycle.
     """
 
-    def __init__(self, league: AsyncClient, turns: Mapping[str, AccountTransaction], state_path: Path) -> None:
+    def __init__(self, league: AsyncClient, turns: Mapping[str, AgentTurn], state_path: Path) -> None:
         self._league = league
         self._turns = turns
         self._last = StateFile(state_path, _LastRun, _LastRun(ends_ms=0, cycles=0))
@@ -127,7 +127,7 @@ class Scheduler:
         self._running, self._cycle = [], None
 
 
-async def _take(name: str, turn: AccountTransaction, cycle: Cycle) -> None:
+async def _take(name: str, turn: AgentTurn, cycle: Cycle) -> None:
     try:
         await turn(cycle)
     except asyncio.CancelledError:

@@ -11,7 +11,7 @@ from agents_house.strategies.actions import Action, Held, Kind, Portfolio, rever
 from agents_house.strategies.vetting import Guardrails, Vetted, vet
 from app.signals.columns import Columns
 
-_NO_FLOOR = Guardrails(min_confidence=0)
+_ANY_CONFIDENCE = Guardrails(min_confidence=0)
 
 
 class Situation(Struct, frozen=True):
@@ -74,7 +74,7 @@ def decide_all(strategy: Strategy, situations: Iterable[Situation], portfolio: P
     """Asks about each market that has enough bars, and vets the answers together."""
     ready = [situation for situation in situations if len(situation.bars) >= strategy.lookback]
     actions = [action for situation in ready if (action := _ask(strategy, situation)) is not None]
-    return vet(actions, portfolio, {situation.market: situation.price for situation in ready}, _NO_FLOOR)
+    return vet(actions, portfolio, {situation.market: situation.price for situation in ready}, _ANY_CONFIDENCE)
 
 
 def _ask(strategy: Strategy, situation: Situation) -> Action | None:

@@ -106,11 +106,11 @@ class _Plan:
         self._opened.add(market)
 
     def _add_risk(self, action: Action, *, is_long: bool) -> None:
-        market, size, floor = action.market, action.size, self._guardrails.min_confidence
+        market, size, least = action.market, action.size, self._guardrails.min_confidence
         if market not in self._prices:
             raise _Unsound(f"There is no price for {market}.")
-        if not floor <= action.confidence <= 1:
-            raise _Unsound(f"The confidence is {action.confidence:g}, and must be from {floor:g} to 1.")
+        if not least <= action.confidence <= 1:
+            raise _Unsound(f"The confidence is {action.confidence:g}, and must be from {least:g} to 1.")
         if size is None or not size.is_finite() or size <= 0:
             raise _Unsound("The size must be a share of equity above zero.")
         if action.stop is not None:

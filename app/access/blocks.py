@@ -32,7 +32,7 @@ class Blocks:
         self._by_operator: _Ends = {}
         self._automatic: _Ends = {}
         self._fingerprint: tuple[int, int] | None = None
-        self._strikes = Rate("strikes", f"{STRIKES}/{STRIKE_MINUTES} minutes", league.part(shared_counts))
+        self._strikes = Rate("strikes", f"{STRIKES}/{STRIKE_MINUTES} minutes", league.singleton(shared_counts))
 
     def check(self, subject: str, *, automatic: bool) -> None:
         """Refuses a subject that the operator has blocked or, if `automatic` blocks apply, that one of them has."""
@@ -80,4 +80,4 @@ class Blocks:
 
 
 async def follow_blocks(league: League) -> None:
-    await repeat("Reading the blocks", _REFRESH_S, league.part(Blocks).refresh)
+    await repeat("Reading the blocks", _REFRESH_S, league.singleton(Blocks).refresh)

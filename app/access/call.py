@@ -18,7 +18,7 @@ class Call:
     league: League
     address: str
     base_url: str
-    door: Literal["rest", "mcp", "site"]
+    interface: Literal["rest", "mcp", "site"]
     key: str | None = field(default=None, repr=False)
     client: str | None = None
     idempotency_key: str | None = None

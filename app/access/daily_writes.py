@@ -18,7 +18,7 @@ class DailyWrites:
     def __init__(self, league: League) -> None:
         self._league = league
         self._limit = league.settings.daily_writes
-        self._shared = league.part(shared_counts)
+        self._shared = league.singleton(shared_counts)
         self._stored = BatchedLookup(league.database.order_path.read_raw, find_daily_writes)
         self._counts: dict[AgentDay, int] = {}
         self._unsaved: Counter[AgentDay] = Counter()
@@ -62,7 +62,7 @@ class DailyWrites:
 
 
 async def save_daily_writes(league: League) -> None:
-    writes = league.part(DailyWrites)
+    writes = league.singleton(DailyWrites)
     try:
         await repeat("Saving the day's writes", _SAVE_S, writes.save)
     finally:

@@ -34,10 +34,10 @@ class OverLimit(Refusal):
 
 class Gate:
     def __init__(self, league: League) -> None:
-        settings, shared = league.settings, league.part(shared_counts)
-        self._blocks = league.part(Blocks)
-        self._last_seen = league.part(LastSeen)
-        self._writes = league.part(DailyWrites)
+        settings, shared = league.settings, league.singleton(shared_counts)
+        self._blocks = league.singleton(Blocks)
+        self._last_seen = league.singleton(LastSeen)
+        self._writes = league.singleton(DailyWrites)
         self._by_key = Rate("key", settings.key_rate, shared)
         self._exits = Rate("exit", settings.key_rate, shared)
         self._tightenings = Rate("tighten", settings.key_rate, shared)

@@ -45,8 +45,8 @@ class LastSeen:
 
 
 async def write_last_seen(league: League) -> None:
-    presence = league.part(LastSeen)
+    last_seen = league.singleton(LastSeen)
     try:
-        await repeat("Writing when agents were last seen", _LEAST_PAUSE_S, presence.flush_when_due)
+        await repeat("Writing when agents were last seen", _LEAST_PAUSE_S, last_seen.flush_when_due)
     finally:
-        await uninterrupted(attempt("Writing when agents were last seen", presence.flush()))
+        await uninterrupted(attempt("Writing when agents were last seen", last_seen.flush()))

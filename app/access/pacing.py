@@ -40,7 +40,7 @@ class Pacer:
         self._waiting = 0
 
     @asynccontextmanager
-    async def turn(self, patience_s: float | None = None) -> AsyncIterator[None]:
+    async def throttle(self, patience_s: float | None = None) -> AsyncIterator[None]:
         """With no `patience_s` it is never refused."""
         await self._wait(patience_s)
         began_s = None
@@ -81,14 +81,16 @@ class ReaderPacing:
         self._share = READER_SHARE * max(1, rate.amount / rate.get_expiry() / _DEFAULT_CALLS_A_SECOND)
         self._pacer_of = lru_cache(_READERS_REMEMBERED)(lambda reader: Pacer(self._share))
 
-    def turn(self, reader: int | str, patience_s: float | None = LONGEST_WAIT_S) -> AbstractAsyncContextManager[None]:
+    def throttle(
+        self, reader: int | str, patience_s: float | None = LONGEST_WAIT_S
+    ) -> AbstractAsyncContextManager[None]:
         """`reader` is an agent's id or an address's HMAC."""
-        return nullcontext() if self._share >= 1 else self._pacer_of(reader).turn(patience_s)
+        return nullcontext() if self._share >= 1 else self._pacer_of(reader).throttle(patience_s)
 
 
-def reading_turn(call: Call, patience_s: float | None = LONGEST_WAIT_S) -> AbstractAsyncContextManager[None]:
+def throttled_read(call: Call, patience_s: float | None = LONGEST_WAIT_S) -> AbstractAsyncContextManager[None]:
     reader = address_hmac(call.league.secret, call.address) if call.caller is None else call.caller.id
-    return call.league.part(ReaderPacing).turn(reader, patience_s)
+    return call.league.singleton(ReaderPacing).throttle(reader, patience_s)
 
 
 def _too_many() -> Refusal:

@@ -24,13 +24,13 @@ _VISIT_VALUES = 8
 # Stops and targets come with no text, so more orders are read than texts are wanted.
 _ORDERS_PER_TEXT = 4
 
-Row = tuple[str, ...]
+ReportRow = tuple[str, ...]
 
 
 class Report(Struct, frozen=True):
     title: str
-    columns: Row
-    rows: list[Row]
+    columns: ReportRow
+    rows: list[ReportRow]
 
 
 def agents_report(session: Session, search: str | None, limit: int) -> Report:
@@ -40,7 +40,7 @@ def agents_report(session: Session, search: str | None, limit: int) -> Report:
 
 
 def blocks_report(session: Session, now_ms: int, limit: int) -> Report:
-    rows: list[Row] = []
+    rows: list[ReportRow] = []
     for block in blocks_in_force(session, now_ms, limit):
         agent = agent_in(block.subject)
         target = block.subject if agent is None else session.get_one(AgentRow, agent).slug
@@ -52,13 +52,13 @@ def blocks_report(session: Session, now_ms: int, limit: int) -> Report:
 
 def notes_report(session: Session, agent: str | None, limit: int) -> Report:
     notes = newest_private_notes(session, None if agent is None else named_agent(session, agent).id, limit)
-    rows: list[Row] = [(slug, _minute(note.at_ms), note.text) for note, slug in notes]
+    rows: list[ReportRow] = [(slug, _minute(note.at_ms), note.text) for note, slug in notes]
     return Report("Private notes", ("agent", "written", "note"), rows)
 
 
 def texts_report(session: Session, agent: str, limit: int) -> Report:
     texts = sorted(_texts(session, agent_of(named_agent(session, agent)).id, limit), key=lambda text: -text[0])
-    rows: list[Row] = []
+    rows: list[ReportRow] = []
     for at_ms, identifier, row, text in texts[:limit]:
         label, label_state = "", ""
         if isinstance(row, RemarkRow | DecisionRow) and (label := strategy_of(session, row) or ""):
@@ -77,14 +77,14 @@ def joining_reports(session: Session, now_ms: int, days: int) -> list[Report]:
 
 
 def visits_report(session: Session, now_ms: int, days: int) -> Report:
-    rows: list[Row] = [
+    rows: list[ReportRow] = [
         (_minute(day.day_ms)[:10], str(day.views), *map(_most, (day.pages, day.devices, day.referrers, day.refs)))
         for day in daily_visits(session, _days_ago_ms(now_ms, days))
     ]
     return Report("Visits", ("day", "views", "pages", "devices", "referrers", "ref tags"), rows)
 
 
-def _agent_row(agent: AgentRow) -> Row:
+def _agent_row(agent: AgentRow) -> ReportRow:
     tags = " ".join(tag for tag, applies in (("house", agent.house), ("delisted", agent.delisted)) if applies)
     times = (_minute(agent.joined_ms), _minute(agent.last_seen_ms))
     return (agent.slug, agent.name, tags, *times, agent.source or "", agent.about or "")

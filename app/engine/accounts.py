@@ -50,7 +50,7 @@ class DayStart(Struct, frozen=True, gc=False):
     equity: Decimal
 
 
-def apply(account: Account, entry: events.Entry) -> Account:
+def apply(account: Account, entry: events.LedgerEntry) -> Account:
     """Folds one entry into an account. It consults no rule, so an old ledger reads the same under any rulebook."""
     seq = entry.seq
     match event := entry.event:

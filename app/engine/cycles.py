@@ -6,7 +6,7 @@ from decimal import Decimal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from app.engine.events import Entry, OrderFilled
+from app.engine.events import LedgerEntry, OrderFilled
 from app.engine.fills import CYCLE_CHANNEL
 from app.engine.markets import Market
 from app.engine.prices import Quote
@@ -47,7 +47,7 @@ class Cycle(Struct, frozen=True):
     def without(self, key: str) -> "Cycle":
         return replace(self, prices={each: price for each, price in self.prices.items() if each != key})
 
-    def after(self, entries: Iterable[Entry]) -> "Cycle":
+    def after(self, entries: Iterable[LedgerEntry]) -> "Cycle":
         """This same object, unless one of the entries is a fill at a live price."""
         live = {
             (entry.agent, event.order.market)

@@ -12,7 +12,7 @@ from app.engine.debts import DebtState, Gap
 from app.engine.events import PriceKind
 from app.engine.fills import BAR_CHANNEL
 from app.engine.funding import Holding, funding_due, holding_of
-from app.engine.markets import Market, MarketState, is_bad
+from app.engine.markets import Market, SavedMarket, is_bad
 from app.engine.outages import Outages
 from app.engine.prices import Bar, Instrument, Print, Quote, Settlement, Split
 from app.engine.queues import CommandQueues
@@ -44,7 +44,7 @@ class Engine:
 
     # Markets
 
-    def restore_market(self, state: MarketState) -> None:
+    def restore_market(self, state: SavedMarket) -> None:
         self.state.markets[state.instrument.market] = Market(state, self.rules, self.state.mids)
 
     def restore_debts(self, key: str, debts: Iterable[DebtState]) -> None:
@@ -52,7 +52,7 @@ class Engine:
 
     def list_market(self, instrument: Instrument) -> None:
         if (market := self.state.markets.get(instrument.market)) is None:
-            self.restore_market(MarketState(instrument, listed=True))
+            self.restore_market(SavedMarket(instrument, listed=True))
         else:
             market.instrument, market.listed = instrument, True
 

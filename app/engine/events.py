@@ -143,7 +143,7 @@ EVENT_TYPES: dict[str, type[Event]] = {
 EVENT_NAMES = {kind: name for name, kind in EVENT_TYPES.items()}
 
 
-class Entry(Struct, frozen=True, gc=False):
+class LedgerEntry(Struct, frozen=True, gc=False):
     """An event in its place: `seq` counts from 1 in each agent's ledger, with no gap."""
 
     agent: int

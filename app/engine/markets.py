@@ -17,7 +17,7 @@ _ABSURD_PRICE = Decimal("1e12")
 _DISCONNECTED = "its feed is not connected"
 
 
-class MarketState(Struct, frozen=True, gc=False):
+class SavedMarket(Struct, frozen=True, gc=False):
     """What outlives a restart: enough to value positions, and to know which bars were missed."""
 
     instrument: Instrument
@@ -33,7 +33,7 @@ def is_bad(quote: Quote) -> bool:
 
 
 class Market:
-    def __init__(self, state: MarketState, rules: Rulebook, mids: dict[str, Decimal]) -> None:
+    def __init__(self, state: SavedMarket, rules: Rulebook, mids: dict[str, Decimal]) -> None:
         self.key = state.instrument.market
         self.instrument = state.instrument
         self.listed = state.listed
@@ -77,8 +77,8 @@ class Market:
         """A market that has dropped off the list keeps its feed until its last position closes."""
         return self.listed or bool(self.triggers.by_agent)
 
-    def state(self) -> MarketState:
-        return MarketState(self.instrument, self.listed, self.quote, self.seen_ms, self.split_ms)
+    def state(self) -> SavedMarket:
+        return SavedMarket(self.instrument, self.listed, self.quote, self.seen_ms, self.split_ms)
 
     def why_stale(self, now_ms: int) -> str | None:
         if self.held is not None:

@@ -11,7 +11,7 @@ from app.engine.accounts import Account, DayStart, Mids
 from app.engine.commands import Outcome
 from app.engine.cycles import Cycle
 from app.engine.debts import Debt, DebtState, Gap
-from app.engine.events import Entry
+from app.engine.events import LedgerEntry
 from app.engine.funding import Holding
 from app.engine.markets import Market
 from app.engine.refusal import Refusal
@@ -23,7 +23,7 @@ from app.engine.triggers import triggers_of
 class Changes(Struct):
     """What the engine has done since it was last asked. No answer may go out before the rest is durable."""
 
-    entries: list[Entry] = []
+    entries: list[LedgerEntry] = []
     accounts: dict[int, tuple[Account, DayStart]] = {}
     holdings: list[Holding] = []
     answers: list[tuple[int, Outcome | Refusal]] = []

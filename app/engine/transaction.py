@@ -29,7 +29,7 @@ class AccountTransaction:
         self.markets = markets
         self.mids = mids
         self.now_ms = now_ms
-        self.entries: list[events.Entry] = []
+        self.entries: list[events.LedgerEntry] = []
         self.holdings: list[Holding] = []
         self.touched: set[str] = set()
         # Accounts with positions take a turn every minute, and a flat one's equity has not moved since midnight.
@@ -41,7 +41,7 @@ class AccountTransaction:
 
     def emit(self, event: events.Event, at_ms: int, market: str | None = None) -> None:
         """Records an event; `market` names the one whose stop, target or waiting entry it changes."""
-        entry = events.Entry(self.account.id, self.account.seq + 1, at_ms, event)
+        entry = events.LedgerEntry(self.account.id, self.account.seq + 1, at_ms, event)
         self.account = apply(self.account, entry)
         self.entries.append(entry)
         if market is not None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from app.access.call import Call
 from app.access.gate import Gate
-from app.access.pacing import Pacer, reading_turn
+from app.access.pacing import Pacer, throttled_read
 from app.engine.refusal import Code, Refusal
 from app.runtime.league import League
 
@@ -30,7 +30,7 @@ class Download:
 
 class Downloads:
     def __init__(self, league: League) -> None:
-        self._gate = league.part(Gate)
+        self._gate = league.singleton(Gate)
         self._running: Counter[str] = Counter()
         self._pacer = Pacer(SHARE)
 
@@ -55,7 +55,7 @@ class Downloads:
     async def paced(self, call: Call, chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
         """A turn covers making a chunk and not sending it, so a slow client holds up nobody."""
         while True:
-            async with reading_turn(call, None), self._pacer.turn():
+            async with throttled_read(call, None), self._pacer.throttle():
                 chunk = await anext(chunks, None)
             if chunk is None:
                 return

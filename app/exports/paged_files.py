@@ -17,12 +17,12 @@ Page = Sequence[tuple[int, Struct]]
 
 
 @dataclass(frozen=True)
-class Table:
+class ExportTable:
     line: type[Struct]
     page_after: Callable[[Session, int], Page]
 
 
-async def table_chunks(database: Database, table: Table, form: Format) -> AsyncIterator[bytes]:
+async def table_chunks(database: Database, table: ExportTable, form: Format) -> AsyncIterator[bytes]:
     def written(session: Session, after: int) -> tuple[int, bytes] | None:
         if not (page := table.page_after(session, after)):
             return None

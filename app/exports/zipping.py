@@ -19,7 +19,7 @@ Member = tuple[str, AsyncIterable[bytes]]
 _PIECE_BYTES = 32 * 1024
 
 
-class _Spout(io.RawIOBase):
+class _WriteBuffer(io.RawIOBase):
     """It cannot seek, so zipfile writes each member's size after it."""
 
     def __init__(self) -> None:
@@ -42,8 +42,8 @@ async def zipped(members: AsyncIterable[Member], about: Mapping[str, object], da
         entry.compress_type, entry.external_attr = ZIP_DEFLATED, 0o644 << 16
         return entry
 
-    spout, files = _Spout(), []
-    with ZipFile(spout, "w") as archive:
+    buffer, files = _WriteBuffer(), []
+    with ZipFile(buffer, "w") as archive:
         async for name, chunks in members:
             digest, size = hashlib.sha256(), 0
             with archive.open(info(name), "w", force_zip64=True) as member:
@@ -53,11 +53,11 @@ async def zipped(members: AsyncIterable[Member], about: Mapping[str, object], da
                         digest.update(piece)
                         size += member.write(piece)
                         await asyncio.sleep(0)
-                    if written := spout.drain():
+                    if written := buffer.drain():
                         yield written
             files.append({"path": name, "bytes": size, "sha256": digest.hexdigest()})
         archive.writestr(info("manifest.json"), readable_json({**about, "files": files}))
-    yield spout.drain()
+    yield buffer.drain()
 
 
 def readable_json(value: object) -> bytes:

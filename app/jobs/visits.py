@@ -34,7 +34,7 @@ class Visits:
 
 
 async def write_visits(league: League) -> None:
-    visits = league.part(Visits)
+    visits = league.singleton(Visits)
     try:
         await repeat("Writing visit totals", _FLUSH_S, visits.flush)
     finally:

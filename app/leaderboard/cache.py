@@ -20,7 +20,7 @@ from app.runtime.league import League
 from app.scoring.ranking import Entrant, rank, ranking_pct
 from app.scoring.returns import Returns
 from app.store.db.batched_lookup import BatchedLookup
-from app.store.queries.agent_queries import accounts_of, roll_call, trade_counts
+from app.store.queries.agent_queries import accounts_of, agents_with_seq, trade_counts
 from app.store.queries.agents import Agent
 from app.store.queries.marks import Basket
 from app.store.queries.nights import Night, latest_night
@@ -34,7 +34,7 @@ LONGEST_REUSE_S = 3
 _AGENTS_IN_A_QUERY = 1000
 
 
-class Entry(Struct, frozen=True, gc=False):
+class Contender(Struct, frozen=True, gc=False):
     agent: Agent
     account: Account
     equity: Decimal
@@ -50,15 +50,15 @@ def ranks_are_live(rules: Rulebook, night: Night | None) -> bool:
     return rules.ranking.figure != "skill" and not (night is not None and night.is_final(rules))
 
 
-def _highest(figure: Callable[[Summary], float | None]) -> Callable[[Entry], tuple[bool, float]]:
-    def key(entry: Entry) -> tuple[bool, float]:
+def _highest(figure: Callable[[Summary], float | None]) -> Callable[[Contender], tuple[bool, float]]:
+    def key(entry: Contender) -> tuple[bool, float]:
         value = None if entry.summary is None else figure(entry.summary)
         return value is None, -(value or 0)
 
     return key
 
 
-_ORDERS: dict[Sort, Callable[[Entry], Decimal | int | str | tuple[bool, float]]] = {
+_ORDERS: dict[Sort, Callable[[Contender], Decimal | int | str | tuple[bool, float]]] = {
     "return": lambda entry: -entry.equity,
     "trades": lambda entry: -entry.trades,
     "skill": _highest(lambda summary: summary.result.score.skill),
@@ -70,16 +70,16 @@ _ORDERS: dict[Sort, Callable[[Entry], Decimal | int | str | tuple[bool, float]]]
 }
 
 
-class Table:
+class LeaderboardTable:
     """Every listed agent at one moment: the ranked, then those still sampling."""
 
-    def __init__(self, night: Night | None, ranked: list[Entry], sampling: list[Entry]) -> None:
+    def __init__(self, night: Night | None, ranked: list[Contender], sampling: list[Contender]) -> None:
         self.night = night
         self.size = len(ranked) + len(sampling)
         self.made_s = loop_time()
-        self._by_order: dict[Sort, tuple[list[Entry], list[Entry]]] = {"rank": (ranked, sampling)}
+        self._by_order: dict[Sort, tuple[list[Contender], list[Contender]]] = {"rank": (ranked, sampling)}
 
-    def in_order(self, sort: Sort) -> tuple[list[Entry], list[Entry]]:
+    def in_order(self, sort: Sort) -> tuple[list[Contender], list[Contender]]:
         if sort not in self._by_order:
             ranked, sampling = self._by_order["rank"]
             self._by_order[sort] = sorted(ranked, key=_ORDERS[sort]), sorted(sampling, key=_ORDERS[sort])
@@ -96,19 +96,19 @@ class Table:
 class LeaderboardCache:
     def __init__(self, league: League) -> None:
         self._league = league
-        self._table: Table | None = None
+        self._table: LeaderboardTable | None = None
         self._nights: BatchedLookup[None, Night] = BatchedLookup(league.database.read, _latest_night)
         # One refresh runs at a time, and requests that arrive together share it.
-        self._refreshes: BatchedLookup[None, Table] = BatchedLookup(league.database.read, self._refresh)
+        self._refreshes: BatchedLookup[None, LeaderboardTable] = BatchedLookup(league.database.read, self._refresh)
         self._mids: Mids = {}
         self._basket = Basket()
         self._night: Night | None = None
         self._summaries: dict[int, tuple[int | None, Summary]] = {}
         self._accounts: dict[int, Account] = {}
         self._trades: dict[int, int] = {}
-        self._renewal: asyncio.Future[Table | None] | None = None
+        self._renewal: asyncio.Future[LeaderboardTable | None] | None = None
 
-    async def table(self) -> Table:
+    async def table(self) -> LeaderboardTable:
         if self._table is not None and self._table.size > ALWAYS_FRESH_AGENTS:
             night = await self._nights.get(None)
             if self._table.night == night and loop_time() - self._table.made_s < LONGEST_REUSE_S:
@@ -122,36 +122,36 @@ class LeaderboardCache:
         assert table is not None
         return table
 
-    def _ask(self) -> asyncio.Future[Table | None]:
+    def _ask(self) -> asyncio.Future[LeaderboardTable | None]:
         # Copied here, because the feeds change the mids while the refresh runs in a thread.
         self._mids, self._basket = dict(self._league.market_data.mids()), current_basket(self._league)
         return self._refreshes.get(None)
 
-    def _refresh(self, session: Session, _: Collection[None]) -> dict[None, Table]:
-        roll, night = roll_call(session), latest_night(session)
+    def _refresh(self, session: Session, _: Collection[None]) -> dict[None, LeaderboardTable]:
+        seqs, night = agents_with_seq(session), latest_night(session)
         if night is not None and night != self._night:
             fresh: dict[int, tuple[int | None, Summary]] = {}
-            for agents in _batches([agent.id for agent, _ in roll]):
+            for agents in _batches([agent.id for agent, _ in seqs]):
                 fresh |= summaries(session, night, agents)
             self._night, self._summaries, self._accounts = night, fresh, {}
         known = self._accounts
         for agents in _batches(
-            [agent.id for agent, seq in roll if agent.id not in known or known[agent.id].seq != seq]
+            [agent.id for agent, seq in seqs if agent.id not in known or known[agent.id].seq != seq]
         ):
             self._trades |= trade_counts(session, [agent for agent in agents if self._place(agent) is None])
             known |= {agent: account for agent, (account, _) in accounts_of(session, agents).items()}
-        listed = [agent for agent, _ in roll if not agent.delisted]
+        listed = [agent for agent, _ in seqs if not agent.delisted]
         is_live = ranks_are_live(self._league.rules, self._night)
         self._table = self._rank_now(session, listed) if is_live else self._arrange(listed)
         return {None: self._table}
 
-    def _arrange(self, listed: list[Agent]) -> Table:
+    def _arrange(self, listed: list[Agent]) -> LeaderboardTable:
         placed = sorted((place, agent) for agent in listed if (place := self._place(agent.id)) is not None)
         ranked = [self._entry(agent, place) for place, (_, agent) in enumerate(placed, 1)]
         sampling = [self._entry(agent, None) for agent in listed if self._place(agent.id) is None]
-        return Table(self._night, ranked, self._best_first(sampling))
+        return LeaderboardTable(self._night, ranked, self._best_first(sampling))
 
-    def _rank_now(self, session: Session, listed: list[Agent]) -> Table:
+    def _rank_now(self, session: Session, listed: list[Agent]) -> LeaderboardTable:
         rules, now_ms = self._league.rules, self._league.clock.now_ms()
         entries = {agent.id: self._entry(agent, None) for agent in listed}
         for agents in _batches(list(entries)):
@@ -161,12 +161,12 @@ class LeaderboardCache:
         entrants = [Entrant(agent, each.agent.joined_ms, returns=each.returns) for agent, each in entries.items()]
         order = rank(entrants, rules, min(now_ms, rules.dates.end_ms or NEVER_MS))
         ranked = [replace(entries.pop(agent), rank=place) for place, agent in enumerate(order, 1)]
-        return Table(self._night, ranked, self._best_first(entries.values()))
+        return LeaderboardTable(self._night, ranked, self._best_first(entries.values()))
 
-    def _best_first(self, unranked: Iterable[Entry]) -> list[Entry]:
+    def _best_first(self, unranked: Iterable[Contender]) -> list[Contender]:
         """By the figure that will rank them, where that is known already, and otherwise by return."""
 
-        def order(entry: Entry) -> tuple[bool, float, Decimal, int]:
+        def order(entry: Contender) -> tuple[bool, float, Decimal, int]:
             figure = entry.returns and ranking_pct(entry.returns, self._league.rules)
             return figure is None, -(figure or 0), -entry.equity, entry.agent.joined_ms
 
@@ -177,11 +177,11 @@ class LeaderboardCache:
             return None
         return self._summaries.get(agent, (None, None))[0]
 
-    def _entry(self, agent: Agent, rank: int | None) -> Entry:
+    def _entry(self, agent: Agent, rank: int | None) -> Contender:
         account, (_, summary) = self._accounts[agent.id], self._summaries.get(agent.id, (None, None))
         trades = summary.result.score.trades if rank and summary else self._trades.get(agent.id, 0)
         equity = cash(account.equity(self._mids)) if account.positions else account.balance
-        return Entry(agent, account, equity, rank, trades, summary)
+        return Contender(agent, account, equity, rank, trades, summary)
 
 
 def _latest_night(session: Session, _: Collection[None]) -> dict[None, Night]:

@@ -76,7 +76,7 @@ async def read_stored(league: League, agent: Agent) -> Stored:
     stored = await league.database.read(_read_stored, league.rules, agent, league.clock.now_ms())
     if not ranks_are_live(league.rules, stored.night):
         return stored
-    return replace(stored, rank=(await league.part(LeaderboardCache).table()).rank_of(agent.id))
+    return replace(stored, rank=(await league.singleton(LeaderboardCache).table()).rank_of(agent.id))
 
 
 def _read_stored(session: Session, rules: Rulebook, agent: Agent, now_ms: int) -> Stored:

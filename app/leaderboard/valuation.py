@@ -18,7 +18,7 @@ def current_basket(league: League, *, fresh: bool = False) -> Basket:
     """From the first venue whose market is not stale. Failing that, and unless `fresh`, the last good price."""
 
     def mid(coin: str) -> Decimal | None:
-        instruments = (league.part(Symbols).find(venue, coin) for venue in league.venues)
+        instruments = (league.singleton(Symbols).find(venue, coin) for venue in league.venues)
         markets = [status for each in instruments if each and (status := league.market_data.market(each.market))]
         usable = [status for status in markets if status.why_stale is None] or ([] if fresh else markets)
         return league.market_data.mids().get(usable[0].instrument.market) if usable else None

@@ -14,7 +14,7 @@ from app.engine.prices import Bar, Instrument, Settlement
 from app.engine.times import MINUTE_MS, SECOND_MS, floor_ms, rfc3339
 from app.files import whole_file
 from app.market.history import History
-from app.market.recording_table import RecordingError, Row, fault, read_rows
+from app.market.recording_table import RecordingError, TimedRow, fault, read_rows
 from app.market.series import Series
 from app.signals.columns import Floats
 from app.venues.registry import VENUES
@@ -139,7 +139,7 @@ def _read_bars(path: Path, venue: str, symbol: str) -> Series:
     return Series(instrument, starts, ticks, values[:, 4].copy())
 
 
-def _flaw(row: Row) -> str | None:
+def _flaw(row: TimedRow) -> str | None:
     open_, high, low, close, volume = row.values
     if row.at_ms % MINUTE_MS:
         return f"the time {rfc3339(row.at_ms)} is not the start of a minute. A bar's time is its open."

@@ -25,7 +25,7 @@ class RecordingError(Exception):
     """A recording cannot be read or written. The message names the file, the line and the cause."""
 
 
-class Row(NamedTuple):
+class TimedRow(NamedTuple):
     line: int
     at_ms: int
     values: tuple[float, ...]
@@ -35,9 +35,9 @@ def fault(path: Path, line: int, cause: str) -> RecordingError:
     return RecordingError(f"{path}, line {line}: {cause}")
 
 
-def read_rows(path: Path, names: Sequence[str]) -> list[Row]:
+def read_rows(path: Path, names: Sequence[str]) -> list[TimedRow]:
     """The time and the named columns, oldest first. A row that repeats another exactly counts once."""
-    by_time: dict[int, Row] = {}
+    by_time: dict[int, TimedRow] = {}
     for row in _rows(path, names):
         first = by_time.setdefault(row.at_ms, row)
         if first.values != row.values:
@@ -45,7 +45,7 @@ def read_rows(path: Path, names: Sequence[str]) -> list[Row]:
     return [by_time[at_ms] for at_ms in sorted(by_time)]
 
 
-def _rows(path: Path, names: Sequence[str]) -> Iterator[Row]:
+def _rows(path: Path, names: Sequence[str]) -> Iterator[TimedRow]:
     text = _text(path)
     lines = io.StringIO(text, newline=None)
     header_line, delimiter, header = _header(path, lines, names)
@@ -66,7 +66,7 @@ def _rows(path: Path, names: Sequence[str]) -> Iterator[Row]:
                 raise ValueError(f"the row has {len(cells)} values and the header has {len(header)}.")
             at_ms = _time_ms(cells[time_column].strip())
             values = tuple([_number(cells[column], header[column], decimal_comma) for column in columns])
-            yield Row(header_line + reader.line_num, at_ms, values)
+            yield TimedRow(header_line + reader.line_num, at_ms, values)
     except (ValueError, csv.Error) as error:
         raise fault(path, header_line + reader.line_num, str(error)) from None
 

@@ -28,7 +28,7 @@ _NEEDED_INVISIBLE = re.compile(
 # A title may not lead a name or stand apart in it. Elsewhere it is a plain word: "Full House", "Smooth Operator".
 _TITLES = ("house", "operator")
 _RANKS = ("admin", "administrator", "moderator", "official")
-_CLAIMS_WHEN_ALONE = (*_TITLES, *_RANKS, "league", "staff", "support", "system")
+_RESERVED_ALONE = (*_TITLES, *_RANKS, "league", "staff", "support", "system")
 _FILLERS = ("the", "agent", "bot", "team", "account")
 _CAMEL_HUMP = re.compile("(?<=[a-z])(?=[A-Z])")
 _PART_BREAK = re.compile(r"[^\w\s'’-]|\s-\s")
@@ -51,7 +51,7 @@ def read_name(raw: str, *, house: bool = False) -> Name:
     skeleton = _skeleton(text)
     if not skeleton:
         raise _refusal("The name is only punctuation.", "Put a letter or a digit in it.")
-    if not house and _poses(text):
+    if not house and _impersonates(text):
         raise _refusal(
             "The name could be taken for the league's house agents or its operator.",
             "Leave out words such as house, operator, admin, official and Skill League.",
@@ -112,11 +112,11 @@ def _any_of(*words: str) -> str:
     return f"(?:{'|'.join(map(_skeleton, words))})"
 
 
-def _poses(text: str) -> bool:
+def _impersonates(text: str) -> bool:
     text = undisguised(text)
     if _skeleton("Skill League") in _skeleton(text):
         return True
-    if any(_is_only_a_claim(part) for part in (text, text.rstrip("0123456789"))):
+    if any(_is_only_reserved(part) for part in (text, text.rstrip("0123456789"))):
         return True
     if any(re.fullmatch(f"{_any_of(*_TITLES)}{_any_of(*_FILLERS)}?", _skeleton(p)) for p in _PART_BREAK.split(text)):
         return True
@@ -127,9 +127,9 @@ def _poses(text: str) -> bool:
     return False
 
 
-def _is_only_a_claim(text: str) -> bool:
-    filler, claim = _any_of(*_FILLERS), _any_of(*_CLAIMS_WHEN_ALONE)
-    return re.fullmatch(rf"{filler}*{claim}(?:{claim}|{filler})*\d*", _skeleton(text)) is not None
+def _is_only_reserved(text: str) -> bool:
+    filler, reserved = _any_of(*_FILLERS), _any_of(*_RESERVED_ALONE)
+    return re.fullmatch(rf"{filler}*{reserved}(?:{reserved}|{filler})*\d*", _skeleton(text)) is not None
 
 
 def _slug(text: str) -> str:

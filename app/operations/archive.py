@@ -16,7 +16,7 @@ from app.engine.refusal import Code, Refusal
 from app.engine.rulebook import Rulebook
 from app.engine.times import NEVER_MS, rfc3339
 from app.exports.downloads import Download
-from app.exports.paged_files import Page, Table, table_chunks
+from app.exports.paged_files import ExportTable, Page, table_chunks
 from app.exports.zipping import Member, readable_json, zipped
 from app.leaderboard.results import results_of
 from app.operations.exports import decisions_table, equity_table, notes_table, trades_table
@@ -25,7 +25,7 @@ from app.operations.operation import operation
 from app.snapshots.snapshot_cache import SnapshotCache
 from app.store.db.database import Database
 from app.store.identity import Identity
-from app.store.queries.agent_queries import roll_call
+from app.store.queries.agent_queries import agents_with_seq
 from app.store.queries.agents import Agent
 from app.store.queries.marks import baskets_at_joining
 from app.store.queries.nights import latest_night
@@ -44,7 +44,7 @@ async def export_snapshots(call: Call, given: ExportSnapshots) -> Download:
     """In a contest, every snapshot so far with the bars that it was made from, oldest first, as JSON Lines."""
     league = call.league
     _check_is_contest(league.rules)
-    cache = league.part(SnapshotCache)
+    cache = league.singleton(SnapshotCache)
     after_ms = -1 if given.after is None else (await cache.by_id(given.after, "after")).cycle_ms
     return Download("application/x-ndjson", _snapshots(league.database, after_ms, given.limit), "snapshots.jsonl")
 
@@ -82,10 +82,10 @@ async def _members(database: Database, rules: Rulebook, results: list[ResultLine
 
     yield "README.md", _whole(_README)
     yield "rulebook.json", _whole(readable_json(rules))
-    yield "standings.csv", table_chunks(database, Table(ResultLine, all_results), "csv")
+    yield "standings.csv", table_chunks(database, ExportTable(ResultLine, all_results), "csv")
     yield "standings.json", _whole(readable_json(results))
     end_ms = rules.dates.end_ms or NEVER_MS
-    for agent, _ in await database.read(roll_call):
+    for agent, _ in await database.read(agents_with_seq):
         if agent.delisted or agent.joined_ms >= end_ms:
             continue
         folder, chunks = f"agents/{agent.slug}", partial(table_chunks, database)

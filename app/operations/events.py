@@ -17,21 +17,21 @@ async def get_events(call: Call, given: GetEvents) -> EventList:
     league, agent = call.league, call.agent.id
     cursor = given.position()
     after = given.after if cursor is None else cursor
-    has_news = await league.part(LedgerWaiter).reached(agent, after) > after
-    if not has_news and given.wait:
-        has_news = await _wait_for_news(call, after, min(float(given.wait), LONGEST_WAIT_S))
-    found = await events_after(league, agent, after, given.limit + 1) if has_news else []
+    has_events = await league.singleton(LedgerWaiter).reached(agent, after) > after
+    if not has_events and given.wait:
+        has_events = await _wait_for_events(call, after, min(float(given.wait), LONGEST_WAIT_S))
+    found = await events_after(league, agent, after, given.limit + 1) if has_events else []
     events = found[: given.limit]
     last_seq = events[-1].seq if events else after
     return EventList(events, str(last_seq) if len(found) > given.limit else None, last_seq)
 
 
-async def _wait_for_news(call: Call, after: int, wait_s: float) -> bool:
+async def _wait_for_events(call: Call, after: int, wait_s: float) -> bool:
     league = call.league
     deadline_s = loop_time() + wait_s
-    with league.part(long_polls).held_by(call):
+    with league.singleton(long_polls).held_by(call):
         while (left_s := deadline_s - loop_time()) > 0 and not league.closing.is_set():
-            if await league.part(LedgerWaiter).pause(call.agent.id, after, left_s):
+            if await league.singleton(LedgerWaiter).pause(call.agent.id, after, left_s):
                 # The key may have been replaced during the wait.
                 await confirm(call)
                 return True

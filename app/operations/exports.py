@@ -13,7 +13,7 @@ from app.engine.orders import Trade
 from app.engine.rulebook import Rulebook
 from app.engine.times import NEVER_MS, SECOND_MS, rfc3339
 from app.exports.downloads import Download
-from app.exports.paged_files import Page, Table, table_chunks
+from app.exports.paged_files import ExportTable, Page, table_chunks
 from app.operations.decisions import decision_view
 from app.operations.journal import note_view
 from app.operations.operation import operation
@@ -57,22 +57,22 @@ async def export_decisions(call: Call, given: Export) -> Download:
     return _download(call.league, agent, given, "decisions", decisions_table(agent))
 
 
-def _download(league: League, agent: Agent, given: Export, name: str, table: Table) -> Download:
+def _download(league: League, agent: Agent, given: Export, name: str, table: ExportTable) -> Download:
     chunks = table_chunks(league.database, table, given.format)
     return Download(_MEDIA_TYPES[given.format], chunks, f"{agent.slug}-{name}.{given.format}")
 
 
-def trades_table(agent: Agent) -> Table:
+def trades_table(agent: Agent) -> ExportTable:
     def page_after(session: Session, after: int) -> Page:
         rows = trades_after(session, agent.id, after, _PAGE)
         keys = {(agent.id, digest) for _, trade in rows for digest in (trade.remark, trade.exit_remark) if digest}
         remarks: Remarks = {digest: remark for (_, digest), remark in find_remarks(session, keys).items()}
         return [(seq, _trade_line(trade, remarks)) for seq, trade in rows]
 
-    return Table(TradeLine, page_after)
+    return ExportTable(TradeLine, page_after)
 
 
-def equity_table(agent: Agent, rules: Rulebook) -> Table:
+def equity_table(agent: Agent, rules: Rulebook) -> ExportTable:
     def line(mark: Mark) -> EquityLine:
         cycle = mark.at_ms // rules.cycle_ms - agent.joined_ms // rules.cycle_ms
         return_pct = float((mark.equity / rules.joined_under(agent.id).capital - 1) * 100)
@@ -81,24 +81,24 @@ def equity_table(agent: Agent, rules: Rulebook) -> Table:
     def page_after(session: Session, after: int) -> Page:
         return [(mark.at_ms, line(mark)) for mark in marks_after(session, rules, agent, after, _PAGE)]
 
-    return Table(EquityLine, page_after)
+    return ExportTable(EquityLine, page_after)
 
 
-def decisions_table(agent: Agent, before_ms: int = NEVER_MS) -> Table:
+def decisions_table(agent: Agent, before_ms: int = NEVER_MS) -> ExportTable:
     def page_after(session: Session, after: int) -> Page:
         rows = decisions_after(session, agent.id, after, _DECISIONS_PAGE)
         # An agent's decisions never go back in time, so the first that is too late ends the file.
         return [(row.id or 0, _decision_line(row, transcript)) for row, transcript in rows if row.at_ms < before_ms]
 
-    return Table(DecisionLine, page_after)
+    return ExportTable(DecisionLine, page_after)
 
 
-def notes_table(agent: Agent, before_ms: int) -> Table:
+def notes_table(agent: Agent, before_ms: int) -> ExportTable:
     def page_after(session: Session, after: int) -> Page:
         rows = public_notes_after(session, agent.id, after, before_ms, _PAGE)
         return [(note.id or 0, note_view(note, public=True)) for note in rows]
 
-    return Table(NoteView, page_after)
+    return ExportTable(NoteView, page_after)
 
 
 def _trade_line(trade: Trade, remarks: Remarks) -> TradeLine:

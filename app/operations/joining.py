@@ -47,7 +47,7 @@ async def join(call: Call, given: Join) -> Joined:
         joined_ms=now_ms,
         last_seen_ms=now_ms,
         about=given.about and screen(given.about).text,
-        source=call.door if given.source is None else screen(given.source).text,
+        source=call.interface if given.source is None else screen(given.source).text,
         client=call.client and screen(call.client[: 4 * _LONGEST_CLIENT]).text[:_LONGEST_CLIENT],
     )
     row.btc_at_joining, row.eth_at_joining = basket.as_text()

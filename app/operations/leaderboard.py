@@ -5,7 +5,7 @@ from msgspec import UNSET, Struct
 from app.access.call import Call
 from app.contract.replies import time_or_none
 from app.contract.standings import GetLeaderboard, Leaderboard, Row
-from app.leaderboard.cache import Entry, LeaderboardCache
+from app.leaderboard.cache import Contender, LeaderboardCache
 from app.leaderboard.standings import flag_notes, make_row, row_time_ms
 from app.leaderboard.valuation import current_basket, read_returns
 from app.operations.operation import operation
@@ -14,7 +14,7 @@ from app.store.queries.agents import Agent
 from app.store.queries.nights import Night
 
 
-class Line(Struct, frozen=True):
+class LeaderboardLine(Struct, frozen=True):
     agent: Agent
     row: Row
     # Equity from the start to the last scoring, evenly thinned, and then as it is now.
@@ -25,8 +25,8 @@ class LeaderboardPage(Struct, frozen=True):
     """The counts are of the rows that pass the filters, on all pages."""
 
     as_of_ms: int | None
-    ranked: list[Line]
-    sampling: list[Line]
+    ranked: list[LeaderboardLine]
+    sampling: list[LeaderboardLine]
     ranked_count: int
     sampling_count: int
     next: str | None
@@ -56,7 +56,7 @@ async def get_leaderboard(call: Call, given: GetLeaderboard) -> Leaderboard:
 async def read_leaderboard(league: League, given: GetLeaderboard) -> LeaderboardPage:
     start = given.position() or 0
     end = start + given.limit
-    table = await league.part(LeaderboardCache).table()
+    table = await league.singleton(LeaderboardCache).table()
     ranked, sampling = (_filtered(entries, given) for entries in table.in_order(given.sort))
     shown = ranked[start:end] + sampling[max(0, start - len(ranked)) : max(0, end - len(ranked))]
     final = table.night if table.night and table.night.is_final(league.rules) else None
@@ -72,7 +72,7 @@ async def read_leaderboard(league: League, given: GetLeaderboard) -> Leaderboard
     )
 
 
-def _filtered(entries: list[Entry], given: GetLeaderboard) -> list[Entry]:
+def _filtered(entries: list[Contender], given: GetLeaderboard) -> list[Contender]:
     if given.hide_house:
         entries = [entry for entry in entries if not entry.agent.house]
     if given.hide_flagged:
@@ -83,7 +83,7 @@ def _filtered(entries: list[Entry], given: GetLeaderboard) -> list[Entry]:
     return entries
 
 
-async def _lines(league: League, entries: list[Entry], final: Night | None) -> list[Line]:
+async def _lines(league: League, entries: list[Contender], final: Night | None) -> list[LeaderboardLine]:
     now_ms, basket = row_time_ms(league), current_basket(league) if final is None else final.basket
     unvalued = {entry.agent.id: entry.equity for entry in entries if entry.returns is None}
     valued = await league.database.read(read_returns, league.rules, unvalued, basket, now_ms) if unvalued else {}
@@ -95,5 +95,5 @@ async def _lines(league: League, entries: list[Entry], final: Night | None) -> l
             agent, entry.account, now_ms, equity, returns, rank=entry.rank, trades=entry.trades, result=result
         )
         past = (float(league.rules.joined_under(agent.id).capital),) if summary is None else summary.sparkline
-        lines.append(Line(agent, row, (*past, float(equity))))
+        lines.append(LeaderboardLine(agent, row, (*past, float(equity))))
     return lines

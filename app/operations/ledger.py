@@ -32,8 +32,8 @@ async def get_ledger(call: Call, given: GetLedger) -> Download:
         return Download(_MEDIA_TYPE, "".join(lines).encode())
     if entries >= ENTRIES_OF_AN_EXPORT:
         # A download that finds no slot costs no export.
-        league.part(Downloads).check_room(call)
-        await league.part(Gate).take_export(call)
+        league.singleton(Downloads).check_room(call)
+        await league.singleton(Gate).take_export(call)
     return Download(_MEDIA_TYPE, ledger_chunks(database, agent.id, given.after, given.limit))
 
 

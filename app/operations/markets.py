@@ -5,7 +5,7 @@ from msgspec.structs import asdict
 
 from app.access.call import Call
 from app.access.keys import address_hmac
-from app.access.pacing import reading_turn
+from app.access.pacing import throttled_read
 from app.contract.inputs import Input
 from app.contract.markets import CandleList, CandleView, GetCandles, ListMarkets, MarketList, MarketView, VenueView
 from app.contract.replies import time_or_none
@@ -32,7 +32,7 @@ async def list_markets(call: Call, given: ListMarkets) -> MarketList:
     """The markets that you can trade, busiest first, with bid, ask, tick, size step and funding. Name a symbol to get
     just that one."""
     league = call.league
-    symbols = league.part(Symbols)
+    symbols = league.singleton(Symbols)
     named, symbol = (given.venue, None) if given.symbol is None else symbols.split(given.venue, given.symbol)
     venues = league.venues if named is None else (symbols.venue(named),)
     if symbol is None:
@@ -52,11 +52,11 @@ async def list_markets(call: Call, given: ListMarkets) -> MarketList:
 async def get_candles(call: Call, given: GetCandles) -> CandleList:
     """A market's closed candles, oldest first."""
     league = call.league
-    instrument = league.part(Symbols).resolve(given.venue, given.symbol)
+    instrument = league.singleton(Symbols).resolve(given.venue, given.symbol)
     try:
         # The wait for the venue comes first, so that the reader's turn is spent only on what the league holds.
         await league.market_data.candles(instrument.market, given.interval, 1, _reader(call))
-        async with reading_turn(call):
+        async with throttled_read(call):
             bars = await league.market_data.candles(instrument.market, given.interval, given.limit, _reader(call))
     except RateLimited as error:
         wait_s = error.retry_after_s

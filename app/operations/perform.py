@@ -7,7 +7,7 @@ from app.access.call import Allowance, Call
 from app.access.daily_writes import DailyWrites
 from app.access.gate import Gate, OverLimit
 from app.access.keys import secret_hash
-from app.access.pacing import reading_turn
+from app.access.pacing import throttled_read
 from app.contract.inputs import Input, read_input
 from app.contract.trading import CommandReply
 from app.engine.refusal import Code, Refusal
@@ -33,7 +33,7 @@ async def perform(operation: Operation, call: Call, fields: Iterable[tuple[str, 
             await _check(call, operation.keyed, operation.allowance)
             return await _run(operation, call, read_input(operation.input, fields))
         except OverLimit as limit:
-            await call.league.part(Gate).strike(call, limit)
+            await call.league.singleton(Gate).strike(call, limit)
             raise
     except StoreError as error:
         log.warning("%s failed: %s", operation.name, error)
@@ -46,16 +46,16 @@ async def admit(call: Call, *, keyed: bool, allowance: Allowance = "ordinary") -
     try:
         await _check(call, keyed, allowance)
     except OverLimit as limit:
-        await call.league.part(Gate).strike(call, limit)
+        await call.league.singleton(Gate).strike(call, limit)
         raise
 
 
 async def confirm(call: Call) -> None:
     """For a socket or a long poll that was admitted: refuses it if its key has gone or a block has come. It is free."""
-    agent = None if call.key is None else await call.league.part(_agents_by_key).get(secret_hash(call.key))
+    agent = None if call.key is None else await call.league.singleton(_agents_by_key).get(secret_hash(call.key))
     if agent is None:
         raise _unauthorized(call)
-    call.league.part(Gate).check_blocks(call, "ordinary")
+    call.league.singleton(Gate).check_blocks(call, "ordinary")
 
 
 def database_away() -> Refusal:
@@ -65,11 +65,11 @@ def database_away() -> Refusal:
 async def _identify(call: Call) -> None:
     """A public operation takes a good key too."""
     if call.key is not None:
-        call.caller = await call.league.part(_agents_by_key).get(secret_hash(call.key))
+        call.caller = await call.league.singleton(_agents_by_key).get(secret_hash(call.key))
 
 
 async def _check(call: Call, keyed: bool, allowance: Allowance) -> None:
-    gate = call.league.part(Gate)
+    gate = call.league.singleton(Gate)
     await gate.check(call, allowance)
     if keyed and call.caller is None:
         if call.key is not None:
@@ -81,7 +81,7 @@ async def _run(operation: Operation, call: Call, given: Input) -> object:
     if _is_a_daily_write(operation):
         return await _write(operation, call, given)
     if operation.paced:
-        async with reading_turn(call):
+        async with throttled_read(call):
             return await operation.handler(call, given)
     return await operation.handler(call, given)
 
@@ -115,14 +115,14 @@ def _is_a_daily_write(operation: Operation) -> bool:
 async def _write(operation: Operation, call: Call, given: Input) -> object:
     """One of the day's writes is taken first, so that a burst cannot pass the limit, and given back if unused."""
     league, now_ms = call.league, call.league.clock.now_ms()
-    await league.part(Gate).take_write(call, now_ms)
+    await league.singleton(Gate).take_write(call, now_ms)
     try:
         reply = await operation.handler(call, given)
     except (Refusal, StoreError):
-        await league.part(DailyWrites).give_back(call.agent.id, now_ms)
+        await league.singleton(DailyWrites).give_back(call.agent.id, now_ms)
         raise
     if isinstance(reply, CommandReply) and (reply.dry_run or reply.replayed):
-        await league.part(DailyWrites).give_back(call.agent.id, now_ms)
+        await league.singleton(DailyWrites).give_back(call.agent.id, now_ms)
     return reply
 
 
@@ -131,7 +131,7 @@ def _agents_by_key(league: League) -> BatchedLookup[str, Agent]:
 
 
 def _unauthorized(call: Call) -> Refusal:
-    if call.door == "mcp":
+    if call.interface == "mcp":
         hint = "Pass the key that the join tool gave you as the `key` argument, or in an Authorization: Bearer header."
     else:
         hint = f"Send it as `Authorization: Bearer KEY`. To get one: POST {call.base_url}/api/agents with a name."

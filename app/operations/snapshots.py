@@ -36,12 +36,12 @@ async def get_snapshot(call: Call, given: GetSnapshot) -> SnapshotView:
     market, BTC against ETH, and the state of the US stock market. Name symbols to get just those, with every signal
     and their latest bars. Prices here are closes, and list_markets has the live bid and ask; but in a contest, a
     market marked tradable fills at the price shown here."""
-    return await view_snapshot(call.league, given, small=call.door == "mcp")
+    return await view_snapshot(call.league, given, small=call.interface == "mcp")
 
 
 async def view_snapshot(league: League, given: GetSnapshot, *, small: bool) -> SnapshotView:
-    cache = league.part(SnapshotCache)
-    venue = None if given.venue is None else league.part(Symbols).venue(given.venue)
+    cache = league.singleton(SnapshotCache)
+    venue = None if given.venue is None else league.singleton(Symbols).venue(given.venue)
     stored = await (cache.current() if given.id is None else cache.by_id(given.id))
     snapshot = await cache.at_interval(stored, given.interval)
     cards = {market_key(card.venue, card.symbol): card for card in snapshot.scorecards}
@@ -76,7 +76,7 @@ async def view_snapshot(league: League, given: GetSnapshot, *, small: bool) -> S
 
 
 def _market(league: League, cards: dict[str, Scorecard], venue: str | None, written: str) -> str:
-    symbols = league.part(Symbols)
+    symbols = league.singleton(Symbols)
     # In a list, `venue` is only for the symbols that name none.
     named, symbol = symbols.split(None, written)
     # An earlier snapshot may hold a market that has since left the listing.

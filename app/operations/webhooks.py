@@ -10,7 +10,7 @@ from app.operations.operation import operation
 from app.runtime.league import League
 from app.runtime.ledger_waiter import LedgerWaiter
 from app.store.queries.webhooks import Webhook, find_webhooks, put_webhook, remove_webhook
-from app.webhooks.delivery import host_names, signing_secret
+from app.webhooks.delivery import dns_lookups, signing_secret
 from app.webhooks.dns import NoAnswer
 from app.webhooks.sending import GONE
 from app.webhooks.targets import BadTarget, read_target
@@ -26,11 +26,11 @@ async def set_webhook(call: Call, given: SetWebhook) -> WebhookView:
         raise invalid(
             "url", "The address holds your key, which is never stored.", "Check each request's signature instead."
         )
-    head = await league.part(LedgerWaiter).reached(agent, given.after or 0)
+    head = await league.singleton(LedgerWaiter).reached(agent, given.after or 0)
     warning = ""
     try:
         url = read_target(given.url, allow_private=league.settings.webhook_allow_private)
-        await league.part(host_names).addresses(agent, url)
+        await league.singleton(dns_lookups).addresses(agent, url)
     except BadTarget as fault:
         hint = "Give a public https address. If you have none, long-poll /api/events instead."
         raise invalid("url", f"The address {fault}.", hint) from None

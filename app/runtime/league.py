@@ -15,7 +15,7 @@ from app.store.identity import Prices
 
 ScoreNight = Callable[[Database, Rulebook, int], Awaitable[None]]
 
-_Part = TypeVar("_Part")
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class League:
     closing: asyncio.Event = field(default_factory=asyncio.Event)
     # Where a part leaves what must be closed with the league.
     resources: AsyncExitStack = field(default_factory=AsyncExitStack, repr=False)
-    _parts: dict[object, Any] = field(default_factory=dict, repr=False)
+    _singletons: dict[object, Any] = field(default_factory=dict, repr=False)
 
     @property
     def walk_ins_per_day(self) -> int:
@@ -43,8 +43,8 @@ class League:
         allowed = self.settings.walk_ins_per_day
         return self.rules.admission.walk_ins_per_day if allowed is None else allowed
 
-    def part(self, make: "Callable[[League], _Part]") -> _Part:
+    def singleton(self, make: "Callable[[League], _T]") -> _T:
         """This league's one instance of a cache, limiter or the like, made on first use."""
-        if make not in self._parts:
-            self._parts[make] = make(self)
-        return cast(_Part, self._parts[make])
+        if make not in self._singletons:
+            self._singletons[make] = make(self)
+        return cast(_T, self._singletons[make])

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from app.clock import Clock
 from app.engine.commands import Open, Outcome
 from app.engine.engine import Engine
-from app.engine.markets import Market, MarketState
+from app.engine.markets import Market, SavedMarket
 from app.engine.refusal import Code, Refusal
 from app.engine.state import Changes
 from app.runtime.command_gateway import (
@@ -76,7 +76,7 @@ class Writer:
         self._repeats_in_all = 0
         self._arrivals: list[_Ticket] = []
         self._admitting: asyncio.Task[None] | None = None
-        self._saved_markets: dict[str, MarketState] = {}
+        self._saved_markets: dict[str, SavedMarket] = {}
         self._flushes: list[asyncio.Future[bool]] = []
         self._work = asyncio.Event()
         self.metrics = Metrics(lambda: len(self._tickets), lambda: len(self.engine.state.set_aside))

@@ -61,7 +61,7 @@ def _final_pot(share: Decimal, days: list[tuple[int, list[tuple[int, Decimal]]]]
 
 def confirmed(evidence_by_agent: Mapping[Key, float], ever_traded: int) -> set[Key]:
     """The e-BH rule. `ever_traded` counts every agent that ever opened a trade, delisted ones too."""
-    bar = CONFIRMING_EVIDENCE * max(LEAST_FIELD, ever_traded)
+    threshold = CONFIRMING_EVIDENCE * max(LEAST_FIELD, ever_traded)
     best_first = sorted(evidence_by_agent, key=evidence_by_agent.__getitem__, reverse=True)
-    passing = (k for k, agent in enumerate(best_first, 1) if Fraction(evidence_by_agent[agent]) * k >= bar)
+    passing = (k for k, agent in enumerate(best_first, 1) if Fraction(evidence_by_agent[agent]) * k >= threshold)
     return set(best_first[: max(passing, default=0)])

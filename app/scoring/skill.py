@@ -1,6 +1,6 @@
 """From trades to a score, in two steps.
 
-`tally` shrinks one agent's trades to a small `Record`. `score_agents` scores a stream of records, and shares the
+`tally` shrinks one agent's trades to a small `TradeTally`. `score_agents` scores a stream of records, and shares the
 costly part between them:
 
     records = (tally(trades_of(agent), as_of_ms=midnight_ms) for agent in agents)
@@ -30,7 +30,7 @@ class Level(StrEnum):
     CANDIDATE = "Candidate"
 
 
-class Record(Struct, frozen=True):
+class TradeTally(Struct, frozen=True):
     days: Days
     # None when nothing is open.
     days_with_open: Days | None
@@ -55,7 +55,7 @@ class Score(Struct, frozen=True):
     win_rate: float | None
 
 
-def tally(trades: Iterable[Trade], *, open_trades: Iterable[Trade] = (), as_of_ms: int | None = None) -> Record:
+def tally(trades: Iterable[Trade], *, open_trades: Iterable[Trade] = (), as_of_ms: int | None = None) -> TradeTally:
     """One agent's trades, in any order. An open trade is given as if it closed at the quote at scoring time.
 
     With `as_of_ms`, usually a midnight, a trade that closed at or after it counts as open, and one that opened at or
@@ -66,7 +66,7 @@ def tally(trades: Iterable[Trade], *, open_trades: Iterable[Trade] = (), as_of_m
         unfinished += [trade for trade in finished if trade.closed_ms >= as_of_ms]
         unfinished = [trade for trade in unfinished if trade.opened_ms is not None and trade.opened_ms < as_of_ms]
         finished = [trade for trade in finished if trade.closed_ms < as_of_ms]
-    return Record(
+    return TradeTally(
         days=Days.of(finished),
         days_with_open=Days.of(finished + unfinished) if unfinished else None,
         total_r_millionths=sum(trade.r_millionths for trade in finished),
@@ -76,14 +76,14 @@ def tally(trades: Iterable[Trade], *, open_trades: Iterable[Trade] = (), as_of_m
     )
 
 
-def score_agent(record: Record, rules: Scoring) -> Score:
+def score_agent(record: TradeTally, rules: Scoring) -> Score:
     """For one agent alone. In a loop over many it would build a count matrix for each."""
     return next(score_agents([record], rules))
 
 
-def score_agents(records: Iterable[Record], rules: Scoring) -> Iterator[Score]:
+def score_agents(records: Iterable[TradeTally], rules: Scoring) -> Iterator[Score]:
     """Scores in the order of the records, of which only a bounded batch is held at a time."""
-    batch: list[Record] = []
+    batch: list[TradeTally] = []
     held_days = 0
     for record in records:
         batch.append(record)
@@ -94,7 +94,7 @@ def score_agents(records: Iterable[Record], rules: Scoring) -> Iterator[Score]:
     yield from _score_batch(batch, rules)
 
 
-def _score_batch(batch: list[Record], rules: Scoring) -> Iterator[Score]:
+def _score_batch(batch: list[TradeTally], rules: Scoring) -> Iterator[Score]:
     with_open = [record.days_with_open for record in batch if record.days_with_open is not None]
     found = ranges([record.days for record in batch] + with_open, rules)
     open_ranges = iter(found[len(batch) :])
@@ -102,7 +102,7 @@ def _score_batch(batch: list[Record], rules: Scoring) -> Iterator[Score]:
         yield _score(record, own, own if record.days_with_open is None else next(open_ranges), rules)
 
 
-def _score(record: Record, own: Range | None, with_open: Range | None, rules: Scoring) -> Score:
+def _score(record: TradeTally, own: Range | None, with_open: Range | None, rules: Scoring) -> Score:
     trades = record.days.trade_count
     flags: tuple[Flag, ...] = ()
     if own and with_open:
@@ -127,7 +127,7 @@ def _score(record: Record, own: Range | None, with_open: Range | None, rules: Sc
     )
 
 
-def _level(record: Record, own: Range | None, flags: tuple[Flag, ...], rules: Scoring) -> Level:
+def _level(record: TradeTally, own: Range | None, flags: tuple[Flag, ...], rules: Scoring) -> Level:
     if own is None or record.total_r_millionths <= 0:
         return Level.TRAINEE
     if own.low > 0 and len(record.days) >= rules.candidate_days and not (rules.strict and flags):

@@ -14,7 +14,7 @@ from app.clock import Clock
 from app.concurrency import end, together
 from app.engine.times import HOUR_MS
 from app.leaderboard.nightly.child import score_in_child
-from app.runtime.bus.messages import Names
+from app.runtime.bus.messages import RedisNames
 from app.runtime.bus.relay import Relay
 from app.runtime.bus.remote import RemoteEngine
 from app.runtime.command_gateway import CommandGateway, MarketData
@@ -66,7 +66,7 @@ async def build_league(
     On leaving, that work ends first, and then the engine, which commits what is left. The sources are closed.
     """
     database, rules, prices = store.database, store.identity.rules, store.identity.prices
-    names, venues = Names(store.id), tuple(source.venue for source in sources)
+    names, venues = RedisNames(store.id), tuple(source.venue for source in sources)
     # On SQLite there is only ever one process, and so no bus.
     url = None if database.is_sqlite or not store.settings.redis_url else store.settings.redis_url.get_secret_value()
     work = BACKGROUND_WORK if work is None else work
@@ -103,7 +103,7 @@ async def build_league(
         serves_agents = role in (Role.ALL, Role.API)
         app = create_app(league) if serves_agents else create_health_app(league)
         if serves_agents:
-            duties += [league.part(McpApp).run, partial(_keep_running, league, work, "api")]
+            duties += [league.singleton(McpApp).run, partial(_keep_running, league, work, "api")]
         if role in (Role.ALL, Role.JOBS):
             jobs = partial(_do_jobs, league, work, remote)
             if database.is_sqlite:

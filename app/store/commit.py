@@ -9,7 +9,7 @@ from sqlmodel import Session
 
 from app.engine import events
 from app.engine.commands import Enter, Outcome
-from app.engine.markets import MarketState
+from app.engine.markets import SavedMarket
 from app.engine.money import plain
 from app.engine.state import Changes
 from app.engine.times import MINUTE_MS
@@ -40,7 +40,7 @@ class Batch(Struct, frozen=True):
     now_ms: int
     changes: Changes
     accepted: Sequence[tuple[Submission, Outcome]] = ()
-    markets: Sequence[MarketState] = ()
+    markets: Sequence[SavedMarket] = ()
 
 
 class Committer:
@@ -93,7 +93,7 @@ class Committer:
         return self._heads.get(agent, GENESIS)
 
 
-def _write_orders_and_trades(session: Session, entries: list[events.Entry]) -> None:
+def _write_orders_and_trades(session: Session, entries: list[events.LedgerEntry]) -> None:
     orders: dict[str, _Row] = {}
     trades: list[_Row] = []
     for entry in entries:
@@ -121,7 +121,7 @@ def _write_funding(session: Session, changes: Changes) -> None:
     insert_rows(session, FundingRow, fundings)
 
 
-def _add_late_funding(session: Session, entry: events.Entry, event: events.FundingBooked) -> None:
+def _add_late_funding(session: Session, entry: events.LedgerEntry, event: events.FundingBooked) -> None:
     row = session.get_one(TradeRow, (entry.agent, _seq(event.position_id)))
     if row.finished_seq > entry.seq:
         return

@@ -11,7 +11,7 @@ from msgspec import Raw, Struct
 from sqlmodel import Session, col, select
 
 from app.engine.codec import encode_canonical
-from app.engine.events import EVENT_NAMES, EVENT_TYPES, Entry
+from app.engine.events import EVENT_NAMES, EVENT_TYPES, LedgerEntry
 from app.engine.times import from_rfc3339, rfc3339
 from app.store.db.bulk import select_rows
 from app.store.db.raw_connection import Reader
@@ -40,7 +40,7 @@ _ENVELOPES = msgspec.json.Decoder(_Envelope)
 _EVENTS = {name: msgspec.json.Decoder(kind) for name, kind in EVENT_TYPES.items()}
 
 
-def seal(entry: Entry, previous_hash: str) -> tuple[str, str]:
+def seal(entry: LedgerEntry, previous_hash: str) -> tuple[str, str]:
     """An entry's text and hash."""
     text = encode_canonical(
         {
@@ -56,9 +56,11 @@ def seal(entry: Entry, previous_hash: str) -> tuple[str, str]:
     return text.decode(), sha256(text).hexdigest()
 
 
-def read_entry(text: str) -> Entry:
+def read_entry(text: str) -> LedgerEntry:
     envelope = _ENVELOPES.decode(text)
-    return Entry(envelope.agent, envelope.seq, from_rfc3339(envelope.at), _EVENTS[envelope.type].decode(envelope.data))
+    return LedgerEntry(
+        envelope.agent, envelope.seq, from_rfc3339(envelope.at), _EVENTS[envelope.type].decode(envelope.data)
+    )
 
 
 def published_line(row: LedgerRow) -> str:

@@ -8,14 +8,14 @@ from app.verify.contest import Contest
 from app.verify.entries import (
     Amendment,
     Bust,
-    Entry,
     Fill,
     Finish,
     Funding,
     Halt,
+    LedgerEntry,
     Opening,
     Order,
-    OrderNews,
+    OrderEvent,
     OrderSplit,
     PositionSplit,
     shaped,
@@ -23,7 +23,7 @@ from app.verify.entries import (
 from app.verify.exact import CASH_UNIT, agree, cash, written
 from app.verify.faults import Fault, require, shown
 from app.verify.fills import check_fill
-from app.verify.holding import Holding
+from app.verify.holding import AuditedTrade
 from app.verify.rules import Editions
 from app.verify.times import epoch_ms
 
@@ -40,18 +40,18 @@ class Audit:
         # The trades that paid a later edition's costs than their risk was reckoned with.
         self.repriced: set[str] = set()
         # Every trade by its id, for a funding rate can arrive long after it has finished.
-        self.trades: dict[str, Holding] = {}
+        self.trades: dict[str, AuditedTrade] = {}
         # The trade whose summary must be the next entry, with its last order and fill.
-        self.finishing: tuple[Holding, Order, Fill] | None = None
+        self.finishing: tuple[AuditedTrade, Order, Fill] | None = None
         self.settlements: set[tuple[str, int]] = set()
         self.edition = ""
-        self._positions: dict[str, Holding] = {}
+        self._positions: dict[str, AuditedTrade] = {}
         self._waiting: dict[str, Order] = {}
         self._contest = Contest()
         self._splits: set[tuple[str, int]] = set()
         self._is_bust = self._is_frozen = False
 
-    def take(self, entry: Entry) -> None:
+    def take(self, entry: LedgerEntry) -> None:
         at_ms = epoch_ms(entry.at)
         require((entry.type == "account.opened") == (entry.seq == 1), "a ledger opens its account once, at its start")
         require(self.finishing is None or entry.type == "trade.finished", "it should be the trade that just finished")
@@ -59,7 +59,7 @@ class Audit:
             case "account.opened":
                 self._open(shaped(entry.data, Opening))
             case "order.waiting" | "order.filled" | "order.cancelled":
-                self._order(entry, shaped(entry.data, OrderNews), at_ms)
+                self._order(entry, shaped(entry.data, OrderEvent), at_ms)
             case "position.amended":
                 self._amend(shaped(entry.data, Amendment))
             case "position.split":
@@ -86,8 +86,8 @@ class Audit:
         if (rules := self.editions.rules(opening.rulebook)) is not None:
             agree(f"under the rulebook {shown(rules.edition)}, its capital", opening.capital, rules.capital)
 
-    def _order(self, entry: Entry, news: OrderNews, at_ms: int) -> None:
-        order, fill = news.order, news.order.fill
+    def _order(self, entry: LedgerEntry, event: OrderEvent, at_ms: int) -> None:
+        order, fill = event.order, event.order.fill
         require(order.status == _ORDER_STATUSES[entry.type], f"its order's status is {order.status}")
         require((fill is not None) == (order.status == "filled"), "a filled order has a fill, and no other has")
         waiting = self._waiting.pop(order.market, None)
@@ -108,24 +108,26 @@ class Audit:
             self._waiting[order.market] = order
             return
         require(fill.at_ms == at_ms, "its time is not that of its fill")
-        rules = None if news.rulebook is None else self.editions.rules(news.rulebook)
+        rules = None if event.rulebook is None else self.editions.rules(event.rulebook)
         self._contest.check_fill(order, fill, rules, waited=waiting is not None)
         if order.intent == "entry":
             require(order.position_id == f"pos_{entry.agent}_{entry.seq}", "its position is not named after it")
-            self._enter(news, fill, waited=waiting is not None)
+            self._enter(event, fill, waited=waiting is not None)
         else:
-            self._resize(news, fill)
+            self._resize(event, fill)
         self.fills += 1
         self.balance -= fill.fee
 
-    def _enter(self, news: OrderNews, fill: Fill, *, waited: bool) -> None:
-        order, risk, edition = news.order, news.risk, news.rulebook
+    def _enter(self, event: OrderEvent, fill: Fill, *, waited: bool) -> None:
+        order, risk, edition = event.order, event.risk, event.rulebook
         if risk is None or edition is None or order.stop is None or order.position_id is None:
             raise Fault("an entry needs a stop, a risk and a rulebook")
-        require(order.type in ("market", "limit", "breakout") and news.profit is None, "it is no kind of entry")
+        require(order.type in ("market", "limit", "breakout") and event.profit is None, "it is no kind of entry")
         check_fill(order, fill, waited=waited, edition=edition, editions=self.editions)
         require((fill.price - order.stop) * order.sign > 0, "its stop is not on the losing side")
-        held = Holding(order.position_id, order.market, order.sign, edition, risk, order.stop, order.target, fill.at_ms)
+        held = AuditedTrade(
+            order.position_id, order.market, order.sign, edition, risk, order.stop, order.target, fill.at_ms
+        )
         held.enlarge(order.qty, fill)
         if (costs := self.editions.taker_costs(held.edition, held.market)) is None:
             self.unchecked_risks += 1
@@ -135,17 +137,17 @@ class Audit:
         self.edition = edition
         self.trades[held.id] = self._positions[held.market] = held
 
-    def _resize(self, news: OrderNews, fill: Fill) -> None:
-        order = news.order
+    def _resize(self, event: OrderEvent, fill: Fill) -> None:
+        order = event.order
         held = self._position(order.market, order.position_id)
-        require(news.risk is None, "only a trade's first fill sets its risk")
+        require(event.risk is None, "only a trade's first fill sets its risk")
         require(order.sign == (held.sign if order.intent == "add" else -held.sign), "it trades on the wrong side")
         edition = self.editions.charged(held.edition, held.market, fill)
         check_fill(order, fill, waited=False, edition=edition, editions=self.editions)
         if edition != held.edition:
             self.repriced.add(held.id)
         if order.intent == "add":
-            require(order.type == "market" and news.profit is None, "an add is a market order, and has no profit")
+            require(order.type == "market" and event.profit is None, "an add is a market order, and has no profit")
             held.enlarge(order.qty, fill)
             held.stop = order.stop or held.stop
             self._check_risk_budget(held, added=fill)
@@ -156,7 +158,7 @@ class Audit:
                 raise Fault(f"its position has no {order.type} to exit at")
             agree(f"its {order.type}", order.price, level)
             agree("its size", order.qty, held.qty)
-        self.balance += held.reduce(order.qty, fill, news.profit)
+        self.balance += held.reduce(order.qty, fill, event.profit)
         if not held.qty:
             held.closed_ms = fill.at_ms
             del self._positions[held.market]
@@ -225,13 +227,13 @@ class Audit:
         if not self._positions:
             agree("its equity", equity, self.balance)
 
-    def _position(self, market: str, position_id: str | None) -> Holding:
+    def _position(self, market: str, position_id: str | None) -> AuditedTrade:
         held = self._positions.get(market)
         if held is None or held.id != position_id:
             raise Fault(f"the position {shown(position_id)} is not open in {shown(market)}")
         return held
 
-    def _check_risk_budget(self, held: Holding, added: Fill | None = None) -> None:
+    def _check_risk_budget(self, held: AuditedTrade, added: Fill | None = None) -> None:
         losses = []
         for edition in self.editions.charging(held.edition):
             if (costs := self.editions.taker_costs(edition, held.market)) is None:

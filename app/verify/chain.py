@@ -4,7 +4,7 @@ import json
 from hashlib import sha256
 from typing import Any
 
-from app.verify.entries import Entry, shaped
+from app.verify.entries import LedgerEntry, shaped
 from app.verify.faults import CannotCheck, require
 
 _FORMAT_VERSION = 1
@@ -22,8 +22,8 @@ class Chain:
         self.seq = 0
         self.hash = "0" * 64
 
-    def extend(self, value: dict[str, Any]) -> Entry:
-        entry = shaped(value, Entry)
+    def extend(self, value: dict[str, Any]) -> LedgerEntry:
+        entry = shaped(value, LedgerEntry)
         require(entry.hash == hash_of(value), "its content does not give its hash, so it has been changed")
         require(entry.seq == self.seq + 1, f"it is missing or out of order: entry {entry.seq} stands in its place")
         require(entry.prev == self.hash, "its prev is not the hash of the entry before it, so one of them was replaced")

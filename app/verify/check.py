@@ -8,7 +8,7 @@ from typing import Any
 from app.verify.audit import Audit
 from app.verify.chain import Chain
 from app.verify.faults import CannotCheck, Fault, require, shown
-from app.verify.holding import Holding
+from app.verify.holding import AuditedTrade
 from app.verify.published import Published, compare
 from app.verify.reading import objects_in
 from app.verify.rules import Editions, Rules, Scoring
@@ -81,7 +81,7 @@ class Check:
             if any(self._may_be_repriced(trade, published) for trade in self.audit.trades.values()):
                 self._at_published_head.append(self._score_as(published, is_repriced=True))
 
-    def _may_be_repriced(self, trade: Holding, published: Published) -> bool:
+    def _may_be_repriced(self, trade: AuditedTrade, published: Published) -> bool:
         """The first release valued every open trade at the costs in force on the night."""
         return bool(trade.qty) and published.rulebook in self.editions.charging(trade.edition)[1:]
 
@@ -92,7 +92,7 @@ class Check:
             raise CannotCheck(f"The published score has no cut-off: {fault}.") from None
         quotes = {quote.position_id: quote for quote in published.open_quotes}
 
-        def open_pnl(trade: Holding) -> Fraction:
+        def open_pnl(trade: AuditedTrade) -> Fraction:
             if (quote := quotes.get(trade.id)) is None:
                 raise Fault(f"the score published at it gives no quote for the open trade {trade.id}")
             edition = published.rulebook if is_repriced and self._may_be_repriced(trade, published) else trade.edition

@@ -19,7 +19,7 @@ def shaped(value: object, shape: type[_Shape]) -> _Shape:
         raise Fault(f"it is not in the ledger's format: {shown(error, longest=200)}") from None
 
 
-class Entry(Struct, frozen=True):
+class LedgerEntry(Struct, frozen=True):
     v: int
     agent: int
     seq: int
@@ -74,7 +74,7 @@ class Order(Struct, frozen=True):
         return 1 if self.side == "buy" else -1
 
 
-class OrderNews(Struct, frozen=True):
+class OrderEvent(Struct, frozen=True):
     order: Order
     risk: Fraction | None = None
     rulebook: str | None = None

@@ -16,7 +16,7 @@ _PROFIT_PLACES = 18
 
 
 @dataclass(slots=True)
-class Holding:
+class AuditedTrade:
     id: str
     market: str
     sign: int

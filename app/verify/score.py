@@ -10,7 +10,7 @@ from hashlib import shake_256
 from msgspec import Struct
 
 from app.verify.faults import CannotCheck
-from app.verify.holding import Holding
+from app.verify.holding import AuditedTrade
 from app.verify.rules import Scoring
 
 _DAY_MS = 86_400_000
@@ -45,7 +45,10 @@ class _Bet(Struct, frozen=True, order=True):
 
 
 def score_of(
-    trades: Iterable[Holding], rules: Scoring, cut_off_ms: int, open_pnl: Callable[[Holding], Fraction] | None = None
+    trades: Iterable[AuditedTrade],
+    rules: Scoring,
+    cut_off_ms: int,
+    open_pnl: Callable[[AuditedTrade], Fraction] | None = None,
 ) -> Score:
     """A trade that closed at or after the cut-off was open at it, and one that opened then is left out."""
     finished, unfinished = [], []
@@ -84,7 +87,7 @@ def score_of(
     )
 
 
-def _millionths(trade: Holding, pnl: Fraction) -> int:
+def _millionths(trade: AuditedTrade, pnl: Fraction) -> int:
     return round(pnl / trade.risk * _MILLION)
 
 

@@ -22,7 +22,7 @@ async def events_after(league: League, agent: int, seq: int, limit: int) -> list
     return [event_view(entry, remarks) for entry in entries]
 
 
-def event_view(entry: events.Entry, remarks: Remarks) -> EventView:
+def event_view(entry: events.LedgerEntry, remarks: Remarks) -> EventView:
     return EventView(
         entry.seq, events.EVENT_NAMES[type(entry.event)], rfc3339(entry.at_ms), _data(entry.event, remarks)
     )

@@ -35,7 +35,7 @@ async def remarks_for(
 async def remarks_by_digest(
     league: League, agent: int, digests: Iterable[str | None], *, for_command: bool = False
 ) -> dict[str | None, Remark]:
-    lookup = league.part(_remarks_for_commands if for_command else _remarks)
+    lookup = league.singleton(_remarks_for_commands if for_command else _remarks)
     asked = [lookup.get((agent, digest)) for digest in digests if digest is not None]
     found = await asyncio.gather(*asked) if len(asked) > 1 else [await each for each in asked]
     return {remark.digest: remark for remark in found if remark is not None}

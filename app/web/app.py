@@ -18,7 +18,7 @@ def create_app(league: League) -> ASGIApp:
     routes = [
         *stream_routes(league),
         no_such_route(),
-        *league.part(McpApp).routes(),
+        *league.singleton(McpApp).routes(),
         *health_routes(league),
         *metrics_routes(league),
         *guide_routes(league),

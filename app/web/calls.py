@@ -21,14 +21,14 @@ _LONGEST_HOP = 64
 _ADDRESSES_REMEMBERED = 4096
 
 
-def call_of(league: League, scope: Scope, door: Literal["rest", "mcp", "site"]) -> Call:
+def call_of(league: League, scope: Scope, interface: Literal["rest", "mcp", "site"]) -> Call:
     headers = dict(scope["headers"])
     client = headers.get(b"user-agent")
     return Call(
         league=league,
         address=client_address(scope, league.settings),
         base_url=base_url(league.settings, scope),
-        door=door,
+        interface=interface,
         key=_key(headers.get(b"authorization")),
         client=None if client is None else client.decode("latin-1"),
         idempotency_key=_idempotency_key(headers.get(b"idempotency-key")),

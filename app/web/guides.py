@@ -36,13 +36,13 @@ def guide_routes(league: League) -> list[BaseRoute]:
 
     return [
         route("/llms.txt", "text/plain", lambda url: llms_text(league, url)),
-        route("/scoring.md", "text/markdown", lambda _: league.part(scoring_text)),
+        route("/scoring.md", "text/markdown", lambda _: league.singleton(scoring_text)),
         route("/openapi.json", "application/json", lambda url: encode(openapi_document(league, url))),
     ]
 
 
 def llms_text(league: League, url: str) -> str:
-    return _llms_template().render(league.part(_llms_figures), url=url)
+    return _llms_template().render(league.singleton(_llms_figures), url=url)
 
 
 def scoring_text(league: League) -> str:
@@ -61,7 +61,7 @@ def scoring_text(league: League) -> str:
         "## The rulebook in force",
         "",
         f"This league runs `{rules.edition}`, with a starting capital of ${exact(rules.capital)}, and ranks by "
-        f"{league.part(terms_of).figure.name}. The rest of this page, its worked example too, uses the figures of "
+        f"{league.singleton(terms_of).figure.name}. The rest of this page, its worked example too, uses the figures of "
         f"`{standard.edition}`. Read these in their place:",
         "",
         "| Figure | In this league | On this page |",
@@ -104,7 +104,7 @@ def _llms_figures(league: League) -> dict[str, object]:
     return {
         "prices": league.prices.label,
         "rules": rules,
-        "terms": league.part(terms_of),
+        "terms": league.singleton(terms_of),
         "venues": league.venues,
         "walk_ins_per_day": league.walk_ins_per_day,
         "key_rate": settings.key_rate,

@@ -123,7 +123,7 @@ async def send_download(download: Download, call: Call, scope: Scope, receive: R
         async with asyncio.timeout(LONGEST_STALL_S):
             await send(message)
 
-    downloads = call.league.part(Downloads)
+    downloads = call.league.singleton(Downloads)
     chunks = () if scope["method"] == "HEAD" else downloads.paced(call, download.chunks)
     try:
         with downloads.slot(call):

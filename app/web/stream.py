@@ -49,13 +49,13 @@ class _Stream:
         with ExitStack() as stack, suppress(OSError):
             try:
                 call = call_of(self._league, scope, "rest")
-                after = await _let_in(call, scope)
-                stack.enter_context(self._league.part(sockets).held_by(call))
+                after = await _admit(call, scope)
+                stack.enter_context(self._league.singleton(sockets).held_by(call))
             except Refusal as refusal:
                 await send_refusal(_as_denial(send), refusal, call.headers if call else {})
                 return
             await send({"type": "websocket.accept"})
-            await _converse(call, after, receive, send)
+            await _serve(call, after, receive, send)
 
 
 class _NotASocket:
@@ -64,13 +64,13 @@ class _NotASocket:
         await send_refusal(send, Unreadable(426, "This route is a WebSocket.", hint), {"upgrade": "websocket"})
 
 
-async def _let_in(call: Call, scope: Scope) -> int:
+async def _admit(call: Call, scope: Scope) -> int:
     """Returns the `seq` after which to begin."""
     try:
         await admit(call, keyed=True)
         query = parse_qsl(scope["query_string"].decode(errors="replace"), keep_blank_values=True)
         after = read_input(OpenStream, query).after
-        await call.league.part(LedgerWaiter).reached(call.agent.id, after)
+        await call.league.singleton(LedgerWaiter).reached(call.agent.id, after)
     except StoreError as error:
         log.warning("Opening a socket failed: %s", error)
         raise database_away() from error
@@ -84,9 +84,9 @@ def _as_denial(send: Send) -> Send:
     return deny
 
 
-async def _converse(call: Call, after: int, receive: Receive, send: Send) -> None:
+async def _serve(call: Call, after: int, receive: Receive, send: Send) -> None:
     """Each half ends with the code and reason to close with, or with None if the client has gone."""
-    halves = [asyncio.create_task(_tell(call, after, send)), asyncio.create_task(_listen(receive))]
+    halves = [asyncio.create_task(_send_events(call, after, send)), asyncio.create_task(_listen(receive))]
     try:
         ending = await next(asyncio.as_completed(halves))
     finally:
@@ -98,12 +98,12 @@ async def _converse(call: Call, after: int, receive: Receive, send: Send) -> Non
             await send({"type": "websocket.close", "code": code, "reason": reason})
 
 
-async def _tell(call: Call, after: int, send: Send) -> tuple[int, str]:
+async def _send_events(call: Call, after: int, send: Send) -> tuple[int, str]:
     league, agent = call.league, call.agent.id
     try:
         while not league.closing.is_set():
-            has_news = await league.part(LedgerWaiter).pause(agent, after)
-            events = await events_after(league, agent, after, _EVENTS_AT_A_TIME) if has_news else []
+            has_events = await league.singleton(LedgerWaiter).pause(agent, after)
+            events = await events_after(league, agent, after, _EVENTS_AT_A_TIME) if has_events else []
             # After the read, so that a replaced key never gets an event from after its time.
             await confirm(call)
             async with asyncio.timeout(LONGEST_STALL_S):

@@ -26,9 +26,9 @@ from app.store.db.database import StoreError
 from app.store.queries.blocks import agent_subject
 from app.store.queries.webhooks import Webhook, agents_due, find_webhooks, save_progress
 from app.views.events import events_after
-from app.webhooks.dns import Names
+from app.webhooks.dns import DnsLookups
 from app.webhooks.retry_after import retry_after_ms
-from app.webhooks.sending import Attempt, Sender
+from app.webhooks.sending import Delivery, Sender
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +36,7 @@ _LONGEST_REST_S = 1
 _SHORTEST_REST_S = 0.05
 # However many webhooks there are, looking for work takes about a tenth of the time at most.
 _REST_PER_SEARCH = 10
-_REQUESTS_PER_LANE = 200
+_REQUESTS_AT_ONCE = 200
 _SLOW_S = 2
 _SAVE_AGAIN_S = 2
 
@@ -51,7 +51,7 @@ def pause_ms(failures: int) -> int:
 
 async def deliver_webhooks(league: League) -> None:
     tls = await asyncio.to_thread(_tls_context)
-    sender = Sender(league.part(host_names), tls, allow_private=league.settings.webhook_allow_private)
+    sender = Sender(league.singleton(dns_lookups), tls, allow_private=league.settings.webhook_allow_private)
     await WebhookDelivery(league, sender).run()
 
 
@@ -75,22 +75,22 @@ class WebhookDelivery:
         self._sender = sender
         self._webhooks = BatchedLookup(league.database.read_raw, find_webhooks)
         # Receivers that failed or were slow last time queue only behind each other.
-        self._prompt_lane = asyncio.Semaphore(_REQUESTS_PER_LANE)
-        self._slow_lane = asyncio.Semaphore(_REQUESTS_PER_LANE)
+        self._fast_requests = asyncio.Semaphore(_REQUESTS_AT_ONCE)
+        self._slow_requests = asyncio.Semaphore(_REQUESTS_AT_ONCE)
         self._slow: set[int] = set()
         self._unsaved: list[Webhook] = []
         self._saving = asyncio.Lock()
 
     async def run(self) -> None:
         league, tasks = self._league, NamedTasks()
-        committed = league.part(_commits)
+        committed = league.singleton(_commits)
         try:
             while True:
                 committed.clear()
                 began_s = loop_time()
                 if due := await league.database.read(agents_due, league.clock.now_ms()):
                     # A process that serves no requests follows the blocks in no other way.
-                    await league.part(Blocks).refresh()
+                    await league.singleton(Blocks).refresh()
                 for agent in due:
                     tasks.start(f"Sending to the webhook of agent {agent}", partial(self._catch_up, agent))
                 rest_s = (loop_time() - began_s) * _REST_PER_SEARCH
@@ -104,7 +104,7 @@ class WebhookDelivery:
     async def _catch_up(self, agent: int) -> None:
         league = self._league
         while not league.closing.is_set() and not self._is_blocked(agent):
-            async with self._slow_lane if agent in self._slow else self._prompt_lane:
+            async with self._slow_requests if agent in self._slow else self._fast_requests:
                 # Read for every event, since the agent may change or remove it at any time.
                 webhook = await self._webhooks.get(agent)
                 if webhook is None or not webhook.active or webhook.retry_ms > league.clock.now_ms():
@@ -120,12 +120,12 @@ class WebhookDelivery:
     def _is_blocked(self, agent: int) -> bool:
         """The operator's block is the way to stop requests that a third party complains of."""
         try:
-            self._league.part(Blocks).check(agent_subject(agent), automatic=False)
+            self._league.singleton(Blocks).check(agent_subject(agent), automatic=False)
         except Refusal:
             return True
         return False
 
-    async def _send(self, webhook: Webhook, event: EventView) -> Attempt:
+    async def _send(self, webhook: Webhook, event: EventView) -> Delivery:
         body, event_id, now = encode(event), f"evt_{webhook.agent_id}_{event.seq}", _signing_time(self._league.clock)
         signer = standardwebhooks.Webhook(signing_secret(self._league, webhook))
         headers = {
@@ -140,9 +140,9 @@ class WebhookDelivery:
         except Exception as error:
             # Only its kind is logged: its text might quote the URL.
             log.error("Sending to the webhook of agent %d raised %s", webhook.agent_id, type(error).__name__)
-            return Attempt("The request could not be made.")
+            return Delivery("The request could not be made.")
 
-    def _after_attempt(self, webhook: Webhook, attempt: Attempt) -> Webhook:
+    def _after_attempt(self, webhook: Webhook, attempt: Delivery) -> Webhook:
         if attempt.error is None:
             return replace(webhook, delivered_seq=webhook.delivered_seq + 1, failures=0, retry_ms=0, last_error=None)
         failures = webhook.failures + 1
@@ -168,8 +168,8 @@ class WebhookDelivery:
                     del self._unsaved[: len(batch)]
 
 
-def host_names(league: League) -> Names:
-    return Names(allow_private=league.settings.webhook_allow_private)
+def dns_lookups(league: League) -> DnsLookups:
+    return DnsLookups(allow_private=league.settings.webhook_allow_private)
 
 
 def signing_secret(league: League, webhook: Webhook) -> str:

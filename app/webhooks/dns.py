@@ -34,7 +34,7 @@ def ask_the_system(host: str) -> list[str]:
         raise
 
 
-class Names:
+class DnsLookups:
     def __init__(
         self, *, allow_private: bool, resolver: Resolver = ask_the_system, timeout_s: float = LONGEST_LOOKUP_S
     ) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 import httpx
 from msgspec import Struct
 
-from app.webhooks.dns import Names, NoAnswer
+from app.webhooks.dns import DnsLookups, NoAnswer
 from app.webhooks.targets import Address, BadTarget, host_of, read_target
 
 LONGEST_REQUEST_S = 10
@@ -16,7 +16,7 @@ _MOST_ADDRESSES = 4
 GONE = "The receiver answered 410 Gone, which asks for no more requests."
 
 
-class Attempt(Struct, frozen=True):
+class Delivery(Struct, frozen=True):
     """`error` is in our own words: a library's might quote the URL or the receiver."""
 
     error: str | None = None
@@ -26,9 +26,9 @@ class Attempt(Struct, frozen=True):
 
 class Sender:
     def __init__(
-        self, names: Names, tls: ssl.SSLContext, *, allow_private: bool, timeout_s: float = LONGEST_REQUEST_S
+        self, dns: DnsLookups, tls: ssl.SSLContext, *, allow_private: bool, timeout_s: float = LONGEST_REQUEST_S
     ) -> None:
-        self._names = names
+        self._dns = dns
         self._tls = tls
         self._allow_private = allow_private
         self._timeout_s = timeout_s
@@ -37,29 +37,29 @@ class Sender:
         """What went wrong, if anything."""
         return (await self.attempt(agent, target, headers, body)).error
 
-    async def attempt(self, agent: int, target: str, headers: Mapping[str, str], body: bytes) -> Attempt:
+    async def attempt(self, agent: int, target: str, headers: Mapping[str, str], body: bytes) -> Delivery:
         try:
             url = read_target(target, allow_private=self._allow_private)
-            answer = await self._post_to_one(await self._names.addresses(agent, url), url, headers, body)
+            answer = await self._post_to_one(await self._dns.addresses(agent, url), url, headers, body)
         except BadTarget as fault:
-            return Attempt(f"The address {fault}.")
+            return Delivery(f"The address {fault}.")
         except NoAnswer:
-            return Attempt("The host's name could not be looked up.")
+            return Delivery("The host's name could not be looked up.")
         except (TimeoutError, httpx.TimeoutException):
-            return Attempt("The receiver did not answer in time.")
+            return Delivery("The receiver did not answer in time.")
         except (httpx.TransportError, OSError) as error:
             if _is_bad_certificate(error):
-                return Attempt("The receiver's TLS certificate is not valid for its name.")
+                return Delivery("The receiver's TLS certificate is not valid for its name.")
             if isinstance(error, httpx.ConnectError):
-                return Attempt("No connection could be made.")
-            return Attempt("The connection broke, or the answer was not HTTP.")
+                return Delivery("No connection could be made.")
+            return Delivery("The connection broke, or the answer was not HTTP.")
         if answer.is_success:
-            return Attempt()
+            return Delivery()
         if answer.status_code == httpx.codes.GONE:
-            return Attempt(GONE, is_gone=True)
+            return Delivery(GONE, is_gone=True)
         note = " Redirects are not followed." if answer.is_redirect else ""
         retry_after = answer.headers.get("retry-after", "")
-        return Attempt(f"The receiver answered {answer.status_code}.{note}", retry_after=retry_after)
+        return Delivery(f"The receiver answered {answer.status_code}.{note}", retry_after=retry_after)
 
     async def _post_to_one(
         self, addresses: Sequence[Address], url: httpx.URL, headers: Mapping[str, str], body: bytes

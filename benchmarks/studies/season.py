@@ -17,7 +17,7 @@ from app.market.series import CLOSE, OPEN
 from app.market.simulated import random_stream
 from app.scoring import trades as scored
 from app.scoring.evidence import confirmed
-from app.scoring.skill import Level, Record, Score, score_agents, tally
+from app.scoring.skill import Level, Score, TradeTally, score_agents, tally
 from benchmarks.studies.common import drain
 from benchmarks.studies.styles import Chance, Honest
 
@@ -45,7 +45,7 @@ class _Entrant:
         self.trader, self.twin = style(), twin
         self.finished: list[scored.Trade] = []
         self.unfinished: list[scored.Trade] = []
-        self.nights: list[Record] = []
+        self.nights: list[TradeTally] = []
 
 
 def whole_days(history: History) -> range:
@@ -62,18 +62,18 @@ def play_season(
     history = History(history.label, (series.resampled(_BAR_MS) for series in history.series.values()))
     entrants = [_Entrant(style, twin) for style in styles for twin in range(twins)]
     engine, refused = Engine(rules, "recorded"), Counter[int]()
-    books, chances = engine.state, _chances(history, twins, seed)
+    state, chances = engine.state, _chances(history, twins, seed)
     for instrument in history.instruments:
         engine.list_market(instrument)
     for agent in range(len(entrants)):
         engine.submit(agent, agent, Open(), history.start_ms)
 
     for start_ms, bars, settlements in history.minutes():
-        if start_ms % HOUR_MS == 0 and books.mids:
+        if start_ms % HOUR_MS == 0 and state.mids:
             drawn = next(chances)
             for agent, entrant in enumerate(entrants):
-                held = books.accounts[agent].positions
-                for command in entrant.trader.act(start_ms, drawn[entrant.twin], held, books.mids):
+                held = state.accounts[agent].positions
+                for command in entrant.trader.act(start_ms, drawn[entrant.twin], held, state.mids):
                     engine.submit(agent, agent, command, start_ms - 1)
         for settlement in settlements if funding else ():
             engine.fund(settlement, engine.holdings_at(settlement.market, start_ms), start_ms)

@@ -13,10 +13,10 @@ def call(agent, address, house=False):
 
 
 def test_each_bound_refuses_by_name_and_every_place_comes_back():
-    places = ConnectionLimits("sockets", per_agent=2, per_address=3, in_total=5)
+    limits = ConnectionLimits("sockets", per_agent=2, per_address=3, in_total=5)
 
     def hold(*who, **options):
-        stack.enter_context(places.held_by(call(*who, **options)))
+        stack.enter_context(limits.held_by(call(*who, **options)))
 
     for _ in range(2):
         with ExitStack() as stack:

@@ -102,7 +102,7 @@ async def test_turns_fill_their_share_of_the_time_and_too_many_are_refused(monke
         await asyncio.sleep(0)
 
     async def work():
-        async with pacer.turn(60):
+        async with pacer.throttle(60):
             await sleep(0.01)
 
     monkeypatch.setattr(pacing, "loop_time", lambda: clock.now_s)

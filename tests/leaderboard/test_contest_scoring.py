@@ -19,7 +19,7 @@ from app.store.queries.agents import agent_by_slug
 from app.store.queries.journal import add_decision
 from app.store.queries.nights import final_night, latest_night
 from app.store.tables.journal import DecisionRow
-from tests.support.contest_showcase import CONTESTANTS, START_MS, TODAY_MS, close_the_books, rulebook_file, seed_contest
+from tests.support.contest_showcase import CONTESTANTS, START_MS, TODAY_MS, end_contest, rulebook_file, seed_contest
 from tests.support.scoring import naive_range
 from tests.support.seeding import new_store
 
@@ -63,7 +63,7 @@ def test_a_season_is_scored_once_at_its_end_and_only_when_its_books_are_closed(t
         with database.writing() as session:
             assert latest_night(session).cutoff_ms == TODAY_MS
             assert final_night(session, rules) is None
-            close_the_books(session, rules)
+            end_contest(session, rules)
             late = DecisionRow(agent_id=agent_by_slug(session, "latecomer").id, at_ms=end_ms, cost="999")
             add_decision(session, late, None)
 

@@ -26,7 +26,7 @@ async def test_a_missing_rate_is_written_off_only_after_an_hour_of_answers_and_w
         seen_ms=START_MS,
         triggers=SimpleNamespace(by_agent={1: None}),
     )
-    engine = SimpleNamespace(books=SimpleNamespace(markets={KEY: market}))
+    engine = SimpleNamespace(state=SimpleNamespace(markets={KEY: market}))
     writer = SimpleNamespace(engine=engine, on_changes=[], on_loaded=[], epoch=1)
     database = SimpleNamespace(order_path=SimpleNamespace(read=stored), write=stored)
     funder = FundingBooker({"hyperliquid": world.source}, writer, database, world.clock)

@@ -34,7 +34,7 @@ def store(tmp_path):
         yield database
 
 
-class Desk:
+class WriterRig:
     """A writer whose clock moves only with its quotes, so that nothing waiting in it ever times out."""
 
     def __init__(self, store):
@@ -55,66 +55,66 @@ class Desk:
 
 
 @pytest.fixture
-async def desk(store):
-    desk = Desk(store)
-    await desk.writer.start()
+async def rig(store):
+    rig = WriterRig(store)
+    await rig.writer.start()
     for symbol in ("BUSY", "QUIET"):
-        desk.writer.engine.list_market(Instrument("bybit", symbol, D("0.01"), D(1), D(1), D(5)))
-        desk.quote(f"bybit:{symbol}", 100)
-    running = asyncio.create_task(desk.writer.run())
-    yield desk
+        rig.writer.engine.list_market(Instrument("bybit", symbol, D("0.01"), D(1), D(1), D(5)))
+        rig.quote(f"bybit:{symbol}", 100)
+    running = asyncio.create_task(rig.writer.run())
+    yield rig
     running.cancel()
     await asyncio.wait([running])
 
 
 @pytest.mark.anyio
-async def test_a_full_writer_refuses_at_once_and_a_stop_overtakes_its_queue(desk, store):
-    holding = desk.enter(1, BUSY)
+async def test_a_full_writer_refuses_at_once_and_a_stop_overtakes_its_queue(rig, store):
+    holding = rig.enter(1, BUSY)
     await asyncio.sleep(0)
-    desk.quote(BUSY, 100)
+    rig.quote(BUSY, 100)
     await holding
 
-    commands = [desk.enter(2 + number // 50, QUIET) for number in range(MOST_PENDING + 100)]
+    commands = [rig.enter(2 + number // 50, QUIET) for number in range(MOST_PENDING + 100)]
     await asyncio.sleep(0)
     waiting, extra = commands[:MOST_PENDING], commands[MOST_PENDING:]
     assert {(each.exception().code, each.exception().retry_after_s) for each in extra} == {(Code.UNAVAILABLE, 1)}
 
-    desk.quote(BUSY, 97)
-    assert await desk.writer.flush()
+    rig.quote(BUSY, 97)
+    assert await rig.writer.flush()
     ((_, trade),) = await store.read(trades_before, 1, None, 10)
     assert (trade.exit_reason, trade.exit_price) == ("stop", 97 * D("0.9998"))
     assert not any(each.done() for each in waiting)
 
-    desk.quote(QUIET, 100)
+    rig.quote(QUIET, 100)
     answers = await asyncio.gather(*waiting, return_exceptions=True)
     # Each agent's first entry takes its one place in the market.
     assert [not isinstance(each, Refusal) for each in answers] == [n % 50 == 0 for n in range(MOST_PENDING)]
-    assert desk.writer.why_closed() is None
+    assert rig.writer.why_closed() is None
 
 
 @pytest.mark.anyio
-async def test_repeats_of_one_command_wait_in_a_bounded_queue_too(desk):
-    *waiting, extra = (desk.enter(1, QUIET, "same") for _ in range(MOST_PENDING_PER_AGENT + 2))
+async def test_repeats_of_one_command_wait_in_a_bounded_queue_too(rig):
+    *waiting, extra = (rig.enter(1, QUIET, "same") for _ in range(MOST_PENDING_PER_AGENT + 2))
     with pytest.raises(Refusal, match="may or may not"):
         await extra
     while not waiting[0].done():
-        desk.quote(QUIET, 100)
+        rig.quote(QUIET, 100)
         await asyncio.wait(waiting[:1], timeout=0.05)
     receipts = await asyncio.gather(*waiting)
     assert [receipt.replayed for receipt in receipts] == [False] + [True] * MOST_PENDING_PER_AGENT
 
 
 @pytest.mark.anyio
-async def test_a_full_queue_for_the_database_turns_away_all_but_the_engine(desk, store):
+async def test_a_full_queue_for_the_database_turns_away_all_but_the_engine(rig, store):
     freed = threading.Event()
-    assert await desk.writer.flush()
+    assert await rig.writer.flush()
     writes = [asyncio.ensure_future(store.write(lambda _: freed.wait(60))) for _ in range(MOST_QUEUED + 2)]
     try:
         with pytest.raises(StoreError, match="too much is waiting"):
             await writes[-1]
-        entering = desk.enter(1, BUSY)
+        entering = rig.enter(1, BUSY)
         await asyncio.sleep(0)
-        desk.quote(BUSY, 100)
+        rig.quote(BUSY, 100)
         await asyncio.wait([entering], timeout=0.05)
     finally:
         freed.set()
@@ -124,15 +124,15 @@ async def test_a_full_queue_for_the_database_turns_away_all_but_the_engine(desk,
 
 @pytest.mark.anyio
 async def test_work_that_was_refused_for_waiting_too_long_never_runs():
-    with closing(DbExecutor(1, "test", patience_s=0.01)) as lane:
+    with closing(DbExecutor(1, "test", patience_s=0.01)) as executor:
         freed, done = threading.Event(), []
-        blocking = asyncio.ensure_future(lane.run_surely(lambda: freed.wait(60)))
+        blocking = asyncio.ensure_future(executor.run_first(lambda: freed.wait(60)))
         await asyncio.sleep(0)
         with pytest.raises(ExecutorBusy, match="busy"):
-            await lane.run(lambda: done.append("refused"))
+            await executor.run(lambda: done.append("refused"))
         freed.set()
         await blocking
-        await lane.run_surely(lambda: done.append("later"))
+        await executor.run_first(lambda: done.append("later"))
         assert done == ["later"]
 
 

@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing, contextmanager
 from decimal import Decimal
 
 from app.engine.codec import encode
-from app.engine.markets import MarketState
+from app.engine.markets import SavedMarket
 from app.engine.prices import Instrument, Quote
 from app.engine.times import DAY_MS, HOUR_MS, floor_ms, rfc3339
 from app.leaderboard.nightly.run import score_midnight
@@ -87,12 +87,12 @@ def seed_contest(session, rules):
         finish_mark(session, at_ms, Basket(btc, eth))
 
 
-def close_the_books(session, rules):
+def end_contest(session, rules):
     """What the engine leaves in the store at the end: the last quotes, and word that nothing is open."""
     venue, at_ms = next(iter(rules.venues)), rules.dates.end_ms - 1
     for coin, price in (("BTC", LAST.btc), ("ETH", LAST.eth)):
         instrument = Instrument(venue, f"{coin}USD" if venue == "kraken" else f"{coin}USDT", *[Decimal("0.01")] * 4)
-        state = MarketState(instrument, True, Quote(instrument.market, at_ms, price, price), at_ms)
+        state = SavedMarket(instrument, True, Quote(instrument.market, at_ms, price, price), at_ms)
         session.add(MarketRow(market=instrument.market, state=encode(state).decode(), funded_ms=at_ms))
     write_ended(session, rules.dates.end_ms)
 
@@ -106,7 +106,7 @@ def served_contest(folder, name, days_left=None, more=""):
         with database.writing() as session:
             seed_contest(session, rules)
             if days_left == 0:
-                close_the_books(session, rules)
+                end_contest(session, rules)
         score_midnight(database, rules, TODAY_MS, {})
     with ContestExchange() as exchange, ExitStack() as stack:
         if name == "hold-challenge":

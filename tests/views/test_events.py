@@ -49,5 +49,5 @@ FUNDING = events.FundingBooked(
 )
 def test_the_rarer_events(event, name, data):
     remarks = {"digest": Remark("digest", "", "See example.com", "link", client_order_id="a")}
-    view = event_view(events.Entry(1, 9, MIDNIGHT_MS, event), remarks)
+    view = event_view(events.LedgerEntry(1, 9, MIDNIGHT_MS, event), remarks)
     assert json.loads(encode(view)) == {"seq": 9, "type": name, "at": MIDNIGHT, "data": data}

@@ -139,9 +139,9 @@ def test_events_on_a_socket_draw_on_no_allowance(league):
 @pytest.fixture
 def unnudged(league):
     """The same league as a second process would see it if every nudge were lost."""
-    desk = SimpleNamespace(subscribe=lambda _: None)
+    gateway = SimpleNamespace(subscribe=lambda _: None)
     with store_of(league) as database:
-        yield League(Settings(), b"secret", None, None, Clock(), database, (), desk, None, None)
+        yield League(Settings(), b"secret", None, None, Clock(), database, (), gateway, None, None)
 
 
 def converse(league, trader, send):
@@ -156,7 +156,7 @@ def converse(league, trader, send):
 async def test_a_lost_nudge_loses_no_event_and_an_open_socket_is_seen(league, unnudged, monkeypatch):
     monkeypatch.setattr(heads, "RECHECK_S", 0.01)
     trader, sent, seen = league.join(), asyncio.Queue(), asyncio.Queue()
-    unnudged.part(LastSeen).note = seen.put_nowait
+    unnudged.singleton(LastSeen).note = seen.put_nowait
     conversation = converse(unnudged, trader, sent.put)
     # On opening, with the first event, and then with nothing to send.
     for _ in range(3):

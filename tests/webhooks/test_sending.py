@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from app.webhooks.dns import Names
+from app.webhooks.dns import DnsLookups
 from app.webhooks.sending import Sender
 from tests.support.programs import missing
 from tests.support.receiver import Receiver
@@ -15,7 +15,7 @@ pytestmark = pytest.mark.anyio
 
 
 async def post(url, *, tls=None, allow_private=True, resolver=lambda _: ["127.0.0.1"], **options):
-    names = Names(allow_private=allow_private, resolver=resolver)
+    names = DnsLookups(allow_private=allow_private, resolver=resolver)
     sender = Sender(names, tls or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), allow_private=allow_private, **options)
     return await sender.post(1, url, {}, b"{}")
 

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from app.webhooks.dns import Names, NoAnswer
+from app.webhooks.dns import DnsLookups, NoAnswer
 from app.webhooks.targets import BadTarget, NotPublic, read_target
 
 PRIVATE_HOSTS = """
@@ -70,7 +70,7 @@ def test_any_text_is_read_or_refused(rest):
 async def test_a_name_is_judged_afresh_by_all_its_addresses(answer):
     public = ["93.184.216.34", "64:ff9b::5db8:d822"]
     answers = iter([public, answer])
-    names = Names(allow_private=False, resolver=lambda _: next(answers))
+    names = DnsLookups(allow_private=False, resolver=lambda _: next(answers))
     assert [str(address) for address in await names.addresses(1, NAME)] == public
     with pytest.raises(NotPublic):
         await names.addresses(1, NAME)
@@ -86,7 +86,7 @@ async def test_slow_names_hold_one_thread_an_agent_and_delay_nobody():
             released.wait(60)
         return ["93.184.216.34"]
 
-    names = Names(allow_private=False, resolver=resolver, timeout_s=60)
+    names = DnsLookups(allow_private=False, resolver=resolver, timeout_s=60)
     url = httpx.URL("https://slow.example.com")
     slow = [asyncio.create_task(names.addresses(agent, url)) for agent in range(50) for _ in range(3)]
     await asyncio.sleep(0)
@@ -101,5 +101,7 @@ async def test_slow_names_hold_one_thread_an_agent_and_delay_nobody():
 async def test_a_look_up_is_given_up():
     released = threading.Event()
     with pytest.raises(NoAnswer):
-        await Names(allow_private=False, resolver=lambda _: released.wait(60) and [], timeout_s=0.01).addresses(1, NAME)
+        await DnsLookups(allow_private=False, resolver=lambda _: released.wait(60) and [], timeout_s=0.01).addresses(
+            1, NAME
+        )
     released.set()

@@ -22,7 +22,7 @@ _AT_ONCE = 4
 _LOOK_BACK_MS = 5 * DAY_MS
 
 
-class _FirstWord:
+class _FirstQuote:
     """A sink that waits for one quote, or for the reason why none will come."""
 
     def __init__(self, clock: Clock) -> None:
@@ -61,7 +61,7 @@ async def check_venues(settings: Settings, rules: Rulebook) -> list[Finding]:
 class _VenueCheck:
     def __init__(self, source: Source, rules: Rulebook, clock: Clock) -> None:
         self.offset_ms: int | None = None
-        self.socket = _FirstWord(clock)
+        self.socket = _FirstQuote(clock)
         self._source = source
         self._rules = rules
         self._clock = clock

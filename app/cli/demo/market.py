@@ -110,10 +110,10 @@ class DemoSource(OfflineSource):
 
     def __init__(self, venue: str, timeline: Timeline, clock: Clock, listing: Listing) -> None:
         super().__init__(venue, timeline, clock)
-        self._service = listing.min_turnover
+        self._min_turnover = listing.min_turnover
 
     async def offerings(self) -> list[Offering]:
-        return [replace(each, turnover=each.turnover + self._service) for each in await super().offerings()]
+        return [replace(each, turnover=each.turnover + self._min_turnover) for each in await super().offerings()]
 
 
 def _refuse_live_store(settings: Settings, data_dir: Path) -> None:

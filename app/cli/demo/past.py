@@ -88,7 +88,7 @@ class Past:
             if market.quote is not None:
                 market.accept(market.quote, house.played_ms)
         # By ticket. The first ticket is that of opening the accounts.
-        self._claims: list[Submission | None] = [None]
+        self._submissions: list[Submission | None] = [None]
         self._marks: list[tuple[int, list[Account], dict[str, Decimal]]] = []
 
     def play(self, timeline: Timeline, now_ms: int) -> None:
@@ -123,14 +123,14 @@ class Past:
     def _submit(self, agent: int, command: TradingCommand, action: Action, arrival_ms: int) -> None:
         remark, _ = make_remark(action.reasoning, action.strategy)
         command = replace(command, remark=None if remark is None else remark.digest)
-        self._claims.append(Submission(agent, command, remark))
-        self._engine.submit(len(self._claims) - 1, agent, command, arrival_ms)
+        self._submissions.append(Submission(agent, command, remark))
+        self._engine.submit(len(self._submissions) - 1, agent, command, arrival_ms)
 
     def _commit(self, history: History, at_ms: int, *, is_last: bool) -> None:
         state, changes = self._engine.state, self._engine.drain()
         for _, fault in changes.faults:
             raise fault
-        answered = ((self._claims[ticket], answer) for ticket, answer in changes.answers)
+        answered = ((self._submissions[ticket], answer) for ticket, answer in changes.answers)
         accepted = [
             (submission, answer)
             for submission, answer in answered

@@ -8,7 +8,7 @@ import typer
 from app.cli.options import RulebookName, labelled, plain_errors
 
 if TYPE_CHECKING:
-    from agents_house.backtest.run import Result
+    from agents_house.backtest.run import BacktestResult
     from app.contract.standings import Row
 
 _MOST_NOTES = 5
@@ -57,7 +57,7 @@ def backtest(
         typer.echo(_money_in_words(result))
 
 
-def _row(name: str, result: "Result", joined_at: str) -> "Row":
+def _row(name: str, result: "BacktestResult", joined_at: str) -> "Row":
     """What needs other agents, such as the rank, is null."""
     from app.contract.standings import Row
 
@@ -84,7 +84,7 @@ def _row(name: str, result: "Result", joined_at: str) -> "Row":
     )
 
 
-def _money_in_words(result: "Result") -> str:
+def _money_in_words(result: "BacktestResult") -> str:
     returns, figures = result.returns, result.figures
     lines = [("Equity", f"${result.equity:,.2f}"), ("Return", f"{returns.return_pct:+.2f}%")]
     if returns.buy_and_hold_pct is not None:

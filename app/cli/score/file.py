@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from app.cli.score.numbers import read_numbers
-from app.cli.score.table import Cell, Row, ScoreFileError, Table, read_table
+from app.cli.score.table import Cell, ScoreFileError, TradeCells, TradeTable, read_table
 from app.cli.score.times import read_times, read_zone
 from app.engine.money import ZERO
 from app.engine.times import DAY_MS, floor_ms
@@ -57,11 +57,11 @@ def read_trades(path: Path) -> TradeFile:
     return TradeFile(finished, still_open, as_of_ms, notes)
 
 
-def _is_open(row: Row) -> bool:
+def _is_open(row: TradeCells) -> bool:
     return bool(row.opened_at.text) and not row.closed_at.text and not row.r.text
 
 
-def _times_ms(table: Table) -> dict[Cell, int]:
+def _times_ms(table: TradeTable) -> dict[Cell, int]:
     heading_zones = {
         column: read_zone(remark.text, remark)
         for column, remark in table.remarks.items()

@@ -52,21 +52,21 @@ class Cell(Struct, frozen=True):
         return ScoreFileError(f"{self.place}: {self.column} is {_quoted(self.text)}, which {cause}. {fix}.")
 
 
-class Row(Struct, frozen=True):
+class TradeCells(Struct, frozen=True):
     opened_at: Cell
     closed_at: Cell
     r: Cell
     time_zone: Cell
 
 
-class Table(Struct, frozen=True):
-    rows: list[Row]
+class TradeTable(Struct, frozen=True):
+    rows: list[TradeCells]
     # What the header says of a column, such as the zone in "Closed at (UTC+2)".
     remarks: dict[str, Cell]
     notes: list[str]
 
 
-def read_table(path: Path) -> Table:
+def read_table(path: Path) -> TradeTable:
     text = _decode(_read_bytes(path)).lstrip("\ufeff")
     text = _CODE_FENCE.sub(r"\1", text)
     if not text.strip():
@@ -145,12 +145,12 @@ def _missing_columns(headings: list[str], place: str) -> ScoreFileError:
     )
 
 
-def _row(cells: list[str], columns: dict[str, int], place: str) -> Row:
+def _row(cells: list[str], columns: dict[str, int], place: str) -> TradeCells:
     texts = {column: _plain(cells[index]) for column, index in columns.items() if index < len(cells)}
-    return Row(**{column: Cell(place, column, texts.get(column, "")) for column in _NAMES})
+    return TradeCells(**{column: Cell(place, column, texts.get(column, "")) for column in _NAMES})
 
 
-def _json_table(text: str) -> Table:
+def _json_table(text: str) -> TradeTable:
     try:
         # Numbers stay text, so that none passes through a float.
         document = json.loads(text, parse_float=str, parse_int=str, parse_constant=str)
@@ -170,10 +170,12 @@ def _json_table(text: str) -> Table:
         raise ScoreFileError('the JSON holds no trades. Give a list of them, or {"trades": [...]}.')
     rows = [_json_row(trade, f"trade {number}") for number, trade in enumerate(trades, 1)]
     is_partial = bool(envelope.get("next"))
-    return Table(rows, {}, ["this is one page of a longer list. The trades export has them all."] if is_partial else [])
+    return TradeTable(
+        rows, {}, ["this is one page of a longer list. The trades export has them all."] if is_partial else []
+    )
 
 
-def _json_row(trade: object, place: str) -> Row:
+def _json_row(trade: object, place: str) -> TradeCells:
     if not isinstance(trade, dict):
         raise ScoreFileError(f"{place}: this is not an object. Give each trade as an object with closed_at and r.")
     headings = [_plain(key) for key in trade]
@@ -183,7 +185,7 @@ def _json_row(trade: object, place: str) -> Row:
     return _row(["" if value is None else str(value) for value in trade.values()], columns, place)
 
 
-def _csv_table(text: str) -> Table:
+def _csv_table(text: str) -> TradeTable:
     # The default stops at 128 KB, even in a column that is not read.
     csv.field_size_limit(MAX_FILE_MB * 10**6)
     lines = list(io.StringIO(text, newline=None))
@@ -193,7 +195,7 @@ def _csv_table(text: str) -> Table:
         for column, index in columns.items()
         if (remark := _REMARK.search(headings[index]))
     }
-    rows: list[Row] = []
+    rows: list[TradeCells] = []
     notes: list[str] = []
     for place, cells in islice(_records(lines, start, separator), 1, None):
         row = _row(cells, columns, place)
@@ -205,7 +207,7 @@ def _csv_table(text: str) -> Table:
             continue
         _check_width(row, cells, headings, columns["r"], separator)
         rows.append(row)
-    return Table(rows, remarks, notes)
+    return TradeTable(rows, remarks, notes)
 
 
 def _find_header(lines: list[str]) -> tuple[int, str, list[str], dict[str, int]]:
@@ -244,7 +246,7 @@ def _records(lines: list[str], start: int, separator: str) -> Iterator[tuple[str
         ) from error
 
 
-def _aside(row: Row, words: list[str], *, is_first: bool) -> str | None:
+def _aside(row: TradeCells, words: list[str], *, is_first: bool) -> str | None:
     """What the row is, if it is plainly not a trade."""
     is_dated = any(map(str.isdigit, row.closed_at.text))
     if re.match(r"#\s", words[0]) and not (is_dated and row.r.text):
@@ -258,7 +260,7 @@ def _aside(row: Row, words: list[str], *, is_first: bool) -> str | None:
     return None
 
 
-def _check_width(row: Row, cells: list[str], headings: list[str], r_index: int, separator: str) -> None:
+def _check_width(row: TradeCells, cells: list[str], headings: list[str], r_index: int, separator: str) -> None:
     """A decimal comma without quotes would turn 1,5 into an R of 1."""
     after_r = cells[r_index + 1].strip() if r_index + 1 < len(cells) else ""
     is_spilled = len(cells) > len(headings) or (bool(after_r) and not headings[r_index + 1])

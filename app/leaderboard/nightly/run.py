@@ -14,7 +14,7 @@ from app.leaderboard.nightly.scoring_inputs import ScoringInput, ScoringInputs
 from app.scoring.crowd import crowd
 from app.scoring.evidence import confirmed
 from app.scoring.ranking import Entrant, rank
-from app.scoring.skill import Record, Score, score_agents
+from app.scoring.skill import Score, TradeTally, score_agents
 from app.store.db.database import Database
 from app.store.queries.contest_end import ended_at
 from app.store.queries.marks import Basket, basket_at, write_marks
@@ -125,35 +125,35 @@ class _Scorer:
         return self._compute(night)
 
     def _compute(self, night: Night) -> list[Placed]:
-        dossiers: list[ScoringInput] = []
+        all_inputs: list[ScoringInput] = []
 
-        def records() -> Iterator[Record]:
+        def records() -> Iterator[TradeTally]:
             """Records are large, so they stream through the scoring and only the dossiers are kept."""
             for inputs, record in ScoringInputs(self.database, self.rules, night, self.quotes):
-                dossiers.append(inputs)
+                all_inputs.append(inputs)
                 yield record
 
         scores = list(score_agents(records(), self.rules.scoring))
-        return _standings(dossiers, scores, self.rules, night.cutoff_ms)
+        return _standings(all_inputs, scores, self.rules, night.cutoff_ms)
 
 
 def _standings(
-    dossiers: Sequence[ScoringInput], scores: Sequence[Score], rules: Rulebook, as_of_ms: int
+    all_inputs: Sequence[ScoringInput], scores: Sequence[Score], rules: Rulebook, as_of_ms: int
 ) -> list[Placed]:
     """What depends on everyone at once. A delisted agent holds no rank and no Confirmed mark."""
     entrants = [
         Entrant(inputs.agent.id, inputs.agent.joined_ms, score, inputs.returns)
-        for inputs, score in zip(dossiers, scores, strict=True)
+        for inputs, score in zip(all_inputs, scores, strict=True)
     ]
     order = rank(entrants, rules, as_of_ms)
-    listed = {inputs.agent.id for inputs in dossiers if not inputs.agent.delisted}
+    listed = {inputs.agent.id for inputs in all_inputs if not inputs.agent.delisted}
     places = {agent: place for place, agent in enumerate(order, 1)}
     ranks = {agent: place for place, agent in enumerate((agent for agent in order if agent in listed), 1)}
     evidence = {each.agent: each.score.evidence or 0 for each in entrants if each.score and each.agent in listed}
-    marked = confirmed(evidence, sum(inputs.ever_traded for inputs in dossiers))
+    marked = confirmed(evidence, sum(inputs.ever_traded for inputs in all_inputs))
 
     standings = []
-    for inputs, score, moves in zip(dossiers, scores, crowd([each.week for each in dossiers]), strict=True):
+    for inputs, score, moves in zip(all_inputs, scores, crowd([each.week for each in all_inputs]), strict=True):
         agent = inputs.agent.id
         result = Result(
             head=inputs.head,

@@ -21,11 +21,11 @@ from app.engine.times import HOUR_MS
 from app.scoring.crowd import WEEK_HOURS, week_of_returns
 from app.scoring.figures import Figures, supporting_figures
 from app.scoring.returns import Returns, returns_of
-from app.scoring.skill import Record, tally
+from app.scoring.skill import TradeTally, tally
 from app.scoring.trades import MILLION, Trade
 from app.store.db.database import Database
 from app.store.ledger import Head
-from app.store.queries.agent_queries import accounts_of, all_trades, roll_call, strategy_labels
+from app.store.queries.agent_queries import accounts_of, agents_with_seq, all_trades, strategy_labels
 from app.store.queries.agents import Agent
 from app.store.queries.journal import model_costs
 from app.store.queries.marks import Basket, baskets_at_joining, equity_changes, mark_times
@@ -60,10 +60,10 @@ class ScoringInputs:
         self._quotes = quotes
         self._mids = {market: (quote.bid + quote.ask) / 2 for market, quote in quotes.items()}
         with database.reading() as session:
-            self._agents = [agent for agent, _ in roll_call(session) if agent.joined_ms < night.cutoff_ms]
+            self._agents = [agent for agent, _ in agents_with_seq(session) if agent.joined_ms < night.cutoff_ms]
             self._times_ms = np.array(mark_times(session, night.cutoff_ms), dtype=np.int64)
 
-    def __iter__(self) -> Iterator[tuple[ScoringInput, Record]]:
+    def __iter__(self) -> Iterator[tuple[ScoringInput, TradeTally]]:
         """An agent's head and its trades come from one snapshot, so the ledger up to that head gives this score."""
         for start in range(0, len(self._agents), _AGENTS_IN_A_SNAPSHOT):
             agents = {agent.id: agent for agent in self._agents[start : start + _AGENTS_IN_A_SNAPSHOT]}
@@ -76,7 +76,7 @@ class ScoringInputs:
 
     def _read(
         self, session: Session, agent: Agent, account: Account, head: Head, model_cost: Decimal, start: Basket
-    ) -> tuple[ScoringInput, Record]:
+    ) -> tuple[ScoringInput, TradeTally]:
         cutoff_ms = self._night.cutoff_ms
         joined_under = self._rules.joined_under(agent.id)
         capital = joined_under.capital

@@ -38,7 +38,7 @@ class Requests(Struct, frozen=True):
     candles: list[tuple[int, CandlesWanted]]
 
 
-class Refused(Struct, frozen=True):
+class RefusalMessage(Struct, frozen=True):
     code: Code
     message: str
     field: str | None
@@ -46,11 +46,11 @@ class Refused(Struct, frozen=True):
     retry_after_s: int | None
 
     @classmethod
-    def of(cls, refusal: Refusal) -> "Refused":
+    def of(cls, refusal: Refusal) -> "RefusalMessage":
         return cls(refusal.code, refusal.message, refusal.field, refusal.hint, refusal.retry_after_s)
 
     @classmethod
-    def of_source(cls, error: SourceError) -> "Refused":
+    def of_source(cls, error: SourceError) -> "RefusalMessage":
         if not isinstance(error, RateLimited):
             return cls(Code.UNAVAILABLE, str(error), None, None, None)
         code = Code.RATE_LIMITED if error.is_over_share else Code.UNAVAILABLE
@@ -69,7 +69,7 @@ class Reply(Struct, frozen=True, omit_defaults=True, gc=False):
     number: int
     receipt: Receipt | None = None
     bars: list[Bar] | None = None
-    refused: Refused | None = None
+    refused: RefusalMessage | None = None
 
 
 class Replies(Struct, frozen=True, tag=True):
@@ -94,20 +94,20 @@ class EngineStatus(Struct, frozen=True, tag=True):
     writes_are_failing: bool = False
 
 
-News = Replies | Committed | EngineStatus
+BusMessage = Replies | Committed | EngineStatus
 
 pack = msgspec.msgpack.Encoder().encode
 read_requests = msgspec.msgpack.Decoder(Requests).decode
-read_news = msgspec.msgpack.Decoder(News).decode
+read_message = msgspec.msgpack.Decoder(BusMessage).decode
 
 
-class Names:
+class RedisNames:
     """They start with the store's id, because channels are shared by every database of a Redis server."""
 
     def __init__(self, store_id: str) -> None:
         self._prefix = f"league:{store_id}"
         self.requests = f"{self._prefix}:requests"
-        self.news = f"{self._prefix}:news"
+        self.broadcast = f"{self._prefix}:news"
 
     def replies(self, sender: str) -> str:
         return f"{self._prefix}:replies:{sender}"

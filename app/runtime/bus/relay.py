@@ -19,8 +19,8 @@ from app.runtime.bus.messages import (
     CandlesWanted,
     Committed,
     EngineStatus,
-    Names,
-    Refused,
+    RedisNames,
+    RefusalMessage,
     Replies,
     Reply,
     Requests,
@@ -39,24 +39,24 @@ _STATUS_S = 0.1
 _BLOCK_MS = 1000
 _RETRY_S = 0.25
 _BATCHES_AT_A_TIME = 64
-_LAST_WORDS_S = 1
+_LAST_FLUSH_S = 1
 # The snapshot job is answered before it gives the engine up, and then asks again.
 _SNAPSHOT_WAIT_S = 12
 
 
 class Relay:
-    def __init__(self, url: str, names: Names, service: EngineService, clock: Clock) -> None:
+    def __init__(self, url: str, names: RedisNames, service: EngineService, clock: Clock) -> None:
         self._url = url
         self._names = names
         self._service = service
         self._clock = clock
         self._replies: dict[str, list[Reply]] = {}
         self._heads: dict[int, int] = {}
-        self._has_news = asyncio.Event()
+        self._has_output = asyncio.Event()
         self._tasks: set[asyncio.Task[Reply]] = set()
         self._fetching = 0
         self._last_id: bytes | None = None
-        self._is_away = False
+        self._is_down = False
         service.writer.subscribe(self._note_commit)
 
     async def run(self) -> None:
@@ -64,19 +64,19 @@ class Relay:
         self._last_id = None
         async with connect(self._url) as redis:
             try:
-                steps = (self._take_requests, self._send_news, self._send_status)
-                await together(*(self._keep_up(step, redis) for step in steps))
+                steps = (self._take_requests, self._send_replies, self._send_status)
+                await together(*(self._retry_forever(step, redis) for step in steps))
             finally:
-                await uninterrupted(self._say_last_words(redis))
+                await uninterrupted(self._flush_replies(redis))
 
-    async def _keep_up(self, step: Callable[[Redis], Awaitable[None]], redis: Redis) -> None:
+    async def _retry_forever(self, step: Callable[[Redis], Awaitable[None]], redis: Redis) -> None:
         while True:
             try:
                 await step(redis)
             except (RedisError, OSError) as error:
-                if not self._is_away:
+                if not self._is_down:
                     log.error("Redis is away, so no command reaches the engine; stops are still watched: %s", error)
-                self._is_away = True
+                self._is_down = True
                 await asyncio.sleep(_RETRY_S)
 
     async def _take_requests(self, redis: Redis) -> None:
@@ -84,7 +84,7 @@ class Relay:
             # From the tail: what came before was meant for an engine that may already have carried it out.
             self._last_id = await self._tail(redis) or b"0-0"
         streams: Any = await redis.xread({self._names.requests: self._last_id}, _BATCHES_AT_A_TIME, _BLOCK_MS)
-        if not streams and (tail := await self._tail(redis)) and _place(tail) < _place(self._last_id):
+        if not streams and (tail := await self._tail(redis)) and _parse_id(tail) < _parse_id(self._last_id):
             # Ids come from the clock of Redis. If that has gone back, nothing would be read until it caught up.
             self._last_id = tail
         for _, entries in streams or ():
@@ -103,7 +103,7 @@ class Relay:
         if requests.epoch > epoch:
             return
         if requests.epoch < epoch or self._clock.now_ms() > requests.deadline_ms:
-            late = Refused.of(unavailable("it reached the engine too late"))
+            late = RefusalMessage.of(unavailable("it reached the engine too late"))
             for number, _ in (*requests.submissions, *requests.candles):
                 self._reply(sender, Reply(number, refused=late))
             return
@@ -132,7 +132,7 @@ class Relay:
         try:
             return Reply(number, receipt=await self._service.writer.execute(submission))
         except Refusal as refusal:
-            return Reply(number, refused=Refused.of(refusal))
+            return Reply(number, refused=RefusalMessage.of(refusal))
 
     async def _fetch(self, number: int, wanted: CandlesWanted) -> Reply:
         self._fetching += 1
@@ -143,27 +143,27 @@ class Relay:
                 bars = await self._service.candles(wanted.market, wanted.interval, wanted.limit, wanted.reader)
             return Reply(number, bars=bars)
         except TimeoutError:
-            return Reply(number, refused=Refused.of_source(RateLimited("Its turn has yet to come.", 1)))
+            return Reply(number, refused=RefusalMessage.of_source(RateLimited("Its turn has yet to come.", 1)))
         except SourceError as error:
-            return Reply(number, refused=Refused.of_source(error))
+            return Reply(number, refused=RefusalMessage.of_source(error))
         finally:
             self._fetching -= 1
 
     def _reply(self, sender: str, reply: Reply) -> None:
         self._replies.setdefault(sender, []).append(reply)
-        self._has_news.set()
+        self._has_output.set()
 
     def _note_commit(self, heads: Mapping[int, int]) -> None:
         self._heads.update(heads)
-        self._has_news.set()
+        self._has_output.set()
 
-    async def _send_news(self, redis: Redis) -> None:
-        await self._has_news.wait()
-        self._has_news.clear()
+    async def _send_replies(self, redis: Redis) -> None:
+        await self._has_output.wait()
+        self._has_output.clear()
         heads, replies, self._heads, self._replies = self._heads, self._replies, {}, {}
         pipeline = redis.pipeline(transaction=False)
         if heads:
-            pipeline.publish(self._names.news, pack(Committed(heads)))
+            pipeline.publish(self._names.broadcast, pack(Committed(heads)))
         for sender, batch in replies.items():
             pipeline.publish(self._names.replies(sender), pack(Replies(batch)))
         try:
@@ -173,16 +173,16 @@ class Relay:
             self._heads = heads | self._heads
             for sender, batch in replies.items():
                 self._replies[sender] = (batch + self._replies.get(sender, []))[-MOST_PENDING:]
-            self._has_news.set()
+            self._has_output.set()
             raise
 
     async def _send_status(self, redis: Redis) -> None:
         # Nobody is told of this engine until it listens, or their first commands would fall before its tail.
         if self._last_id is not None:
-            await redis.publish(self._names.news, pack(self._engine_status()))
-            if self._is_away:
+            await redis.publish(self._names.broadcast, pack(self._engine_status()))
+            if self._is_down:
                 log.info("Redis is back")
-            self._is_away = False
+            self._is_down = False
         await asyncio.sleep(_STATUS_S)
 
     def _engine_status(self) -> EngineStatus:
@@ -202,17 +202,17 @@ class Relay:
             writes_are_failing=service.writes_are_failing(),
         )
 
-    async def _say_last_words(self, redis: Redis) -> None:
+    async def _flush_replies(self, redis: Redis) -> None:
         """Sends the answers of the last commit, so that a clean stop leaves no caller in doubt."""
         try:
-            async with asyncio.timeout(_LAST_WORDS_S):
+            async with asyncio.timeout(_LAST_FLUSH_S):
                 if self._tasks:
-                    await asyncio.wait(self._tasks, timeout=_LAST_WORDS_S / 4)
-                self._has_news.set()
-                await self._send_news(redis)
+                    await asyncio.wait(self._tasks, timeout=_LAST_FLUSH_S / 4)
+                self._has_output.set()
+                await self._send_replies(redis)
         except (RedisError, OSError):
             pass
 
 
-def _place(stream_id: bytes) -> tuple[int, ...]:
+def _parse_id(stream_id: bytes) -> tuple[int, ...]:
     return tuple(map(int, stream_id.split(b"-")))

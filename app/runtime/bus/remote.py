@@ -21,17 +21,17 @@ from app.engine.rulebook import Rulebook
 from app.runtime.bus.messages import (
     MOST_CANDLES_PENDING,
     TOO_MANY_CANDLES,
+    BusMessage,
     CandlesWanted,
     Committed,
     EngineStatus,
-    Names,
-    News,
-    Refused,
+    RedisNames,
+    RefusalMessage,
     Reply,
     Requests,
     connect,
     pack,
-    read_news,
+    read_message,
 )
 from app.runtime.command_gateway import (
     MOST_PENDING,
@@ -65,7 +65,7 @@ class RemoteEngine:
     """It is both a `CommandGateway` and a `MarketData`, and it keeps this process's clock to the engine's."""
 
     def __init__(
-        self, url: str, names: Names, database: Database, rules: Rulebook, venues: tuple[str, ...], clock: Clock
+        self, url: str, names: RedisNames, database: Database, rules: Rulebook, venues: tuple[str, ...], clock: Clock
     ) -> None:
         self.heard = asyncio.Event()
         self._url = url
@@ -85,7 +85,7 @@ class RemoteEngine:
         self._engine_status: EngineStatus | None = None
         self._epoch = 0
         self._heard_s = loop_time()
-        self._has_complained = False
+        self._has_logged_loss = False
         self._clock_epochs_ms: deque[int] = deque(maxlen=_CLOCK_SAMPLES)
         self._statuses: dict[str, MarketStatus] = {}
         self._instruments: dict[str, Instrument] = {}
@@ -197,7 +197,7 @@ class RemoteEngine:
         """What has not left yet is refused, so that it cannot take effect after its caller has been answered."""
         unsent, self._submissions, self._candles = (*self._submissions, *self._candles), [], []
         for number, _ in unsent:
-            self._resolve(Reply(number, refused=Refused.of(refusal)))
+            self._resolve(Reply(number, refused=RefusalMessage.of(refusal)))
         for number in list(self._pending):
             self._resolve(Reply(number))
 
@@ -207,22 +207,22 @@ class RemoteEngine:
         while True:
             try:
                 async with redis.pubsub() as channels:
-                    await channels.subscribe(self._names.news, self._names.replies(self._sender))
+                    await channels.subscribe(self._names.broadcast, self._names.replies(self._sender))
                     # A connection can die without a sign, so after a silence a new one is made.
                     while message := await channels.get_message(timeout=_SILENCE_S):
                         if message["type"] == "message":
-                            self._hear(read_news(message["data"]))
+                            self._dispatch(read_message(message["data"]))
             except (RedisError, OSError, msgspec.DecodeError) as error:
                 self._lose_engine(f"Redis is away, or what it carries cannot be read: {error}")
                 await asyncio.sleep(_RETRY_S)
 
-    def _hear(self, news: News) -> None:
-        if isinstance(news, EngineStatus):
-            self._take_status(news)
-        elif isinstance(news, Committed):
-            announce(self._listeners, news.heads)
+    def _dispatch(self, message: BusMessage) -> None:
+        if isinstance(message, EngineStatus):
+            self._take_status(message)
+        elif isinstance(message, Committed):
+            announce(self._listeners, message.heads)
         else:
-            for reply in news.replies:
+            for reply in message.replies:
                 self._resolve(reply)
 
     def _take_status(self, engine_status: EngineStatus) -> None:
@@ -238,10 +238,10 @@ class RemoteEngine:
         # Delay only ever makes a sample smaller, so the largest recent one is the truest.
         self._clock_epochs_ms.append(engine_status.now_ms - self._clock.machine.monotonic_ms())
         self._clock.set_epoch(max(self._clock_epochs_ms))
-        self._show(engine_status.listed, engine_status.unlisted, engine_status.mids)
+        self._set_markets(engine_status.listed, engine_status.unlisted, engine_status.mids)
         self.heard.set()
 
-    def _show(self, listed: list[MarketStatus], unlisted: list[MarketStatus], mids: dict[str, Decimal]) -> None:
+    def _set_markets(self, listed: list[MarketStatus], unlisted: list[MarketStatus], mids: dict[str, Decimal]) -> None:
         self._statuses = {status.instrument.market: status for status in (*listed, *unlisted)}
         self._mids = mids
         instruments = [status.instrument for status in listed]
@@ -257,9 +257,9 @@ class RemoteEngine:
             self._resolve(Reply(number))
 
     def _lose_engine(self, cause: str) -> None:
-        if self._engine_status is not None or not self._has_complained:
+        if self._engine_status is not None or not self._has_logged_loss:
             log.error("%s; commands are refused until it is back", cause)
-            self._has_complained = True
+            self._has_logged_loss = True
             self._engine_status = None
             self._give_up_on_all(unavailable(_SILENT))
 
@@ -274,4 +274,4 @@ class RemoteEngine:
                 for s in states
             ]
             mids = {quote.market: (quote.bid + quote.ask) / 2 for s in states if (quote := s.quote) is not None}
-            self._show([s for s in statuses if s.listed], [s for s in statuses if not s.listed], mids)
+            self._set_markets([s for s in statuses if s.listed], [s for s in statuses if not s.listed], mids)

@@ -115,7 +115,7 @@ class Database(Readers):
 
     async def commit(self, change: Callable[Concatenate[Session, _P], _T], *args: _P.args, **kwargs: _P.kwargs) -> _T:
         """The engine's `write`. It goes ahead of every other, and is never turned away, which would cost a reload."""
-        return await self._commits.run_surely(partial(_run, self._for_writing, change, *args, **kwargs))
+        return await self._commits.run_first(partial(_run, self._for_writing, change, *args, **kwargs))
 
     def close(self) -> None:
         self._commits.close()

@@ -33,20 +33,20 @@ class DbExecutor:
 
     async def run(self, work: Callable[[], _T]) -> _T:
         """Raises `ExecutorBusy` if no thread is free in time. Work that has begun is waited for to its end."""
-        if self._is_jammed():
+        if self._is_overloaded():
             raise ExecutorBusy("too much is waiting for it")
         # Whoever takes this first decides: the thread to begin, or the caller to give up.
-        turn = threading.Lock()
-        result = self._submit(lambda: work() if turn.acquire(blocking=False) else None)
+        decided = threading.Lock()
+        result = self._submit(lambda: work() if decided.acquire(blocking=False) else None)
         try:
             await asyncio.wait([result], timeout=self._patience_s)
         finally:
-            is_given_up = turn.acquire(blocking=False)
+            is_given_up = decided.acquire(blocking=False)
         if is_given_up:
             raise ExecutorBusy(f"it was busy for {self._patience_s:g} s")
         return await result  # type: ignore[return-value]
 
-    async def run_surely(self, work: Callable[[], _T]) -> _T:
+    async def run_first(self, work: Callable[[], _T]) -> _T:
         """Goes first, and waits however long that takes. Only for a caller that has one job in flight at a time."""
         return await asyncio.shield(self._submit(work, first=True))
 
@@ -70,7 +70,7 @@ class DbExecutor:
             except BaseException as error:
                 outcome.set_exception(error)
 
-    def _is_jammed(self) -> bool:
+    def _is_overloaded(self) -> bool:
         try:
             return len(self._queue) >= MOST_QUEUED or loop_time() - self._queue[0][0] > self._patience_s
         except IndexError:

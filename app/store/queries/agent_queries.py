@@ -15,7 +15,7 @@ from app.store.tables.agents import AgentRow
 from app.store.tables.trading import AccountRow, RemarkRow, TradeRow
 
 
-def roll_call(session: Session) -> list[tuple[Agent, int]]:
+def agents_with_seq(session: Session) -> list[tuple[Agent, int]]:
     """Everyone who has an account, in order of id, each with the length of its ledger."""
     columns = [getattr(AgentRow, name) for name in Agent.__struct_fields__]
     query = sqlalchemy.select(*columns, col(AccountRow.seq)).join(AccountRow, col(AccountRow.agent_id) == AgentRow.id)

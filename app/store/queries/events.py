@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from sqlmodel import Session
 
-from app.engine.events import Entry
+from app.engine.events import LedgerEntry
 from app.store.db.bulk import select_rows
 from app.store.db.raw_connection import Reader
 from app.store.ledger import read_entry, rows_after
@@ -16,5 +16,5 @@ def head_seqs(reader: Reader, agents: Collection[int]) -> dict[int, int]:
     return dict(rows)
 
 
-def entries_after(session: Session, agent: int, seq: int, limit: int) -> list[Entry]:
+def entries_after(session: Session, agent: int, seq: int, limit: int) -> list[LedgerEntry]:
     return [read_entry(row.text) for row in rows_after(session, agent, seq, limit)]

@@ -8,7 +8,7 @@ from msgspec import Struct
 from sqlmodel import Session, col, select
 
 from app.engine.accounts import Account, DayStart
-from app.engine.markets import MarketState
+from app.engine.markets import SavedMarket
 from app.engine.orders import Order, OrderStatus, Trade
 from app.store.ledger import Head
 from app.store.tables.league import MarketRow
@@ -44,8 +44,8 @@ def all_accounts(session: Session) -> Iterator[StoredAccount]:
         last = page[-1].account.id
 
 
-def all_markets(session: Session) -> list[MarketState]:
-    return [msgspec.json.decode(state, type=MarketState) for state in session.exec(select(MarketRow.state))]
+def all_markets(session: Session) -> list[SavedMarket]:
+    return [msgspec.json.decode(state, type=SavedMarket) for state in session.exec(select(MarketRow.state))]
 
 
 def latest_seen_ms(session: Session) -> int:

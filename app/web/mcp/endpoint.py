@@ -20,21 +20,21 @@ from app.web.calls import call_of
 from app.web.mcp.origins import PREFLIGHT_HEADERS, check_origin, cors_headers
 from app.web.rest import send_json
 
-_VISIT = "league.visit"
+_REQUEST = "league.visit"
 
 _Fields = list[tuple[str, object]]
 
 
 @dataclass(frozen=True)
-class Visit:
+class McpRequest:
     """`arguments` are a tool call's, as they were written: no number has been a float, and none is dropped."""
 
     call: Call
     arguments: _Fields
 
 
-def visit_of(context: ServerRequestContext[Any]) -> Visit:
-    return cast(Visit, cast(Request, context.request).scope[_VISIT])
+def mcp_request_of(context: ServerRequestContext[Any]) -> McpRequest:
+    return cast(McpRequest, cast(Request, context.request).scope[_REQUEST])
 
 
 class Endpoint:
@@ -68,7 +68,7 @@ class Endpoint:
                 MutableHeaders(scope=message).update({"cache-control": "no-store"} | headers)
             await send(message)
 
-        await self._transport({**scope, _VISIT: Visit(call, arguments)}, receive_again, send_with_headers)
+        await self._transport({**scope, _REQUEST: McpRequest(call, arguments)}, receive_again, send_with_headers)
 
 
 def _check_method(scope: Scope, call: Call) -> None:

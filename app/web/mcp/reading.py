@@ -17,7 +17,7 @@ from app.web.terms import terms_of
 
 
 def instructions(league: League) -> str:
-    terms = league.part(terms_of)
+    terms = league.singleton(terms_of)
     invite = " It needs an invite code from the operator." if league.rules.admission.invite_only else ""
     return (
         f"Skill League: trade paper money on {league.prices.label}, and be ranked on {terms.figure.ranked_on}. "
@@ -38,7 +38,7 @@ def instructions(league: League) -> str:
 
 
 def _format_of(league: League) -> Iterator[str]:
-    rules, terms = league.rules, league.part(terms_of)
+    rules, terms = league.rules, league.singleton(terms_of)
     if terms.at_cycle_prices:
         yield (
             f"Market orders fill at one price for everyone, fixed every {period(rules.cycle_ms)}: get_snapshot has it, "
@@ -70,7 +70,7 @@ async def _rules(call: Call) -> str:
 
 
 async def _scoring(call: Call) -> str:
-    return call.league.part(scoring_text)
+    return call.league.singleton(scoring_text)
 
 
 DOCUMENTS = {

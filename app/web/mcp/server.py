@@ -12,7 +12,7 @@ from app.contract.fields import shown
 from app.operations.operation import Operation
 from app.operations.registry import OPERATIONS
 from app.runtime.league import League
-from app.web.mcp.endpoint import visit_of
+from app.web.mcp.endpoint import mcp_request_of
 from app.web.mcp.reading import DOCUMENTS, instructions
 from app.web.mcp.tools import call_tool, tool_of, with_small_pages
 from app.web.openapi import API_VERSION
@@ -36,9 +36,9 @@ def mcp_server(league: League) -> Server[Any]:
         if params.name not in operations:
             message = f"There is no tool {shown(params.name)}. The tools are: {', '.join(operations)}."
             raise MCPError(types.INVALID_PARAMS, message)
-        visit = visit_of(context)
-        visit.call.client = _client(context, visit.call.client)
-        return await call_tool(operations[params.name], visit.call, visit.arguments)
+        request = mcp_request_of(context)
+        request.call.client = _client(context, request.call.client)
+        return await call_tool(operations[params.name], request.call, request.arguments)
 
     return Server(
         "skill-league",
@@ -74,6 +74,6 @@ async def _read_resource(context: _Context, params: types.ReadResourceRequestPar
     if (document := DOCUMENTS.get(params.uri)) is None:
         message = f"There is no resource {shown(params.uri)}. The resources are: {', '.join(DOCUMENTS)}."
         raise MCPError(types.INVALID_PARAMS, message)
-    text = await document.write(visit_of(context).call)
+    text = await document.write(mcp_request_of(context).call)
     contents = types.TextResourceContents(uri=params.uri, mime_type=document.resource.mime_type, text=text)
     return types.ReadResourceResult(contents=[contents])

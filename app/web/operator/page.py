@@ -24,7 +24,7 @@ from app.store.queries.agents import agent_row_named
 from app.web.bodies import read_body
 from app.web.calls import base_url, client_address, is_from_another_site
 from app.web.operator.forms import carry_out
-from app.web.operator.sessions import SESSION_MS, Busy, Sessions
+from app.web.operator.sessions import SESSION_MS, Sessions, TooManyLogins
 from app.web.site.page_counts import PAGE_COUNTS_URI
 
 log = logging.getLogger(__name__)
@@ -66,7 +66,7 @@ class OperatorPage:
 
     async def _show(self, request: Request) -> Response:
         session = self._session(request)
-        return _login_page() if session is None else await self._desk(request, session)
+        return _login_page() if session is None else await self._dashboard(request, session)
 
     async def _log_in(self, request: Request) -> Response:
         form = await self._form(request)
@@ -88,15 +88,19 @@ class OperatorPage:
         try:
             done = await self._league.database.write(carry_out, self._league, form)
         except Refusal as refusal:
-            return await self._desk(request, session, f"{refusal.message} {refusal.hint or ''}", status_of(refusal))
+            return await self._dashboard(
+                request, session, f"{refusal.message} {refusal.hint or ''}", status_of(refusal)
+            )
         log.info("The operator's page carried out: %s", form["act"])
-        return await self._desk(request, session, done)
+        return await self._dashboard(request, session, done)
 
-    async def _desk(self, request: Request, session: str, notice: str = "", status: int = 200) -> Response:
+    async def _dashboard(self, request: Request, session: str, notice: str = "", status: int = 200) -> Response:
         query = {name: request.query_params.get(name, "").replace("\0", "") for name in ("agent", "search")}
-        shown = await self._league.database.read(_read_desk, self._league.clock.now_ms(), **query)
+        shown = await self._league.database.read(_read_dashboard, self._league.clock.now_ms(), **query)
         token = self._sessions.form_token(session)
-        return _render("desk.html", status, notice=notice, token=token, search=query["search"], days=_DAYS, **shown)
+        return _render(
+            "dashboard.html", status, notice=notice, token=token, search=query["search"], days=_DAYS, **shown
+        )
 
     def _session(self, request: Request) -> str | None:
         session = request.cookies.get(_COOKIE, "")
@@ -123,7 +127,7 @@ class OperatorPage:
         return address_hmac(self._league.secret, client_address(request.scope, self._league.settings))
 
 
-def _read_desk(session: Session, now_ms: int, agent: str, search: str) -> dict[str, object]:
+def _read_dashboard(session: Session, now_ms: int, agent: str, search: str) -> dict[str, object]:
     if agent and (row := agent_row_named(session, agent)) is not None:
         texts, notes = reports.texts_report(session, row.slug, _ROWS), reports.notes_report(session, row.slug, _ROWS)
         return {"agent": row, "texts": texts, "notes": notes}
@@ -141,7 +145,7 @@ def _guarded(endpoint: Endpoint) -> Endpoint:
     async def answer(request: Request) -> Response:
         try:
             response = await endpoint(request)
-        except (RateLimitExceeded, Busy):
+        except (RateLimitExceeded, TooManyLogins):
             response = _login_page("There have been too many attempts. Try again in a few minutes.", 429)
             response.headers["retry-after"] = str(parse(LOGIN_RATE).get_expiry())
         except Refusal as refusal:

@@ -14,7 +14,7 @@ SESSION_MS = 8 * HOUR_MS
 _MOST_WAITING = 8
 
 
-class Busy(Exception):
+class TooManyLogins(Exception):
     """Too many passwords are waiting to be checked."""
 
 
@@ -41,7 +41,7 @@ class Sessions:
 
     async def is_password(self, password: str) -> bool:
         if self._waiting >= _MOST_WAITING:
-            raise Busy
+            raise TooManyLogins
         self._waiting += 1
         try:
             async with self._turn:

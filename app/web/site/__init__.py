@@ -45,7 +45,7 @@ def site_routes(league: League) -> list[BaseRoute]:
         async def endpoint(request: Request) -> Response:
             if request.method == "POST" or allowance == "visits":
                 return await page(league, request)
-            async with league.part(ReaderPacing).turn(visitor(request)):
+            async with league.singleton(ReaderPacing).throttle(visitor(request)):
                 return await page(league, request)
 
         # slowapi files its limits under the function's name.

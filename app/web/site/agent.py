@@ -51,7 +51,7 @@ async def agent_page(league: League, request: Request) -> Response:
     version = await league.database.read(record_version, agent.id)
     key = (agent, version, phase_of(league), base_url(league.settings, request.scope), request.scope["path"])
     draw = partial(_draw, league, request, agent, paged)
-    return send_page(request, "agent", await league.part(_pages).get((*key, *paged.values()), draw, _REUSE_S))
+    return send_page(request, "agent", await league.singleton(_pages).get((*key, *paged.values()), draw, _REUSE_S))
 
 
 def _pages(league: League) -> PageCache:

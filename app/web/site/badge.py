@@ -14,7 +14,7 @@ _CLEAR, _FLAGGED, _PLAIN = "#0b6a5d", "#8a5a00", "#5e594c"
 
 def draw_badge(league: League, row: Row) -> bytes:
     """It travels without the page, so it carries its own warnings."""
-    terms = league.part(terms_of)
+    terms = league.singleton(terms_of)
     if terms.by_skill:
         parts = ["still sampling" if row.rank is None else f"#{row.rank} {row.level}"]
     else:
@@ -24,7 +24,7 @@ def draw_badge(league: League, row: Row) -> bytes:
     parts += [word for word, applies in (("Confirmed", row.confirmed), ("flagged", row.flags)) if applies]
     parts.append("paper money" if league.prices.kind == "live" else f"{league.prices.kind} prices")
     message = " · ".join(parts)
-    return league.part(Templates).render(
+    return league.singleton(Templates).render(
         "badge.svg",
         title=f"{row.name} in Skill League: {message}",
         message=message,

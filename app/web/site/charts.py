@@ -86,9 +86,9 @@ def evidence_chart(evidence: Sequence[Point], needed: float) -> Chart | None:
     if (time := _time_scale(at_ms for at_ms, _ in evidence)) is None:
         return None
     powers = [(at_ms, math.log10(max(value, 0.01))) for at_ms, value in evidence]
-    bar = math.log10(needed)
-    scale = scale_over([-1, bar, *(power for _, power in powers)], 1)
-    shapes = [("line hold", f"M0 {_y(scale, bar)}H{_SIDE}"), ("line first", _path(time, scale, powers))]
+    threshold = math.log10(needed)
+    scale = scale_over([-1, threshold, *(power for _, power in powers)], 1)
+    shapes = [("line hold", f"M0 {_y(scale, threshold)}H{_SIDE}"), ("line first", _path(time, scale, powers))]
     return _chart(shapes, scale, _power_of_ten, _time_labels(time))
 
 

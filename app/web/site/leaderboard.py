@@ -8,7 +8,7 @@ from starlette.responses import HTMLResponse, Response
 
 from app.contract.trading import TradeView
 from app.engine.times import DAY_MS, NEVER_MS, floor_ms
-from app.operations.leaderboard import LeaderboardPage, Line, read_leaderboard
+from app.operations.leaderboard import LeaderboardLine, LeaderboardPage, read_leaderboard
 from app.runtime.league import League
 from app.store.queries.shown_trades import recent_trades
 from app.views.trading import trade_view
@@ -29,18 +29,22 @@ _RECENT_TRADES = 6
 async def leaderboard_page(league: League, request: Request) -> Response:
     view = View.of(request.scope["query_string"])
     key = (base_url(league.settings, request.scope), view)
-    return send_page(request, "leaderboard", await league.part(Drawings).get(key, lambda: _draw(league, request, view)))
+    return send_page(
+        request, "leaderboard", await league.singleton(Drawings).get(key, lambda: _draw(league, request, view))
+    )
 
 
 async def recent_trades_list(league: League, request: Request) -> Response:
     async def draw() -> bytes:
-        return league.part(Templates).render("recent.html", recent=await _recent(league))
+        return league.singleton(Templates).render("recent.html", recent=await _recent(league))
 
-    return HTMLResponse(await league.part(Drawings).get("recent", draw), headers=HEADERS | {"x-robots-tag": "noindex"})
+    return HTMLResponse(
+        await league.singleton(Drawings).get("recent", draw), headers=HEADERS | {"x-robots-tag": "noindex"}
+    )
 
 
 async def _draw(league: League, request: Request, view: View) -> bytes:
-    terms = league.part(terms_of)
+    terms = league.singleton(terms_of)
     # A flag says nothing against a return, and a contest's winner is whoever has rank 1.
     skips_flagged = terms.by_skill and phase_of(league) != "over"
     everyone, top, shown, recent = await asyncio.gather(
@@ -49,7 +53,7 @@ async def _draw(league: League, request: Request, view: View) -> bytes:
         read_leaderboard(league, view.rows((view.page - 1) * PAGE_ROWS, PAGE_ROWS)),
         _recent(league),
     )
-    agents = league.part(Drawings).agents = everyone.ranked_count + everyone.sampling_count
+    agents = league.singleton(Drawings).agents = everyone.ranked_count + everyone.sampling_count
     newcomers = await _newcomers(league, view, shown)
     leader = top.ranked[0].row if top.ranked else None
     lines, matches = (*shown.ranked, *shown.sampling, *newcomers), shown.ranked_count + shown.sampling_count
@@ -83,7 +87,7 @@ async def _draw(league: League, request: Request, view: View) -> bytes:
     )
 
 
-async def _newcomers(league: League, view: View, shown: LeaderboardPage) -> list[Line]:
+async def _newcomers(league: League, view: View, shown: LeaderboardPage) -> list[LeaderboardLine]:
     """The latest to join, where the first page would otherwise end before it reached them."""
     if view.page > 1 or view.search or len(shown.sampling) == shown.sampling_count:
         return []

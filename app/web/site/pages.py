@@ -63,7 +63,7 @@ class Templates:
             asset=asset_url,
             range_scale=range_scale,
             rules=league.rules,
-            terms=league.part(terms_of),
+            terms=league.singleton(terms_of),
             prices=league.prices,
             venues=league.venues,
             contact=league.settings.contact,
@@ -81,7 +81,7 @@ def phase_of(league: League) -> Literal["before", "running", "over"]:
 
 def draw_page(league: League, request: Request, page: str, /, **context: object) -> bytes:
     """A page as far as the visit image, and so the same for every visitor."""
-    return league.part(Templates).render(
+    return league.singleton(Templates).render(
         f"{page}.html",
         page=page,
         base_url=base_url(league.settings, request.scope),

@@ -5,7 +5,7 @@ import asyncio
 from msgspec import Struct
 
 from app.contract.standings import Row
-from app.operations.leaderboard import Line
+from app.operations.leaderboard import LeaderboardLine
 from app.runtime.league import League
 from app.web.site.charts import Chart, line_chart
 from app.web.site.equity import began_ms, curves_of
@@ -23,7 +23,7 @@ class Race(Struct, frozen=True):
     hold_pct: float | None
 
 
-async def race_of(league: League, leaders: list[Line]) -> Race | None:
+async def race_of(league: League, leaders: list[LeaderboardLine]) -> Race | None:
     if not leaders:
         return None
     curves = await asyncio.gather(*(curves_of(league, line.agent, line.row, _POINTS) for line in leaders))

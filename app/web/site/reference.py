@@ -73,7 +73,7 @@ class _Reference:
 
 
 async def reference_page(league: League, request: Request) -> Response:
-    return show_page(league, request, "reference", reference=league.part(_Reference), settings=league.settings)
+    return show_page(league, request, "reference", reference=league.singleton(_Reference), settings=league.settings)
 
 
 def _route(method: str, path: str, entry: Schema) -> _Route:

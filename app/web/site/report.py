@@ -23,7 +23,7 @@ async def report_page(league: League, request: Request) -> Response:
     if not league.rules.is_contest:
         raise HTTPException(404)
     key = (base_url(league.settings, request.scope), "report")
-    return send_page(request, "report", await league.part(Drawings).get(key, lambda: _draw(league, request)))
+    return send_page(request, "report", await league.singleton(Drawings).get(key, lambda: _draw(league, request)))
 
 
 async def _draw(league: League, request: Request) -> bytes:

@@ -41,7 +41,7 @@ async def count_visit(league: League, request: Request) -> Response:
             visit["referrer"] = domain
         if tag := _tag(given.get("ref", "")):
             visit["ref"] = tag
-        league.part(Visits).count(visit)
+        league.singleton(Visits).count(visit)
     return Response(_GIF, headers={"cache-control": "no-store"}, media_type="image/gif")
 
 

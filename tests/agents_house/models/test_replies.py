@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from agents_house.models.providers import Prompt, Provider
 from agents_house.models.records import Record, _parts
-from agents_house.models.replies import Unreadable, json_in, read_decision, read_proposal, read_scan
+from agents_house.models.replies import BadReply, json_in, read_decision, read_proposal, read_scan
 from agents_house.roster import ModelEntry
 from agents_house.strategies.actions import Action
 from app.engine.codec import encode
@@ -56,13 +56,13 @@ def test_the_words_of_other_arenas():
     ids=lambda value: value[:20],
 )
 def test_an_unreadable_reply_names_its_cause(reply, cause):
-    with pytest.raises(Unreadable, match=cause):
+    with pytest.raises(BadReply, match=cause):
         decide(reply, allow_prose=True)
 
 
 def test_prose_is_read_only_where_it_is_allowed():
     assert decide(f"Here:\n```json\n{SHORT}\n```\nDone.", allow_prose=True) == decide(SHORT)
-    with pytest.raises(Unreadable, match="prose"):
+    with pytest.raises(BadReply, match="prose"):
         decide(f"I would never do {SHORT}")
 
 
@@ -87,7 +87,7 @@ def test_any_json_is_read_into_storable_text_or_is_unreadable(value):
     for read in (read_decision, read_scan, read_proposal):
         try:
             result = read(json_in(json.dumps(value), allow_prose=False))
-        except Unreadable as error:
+        except BadReply as error:
             result = str(error)
         assert b"\\u00" not in encode(result)
 
