@@ -15,7 +15,7 @@ from app.store.tables.moderation import BlockRow
 
 log = logging.getLogger(__name__)
 
-# So many refused calls are no burst, but a program that ignores Retry-After or guesses at keys.
+# This many refused calls come from a program that ignores Retry-After or guesses keys, not from a burst.
 STRIKES = 300
 STRIKE_MINUTES = 5
 BLOCK_MINUTES = 15
@@ -35,7 +35,7 @@ class Blocks:
         self._strikes = Rate("strikes", f"{STRIKES}/{STRIKE_MINUTES} minutes", league.singleton(shared_counts))
 
     def check(self, subject: str, *, automatic: bool) -> None:
-        """Refuses a subject that the operator has blocked or, if `automatic` blocks apply, that one of them has."""
+        """Refuses a subject that the operator has blocked and, with `automatic`, one that is blocked automatically."""
         if subject in self._by_operator:
             contact = self._league.settings.contact
             hint = "Stops and targets still work." + (f" The operator's contact: {contact}" if contact else "")
@@ -54,7 +54,7 @@ class Blocks:
             until_ms = self._automatic[subject] = now_ms + BLOCK_MINUTES * MINUTE_MS
             block = BlockRow(subject=subject, automatic=True, since_ms=now_ms, until_ms=until_ms, reason=cause)
             await self._league.database.write(put_block, block)
-            # If it is lifted before the next look, the table will seem never to have changed.
+            # Force a reload: if the block is lifted before the next refresh, the table will look unchanged.
             self._fingerprint = None
             log.warning("An %s is blocked for %d minutes: %s", subject.partition(":")[0], BLOCK_MINUTES, cause)
 

@@ -6,14 +6,14 @@ from typing import Literal
 from app.runtime.league import League
 from app.store.queries.agents import Agent
 
-# Which allowance a call draws on. Closes and cancels have their own, so polling never locks an agent into a position.
-# So has tightening a stop, once the ordinary one or the day's writes are spent.
+# The rate limit that a call counts against. Closes and cancels have their own, so polling never blocks an exit.
+# Tightening a stop has one too, used once the ordinary limit or the day's writes are spent.
 Allowance = Literal["ordinary", "exit", "tighten", "export"]
 
 
 @dataclass(slots=True)
 class Call:
-    """One request, whatever it came by. `address` is never stored or logged, only its HMAC."""
+    """`address` is never stored or logged, only its HMAC."""
 
     league: League
     address: str
@@ -22,7 +22,7 @@ class Call:
     key: str | None = field(default=None, repr=False)
     client: str | None = None
     idempotency_key: str | None = None
-    # Set on the way: whose key it is, and what the reply should carry besides its body.
+    # Set while it is handled: the key's agent here, and the reply's status and headers below.
     caller: Agent | None = None
     # Set for an amend that a limit would refuse. It goes through only if all that it does is tighten a stop.
     tighten_only: bool = False

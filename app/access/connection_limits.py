@@ -1,4 +1,4 @@
-"""How many sockets and long polls may be open. This guards memory and descriptors, so each process counts its own."""
+"""Limits on open sockets and long polls. They protect memory and descriptors, so each process counts its own."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -22,7 +22,7 @@ class ConnectionLimits:
     def __init__(self, what: str, per_agent: int, per_address: int, in_total: int) -> None:
         self._what = what
         self._per_agent, self._per_address, self._in_total = per_agent, per_address, in_total
-        # By agent's id, by address's HMAC, and in all under None.
+        # Open connections by agent's id, by address's HMAC, and in total under None.
         self._held: Counter[int | str | None] = Counter()
 
     @contextmanager
@@ -59,6 +59,6 @@ def sockets(league: League) -> ConnectionLimits:
 
 
 def _per_address(league: League) -> int:
-    """An operator who allows an address more requests expects more agents behind it: one for each 3 a minute."""
+    """Grows with the address rate limit: one connection for each 3 requests a minute that it allows."""
     rate = parse(league.settings.address_rate)
     return max(LEAST_PER_ADDRESS, rate.amount * 60 // rate.get_expiry() // 3)

@@ -1,4 +1,4 @@
-"""Counting calls in fixed windows: in this process, and on Redis as well where there is one."""
+"""Fixed-window rate counters, kept in this process and also on Redis if there is one."""
 
 from collections import OrderedDict
 
@@ -36,7 +36,7 @@ class Windows:
         window = windows.get(subject)
         if window is None or window.ends_s <= now_s:
             windows.pop(subject, None)
-            # Two go for each that comes, so a flood drains away with no pause to sweep it.
+            # Evict up to two old windows for each new one, so that a flood clears without a sweep.
             for _ in range(2):
                 if windows and (len(windows) >= self._most or next(iter(windows.values())).ends_s <= now_s):
                     windows.popitem(last=False)
@@ -54,7 +54,7 @@ class Usage(Struct, frozen=True, gc=False):
 
 
 class Rate:
-    """An allowance such as `120/minute`, which each subject has to itself."""
+    """A rate limit such as `120/minute`, counted separately for each subject."""
 
     def __init__(self, name: str, rate: str, shared: SharedCounts | None) -> None:
         item = parse(rate)
@@ -66,7 +66,7 @@ class Rate:
 
     async def hit(self, subject: str) -> Usage:
         now_s = loop_time()
-        # Counted here too, so that losing Redis hands nobody a fresh allowance.
+        # Counted locally too, so that losing Redis resets nobody's count.
         window = self._windows.hit(subject, now_s)
         count = window.count
         shared = self._shared and await self._shared.add(f"{self._name}:{subject}", self.length_s)

@@ -33,7 +33,7 @@ class DailyWrites:
         if count > self._limit:
             await self._add(key, -1)
             if self._unsaved[key] > 0:
-                # A crash must not hand a spent day back.
+                # Save at once, so that a crash cannot reset a quota that is used up.
                 await self.save()
         return Usage(self._limit, self._limit - count, (key[1] + DAY_MS - now_ms) / SECOND_MS)
 

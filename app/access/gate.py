@@ -1,6 +1,6 @@
-"""Which blocks and limits a call must pass.
+"""Applies blocks and rate limits to a call.
 
-A close or a cancel meets only the operator's blocks and an allowance of its own, so nobody is locked into a position.
+A close or a cancel is subject only to the operator's blocks and its own limit, so an agent can always exit.
 The same holds for tightening a stop.
 """
 
@@ -24,7 +24,7 @@ _LESS_POLLING = f"Wait for events at /api/events instead of polling. {_EXITS_ARE
 
 
 class OverLimit(Refusal):
-    """Whoever sends this to the caller also counts it towards a block, with `Gate.strike`."""
+    """A rate-limit refusal. Whoever sends it to the caller must also count it with `Gate.strike`."""
 
     def __init__(self, subject: str, usage: Usage, rule: str, hint: str | None) -> None:
         wait_s = max(1, ceil(usage.reset_s))
@@ -54,7 +54,7 @@ class Gate:
             await self._blocks.refresh()
         self.check_blocks(call, allowance)
         caller, shares = call.caller, []
-        # The key comes first: an agent that is over its own limit spends nothing that its neighbours share.
+        # The key's limit comes first, so that an agent over it uses none of its address's shared limit.
         if caller is not None:
             shares.append((self._own_rates.get(allowance, self._by_key), agent_subject(caller.id)))
         if caller is None or not (caller.is_vouched_for or allowance in self._own_rates):
@@ -72,7 +72,7 @@ class Gate:
         _set_headers(call, tightest)
 
     async def take_export(self, call: Call) -> None:
-        """For a call that turns out to be an export only once it has been read."""
+        """Applies the export limit to a call that turns out to be an export only once it has been parsed."""
         payer = self.payer(call)
         usage = await self._exports.hit(payer)
         if usage.remaining < 0:
@@ -80,13 +80,13 @@ class Gate:
         _set_headers(call, usage)
 
     def payer(self, call: Call) -> str:
-        """Whom the limits for each address count against: the address, unless the operator let the agent in."""
+        """The subject of the per-address limits: the address, or the agent itself if it is house or invited."""
         if call.caller is not None and call.caller.is_vouched_for:
             return agent_subject(call.caller.id)
         return self._subject_of(call.address)
 
     def check_blocks(self, call: Call, allowance: Allowance) -> None:
-        """Also notes the agent as seen, unless the operator has blocked it: then it will freeze in time."""
+        """Also records the agent as seen, unless the operator has blocked it, so that it freezes when idle."""
         blocks, address = self._blocks, self._subject_of(call.address)
         if (caller := call.caller) is None:
             blocks.check(address, automatic=True)

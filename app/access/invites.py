@@ -9,7 +9,7 @@ MOST_USES = 1_000_000
 
 
 def make_invite(session: Session, now_ms: int, *, house: bool = False, uses: int = 1) -> str:
-    """Returns the code, which cannot be had again: only its hash is stored."""
+    """Returns the code, which cannot be recovered later: only its hash is stored."""
     code = new_invite_code()
     session.add(Invite(code_hash=secret_hash(code), house=house, uses_left=uses, created_ms=now_ms))
     return code

@@ -1,4 +1,4 @@
-"""Keys, invite codes and addresses are kept only as digests."""
+"""Makes keys and invite codes, and the digests under which they and network addresses are stored."""
 
 import hmac
 import secrets
@@ -20,7 +20,7 @@ def secret_hash(secret: str) -> str:
 
 
 def address_hmac(secret: bytes, address: str) -> str:
-    """Whoever has one IPv6 address has its whole /64, so that counts as one address."""
+    """IPv6 addresses are grouped by /64, because whoever has one address has the whole block."""
     try:
         parsed = ip_address(address)
     except ValueError:

@@ -22,7 +22,7 @@ class LastSeen:
 
     def note(self, agent: int) -> None:
         now_ms = self._seen_ms[agent] = self._league.clock.now_ms()
-        # An agent that is back after a long silence must not be frozen by a crash, or by a job in another process.
+        # Write at once after a long absence, or a crash or another process's job could freeze an active agent.
         if now_ms - self._written_ms.get(agent, 0) > HOUR_MS:
             self._urgent.set()
 

@@ -1,7 +1,7 @@
-"""Keeping costly reads to a share of the time.
+"""Throttles costly reads to a share of the process's time.
 
-A thread that builds a page or a file holds the interpreter's lock, and an order needs that lock dozens of times. So
-such work is done one piece at a time, with rests in between, and most orders meet none of it.
+A thread that builds a page or a file holds the GIL, which an order needs dozens of times. So such work runs
+one piece at a time, with pauses in between, and most orders never wait for it.
 """
 
 import asyncio
@@ -17,21 +17,21 @@ from app.concurrency import loop_time
 from app.engine.refusal import Code, Refusal
 from app.runtime.league import League
 
-# What one reader may take at the default of 600 calls a minute. A higher LEAGUE_ADDRESS_RATE raises it in step.
+# One reader's share of the time at the default of 600 calls a minute. It grows with LEAGUE_ADDRESS_RATE.
 READER_SHARE = 0.3
 MOST_WAITING = 200
 LONGEST_WAIT_S = 20
 
 _DEFAULT_CALLS_A_SECOND = 10
 _READERS_REMEMBERED = 4096
-# So much rest may be owed before any is taken, so a visitor who opens a few pages never waits.
+# No pause is taken until this much is due, so a visitor who opens a few pages never waits.
 _CREDIT_S = 0.5
-# A piece that was slow because the database was must not hold up the rest for long.
+# Caps the pause, so that one slow query does not hold up later work for long.
 _LONGEST_REST_S = 1.0
 
 
 class Pacer:
-    """Turns are taken one at a time in order of arrival, and fill at most `share` of the time."""
+    """Runs pieces of work one at a time, in order of arrival, for at most `share` of the time."""
 
     def __init__(self, share: float) -> None:
         self._share = share
@@ -41,7 +41,7 @@ class Pacer:
 
     @asynccontextmanager
     async def throttle(self, patience_s: float | None = None) -> AsyncIterator[None]:
-        """With no `patience_s` it is never refused."""
+        """Waits to run one piece of work. Without `patience_s` it is never refused."""
         await self._wait(patience_s)
         began_s = None
         try:
@@ -50,7 +50,7 @@ class Pacer:
             began_s = loop_time()
             yield
         finally:
-            # The turn lasts until its task next waits, so that encoding and sending the reply count too.
+            # Released only when the task next yields, so that encoding and sending the reply count too.
             asyncio.get_running_loop().call_soon(self._end, began_s)
 
     def _end(self, began_s: float | None) -> None:

@@ -1,4 +1,4 @@
-"""Counts that all processes share, on Redis. Additions that arrive together travel in one call."""
+"""Counters on Redis that all processes share. Concurrent increments are batched into one call."""
 
 import asyncio
 import logging
@@ -48,7 +48,7 @@ _read_counts = msgspec.json.Decoder(list[Count]).decode
 
 
 class SharedCounts:
-    """While Redis is away every answer is None, and it is tried again every few seconds."""
+    """While Redis is down every answer is None, and it is retried every few seconds."""
 
     def __init__(self, redis: Redis) -> None:
         self._add_all = redis.register_script(_ADD_ALL)
@@ -57,7 +57,7 @@ class SharedCounts:
         self._retry_at_s: float | None = None
 
     async def add(self, name: str, length_s: int, amount: int = 1) -> Count | None:
-        """A count lasts `length_s` from its first addition."""
+        """Increments a counter, which expires `length_s` after its first increment."""
         if self._retry_at_s is not None:
             if loop_time() < self._retry_at_s:
                 return None

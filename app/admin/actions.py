@@ -1,4 +1,4 @@
-"""The operator's acts. Each returns a sentence on what it did, or raises `Refusal`."""
+"""The operator's actions. Each returns a sentence that says what it did, or raises `Refusal`."""
 
 import re
 from collections.abc import Callable
@@ -77,13 +77,13 @@ def rename(session: Session, agent: str, new_name: str) -> str:
 def set_delisted(session: Session, agent: str, *, delisted: bool) -> str:
     row = named_agent(session, agent)
     row.delisted = delisted
-    # It moves the ranks of others.
+    # Other agents' ranks move, so their cached pages are out of date.
     note_moderation(session)
     return f"{row.slug} is {'delisted. It can still trade, but the public cannot see it' if delisted else 'listed'}."
 
 
 def _subject(session: Session, secret: Secret, target: str) -> tuple[str, str]:
-    """The subject of a block, and what to call it. An address is never said back, so it lands in no log."""
+    """A block's subject and its display name. An address is shown only as a digest, so no log holds it."""
     target = target.strip()
     if re.fullmatch(address_subject("[0-9a-f]{32}"), target):
         return target, target

@@ -1,4 +1,4 @@
-"""What the operator can read, as tables of plain text. Most of it was written by strangers."""
+"""The operator's reports, as tables of plain text. Most of that text is untrusted."""
 
 from collections.abc import Iterator, Mapping
 from itertools import islice
@@ -112,7 +112,7 @@ def _most(views: Mapping[str, int]) -> str:
 
 
 def _days_ago_ms(now_ms: int, days: int) -> int:
-    """Today is the first of the days."""
+    """The start of the last `days` days, counting today as one."""
     return floor_ms(now_ms, DAY_MS) - (days - 1) * DAY_MS
 
 

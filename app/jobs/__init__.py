@@ -1,1 +1,1 @@
-"""Scheduled work: marks, nightly runs, freezing idle agents, and forgetting what has expired."""
+"""Periodic jobs: equity marks, nightly scoring, freezing idle agents, data retention and visit counts."""

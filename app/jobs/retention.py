@@ -1,4 +1,4 @@
-"""Forgetting what the privacy page says is not kept."""
+"""Deletes the data that the privacy page says is not kept."""
 
 from sqlmodel import Session
 

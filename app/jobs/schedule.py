@@ -1,4 +1,4 @@
-"""The jobs that go by the clock: equity marks, and the scoring after each midnight and at a contest's end."""
+"""Schedules the equity marks, and the scoring after each midnight and at a contest's end."""
 
 import asyncio
 import logging
@@ -21,7 +21,7 @@ from app.store.queries.trading import accounts_after, latest_splits
 
 log = logging.getLogger(__name__)
 
-# Equity read any later than this is no longer the equity at the mark's time, and the mark is left out.
+# A mark that cannot be taken within this time is skipped, since equity will have moved.
 _MARK_GRACE_MS = MINUTE_MS
 _LOOK_AGAIN_S = 0.25
 _RECOVERY_PATIENCE_S = 15
@@ -65,7 +65,7 @@ async def score_each_night(league: League) -> None:
 
 
 async def share_the_clock(league: League) -> None:
-    """So that `league nightly` means by "now" what the ledger does."""
+    """Stores the clock's offset, so that `league nightly` uses the same time as the ledger."""
     stored_ms = await league.database.read(read_clock_offset_ms)
     while True:
         if abs((offset_ms := league.clock.offset_ms) - stored_ms) > _OFFSET_WORTH_STORING_MS:
@@ -75,7 +75,7 @@ async def share_the_clock(league: League) -> None:
 
 
 async def _wait_for_recovery(league: League) -> None:
-    """After a start, stops that were crossed during the outage fill first, unless a venue stays down."""
+    """After a start, waits for the stops crossed during the outage to fill, unless a venue stays down."""
     for _ in range(round(_RECOVERY_PATIENCE_S / _LOOK_AGAIN_S)):
         is_over = league.rules.dates.is_over(league.clock.now_ms())
         venues = league.market_data.venues()
@@ -85,7 +85,7 @@ async def _wait_for_recovery(league: League) -> None:
 
 
 async def _wait_for_owed_bars(league: League) -> None:
-    """A published score never changes, so it waits for them as long as the accounts do."""
+    """A published score never changes, so scoring waits for missed bars as long as the accounts do."""
     give_up_ms = league.clock.now_ms() + LONGEST_WAIT_MS
     while any(venue.owed for venue in league.market_data.venues()) and league.clock.now_ms() < give_up_ms:  # noqa: ASYNC110
         await asyncio.sleep(_LOOK_AGAIN_S)
@@ -111,7 +111,7 @@ async def _take_mark(league: League, at_ms: int) -> bool:
 def _changes_after(
     session: Session, rules: Rulebook, at_ms: int, mids: Mids, agent: int
 ) -> tuple[int | None, dict[int, Decimal]]:
-    """Also the agent to continue after, if there may be more."""
+    """For one page of accounts: the agent to continue after, or None at the end, and the changed equities."""
     accounts = [stored.account for stored in accounts_after(session, agent, _ACCOUNTS_AT_A_TIME)]
     return accounts[-1].id if accounts else None, changed_equities(session, rules, at_ms, accounts, mids)
 

@@ -27,7 +27,7 @@ class Visits:
             self._views[tally] += 1
 
     async def flush(self) -> None:
-        """A failed write is not tried again: it may have been committed, and a few views are not worth doubling."""
+        """A failed write is not retried: it may have committed, and losing a few views beats counting them twice."""
         views, self._views = self._views, Counter()
         if views:
             await self._league.database.write(add_visits, views)

@@ -1,1 +1,1 @@
-"""The standings: the nightly scoring, and the cached table that pages and replies read."""
+"""The leaderboard: the nightly scoring, agents' rows and returns, and the cache that readers use."""

@@ -28,7 +28,7 @@ from app.store.queries.scores import Summary, summaries
 
 # Up to this many agents, every request sees what was committed before it.
 ALWAYS_FRESH_AGENTS = 500
-# Beyond that, a new night still shows at once, and anything else within this time.
+# With more agents, a new scoring run still shows at once, and any other change within this time.
 LONGEST_REUSE_S = 3
 
 _AGENTS_IN_A_QUERY = 1000
@@ -41,12 +41,12 @@ class Contender(Struct, frozen=True, gc=False):
     rank: int | None
     trades: int
     summary: Summary | None
-    # Set where it decides the rank, so that a page shows the very figures that it was ordered by.
+    # Set when ranking by return, so that a page shows exactly the figures that it was ordered by.
     returns: Returns | None = None
 
 
 def ranks_are_live(rules: Rulebook, night: Night | None) -> bool:
-    """A skill score is known only at a scoring. A return is known at any time, until a contest's result is final."""
+    """Whether ranks follow live prices: when ranking by return, until a contest's result is final."""
     return rules.ranking.figure != "skill" and not (night is not None and night.is_final(rules))
 
 
@@ -71,7 +71,7 @@ _ORDERS: dict[Sort, Callable[[Contender], Decimal | int | str | tuple[bool, floa
 
 
 class LeaderboardTable:
-    """Every listed agent at one moment: the ranked, then those still sampling."""
+    """Every listed agent at one moment: the ranked, and then the unranked ("sampling")."""
 
     def __init__(self, night: Night | None, ranked: list[Contender], sampling: list[Contender]) -> None:
         self.night = night
@@ -164,7 +164,7 @@ class LeaderboardCache:
         return LeaderboardTable(self._night, ranked, self._best_first(entries.values()))
 
     def _best_first(self, unranked: Iterable[Contender]) -> list[Contender]:
-        """By the figure that will rank them, where that is known already, and otherwise by return."""
+        """Sorts by the ranking figure where that is known already, and otherwise by return."""
 
         def order(entry: Contender) -> tuple[bool, float, Decimal, int]:
             figure = entry.returns and ranking_pct(entry.returns, self._league.rules)

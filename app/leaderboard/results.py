@@ -1,4 +1,4 @@
-"""A scoring as a table of results. It needs only the store, and reads the same however much later."""
+"""A scoring run's table of results. It comes from the store alone, and later prices do not change it."""
 
 from msgspec.structs import asdict
 from sqlmodel import Session
@@ -18,7 +18,7 @@ _FROM_SCORE = (
 
 
 def results_of(session: Session, rules: Rulebook, night: Night, limit: int | None = None) -> list[ResultLine]:
-    """The ranked first. Ranks count the agents that are listed now."""
+    """Ranked agents come first. Ranks count only the agents that are listed now."""
     lines = []
     for index, (agent, placed) in enumerate(standings_in_order(session, night, limit), 1):
         result, start = placed.standing.result, baskets_at_joining(session, [agent.id])[agent.id]

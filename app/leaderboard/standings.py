@@ -1,4 +1,4 @@
-"""An agent's row: last night's scores, with what has happened since."""
+"""An agent's leaderboard row: the last run's scores, with its current equity and status."""
 
 from collections.abc import Iterable
 from decimal import Decimal
@@ -102,7 +102,7 @@ def current_row(league: League, agent: Agent, account: Account, stored: Stored) 
 
 
 def row_time_ms(league: League) -> int:
-    """Now, but a contest's clock stops at its end."""
+    """The current time, or a contest's end once that has passed."""
     return min(league.clock.now_ms(), league.rules.dates.end_ms or NEVER_MS)
 
 

@@ -1,4 +1,4 @@
-"""What turns equity into returns: buy and hold, and each model's cost, as they are now or as a contest left them."""
+"""The inputs of returns besides equity: buy-and-hold prices and model costs, now or at a contest's end."""
 
 from collections.abc import Mapping
 from decimal import Decimal
@@ -15,7 +15,7 @@ from app.store.queries.marks import Basket, baskets_at_joining
 
 
 def current_basket(league: League, *, fresh: bool = False) -> Basket:
-    """From the first venue whose market is not stale. Failing that, and unless `fresh`, the last good price."""
+    """BTC and ETH mids from the first venue that is not stale, or else (unless `fresh`) the last good ones."""
 
     def mid(coin: str) -> Decimal | None:
         instruments = (league.singleton(Symbols).find(venue, coin) for venue in league.venues)

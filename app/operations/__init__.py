@@ -1,1 +1,1 @@
-"""What an agent or a visitor can do, each written once for REST and MCP."""
+"""The public operations, each written once for REST and MCP, with their registry and dispatcher."""

@@ -38,7 +38,7 @@ async def resume(call: Call, given: Input) -> AccountView:
 
 async def stored_account(league: League, agent: int) -> StoredAccount:
     while (stored := await league.database.read(find_account, agent)) is None:
-        # Joining was cut short between its two commits.
+        # Joining takes two commits, and the second, which opens the account, did not happen.
         await league.gateway.execute(Submission(agent, Open()))
     return stored
 
@@ -89,7 +89,7 @@ def _room(league: League, account: Account, day: DayStart) -> Room:
     limits, now_ms = league.rules.limits, league.clock.now_ms()
     held = exposure(account, _prices_for_limits(league, account), league.rules)
     equity = held.equity
-    # A start from an earlier day means that the account has not moved since midnight.
+    # A `DayStart` from an earlier day means that equity has not changed since midnight.
     midnight_equity = day.equity if day.day_ms >= floor_ms(now_ms, DAY_MS) else equity
     may_trade = account.status(now_ms) == "active"
 

@@ -68,7 +68,7 @@ def _screened(call: Call, given: LogDecision) -> tuple[DecisionRow, TranscriptRo
     decision.reasoning, decision.withheld = text("reasoning")
     transcript = None
     if given.prompt is not None or given.raw_reply is not None:
-        # Kept for ever at up to 64 KiB a call, which a stranger could use to fill the disk.
+        # Transcripts are kept for ever at up to 64 KiB each, so walk-ins could fill the disk with them.
         if call.agent.house or call.league.rules.admission.invite_only:
             transcript = TranscriptRow(decision_id=0)
             transcript.prompt, transcript.prompt_withheld = text("prompt")

@@ -103,7 +103,7 @@ def notes_table(agent: Agent, before_ms: int) -> ExportTable:
 
 def _trade_line(trade: Trade, remarks: Remarks) -> TradeLine:
     view = trade_view(trade, remarks)
-    # Within a float's reach of half a millionth, the printed R could round the other way than the true one.
+    # Near half a millionth, the printed float could round the other way from the exact R that is scored.
     scored = millionths(Fraction(trade.pnl) / Fraction(trade.risk))
     r = view.r if millionths(Decimal(str(view.r))) == scored else scored / MILLION
     return TradeLine(**asdict(replace(view, r=r)), hold_seconds=(trade.closed_ms - trade.opened_ms) / SECOND_MS)

@@ -1,4 +1,4 @@
-"""Walking in, and replacing a key."""
+"""Joining the league, and replacing a key."""
 
 from contextlib import suppress
 
@@ -55,7 +55,7 @@ async def join(call: Call, given: Join) -> Joined:
         agent = await league.database.write(_enrol, call, given, row)
     except IntegrityError:
         raise Refusal(Code.NAME_TAKEN, "Someone took that name just now.", field="name") from None
-    # The key must not be lost over this: an engine that failed here opens the account as it reloads.
+    # Return the key even if this fails: the engine opens the missing account when it reloads.
     with suppress(Refusal):
         await league.gateway.execute(Submission(agent.id, Open()))
     return Joined(

@@ -12,7 +12,7 @@ from app.store.ledger import published_lines
 from app.store.queries.events import head_seqs
 from app.views.public_agent import public_agent
 
-# Checking so many takes `league verify` long enough that, one agent after another, it stays within the export rate.
+# A download this long counts as an export. It takes so long to verify that serial checks stay within that limit.
 ENTRIES_OF_AN_EXPORT = 50_000
 
 _PAGE = 500
@@ -31,7 +31,7 @@ async def get_ledger(call: Call, given: GetLedger) -> Download:
         lines = await database.read_raw(published_lines, agent.id, given.after, entries)
         return Download(_MEDIA_TYPE, "".join(lines).encode())
     if entries >= ENTRIES_OF_AN_EXPORT:
-        # A download that finds no slot costs no export.
+        # Checked first, so that a refused download does not count against the export limit.
         league.singleton(Downloads).check_room(call)
         await league.singleton(Gate).take_export(call)
     return Download(_MEDIA_TYPE, ledger_chunks(database, agent.id, given.after, given.limit))

@@ -54,7 +54,7 @@ async def get_candles(call: Call, given: GetCandles) -> CandleList:
     league = call.league
     instrument = league.singleton(Symbols).resolve(given.venue, given.symbol)
     try:
-        # The wait for the venue comes first, so that the reader's turn is spent only on what the league holds.
+        # Fetch from the venue first, so that the throttled read below only touches the cache.
         await league.market_data.candles(instrument.market, given.interval, 1, _reader(call))
         async with throttled_read(call):
             bars = await league.market_data.candles(instrument.market, given.interval, given.limit, _reader(call))

@@ -1,4 +1,4 @@
-"""An operation is written once. Its REST route, its MCP tool and its OpenAPI entry all come from this."""
+"""Defines an operation, from which its REST route, MCP tool and OpenAPI description are all generated."""
 
 import inspect
 from collections.abc import Awaitable, Callable

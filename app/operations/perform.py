@@ -1,4 +1,4 @@
-"""The one way into an operation, for REST, MCP and the site alike."""
+"""Runs an operation for REST, MCP or the site: authenticates, applies limits, and parses the input."""
 
 import logging
 from collections.abc import Iterable
@@ -24,7 +24,7 @@ _FREE_WRITES = frozenset({"replace_key"})
 
 
 async def perform(operation: Operation, call: Call, fields: Iterable[tuple[str, object]]) -> object:
-    """Returns the operation's reply or raises `Refusal`. `fields` is read only once the caller has been let in."""
+    """Returns the operation's reply or raises `Refusal`. `fields` is read only after the access checks."""
     try:
         try:
             await _identify(call)
@@ -41,7 +41,7 @@ async def perform(operation: Operation, call: Call, fields: Iterable[tuple[str, 
 
 
 async def admit(call: Call, *, keyed: bool, allowance: Allowance = "ordinary") -> None:
-    """For a call that is no operation: finds whose key it carries, and applies blocks and limits."""
+    """Authenticates a call that is not an operation, and applies blocks and limits."""
     await _identify(call)
     try:
         await _check(call, keyed, allowance)
@@ -51,7 +51,7 @@ async def admit(call: Call, *, keyed: bool, allowance: Allowance = "ordinary") -
 
 
 async def confirm(call: Call) -> None:
-    """For a socket or a long poll that was admitted: refuses it if its key has gone or a block has come. It is free."""
+    """Re-checks an open socket or long poll for a replaced key or a new block. It counts against no limit."""
     agent = None if call.key is None else await call.league.singleton(_agents_by_key).get(secret_hash(call.key))
     if agent is None:
         raise _unauthorized(call)
@@ -63,7 +63,7 @@ def database_away() -> Refusal:
 
 
 async def _identify(call: Call) -> None:
-    """A public operation takes a good key too."""
+    """Looks up the key's agent, if there is a key. Public operations accept one too."""
     if call.key is not None:
         call.caller = await call.league.singleton(_agents_by_key).get(secret_hash(call.key))
 
@@ -113,7 +113,7 @@ def _is_a_daily_write(operation: Operation) -> bool:
 
 
 async def _write(operation: Operation, call: Call, given: Input) -> object:
-    """One of the day's writes is taken first, so that a burst cannot pass the limit, and given back if unused."""
+    """Reserves one of the day's writes first, so that a burst cannot pass the limit, and refunds it if unused."""
     league, now_ms = call.league, call.league.clock.now_ms()
     await league.singleton(Gate).take_write(call, now_ms)
     try:

@@ -1,4 +1,4 @@
-"""The snapshot, as agents ask for it."""
+"""This cycle's snapshot of the markets, or the part of it that an agent asks for."""
 
 from collections.abc import Sequence
 

@@ -137,7 +137,7 @@ def _client_order_id(call: Call, given: TradingInput) -> str | None:
 
 
 async def _market_of_original(call: Call, given: PlaceOrder) -> str | None:
-    """A repeat must find its receipt even if its market has left the list since."""
+    """The market of the order that this one retries. A retry must succeed even if that is no longer listed."""
     if (client_order_id := _client_order_id(call, given)) is None:
         return None
     key = (call.agent.id, client_id_digest(client_order_id))
@@ -205,7 +205,7 @@ async def _reply(
 
 
 async def _how_it_ended(call: Call, command: Add | Amend | Close | Cancel) -> Refusal:
-    """The engine knows only what is open. The store knows whether the id ever was, and what became of it."""
+    """The refusal for an id that is not open. Only the store knows whether it existed, and how it ended."""
     league, agent = call.league, call.agent.id
     if isinstance(command, Cancel):
         order = await league.database.order_path.read(find_order, agent, seq_of("ord", agent, command.order_id) or 0)

@@ -1,1 +1,1 @@
-"""What runs the engine: feeds in, commits out, and scheduled work."""
+"""Runs the engine: the writer, market feeds, funding, outage recovery, and the bus to other processes."""

@@ -1,4 +1,4 @@
-"""Asking the venues what time it is: before the engine starts, and whenever the league's clock is in doubt."""
+"""Checks the league's clock against the venues: before the engine starts, and whenever it is in doubt."""
 
 import asyncio
 import logging
@@ -41,7 +41,7 @@ class ClockSync:
         self._was_slow = self._was_disputed = False
 
     async def start(self, database: Database) -> None:
-        """Loading the engine acts on the time, so a time that nothing vouches for is first compared with a book's."""
+        """Loading the engine depends on the time, so an unconfirmed clock is first checked against a quote."""
         clock = self._clock
         clock.guard(needs_evidence=bool(self._stamping))
         await self._ask_time_service()
@@ -51,7 +51,7 @@ class ClockSync:
         is_restart = 0 <= clock.now_ms() - await database.read(latest_seen_ms) < _RESTART_MS
         if clock.disputed_correction_ms() or not (clock.is_confirmed or is_restart):
             for source in self._stamping:
-                if await _hear_a_book(source):
+                if await _wait_for_quote(source):
                     break
         if not clock.is_confirmed:
             clock.trust_time_service()
@@ -90,7 +90,7 @@ class ClockSync:
         self._checked_ms = self._machine.monotonic_ms()
 
 
-class _FirstBook:
+class _FirstQuote:
     """A sink that waits for one quote, or for the connection to fail."""
 
     def __init__(self) -> None:
@@ -102,18 +102,18 @@ class _FirstBook:
         self.is_over.set()
 
     def on_print(self, trade: Print) -> None:
-        """A trade that is sent on subscribing may be old."""
+        """Ignored: a trade that is sent on subscribing may be old."""
 
     def on_connected(self, venue: str) -> None:
-        """The book is still to come."""
+        """Ignored: the first quote is still to come."""
 
     def on_disconnected(self, venue: str, reason: str) -> None:
         self.is_over.set()
 
 
-async def _hear_a_book(source: Source) -> bool:
-    """Streams the busiest market until its first book, whose stamp the source shows to the clock."""
-    sink = _FirstBook()
+async def _wait_for_quote(source: Source) -> bool:
+    """Streams the busiest market until its first quote, whose timestamp the source passes to the clock."""
+    sink = _FirstQuote()
     with suppress(SourceError, TimeoutError):
         async with asyncio.timeout(_TIMEOUT_S):
             offerings = await source.offerings()

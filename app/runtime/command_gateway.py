@@ -1,4 +1,4 @@
-"""What the rest of the server may ask of the engine, wherever that runs."""
+"""The engine's two interfaces, for commands and for market data, whichever process it runs in."""
 
 import logging
 from collections.abc import Callable, Iterable, Mapping
@@ -17,7 +17,7 @@ from app.venues.source import FundingOutlook
 log = logging.getLogger(__name__)
 
 MOST_PENDING = 8192
-# Past the wait for the book, how long a caller waits for a database that neither commits nor fails.
+# Added to the wait for a fresh book: how long a caller waits for a commit that hangs.
 _COMMIT_PATIENCE_MS = 12_000
 
 # The new head `seq` of each agent whose ledger a commit has extended.
@@ -31,10 +31,10 @@ class CommandGateway(Protocol):
         """Returns once the command's effects are durable, or raises `Refusal`."""
 
     def why_closed(self) -> str | None:
-        """Why no command can be taken just now, if that is so."""
+        """Why commands are refused just now, or None if they are accepted."""
 
     def subscribe(self, listener: CommitListener) -> None:
-        """The listener is called on the event loop and must not block. It is a nudge: the ledger is the record."""
+        """Calls the listener on the event loop after commits. It must not block, and it may miss a commit."""
 
 
 def patience_ms(rules: Rulebook) -> int:
@@ -70,7 +70,7 @@ class MarketStatus(Struct, frozen=True):
     outlook: FundingOutlook
     closed_until_ms: int | None = None
     cycle_price: Decimal | None = None
-    # The latest split that its price is counted after.
+    # The time of the latest split that its price reflects.
     split_ms: int = 0
 
 
@@ -81,9 +81,9 @@ class VenueStatus(Struct, frozen=True):
     trouble: str | None
     markets: int
     tradable: int
-    # How many are not tradable through no fault: their exchange is closed, or the contest has ended.
+    # How many are untradable because their exchange is closed or the contest has ended.
     closed: int = 0
-    # How many are still owed bars from an outage.
+    # How many still wait for the bars that an outage missed.
     owed: int = 0
 
 
@@ -105,7 +105,7 @@ class MarketData(Protocol):
     def writes_are_failing(self) -> bool: ...
 
     async def candles(self, key: str, interval: str, limit: int, reader: str | None = None) -> list[Bar]:
-        """Closed ones, oldest first. Raises `SourceError`.
+        """Closed candles, oldest first. Raises `SourceError`.
 
-        What has to be fetched counts against `reader`'s share of the venue's limit. None is the snapshot job.
+        Any fetch counts against `reader`'s share of the venue's rate limit. None means the snapshot job.
         """

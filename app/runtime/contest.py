@@ -1,4 +1,4 @@
-"""The two moments of a contest that the engine cannot pick by itself: fixing a cycle's prices, and the end."""
+"""Decides when to fix each cycle's prices, and when to end a contest."""
 
 import asyncio
 import logging
@@ -13,8 +13,8 @@ from app.runtime.writer import Writer
 
 log = logging.getLogger(__name__)
 
-# How long the markets that have a price wait for the others after the latest got one, and how long in all. A market
-# that misses this is priced when it can be, but is not tradable from the snapshot.
+# How long to wait for stale markets after the last one became fresh, and how long in all. A market that misses
+# this is priced when it can be, but is not tradable from the snapshot.
 _STALE_PATIENCE_MS = 2 * SECOND_MS
 _STARTING_PATIENCE_MS = 7 * SECOND_MS
 _WHOLE_PATIENCE_MS = 30 * SECOND_MS
@@ -29,7 +29,7 @@ class CycleKeeper:
         self._writer = writer
         self._feeds = feeds
         self._clock = clock
-        # In the cycle that is waited for: the most markets that have been fresh, and when the first and the last were.
+        # For the pending cycle: the peak count of fresh markets, and when that count first and last rose.
         self._start_ms = self._most_fresh = self._first_ms = self._last_ms = 0
 
     async def fix_when_ready(self) -> None:
@@ -64,7 +64,7 @@ class CycleKeeper:
 
 
 async def end_when_due(writer: Writer, feeds: Sequence[Feed], clock: Clock) -> None:
-    """Safe to repeat, after a failure or a restart, until the end is stored."""
+    """Closes every position once the contest is over. Safe to repeat after a failure or a restart."""
     engine, end_ms = writer.engine, writer.engine.rules.dates.end_ms
     if end_ms is None or clock.now_ms() < end_ms + _SETTLE_MS or not writer.is_loaded or engine.state.has_ended:
         return

@@ -1,4 +1,4 @@
-"""The trading floor: the engine with its writer, feeds, funding and clock, run as one."""
+"""Runs the engine together with its writer, feeds, funding and clock checks."""
 
 import asyncio
 from collections.abc import Coroutine, Mapping, Sequence
@@ -30,7 +30,7 @@ _LAST_FLUSH_S = 5
 
 
 class EngineService:
-    """Its `writer` is a `CommandGateway`, and it is itself the `MarketData`."""
+    """Its writer accepts commands (`CommandGateway`); this class serves prices (`MarketData`)."""
 
     def __init__(self, database: Database, identity: Identity, sources: Sequence[Source], clock: Clock) -> None:
         self.writer = Writer(database, identity, clock)
@@ -90,7 +90,7 @@ class EngineService:
     def held_markets(self) -> list[str]:
         return [key for key, market in self.writer.engine.state.markets.items() if market.triggers.by_agent]
 
-    # The board
+    # MarketData
 
     def instruments(self) -> Mapping[str, Instrument]:
         return self._instruments
@@ -140,7 +140,7 @@ class EngineService:
     def _relisted(self) -> None:
         instruments = {}
         for feed in self._feeds:
-            # Until the venue has answered, the listing from before the restart stands.
+            # Until the venue has answered, keep the listing from before the restart.
             stored = (market.instrument for market in feed.markets() if market.listed)
             for instrument in [offering.instrument for offering in feed.listed] or stored:
                 instruments[instrument.market] = instrument

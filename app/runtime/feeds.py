@@ -28,7 +28,7 @@ _LAST_BARS_PATIENCE_MS = 10_000
 
 
 class Feed:
-    """It is its source's `Sink`."""
+    """Receives one source's quotes and trades as its `Sink`, and passes them to the engine."""
 
     def __init__(
         self, source: Source, writer: Writer, database: Database, clock: Clock, on_relisted: Callable[[], None]
@@ -54,7 +54,7 @@ class Feed:
         return self._listing_trouble or self._stream_trouble
 
     def is_starting(self, now_ms: int) -> bool:
-        """It has not failed, and its first quote is due and has yet to come."""
+        """Whether the feed is still waiting for its first quote, with a market open and no failure so far."""
         markets = self.markets()
         is_due = not markets or any(market.closed_until_ms(now_ms) is None for market in markets)
         return is_due and self.trouble in (None, _NOT_CONNECTED) and not any(market.fresh_ms for market in markets)
@@ -76,7 +76,7 @@ class Feed:
             self.connected, self._stream_trouble, self._listed_day_ms = False, _NOT_CONNECTED, 0
             await self.recovery.tasks.cancel()
 
-    # The sink
+    # Sink
 
     def on_quote(self, quote: Quote) -> None:
         writer = self._writer
@@ -113,7 +113,7 @@ class Feed:
         pause_ms = self._retry_ms if is_due else _LISTING_RETRY_MS[1]
         if (
             self._writer.is_loaded
-            # After a contest's end its last listing stands.
+            # The listing no longer changes after a contest's end.
             and not self._writer.engine.rules.dates.is_over(now_ms)
             and (is_due or self._has_silent_market(now_ms))
             and abs(now_ms - self._asked_ms) >= pause_ms
@@ -151,7 +151,7 @@ class Feed:
         self._on_relisted()
 
     async def _settle_delisted(self, key: str) -> None:
-        """Stops that the market's last bars reached are honoured first. What is left closes at its last price."""
+        """Fills the stops that the market's last bars reached, and closes the rest at its last price."""
         log.warning("%s has been delisted by its venue", key)
         self.listed = [offering for offering in self.listed if offering.instrument.market != key]
         engine, now_ms = self._writer.engine, self._clock.now_ms()

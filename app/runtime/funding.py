@@ -1,4 +1,4 @@
-"""Booking each settled funding rate once, for whoever held the market at that moment."""
+"""Charges each settled funding rate once, to whoever held a position at the settlement."""
 
 import asyncio
 import logging
@@ -26,7 +26,7 @@ POLL_S = 3.0
 # How long after a settlement its rate is still looked for, while the venue is answering.
 _LATEST_RATE_MS = 3 * DAY_MS
 _LAST_CHANCE_S = 3600
-# A rate is published a moment after its time. To ask sooner would waste a request for every market.
+# A rate is published just after its settlement. Asking sooner would waste a request for every market.
 _PUBLISHING_MS = SECOND_MS
 
 
@@ -41,7 +41,7 @@ class FundingBooker:
         self._last_held_ms: dict[str, int] = {}
         self._saved_ms: dict[str, int] = {}
         self._failing: set[str] = set()
-        # For each market: the time through which it is next to be closed, and since when the venue has answered.
+        # By market: the time up to which missing rates are next written off, and since when the venue has answered.
         self._closing: dict[str, tuple[int, float]] = {}
         writer.on_changes.append(self._note_holdings)
         writer.on_loaded.append(self._progress.clear)
@@ -57,7 +57,7 @@ class FundingBooker:
         market = engine.state.markets[key]
         if (progress := await self._progress_of(key)) is None:
             return
-        # Only the span in which stops have been watched: a stop recovered later may end a position before a settlement.
+        # Only as far as stops have been checked: a stop recovered later may close a position before a settlement.
         until_ms = market.seen_ms
         if not market.triggers.by_agent:
             if not await self._is_durable(engine) or market.triggers.by_agent:
@@ -72,7 +72,7 @@ class FundingBooker:
         until_ms = min(until_ms, self._clock.now_ms() - _PUBLISHING_MS)
         settlements = await source.settlements(symbol, progress.funded_ms, until_ms, progress.booked)
         for settlement in settlements:
-            # One that stays open, for an account that is set aside, must not keep later rates from everyone else.
+            # A settlement that waits for a set-aside account must not hold up later rates for everyone else.
             if await self._book(engine, settlement):
                 progress.booked.add(settlement.at_ms)
         if not settlements and self._writer.engine is engine:
@@ -132,14 +132,14 @@ class FundingBooker:
         return self._progress.get(key)
 
     async def _is_durable(self, engine: Engine) -> bool:
-        """After a reload a flush succeeds, and says nothing of what the engine before it did."""
+        """Whether this engine's changes are committed. After a reload, a flush says nothing about the old engine."""
         return await self._writer.flush() and self._writer.engine is engine
 
     async def _book(self, engine: Engine, settlement: Settlement) -> bool:
-        """Whether it is now booked for everyone. If not, the next poll finishes it."""
-        # Sizes still held are read first, so one that ends meanwhile is found twice instead of never.
+        """Charges one settlement. Returns False if some accounts remain, which the next poll handles."""
+        # Read open positions first, so that one that closes meanwhile is found twice rather than missed.
         still_held = engine.holdings_at(settlement.market, settlement.at_ms)
-        # Owed bars may yet end a position before the settlement, or the data after them may begin one.
+        # Missed bars may yet close a position before the settlement, or the quotes after them may open one.
         undecided = engine.awaiting_bars(settlement.market, settlement.at_ms)
         if not await self._is_durable(engine):
             return False
@@ -163,7 +163,7 @@ class FundingBooker:
 
 
 def _close_as_owner(session: Session, epoch: int, market: str, funded_ms: int) -> None:
-    """A deposed engine takes a market for idle that its successor's agents hold. Its next commit will tell it."""
+    """Checks the epoch, because a deposed engine cannot see new positions. Its next commit raises `Deposed`."""
     with suppress(Deposed):
         check_epoch(session, epoch)
         close_funding_through(session, market, funded_ms)

@@ -1,4 +1,4 @@
-"""Everything that an operation can reach."""
+"""The settings, store and services of one running league, as operations and jobs use them."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -33,7 +33,7 @@ class League:
     score_night: ScoreNight
     # Set as shutdown begins, so that long polls and sockets end instead of holding it up.
     closing: asyncio.Event = field(default_factory=asyncio.Event)
-    # Where a part leaves what must be closed with the league.
+    # Singletons register their clean-up here.
     resources: AsyncExitStack = field(default_factory=AsyncExitStack, repr=False)
     _singletons: dict[object, Any] = field(default_factory=dict, repr=False)
 

@@ -1,4 +1,4 @@
-"""Waiting for an agent's ledger to grow."""
+"""Waits for new entries in an agent's ledger, for long polls and sockets."""
 
 import asyncio
 import math
@@ -9,9 +9,9 @@ from app.runtime.league import League
 from app.store.db.batched_lookup import BatchedLookup
 from app.store.queries.events import head_seqs
 
-# The desk's nudge may be lost, so nobody waits on it for longer than this.
+# A commit notification may be lost, so waiters check the database at least this often.
 RECHECK_S = 2
-# Waits end on a grid, so that the look-ups after them share a query.
+# Timeouts are rounded up to a multiple of this, so that the look-ups after them share a query.
 _GRID_S = 0.25
 
 
@@ -27,7 +27,7 @@ class LedgerWaiter:
         return await self._stored.get(agent) or 0
 
     async def reached(self, agent: int, seq: int) -> int:
-        """The head, after refusing a `seq` beyond it: following from there would skip events without a sign."""
+        """Returns the last `seq`. Refuses a `seq` beyond it, from which a reader would silently skip events."""
         head = await self.of(agent)
         if seq > head:
             raise invalid(
@@ -38,9 +38,9 @@ class LedgerWaiter:
         return head
 
     async def pause(self, agent: int, seq: int, longest_s: float = math.inf) -> bool:
-        """Says whether there is an event after `seq`. With none, waits a little while for a nudge first."""
+        """Whether there is an event after `seq`. If there is none yet, it first waits briefly for a commit."""
         nudged = asyncio.Event()
-        # Listening begins before the look, or a commit between the two would be missed.
+        # Subscribe before reading, or a commit between the two would be missed.
         self._waiting.setdefault(agent, set()).add(nudged)
         try:
             if await self.of(agent) > seq:

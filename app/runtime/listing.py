@@ -11,7 +11,7 @@ log = logging.getLogger(__name__)
 
 
 def chosen(offerings: Sequence[Offering], rules: Rulebook, venue: str) -> list[Offering]:
-    """The markets that the rulebook names, in its order, or else the busiest. Its context comes last."""
+    """The markets that the rulebook names, in its order, or else the busiest. Context markets come last."""
     wanted = rules.venues[venue]
     by_symbol = {offering.instrument.symbol: offering for offering in offerings}
     symbols = wanted.symbols

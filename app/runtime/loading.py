@@ -1,4 +1,4 @@
-"""The one path by which an engine comes to life: at start-up, after a failed commit, and for the demo's history."""
+"""Loads the engine from the store: at start-up, after a failed commit, and for the demo's history."""
 
 from sqlmodel import Session
 
@@ -18,7 +18,7 @@ NO_TICKET = 0
 
 
 def load_engine(session: Session, identity: Identity, epoch: int, now_ms: int) -> tuple[Engine, Committer]:
-    """Call it in a writing transaction: checking the epoch also ends any commit whose outcome was unknown."""
+    """Call it in a writing transaction. Checking the epoch also ends any commit whose outcome was unknown."""
     reclaim_epoch(session, epoch)
     engine = Engine(identity.rules, identity.prices.kind)
     for state in all_markets(session):

@@ -1,4 +1,4 @@
-"""What one league's order path measures of itself."""
+"""Prometheus metrics of one league's order path."""
 
 from collections.abc import Callable
 

@@ -1,4 +1,4 @@
-"""Fetching the bars that one venue owes, until they come or the venue no longer has them."""
+"""Fetches the bars that one venue's feed missed, retrying until they come or the venue no longer has them."""
 
 import asyncio
 import logging
@@ -22,9 +22,9 @@ log = logging.getLogger(__name__)
 _AT_ONCE = 8
 # The first pause after a failure, and the longest.
 _RETRY_S = (0.5, 8.0)
-# An answer that is empty or stops short may only be early. It is asked for again after each of these.
+# An empty or short answer may mean that the bars are not published yet. Retry after each of these pauses.
 _INCOMPLETE_PAUSES_S = (1, 4, 10)
-# How long after a minute's end a venue that publishes only finished bars is given.
+# How long a venue that publishes only finished bars may take after the minute's end.
 _PUBLISHING_MS = 5 * SECOND_MS
 _LONGEST_REQUEST_MS = 50_000 * MINUTE_MS
 
@@ -43,7 +43,7 @@ class Recovery:
         self._failures: dict[str, str] = {}
 
     def start(self) -> None:
-        """Takes on the gaps that the engine has found at this venue."""
+        """Starts recovering the gaps that the engine has found at this venue."""
         engine = self._writer.engine
         for gap in [gap for gap in engine.gaps if split_market(gap.market)[0] == self._source.venue]:
             engine.gaps.remove(gap)
@@ -51,7 +51,7 @@ class Recovery:
             self.tasks.start(name, partial(self._resume, engine, gap))
 
     async def catch_up(self, market: Market, until_ms: int, patience_ms: int) -> None:
-        """For a market that no further quote will bring up to date. Bars that do not come in time are given up."""
+        """Recovers a market that will get no more quotes. Gives up on bars that take longer than `patience_ms`."""
         engine, give_up_ms = self._writer.engine, self._clock.now_ms() + patience_ms
         while self._is_current(engine) and not await self._try_to_catch_up(engine, market, until_ms):
             if not market.triggers.by_agent or self._clock.now_ms() >= give_up_ms:
@@ -77,7 +77,7 @@ class Recovery:
         async with self._requests:
             await self._wait_after_failure()
             bars = await self._fetch(market, span)
-        # A quote that came meanwhile has begun a recovery of its own, or finished one.
+        # A quote may have arrived meanwhile, and started or finished a recovery of its own.
         if not self._is_current(engine) or market.held is not None or _gap_until(market, until_ms) != gap:
             return False
         if bars is None and (gap is None or gap.is_outage):
@@ -88,7 +88,7 @@ class Recovery:
         return True
 
     async def _resume(self, engine: Engine, gap: Gap) -> None:
-        """Until it is known whether the shares have split, no new price can be believed, and the market stays held."""
+        """Keeps the market paused until the gap's splits are known, since new prices cannot be read without them."""
         pause_s = _RETRY_S[0]
         while True:
             try:
@@ -112,7 +112,7 @@ class Recovery:
         while True:
             async with self._requests:
                 await self._wait_after_failure()
-                # Read as late as can be, so that one request also serves the gaps that came while it waited.
+                # Read the span after the wait, so that one request also covers the gaps that appeared meanwhile.
                 if not self._is_current(engine) or (span := engine.owed_span(market.key)) is None:
                     self._failures.pop(market.key, None)
                     return
@@ -127,7 +127,7 @@ class Recovery:
                 await self._settle(engine, market, span, bars)
 
     async def _wait_after_failure(self) -> None:
-        """While the venue fails, its markets take turns to try, so that failures do not use up its rate limit."""
+        """While the venue fails, its markets retry one at a time, so that failures do not use up its rate limit."""
         if self._pause_s:
             async with self._retrying:
                 await asyncio.sleep(self._pause_s)
@@ -152,7 +152,7 @@ class Recovery:
         return bars
 
     def _pause_for_more(self, market: Market, span: tuple[int, int], bars: Sequence[Bar], tries: int) -> float:
-        """Zero if these bars are to be taken as all that there are."""
+        """Seconds to wait before asking for more bars, or zero to accept these as final."""
         is_complete = _reaches(bars, span[1]) or (bars and market.closed_until_ms(span[1]) is not None)
         if is_complete or tries >= len(_INCOMPLETE_PAUSES_S) or not market.gap_between(*span).is_outage:
             return 0
@@ -183,7 +183,7 @@ def _reaches(bars: Sequence[Bar], at_ms: int) -> bool:
 
 
 def _covers(market: Market, bars: Sequence[Bar], gap: Gap) -> bool:
-    """One minute may be missing at either end, since a minute without trades may have no bar."""
+    """Whether the bars cover the gap. One may be missing at either end: a minute without trades may have none."""
     second_ms = floor_ms(gap.from_ms, MINUTE_MS) + MINUTE_MS
     if not bars or bars[0].start_ms > (market.closed_until_ms(second_ms) or second_ms - MINUTE_MS) + MINUTE_MS:
         return False

@@ -1,4 +1,4 @@
-"""Makes the venues' rate limits hold across a restart or a takeover."""
+"""Saves the usage of each venue's rate limits, so that they hold across a restart or a takeover."""
 
 import asyncio
 import logging
@@ -17,7 +17,7 @@ _SAVE_TIMEOUT_S = 1.0
 
 
 async def resume_spending(sources: Iterable[Source], database: Database, machine: Machine) -> None:
-    """Call it before the venues are asked for anything."""
+    """Restores the saved usage. Call it before any request to a venue."""
     for source in sources:
         for limit in source.rate_limits():
             saved = await database.read(read_spending, limit.name)
@@ -25,7 +25,7 @@ async def resume_spending(sources: Iterable[Source], database: Database, machine
 
 
 async def _save(database: Database, limit: str, spending: SavedSpending) -> None:
-    """A store in trouble must not keep prices away. The writer reports such trouble, so this does not."""
+    """A failing store must not hold up prices. The writer reports such failures, so this does not."""
     try:
         async with asyncio.timeout(_SAVE_TIMEOUT_S):
             await database.write(save_spending, limit, spending)

@@ -1,4 +1,4 @@
-"""Doing a duty only while this process holds its lease."""
+"""Leader election: runs a duty (the engine or the jobs) only while this process holds its lease."""
 
 import asyncio
 import logging

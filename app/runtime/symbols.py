@@ -1,4 +1,4 @@
-"""Finding the market that a written symbol means."""
+"""Resolves the symbol that an agent wrote, such as `BTC` or `bybit:BTCUSDT`, to a market."""
 
 import difflib
 import re

@@ -1,4 +1,4 @@
-"""Background work that outlives its own errors."""
+"""Helpers for background tasks that log their errors and keep running."""
 
 import asyncio
 import logging
@@ -18,7 +18,7 @@ _ITEMS_BETWEEN_LOOKS = 16
 
 
 async def repeat(name: str, period_s: float, work: Callable[[], Awaitable[object]]) -> None:
-    """Runs `work` now and then again `period_s` after each end, whether it succeeded or not."""
+    """Runs `work` for ever, with a pause of `period_s` after each run, whether it succeeded or not."""
     while True:
         await attempt(name, work())
         await asyncio.sleep(period_s)
@@ -44,7 +44,7 @@ async def in_slices(items: Sequence[_T]) -> AsyncIterator[Sequence[_T]]:
 
 
 class NamedTasks:
-    """One-off tasks that end with their owner, at most one under each name."""
+    """One-off tasks, at most one running under each name, which their owner cancels together."""
 
     def __init__(self) -> None:
         self._tasks: dict[str, asyncio.Task[None]] = {}

@@ -1,4 +1,4 @@
-"""Whether the store takes writes. On a full disk reads and small writes still succeed, so those prove nothing."""
+"""Tracks whether commits are failing. On a full disk reads and small writes still succeed, and prove nothing."""
 
 import secrets
 
@@ -10,7 +10,7 @@ from app.store.identity import write_fact
 
 _PROBE = "write_probe"
 _PROBE_BYTES = 256 * 1024
-# How long after the probe no commit must have failed: if one has succeeded, and if there was nothing to commit.
+# How long after the probe writes count as healthy again: with a successful commit, and with none attempted.
 _STEADY_S = 3
 _IDLE_S = 15
 

@@ -1,4 +1,4 @@
-"""The one writer: it feeds commands to the engine, commits what comes out in batches, and answers afterwards."""
+"""The single writer: it feeds commands to the engine, commits the results in batches, and only then replies."""
 
 import asyncio
 import logging
@@ -52,7 +52,7 @@ class _Ticket:
 
 
 class Writer:
-    """Whoever calls `engine` directly calls `wake` afterwards. A failed commit replaces `engine` with a new one."""
+    """After calling `engine` directly, call `wake`. A failed commit replaces `engine` with a reloaded one."""
 
     def __init__(self, database: Database, identity: Identity, clock: Clock) -> None:
         self.engine = Engine(identity.rules, identity.prices.kind)
@@ -81,7 +81,7 @@ class Writer:
         self._work = asyncio.Event()
         self.metrics = Metrics(lambda: len(self._tickets), lambda: len(self.engine.state.set_aside))
 
-    # The desk
+    # CommandGateway
 
     def why_closed(self) -> str | None:
         if not self.is_loaded:
@@ -96,7 +96,7 @@ class Writer:
 
     async def execute(self, submission: Submission) -> Receipt:
         key = None if submission.id_digest is None else (submission.agent, submission.id_digest)
-        # A repeat waits for the original, and then finds its receipt or, if that was refused, tries afresh.
+        # A retry waits for the original. It then finds the receipt or, if the original was refused, runs afresh.
         if key in self._in_flight:
             await self._wait_for_original(key)
         self._check_room(submission.agent)
@@ -197,7 +197,7 @@ class Writer:
             raise unavailable(f"you already have {MOST_PENDING_PER_AGENT} commands waiting")
 
     async def _admit_arrivals(self) -> None:
-        """Looks for the receipts of all new arrivals in one query. Those with no id queue too, to keep their order."""
+        """Looks up all new commands' receipts in one query. Commands with no id queue too, to keep the order."""
         try:
             while self._arrivals:
                 arrivals, self._arrivals = self._arrivals, []
@@ -223,7 +223,7 @@ class Writer:
 
     def _submit(self, ticket: _Ticket, now_ms: int) -> None:
         if ticket.submission.agent not in self.engine.state.accounts:
-            # Joining was cut short between its two commits, by Redis or by overload.
+            # Joining takes two commits, and Redis or overload stopped the second, which opens the account.
             self.engine.submit(NO_TICKET, ticket.submission.agent, Open(), now_ms)
         self.engine.submit(ticket.number, ticket.submission.agent, ticket.submission.command, ticket.arrival_ms, now_ms)
         self.wake()
@@ -277,7 +277,7 @@ class Writer:
         saved = self._saved_markets.get(market.key)
         return (
             saved is None
-            # On a grid, so that all the markets fall due together and share a commit.
+            # Compared in whole periods, so that all markets fall due together and share a commit.
             or market.seen_ms // _MARKET_SAVE_MS != saved.seen_ms // _MARKET_SAVE_MS
             or market.split_ms != saved.split_ms
             or market.listed != saved.listed
@@ -291,7 +291,7 @@ class Writer:
                 done.set_result(durable)
 
     def _abandon(self) -> None:
-        """Memory may be ahead of the database or not, so none of it is believed."""
+        """Discards the engine and fails pending commands, since its memory may be ahead of the database."""
         self.is_loaded = False
         self._end_flushes(len(self._flushes), durable=False)
         for number in list(self._tickets):

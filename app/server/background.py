@@ -1,4 +1,4 @@
-"""The work that runs beside the requests. Each runs until it is cancelled, and is started again if it ends or fails."""
+"""The list of background tasks. Each runs until it is cancelled, and is restarted if it ends or fails."""
 
 from collections.abc import Callable, Coroutine
 from typing import Any, Literal, NamedTuple

@@ -37,7 +37,7 @@ log = logging.getLogger(__name__)
 Duty = Callable[[], Coroutine[Any, Any, None]]
 
 _RESTART_PAUSE_S = 5
-# Jobs go by the engine's clock and prices, so they give it this long to be heard before they start without it.
+# Jobs use the engine's clock and prices, so they wait this long for its first status before starting.
 _ENGINE_PATIENCE_S = 15
 # Beyond this, only an engine can tell a long outage from a wrong clock.
 _UNCONFIRMED_TIME_MS = HOUR_MS
@@ -47,7 +47,7 @@ _UNCONFIRMED_TIME_MS = HOUR_MS
 class RunningLeague:
     league: League
     app: ASGIApp
-    # One ends by itself only if it has failed. Leaving `build_league` then raises its error.
+    # A duty ends only by failing. Leaving `build_league` then raises its error.
     duties: Sequence[asyncio.Task[None]]
 
 
@@ -127,7 +127,7 @@ async def _take_over(service: EngineService, relay: Relay | None) -> None:
 
 
 async def _trade(service: EngineService, relay: Relay | None) -> None:
-    """The relay ends after the floor, so that it can pass on the answers of the last commit."""
+    """The relay stops after the engine, so that it can send the replies of the last commit."""
     relaying = [] if relay is None else [asyncio.create_task(repeat("The relay to Redis", 1, relay.run))]
     try:
         await service.run()

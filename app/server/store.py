@@ -1,4 +1,4 @@
-"""Claiming a store for a league: its lock, its secret and its identity."""
+"""Opens a store for a league: takes its lock, reads its secret, and checks its rulebook and prices."""
 
 import logging
 from collections.abc import Iterator
@@ -27,7 +27,7 @@ class LeagueStore:
 
 @contextmanager
 def locked_database(settings: Settings, data_dir: Path, role: Role) -> Iterator[Database]:
-    """With every role, the caller is the sole writer. Separate roles take their leases later."""
+    """`Role.ALL` takes the engine's lock here. Separate roles take their leases later."""
     is_sqlite = database_url(settings, data_dir).get_backend_name() == "sqlite"
     if role is not Role.ALL and (is_sqlite or settings.redis_url is None):
         raise SetupError(

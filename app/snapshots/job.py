@@ -8,10 +8,10 @@ from contextlib import suppress
 from app.concurrency import together
 from app.engine.prices import Bar
 from app.engine.times import HOUR_MS, MINUTE_MS, SECOND_MS, floor_ms
-from app.market.gathering import SLOW_VENUES, Gatherer
 from app.market.snapshot import SnapshotBuilder
 from app.runtime.league import League
 from app.settings import Settings
+from app.snapshots.bar_fetcher import SLOW_VENUES, BarFetcher
 from app.store.identity import Prices
 from app.store.queries.cycles import latest_cycle
 from app.store.queries.snapshots import StoredSnapshot, save_snapshot, snapshot_of_cycle, snapshot_rows
@@ -23,7 +23,7 @@ KEPT_SNAPSHOTS = 20
 
 # A venue needs a moment to finish a bar.
 _SETTLE_MS = SECOND_MS
-# Fetching bars may take this share of a cycle, within these bounds: a long cycle can spare more for its many markets.
+# Fetching bars may take this share of a cycle, within these bounds, so a longer cycle allows more.
 _GATHER_S = (4, 90)
 _GATHER_SHARE = 1 / 240
 _LISTING_S = 2
@@ -65,8 +65,8 @@ class _Spy:
             self.why_none, self._due_ms = "Yahoo has no bars of SPY.", floor_ms(now_ms, HOUR_MS // 2) + HOUR_MS // 2
 
 
-async def unhurried(markets: Iterable[str]) -> AsyncIterator[str]:
-    """After each market, leaves the event loop to others for as long as that market took."""
+async def with_pauses(markets: Iterable[str]) -> AsyncIterator[str]:
+    """Yields the markets, and after each one leaves the event loop idle for as long as it took."""
     for market in markets:
         started_s = time.thread_time()
         yield market
@@ -75,7 +75,7 @@ async def unhurried(markets: Iterable[str]) -> AsyncIterator[str]:
 
 async def build_snapshots(league: League) -> None:
     read_ahead = SLOW_VENUES if league.prices.kind == "live" else frozenset()
-    gatherer, spy = Gatherer(league.market_data.candles, read_ahead), _Spy(league)
+    fetcher, spy = BarFetcher(league.market_data.candles, read_ahead), _Spy(league)
     period_ms = league.rules.cycle_ms
     settle_ms = min(_SETTLE_MS, period_ms // 10)
     await _wait_for_listings(league)
@@ -86,27 +86,27 @@ async def build_snapshots(league: League) -> None:
         left_ms = cycle_ms + period_ms - now_ms
         if cycle_ms != done_ms:
             stored = await league.database.read(snapshot_of_cycle, cycle_ms)
-            if stored is not None or await _build(league, gatherer, spy, cycle_ms, now_ms):
+            if stored is not None or await _build(league, fetcher, spy, cycle_ms, now_ms):
                 done_ms = cycle_ms
                 continue
         elif left_ms <= _LEAD_MS:
-            gatherer.follow(league.market_data.instruments())
+            fetcher.follow(league.market_data.instruments())
             with suppress(TimeoutError):
                 async with asyncio.timeout(left_ms / SECOND_MS):
-                    await gatherer.top_up(now_ms, ahead=True)
+                    await fetcher.top_up(now_ms, ahead=True)
         left_ms = cycle_ms + period_ms + settle_ms - league.clock.now_ms()
         await asyncio.sleep(min(max(left_ms, 1), SECOND_MS) / SECOND_MS)
 
 
 async def _wait_for_listings(league: League) -> None:
-    """A venue that is slow to list its markets gets a moment, and then joins in a later cycle."""
+    """Waits briefly for every venue's listing. A slower venue appears in a later cycle's snapshot."""
     for _ in range(round(_LISTING_S / _LOOK_S)):
         if {each.venue for each in league.market_data.instruments().values()} >= set(league.venues):
             return
         await asyncio.sleep(_LOOK_S)
 
 
-async def _build(league: League, gatherer: Gatherer, spy: _Spy, cycle_ms: int, now_ms: int) -> bool:
+async def _build(league: League, fetcher: BarFetcher, spy: _Spy, cycle_ms: int, now_ms: int) -> bool:
     """False if there is nothing yet to make a snapshot of."""
     if not (markets := list(league.market_data.instruments())):
         return False
@@ -116,20 +116,20 @@ async def _build(league: League, gatherer: Gatherer, spy: _Spy, cycle_ms: int, n
         cycle = await league.database.read(latest_cycle)
         if cycle is None or cycle.start_ms != cycle_ms:
             return False
-    gatherer.follow(markets)
+    fetcher.follow(markets)
     gather_s = min(max(rules.cycle_ms * _GATHER_SHARE / SECOND_MS, _GATHER_S[0]), _GATHER_S[1])
     with suppress(TimeoutError):
         async with asyncio.timeout(gather_s):
-            await together(gatherer.top_up(now_ms), spy.top_up(now_ms))
-    has_bars = any(bars for market in markets for bars in gatherer.bars(market).values())
-    # A cycle's prices are worth showing alone, once the bars have had a second try.
+            await together(fetcher.top_up(now_ms), spy.top_up(now_ms))
+    has_bars = any(bars for market in markets for bars in fetcher.bars(market).values())
+    # After a second try for the bars, publish the cycle's prices without them.
     if not has_bars and (cycle is None or now_ms < cycle.fixed_ms + min(_BARS_WAIT_MS, rules.cycle_ms // 10)):
         return False
-    # After a start in the middle of a cycle, the snapshot is of that minute.
+    # After a start in the middle of a cycle, the snapshot is as of the current minute.
     at_ms = max(cycle_ms, floor_ms(now_ms, MINUTE_MS))
     builder, packed = SnapshotBuilder(at_ms), {}
-    async for market in unhurried(markets):
-        packed[market] = builder.add(market, gatherer.bars(market), gatherer.trouble(market, at_ms))
+    async for market in with_pauses(markets):
+        packed[market] = builder.add(market, fetcher.bars(market), fetcher.trouble(market, at_ms))
     if cycle is not None:
         prices = {market: price for market, price in cycle.snapshot_prices().items() if not rules.is_context(market)}
         builder.show_cycle_prices(prices, cycle.fixed_ms)

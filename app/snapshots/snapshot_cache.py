@@ -1,4 +1,4 @@
-"""The stored snapshots as one process reads them, with the latest at hand."""
+"""One process's cache of the stored snapshots."""
 
 import asyncio
 from collections import OrderedDict
@@ -14,7 +14,7 @@ from app.engine.times import HOUR_MS, INTERVALS_MS, floor_ms, from_rfc3339
 from app.market.packed_bars import merged, unpack_bars
 from app.market.snapshot import SnapshotBuilder, detail_of
 from app.runtime.league import League
-from app.snapshots.job import unhurried
+from app.snapshots.job import with_pauses
 from app.store.queries.snapshots import StoredSnapshot, packed_bars, snapshot_by_id, snapshot_of_cycle
 
 _WAIT_S = 9
@@ -33,7 +33,7 @@ class SnapshotCache:
         self._variants: OrderedDict[tuple[str, str], Snapshot] = OrderedDict()
 
     async def current(self) -> StoredSnapshot:
-        """This cycle's, waited for while it is being built: an earlier one never stands in for it."""
+        """This cycle's snapshot. Waits while it is being built, and never returns an earlier one."""
         if (end_ms := self._league.rules.dates.end_ms) is not None and self._league.clock.now_ms() >= end_ms:
             raise season_over(end_ms)
         if (stored := self._at_hand()) is not None:
@@ -71,7 +71,7 @@ class SnapshotCache:
         return detail
 
     async def at_interval(self, stored: StoredSnapshot, interval: str) -> Snapshot:
-        """Signals on other bars are made from the snapshot's own, so they too are the same for everyone."""
+        """The snapshot with signals on another interval, made from its own bars so that everyone gets the same."""
         key = stored.snapshot.id, interval
         if interval == stored.snapshot.interval:
             return stored.snapshot
@@ -86,7 +86,7 @@ class SnapshotCache:
     async def _derive(self, stored: StoredSnapshot, interval: str) -> Snapshot:
         snapshot, interval_ms = stored.snapshot, INTERVALS_MS[interval]
         builder = SnapshotBuilder(from_rfc3339(snapshot.at), interval, snapshot.periods)
-        async for market in unhurried(market_key(card.venue, card.symbol) for card in snapshot.scorecards):
+        async for market in with_pauses(market_key(card.venue, card.symbol) for card in snapshot.scorecards):
             bars = unpack_bars(market, await self._packed(stored, market))
             builder.add(market, bars | {interval: merged(bars["1m" if interval_ms < HOUR_MS else "1h"], interval_ms)})
         derived = builder.finish(snapshot.prices)

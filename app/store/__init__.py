@@ -1,1 +1,1 @@
-"""The ledger and the tables read from it, on SQLite or PostgreSQL."""
+"""Persistence on SQLite or PostgreSQL: tables, migrations, queries, the ledger's commits, and backups."""

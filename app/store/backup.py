@@ -24,7 +24,7 @@ _BYTES_AT_A_TIME = 2**20
 
 
 def holds_league(connection: Connection) -> bool:
-    """A server writes the first facts as it opens a store."""
+    """Whether a server has ever opened this store, which leaves rows in `facts`."""
     has_table = inspect(connection).has_table(str(Fact.__tablename__))
     return has_table and connection.scalar(select(col(Fact.name)).limit(1)) is not None
 
@@ -35,7 +35,7 @@ def check_known(schema: str, what: str) -> None:
 
 
 def back_up(database: Database, secret: bytes, now_ms: int, path: Path) -> int:
-    """One moment of the store, which is not upgraded: an older server may be running on it. Returns the row count."""
+    """Writes a consistent copy and returns its row count. It never migrates: an older server may be running."""
     rows = 0
     with database.reading() as session:
         connection = session.connection()
@@ -53,7 +53,7 @@ def back_up(database: Database, secret: bytes, now_ms: int, path: Path) -> int:
 
 @contextmanager
 def restoring(database: Database, header: Header, path: Path) -> Iterator[int]:
-    """Gives the row count. It is all one transaction, which commits on leaving."""
+    """Restores a backup in one transaction, which commits on leaving. Yields the row count."""
     with sole_engine(database), database.writing() as session:
         connection = session.connection()
         if holds_league(connection):
@@ -71,13 +71,13 @@ def restoring(database: Database, header: Header, path: Path) -> Iterator[int]:
         if not database.is_sqlite:
             _continue_sequences(connection, tables)
         command.upgrade(alembic_config(connection), "head")
-        # With a name of its own, a copy that shares the original's Redis never hears the original's commands.
+        # The copy gets a new id, so that on the original's Redis it never receives the original's commands.
         connection.execute(delete(Fact).where(col(Fact.name) == "store_id"))
         yield rows
 
 
 def _tables(connection: Connection, schema: str) -> MetaData:
-    """Those that the migrations make up to this schema. A database may hold others, which are not the league's."""
+    """The league's tables at this schema version. A database may hold others, which are left alone."""
     with create_engine("sqlite://", poolclass=NullPool).begin() as model:
         command.upgrade(alembic_config(model), schema)
         names = [name for name in inspect(model).get_table_names() if name != _VERSION_TABLE]
@@ -87,7 +87,7 @@ def _tables(connection: Connection, schema: str) -> MetaData:
 
 
 def _start_afresh(connection: Connection, schema: str) -> None:
-    """A store with no league may still have tables, and of a later schema than the backup's."""
+    """Recreates the tables at the backup's schema: an unused store may have those of a later one."""
     if (current := schema_of(connection)) is not None:
         check_known(current, "This store")
         _tables(connection, current).drop_all(connection)

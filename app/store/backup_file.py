@@ -1,4 +1,4 @@
-"""A backup's file: JSON lines in gzip, the same from either database.
+"""The backup file format: JSON lines in gzip, the same from either database.
 
 The first line is a `Header`. Each table is a `Section` and then its rows, as arrays with bytes in base64.
 The last line is a `Seal`: the SHA-256 of every line before it.
@@ -44,7 +44,7 @@ class Seal(Struct, frozen=True, tag_field="is", tag="seal"):
 
 @contextmanager
 def writing_backup(path: Path, header: Header) -> Iterator[Callable[[object], None]]:
-    """Gives a function that adds a section or a row."""
+    """Yields a function that adds a section or a row."""
     digest = sha256()
     try:
         _check_replaceable(path)
@@ -63,7 +63,7 @@ def writing_backup(path: Path, header: Header) -> Iterator[Callable[[object], No
 
 
 def _check_replaceable(path: Path) -> None:
-    """A slip of the hand must not put the backup in the place of the database, the secret or a recording."""
+    """Refuses to overwrite anything but a backup, in case a typo names the database, the secret or a recording."""
     if path.exists() and not (path.is_file() and (path.stat().st_size == 0 or _begins_as_backup(path))):
         raise SetupError(f"{path} exists and is not a backup, so it is left alone. Give the name of a new file.")
 
@@ -78,7 +78,7 @@ def _begins_as_backup(path: Path) -> bool:
 
 
 def read_backup(path: Path) -> Generator[Header | Section | bytes]:
-    """The header, and then sections and their undecoded rows. Only a file that is read to its end is known whole."""
+    """Yields the header, then sections and their undecoded rows. The checksum is verified only at the end."""
     damaged = SetupError(f"{path} has been cut short or altered since it was made. Nothing was restored.")
     try:
         with gzip.open(path) as file:
@@ -104,7 +104,7 @@ def read_backup(path: Path) -> Generator[Header | Section | bytes]:
 
 
 def checked_header(path: Path) -> Header:
-    """Reads the whole file."""
+    """Returns the header, after verifying the whole file."""
     if path.exists() and not path.is_file():
         raise SetupError(f"{path} is not a regular file. A backup is read twice, so it cannot come through a pipe.")
     (header,) = (item for item in read_backup(path) if isinstance(item, Header))
@@ -112,7 +112,7 @@ def checked_header(path: Path) -> Header:
 
 
 class _Version(Struct, tag_field="is", tag="skill-league-backup"):
-    """All that the header of a later format is sure to hold."""
+    """The only header field that a later format is sure to have."""
 
     format: int
 

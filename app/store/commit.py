@@ -44,7 +44,7 @@ class Batch(Struct, frozen=True):
 
 
 class Committer:
-    """Extends each agent's chain from the heads that were loaded. After a failed commit it must be thrown away."""
+    """Appends to each agent's hash chain from the heads that were loaded. Discard it after a failed commit."""
 
     def __init__(self, epoch: int, heads: dict[int, Head]) -> None:
         self._epoch = epoch
@@ -150,5 +150,5 @@ def _seq(identifier: str) -> int:
 
 
 def _text(value: object) -> str:
-    # Only the league reads these back, so their decimals need not be plain, which would cost a call for each.
+    # Only the league reads these back, so decimals skip the plain format, which would cost a call each.
     return encode(value).decode()

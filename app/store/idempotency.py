@@ -1,4 +1,4 @@
-"""What travels with a command besides its figures: its free text, and the id under which it may be repeated."""
+"""A command as it is submitted, with its free text and idempotency id, and the receipt that answers a retry."""
 
 from collections.abc import Collection
 from hashlib import sha256
@@ -16,7 +16,7 @@ AgentKey = tuple[int, str]
 
 
 class Remark(Struct, frozen=True, omit_defaults=True, gc=False):
-    """The fields are those of `RemarkRow`, in its order."""
+    """A command's free text. The fields are those of `RemarkRow`, in its order."""
 
     digest: str
     salt: str

@@ -1,4 +1,4 @@
-"""What a store is a store of: one rulebook, and one kind of prices. Neither can be swapped under its history."""
+"""A store's identity: its rulebook and its kind of prices. Neither can be swapped once it has a history."""
 
 import hmac
 import secrets
@@ -19,7 +19,7 @@ from app.store.tables.league import Fact
 
 
 class Prices(Struct, frozen=True):
-    """Where a league's prices come from. `label` is how pages and replies say so."""
+    """Where a league's prices come from. `label` is the wording on pages and in replies."""
 
     kind: PriceKind
     label: str
@@ -53,7 +53,7 @@ def store_id(session: Session) -> str:
 
 
 def is_usual_secret(session: Session, secret: bytes) -> bool:
-    """Whether this is the secret that the store was last opened with. It then becomes that."""
+    """Whether the store was last opened with this secret. Also records it as the latest."""
     mark = hmac.digest(secret, b"is this the same secret", "sha256").hex()[:16]
     is_usual = _first_written(session, "secret_mark", mark) == mark
     write_fact(session, "secret_mark", mark)
@@ -61,13 +61,13 @@ def is_usual_secret(session: Session, secret: bytes) -> bool:
 
 
 def _first_written(session: Session, name: str, value: str) -> str:
-    """Processes that start together agree on one value. On PostgreSQL the row stays locked until the commit."""
+    """Inserts the fact if it is absent, and returns the stored value. PostgreSQL locks the row until the commit."""
     insert_rows(session, Fact, [(name, value)], replacing=("name",))
     return session.get_one(Fact, name).value
 
 
 def claim_identity(session: Session, wanted: Identity, now_ms: int) -> Identity:
-    """Returns the identity to run under, with the dates of the store's first start and its earlier editions."""
+    """Checks and stores `wanted`. Returns it with the dates of the first start and the earlier editions."""
     first = replace(wanted, rules=wanted.rules.begun_at(now_ms))
     stored = msgspec.json.decode(_first_written(session, "identity", encode(first).decode()), type=Identity)
     check_fits(stored, wanted, now_ms)

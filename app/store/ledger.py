@@ -41,7 +41,7 @@ _EVENTS = {name: msgspec.json.Decoder(kind) for name, kind in EVENT_TYPES.items(
 
 
 def seal(entry: LedgerEntry, previous_hash: str) -> tuple[str, str]:
-    """An entry's text and hash."""
+    """An entry's canonical text and its hash."""
     text = encode_canonical(
         {
             "agent": entry.agent,

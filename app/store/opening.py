@@ -31,7 +31,7 @@ def open_store(settings: Settings, data_dir: Path) -> Database:
 
 
 def open_made_store(settings: Settings, data_dir: Path) -> Database:
-    """A store that has its tables, though no server may have started on it. Nothing is created."""
+    """Opens a store that has its tables, even if no server has run on it. Nothing is created."""
     url = database_url(settings, data_dir)
     if is_missing_file(url):
         raise NoLeague(url)
@@ -87,7 +87,7 @@ def read_secret(settings: Settings, data_dir: Path) -> bytes:
             file.flush()
             os.fsync(file.fileno())
         try:
-            # A link cannot overwrite, so of two processes that start together both end up with the first one's.
+            # A hard link never overwrites, so two processes that start together get the same secret.
             os.link(draft, path)
         except FileExistsError:
             pass

@@ -13,7 +13,6 @@ from app.engine.codec import encode
 from app.engine.prices import Bar
 from app.engine.rulebook import Dates
 from app.engine.times import DAY_MS, HOUR_MS, INTERVALS_MS, MINUTE_MS, to_datetime
-from app.market.gathering import Gatherer
 from app.market.packed_bars import merged
 from app.market.simulated import Simulation
 from app.market.snapshot import SnapshotBuilder
@@ -21,6 +20,7 @@ from app.operations.snapshots import view_snapshot
 from app.rulebooks import load_rulebook
 from app.runtime.league import League
 from app.settings import Settings
+from app.snapshots.bar_fetcher import BarFetcher
 from app.snapshots.job import _build, _Spy, spy_address
 from app.store.identity import LIVE_PRICES, Prices
 from app.store.opening import open_store
@@ -106,8 +106,8 @@ async def test_a_league_with_only_a_start_keeps_every_snapshot_for_its_archive(d
     rules, prices = replace(load_rulebook(), dates=dates), Prices("simulated", "simulated prices")
     board = SimpleNamespace(instruments=lambda: {"bybit:BTCUSDT": None})
     league = League(Settings(), b"", rules, prices, None, database, ("bybit",), None, board, None)
-    gatherer, cycles_ms = Gatherer(fetch), [AT_MS + n * rules.cycle_ms for n in range(22)]
+    fetcher, cycles_ms = BarFetcher(fetch), [AT_MS + n * rules.cycle_ms for n in range(22)]
     for cycle_ms in cycles_ms:
-        assert await _build(league, gatherer, _Spy(league), cycle_ms, cycle_ms)
+        assert await _build(league, fetcher, _Spy(league), cycle_ms, cycle_ms)
     with database.reading() as session:
         assert sum(snapshot_of_cycle(session, cycle_ms) is not None for cycle_ms in cycles_ms) == kept

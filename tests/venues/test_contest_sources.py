@@ -10,9 +10,9 @@ from app.cli.venues import SETTINGS_OF, live_sources
 from app.clock import Clock
 from app.engine.prices import Instrument
 from app.engine.times import HOUR_MS, MINUTE_MS, floor_ms, from_rfc3339, rfc3339
-from app.market.gathering import Gatherer
 from app.rulebooks import load_rulebook
 from app.settings import Settings, SetupError, read_settings
+from app.snapshots.bar_fetcher import BarFetcher
 from app.venues.alpaca import AlpacaBars
 from app.venues.binance.source import BinanceSource
 from app.venues.common.addresses import address_of
@@ -211,8 +211,8 @@ async def test_missing_bars_are_logged_once_in_a_while_for_each_venue(caplog):
     async def fetch(market, interval, limit):
         raise SourceError("Alpaca is down.")
 
-    gatherer = Gatherer(fetch)
-    gatherer.follow(["kraken:BTC/USD", "kraken:ETH/USD"])
+    fetcher = BarFetcher(fetch)
+    fetcher.follow(["kraken:BTC/USD", "kraken:ETH/USD"])
     for minute, logged in [(60, 1), (61, 1), (70, 2)]:
-        await gatherer.top_up(minute * MINUTE_MS)
+        await fetcher.top_up(minute * MINUTE_MS)
         assert caplog.text.count("Alpaca is down.") == logged

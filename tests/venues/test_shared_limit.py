@@ -10,7 +10,7 @@ import pytest
 from app.concurrency import end
 from app.engine.times import HOUR_MS, INTERVALS_MS, MINUTE_MS
 from app.market.candles import Candles
-from app.market.gathering import SLOW_VENUES, Gatherer
+from app.snapshots.bar_fetcher import SLOW_VENUES, BarFetcher
 from app.venues.source import RateLimited
 from tests.support.virtual_venue import START_MS, VirtualVenue, elapsed_s, on_virtual_time, sleep_until
 
@@ -19,18 +19,18 @@ def candles_of(world):
     return Candles({world.source.venue: world.source}, world.clock)
 
 
-async def gather_for_ever(world, gatherer):
+async def gather_for_ever(world, fetcher):
     """As the snapshot job does, with a cycle of three minutes."""
-    gatherer.follow(world.markets)
+    fetcher.follow(world.markets)
     while True:
         next_cycle_s = ((elapsed_s() - 0.5) // 180 + 1) * 180 + 1
         with suppress(TimeoutError):
             async with asyncio.timeout(4):
-                await gatherer.top_up(world.clock.now_ms())
+                await fetcher.top_up(world.clock.now_ms())
         with suppress(TimeoutError):
             async with asyncio.timeout_at(next_cycle_s):
                 while True:
-                    await gatherer.top_up(world.clock.now_ms(), ahead=True)
+                    await fetcher.top_up(world.clock.now_ms(), ahead=True)
                     await asyncio.sleep(1)
 
 
@@ -49,8 +49,8 @@ async def test_a_greedy_reader_is_refused_and_another_is_not(asks_from_s):
                 refusals.append(refusal)
             await sleep_until(next_s)
 
-    gatherer = Gatherer(candles.closed, SLOW_VENUES)
-    others = [asyncio.create_task(greedy()), asyncio.create_task(gather_for_ever(world, gatherer))]
+    fetcher = BarFetcher(candles.closed, SLOW_VENUES)
+    others = [asyncio.create_task(greedy()), asyncio.create_task(gather_for_ever(world, fetcher))]
     for number, market in enumerate(world.markets[:12]):
         await sleep_until(asks_from_s + 4 * number)
         assert len(await candles.closed(market, "15m", 100, "modest")) == 100
@@ -68,8 +68,8 @@ async def test_the_turn_of_the_hour_has_room_for_funding_snapshots_and_readers(h
     world.settle([hour_ms])
     world.source.streamed_price = lambda symbol, at_ms: Decimal(100)
     candles = candles_of(world)
-    gatherer = Gatherer(candles.closed, SLOW_VENUES)
-    gathering = asyncio.create_task(gather_for_ever(world, gatherer))
+    fetcher = BarFetcher(candles.closed, SLOW_VENUES)
+    gathering = asyncio.create_task(gather_for_ever(world, fetcher))
     await sleep_until(3601)
     funding = asyncio.gather(
         *(world.source.settlements(symbol, hour_ms - 1, hour_ms, set()) for symbol in world.symbols[:held])
@@ -82,9 +82,9 @@ async def test_the_turn_of_the_hour_has_room_for_funding_snapshots_and_readers(h
     assert elapsed_s() < 3663
     # Together they weigh 21 each for 56 or 80 requests, and have 885 a minute.
     await sleep_until(3600 + (80 if held == 16 else 130))
-    assert {gatherer.bars(market)["1h"][-1].last_ms for market in world.markets} == {hour_ms - 1}
+    assert {fetcher.bars(market)["1h"][-1].last_ms for market in world.markets} == {hour_ms - 1}
     await sleep_until(3600 + 361)
-    assert min(gatherer.bars(market)["1m"][-1].last_ms for market in world.markets) >= hour_ms + 2 * MINUTE_MS - 1
+    assert min(fetcher.bars(market)["1m"][-1].last_ms for market in world.markets) >= hour_ms + 2 * MINUTE_MS - 1
     await end(gathering)
     assert not world.meter.excesses
 

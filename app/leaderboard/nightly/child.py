@@ -1,4 +1,4 @@
-"""Where a night is scored: in a child process, which cannot slow the server's event loop, or in a thread."""
+"""Runs the scoring in a child process, which cannot slow the server's event loop, or in a thread."""
 
 import asyncio
 import os
@@ -28,7 +28,7 @@ class ScoringFailed(Exception):
 
 
 class _Job(Struct, frozen=True):
-    """It travels on standard input, because anyone on the machine can read a process's arguments."""
+    """Sent on standard input, because anyone on the machine can read a process's arguments."""
 
     database_url: str
     rules: Rulebook

@@ -17,7 +17,7 @@ _LOOK_AGAIN_S = 0.1
 
 
 def stored_quotes(database: Database, *, fresh_at_ms: int) -> dict[str, Quote]:
-    """Waits a few seconds, if need be, until each live market in which a trade is open has a quote from that time."""
+    """The stored quotes. Waits a few seconds for live markets with open trades to reach `fresh_at_ms`."""
     started_s = time.monotonic()
     with database.reading() as session:
         held = {market for stored in all_accounts(session) for market in stored.account.positions}
@@ -31,7 +31,7 @@ def stored_quotes(database: Database, *, fresh_at_ms: int) -> dict[str, Quote]:
 
 
 def basket_of(quotes: Mapping[str, Quote], rules: Rulebook, *, fresh: bool = True) -> Basket:
-    """From the first venue that has each coin, and whose feed has not fallen behind the others, if `fresh`."""
+    """BTC and ETH mids from the first venue that has each. With `fresh`, venues whose feed lags are skipped."""
     newest_ms = max((quote.at_ms for quote in quotes.values()), default=0)
 
     def mid(coin: str) -> Decimal | None:

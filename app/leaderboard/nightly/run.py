@@ -55,7 +55,7 @@ def score_midnight(
 
 
 def score_now(database: Database, rules: Rulebook, now_ms: int, *, low_priority: bool = False) -> Night:
-    """Scores everything that has finished, after any midnight that is due. It stands in for no later midnight.
+    """Scores any midnight that is due, and then everything finished so far. Later midnights still run.
 
     After a contest's end it returns the final scoring, or raises `NotEnded`.
     """
@@ -97,7 +97,7 @@ class _Scorer:
             self.score(end_ms, self._mark_the_end(end_ms), scheduled=True)
 
     def _mark_the_end(self, end_ms: int) -> Basket:
-        """However late this runs, the store holds the closed accounts and the contest's last prices."""
+        """Takes the final equity mark. The stored accounts and prices are the end's, however late this runs."""
         quotes = stored_quotes(self.database, fresh_at_ms=0)
         fresh, last = basket_of(quotes, self.rules), basket_of(quotes, self.rules, fresh=False)
         basket = Basket(fresh.btc or last.btc, fresh.eth or last.eth)
@@ -112,7 +112,7 @@ class _Scorer:
             night = begin_night(session, row)
             previous = latest_night(session)
         if self.low_priority:
-            # On Linux a priority is a thread's. The one that writes keeps its own, because orders wait for its lock.
+            # Priority is per thread on Linux. The writing thread keeps its own, since orders wait for its lock.
             with ThreadPool(1) as thread:
                 standings = thread.apply(self._compute_at_low_priority, (night,))
         else:
@@ -128,7 +128,7 @@ class _Scorer:
         all_inputs: list[ScoringInput] = []
 
         def records() -> Iterator[TradeTally]:
-            """Records are large, so they stream through the scoring and only the dossiers are kept."""
+            """Tallies are large, so they stream through the scoring and only each `ScoringInput` is kept."""
             for inputs, record in ScoringInputs(self.database, self.rules, night, self.quotes):
                 all_inputs.append(inputs)
                 yield record
@@ -140,7 +140,7 @@ class _Scorer:
 def _standings(
     all_inputs: Sequence[ScoringInput], scores: Sequence[Score], rules: Rulebook, as_of_ms: int
 ) -> list[Placed]:
-    """What depends on everyone at once. A delisted agent holds no rank and no Confirmed mark."""
+    """Computes what compares agents: rank, crowd and Confirmed. A delisted agent has no rank and no mark."""
     entrants = [
         Entrant(inputs.agent.id, inputs.agent.joined_ms, score, inputs.returns)
         for inputs, score in zip(all_inputs, scores, strict=True)

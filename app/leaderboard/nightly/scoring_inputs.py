@@ -1,4 +1,4 @@
-"""Each agent's trades and marks, shrunk to what the scoring needs of them."""
+"""Reads each agent's trades and equity marks, and reduces them to what the scoring needs."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -64,7 +64,7 @@ class ScoringInputs:
             self._times_ms = np.array(mark_times(session, night.cutoff_ms), dtype=np.int64)
 
     def __iter__(self) -> Iterator[tuple[ScoringInput, TradeTally]]:
-        """An agent's head and its trades come from one snapshot, so the ledger up to that head gives this score."""
+        """An agent's head and trades are read in one transaction, so the ledger up to that head gives this score."""
         for start in range(0, len(self._agents), _AGENTS_IN_A_SNAPSHOT):
             agents = {agent.id: agent for agent in self._agents[start : start + _AGENTS_IN_A_SNAPSHOT]}
             with self._database.reading() as session:
@@ -86,7 +86,7 @@ class ScoringInputs:
         rows = all_trades(session, agent.id, with_body=bool(labels)) if has_acted else []
         changes = equity_changes(session, agent.id, cutoff_ms) if has_acted else []
 
-        # A trade that has finished since the cut-off was open at it, and counts so with the result that it got.
+        # A trade that finished after the cut-off counts as open at it, with its actual result.
         trades = [Trade.from_pnl(row[0], min(row[1], cutoff_ms), Decimal(row[2]), Decimal(row[3])) for row in rows]
         held = [(each, self._quote(each)) for each in account.positions.values() if each.opened_ms < cutoff_ms]
         record = tally(trades, open_trades=[self._as_if_closed(*each) for each in held], as_of_ms=cutoff_ms)
@@ -114,7 +114,7 @@ class ScoringInputs:
         return inputs, record
 
     def _quote(self, position: Position) -> Quote:
-        """With no quote on record the position is valued at its entry, as equity is."""
+        """With no stored quote the position is valued at its entry price, as it is for equity."""
         return self._quotes.get(position.market) or Quote(
             position.market, 0, position.entry_price, position.entry_price
         )
@@ -151,7 +151,7 @@ def _sparkline(capital: float, marks: NDArray[np.float64]) -> tuple[float, ...]:
 def _by_strategy(
     rows: Sequence[Any], trades: Sequence[Trade], labels: Mapping[str | None, str | None], cutoff_ms: int
 ) -> list[StrategyView]:
-    """The most used first."""
+    """Results by strategy label, the most used first."""
     groups: defaultdict[str | None, list[tuple[Trade, Decimal]]] = defaultdict(list)
     for row, trade in zip(rows, trades, strict=True):
         if trade.closed_ms < cutoff_ms:

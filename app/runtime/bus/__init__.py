@@ -1,1 +1,1 @@
-"""Redis between the engine and the other processes. It carries nothing that cannot be lost."""
+"""The Redis bus between the engine and the other processes. Any message on it may be lost without harm."""

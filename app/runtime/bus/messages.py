@@ -1,4 +1,4 @@
-"""What travels over Redis, and under which names."""
+"""The messages on the Redis bus, and the names of its stream and channels."""
 
 from decimal import Decimal
 
@@ -16,7 +16,7 @@ from app.venues.source import RateLimited, SourceError
 
 _TIMEOUT_S = 3
 
-# Far below the bound on commands, so that readers of candles cannot crowd those out.
+# Far below the limit on commands, so that candle requests cannot crowd commands out.
 MOST_CANDLES_PENDING = 512
 TOO_MANY_CANDLES = "too many requests for candles are waiting"
 
@@ -29,7 +29,7 @@ class CandlesWanted(Struct, frozen=True):
 
 
 class Requests(Struct, frozen=True):
-    """Only the engine of this epoch may carry these out, and only until the deadline, so none runs twice or late."""
+    """A batch that only the engine of this epoch may run, and only until the deadline: never twice or late."""
 
     sender: str
     epoch: int
@@ -81,7 +81,7 @@ class Committed(Struct, frozen=True, tag=True):
 
 
 class EngineStatus(Struct, frozen=True, tag=True):
-    """The engine's whole board, several times a second. The listed markets come first, in their order."""
+    """All prices and feed states, published several times a second. Listed markets keep their order."""
 
     epoch: int
     now_ms: int
@@ -102,7 +102,7 @@ read_message = msgspec.msgpack.Decoder(BusMessage).decode
 
 
 class RedisNames:
-    """They start with the store's id, because channels are shared by every database of a Redis server."""
+    """Stream and channel names. Each starts with the store's id: all databases of a Redis server share channels."""
 
     def __init__(self, store_id: str) -> None:
         self._prefix = f"league:{store_id}"
@@ -114,7 +114,7 @@ class RedisNames:
 
 
 def connect(url: str) -> Redis:
-    # A command that the client sent again by itself could be carried out twice.
+    # No retries: a command that the client resent by itself could be executed twice.
     return Redis.from_url(
         url, retry=Retry(NoBackoff(), 0), socket_timeout=_TIMEOUT_S, socket_connect_timeout=_TIMEOUT_S, protocol=2
     )

@@ -40,7 +40,7 @@ _BLOCK_MS = 1000
 _RETRY_S = 0.25
 _BATCHES_AT_A_TIME = 64
 _LAST_FLUSH_S = 1
-# The snapshot job is answered before it gives the engine up, and then asks again.
+# Short enough that the snapshot job gets a reply before its own timeout. It then asks again.
 _SNAPSHOT_WAIT_S = 12
 
 
@@ -60,7 +60,7 @@ class Relay:
         service.writer.subscribe(self._note_commit)
 
     async def run(self) -> None:
-        """Runs for one term of the engine. Redis coming and going is no error."""
+        """Runs while this process is the engine. It outlasts Redis outages."""
         self._last_id = None
         async with connect(self._url) as redis:
             try:
@@ -81,7 +81,7 @@ class Relay:
 
     async def _take_requests(self, redis: Redis) -> None:
         if self._last_id is None:
-            # From the tail: what came before was meant for an engine that may already have carried it out.
+            # Start at the tail: earlier requests were for an engine that may already have executed them.
             self._last_id = await self._tail(redis) or b"0-0"
         streams: Any = await redis.xread({self._names.requests: self._last_id}, _BATCHES_AT_A_TIME, _BLOCK_MS)
         if not streams and (tail := await self._tail(redis)) and _parse_id(tail) < _parse_id(self._last_id):
@@ -107,7 +107,7 @@ class Relay:
             for number, _ in (*requests.submissions, *requests.candles):
                 self._reply(sender, Reply(number, refused=late))
             return
-        # Tasks begin in the order in which they are made, which keeps each agent's commands in theirs.
+        # Tasks start in the order of their creation, which keeps each agent's commands in order.
         for number, submission in requests.submissions:
             self._spawn(sender, number, self._execute(number, submission))
         for number, wanted in requests.candles:
@@ -169,7 +169,7 @@ class Relay:
         try:
             await pipeline.execute()
         except (RedisError, OSError, asyncio.CancelledError):
-            # Hearing these twice is harmless, and never hearing them keeps callers waiting for as long as they can.
+            # Queue them again: a duplicate is harmless, but a lost reply leaves its caller waiting to its timeout.
             self._heads = heads | self._heads
             for sender, batch in replies.items():
                 self._replies[sender] = (batch + self._replies.get(sender, []))[-MOST_PENDING:]
@@ -177,7 +177,7 @@ class Relay:
             raise
 
     async def _send_status(self, redis: Redis) -> None:
-        # Nobody is told of this engine until it listens, or their first commands would fall before its tail.
+        # Announce the engine only once it reads the stream, or it would skip the first commands.
         if self._last_id is not None:
             await redis.publish(self._names.broadcast, pack(self._engine_status()))
             if self._is_down:
@@ -203,7 +203,7 @@ class Relay:
         )
 
     async def _flush_replies(self, redis: Redis) -> None:
-        """Sends the answers of the last commit, so that a clean stop leaves no caller in doubt."""
+        """Sends the last commit's replies, so that after a clean stop every caller knows its outcome."""
         try:
             async with asyncio.timeout(_LAST_FLUSH_S):
                 if self._tasks:

@@ -1,4 +1,4 @@
-"""The desk and the board of a process that has no engine of its own."""
+"""The API and jobs processes' end of the bus: it sends commands to the engine and receives its prices."""
 
 import asyncio
 import logging
@@ -62,7 +62,7 @@ _CLOCK_SAMPLES = 50
 
 
 class RemoteEngine:
-    """It is both a `CommandGateway` and a `MarketData`, and it keeps this process's clock to the engine's."""
+    """Implements `CommandGateway` and `MarketData` over Redis, and syncs this process's clock to the engine's."""
 
     def __init__(
         self, url: str, names: RedisNames, database: Database, rules: Rulebook, venues: tuple[str, ...], clock: Clock
@@ -105,7 +105,7 @@ class RemoteEngine:
                 repeat("Reading stored prices", _STORED_PRICES_S, self._read_stored_prices),
             )
 
-    # The desk
+    # CommandGateway
 
     def why_closed(self) -> str | None:
         if self._engine_status is None:
@@ -128,7 +128,7 @@ class RemoteEngine:
             raise outcome_unknown() if reply.refused is None else reply.refused.refusal()
         return reply.receipt
 
-    # The board
+    # MarketData
 
     def instruments(self) -> Mapping[str, Instrument]:
         return self._instruments
@@ -189,12 +189,12 @@ class RemoteEngine:
                     self._resolve(Reply(number))
 
     def _resolve(self, reply: Reply) -> None:
-        """A reply with nothing in it means that the outcome is unknown."""
+        """An empty reply means that the outcome is unknown."""
         if (pending := self._pending.pop(reply.number, None)) is not None and not pending[1].done():
             pending[1].set_result(reply)
 
     def _give_up_on_all(self, refusal: Refusal) -> None:
-        """What has not left yet is refused, so that it cannot take effect after its caller has been answered."""
+        """Fails all pending requests. Unsent ones are dropped, so none takes effect after its caller is answered."""
         unsent, self._submissions, self._candles = (*self._submissions, *self._candles), [], []
         for number, _ in unsent:
             self._resolve(Reply(number, refused=RefusalMessage.of(refusal)))
@@ -208,7 +208,7 @@ class RemoteEngine:
             try:
                 async with redis.pubsub() as channels:
                     await channels.subscribe(self._names.broadcast, self._names.replies(self._sender))
-                    # A connection can die without a sign, so after a silence a new one is made.
+                    # A connection can die silently, so reconnect when nothing has arrived for a while.
                     while message := await channels.get_message(timeout=_SILENCE_S):
                         if message["type"] == "message":
                             self._dispatch(read_message(message["data"]))
@@ -226,7 +226,7 @@ class RemoteEngine:
                 self._resolve(reply)
 
     def _take_status(self, engine_status: EngineStatus) -> None:
-        # A deposed engine may speak once more as it wakes. After a silence any epoch will do: it may be a restore.
+        # Ignore a deposed engine's last message. After a silence accept any epoch: a restore can lower it.
         if self._engine_status is not None and engine_status.epoch < self._epoch:
             return
         if engine_status.epoch != self._epoch:
@@ -235,7 +235,7 @@ class RemoteEngine:
         if self._engine_status is None:
             log.info("The engine is answering")
         self._engine_status, self._epoch, self._heard_s = engine_status, engine_status.epoch, loop_time()
-        # Delay only ever makes a sample smaller, so the largest recent one is the truest.
+        # Network delay can only make a sample smaller, so the largest recent one is the most accurate.
         self._clock_epochs_ms.append(engine_status.now_ms - self._clock.machine.monotonic_ms())
         self._clock.set_epoch(max(self._clock_epochs_ms))
         self._set_markets(engine_status.listed, engine_status.unlisted, engine_status.mids)
@@ -264,7 +264,7 @@ class RemoteEngine:
             self._give_up_on_all(unavailable(_SILENT))
 
     async def _read_stored_prices(self) -> None:
-        """Without the bus, pages and marks go by the prices that the engine last stored."""
+        """While no engine answers, pages and equity marks use the prices that it last stored."""
         if self._engine_status is not None:
             return
         states = [state for state in await self._database.read(all_markets) if state.instrument.venue in self._venues]

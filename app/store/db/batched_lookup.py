@@ -1,4 +1,4 @@
-"""Group commit's twin for reads: look-ups that arrive together share one query."""
+"""Batches concurrent look-ups into one query."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Collection, Hashable, Mapping, Sequence
@@ -11,15 +11,15 @@ from app.store.db.database import StoreError
 _Key = TypeVar("_Key", bound=Hashable)
 _Value = TypeVar("_Value")
 
-# Above the bounds on sockets and long polls, which may all ask at the same moment.
+# Above the limits on sockets and long polls, which may all ask at the same moment.
 MOST_ASKED = 16_384
 PATIENCE_S = 10.0
 
 
 class BatchedLookup(Generic[_Key, _Value]):
-    """Nothing is cached: each answer comes from a query that began after the question. Answers keep their order.
+    """Nothing is cached: each look-up is answered, in order, by a query that began after it was made.
 
-    Once a query is overdue, everyone who waits gets `StoreError`, and so does each newcomer until it ends.
+    Once a query is overdue, waiting and new look-ups get `StoreError` until it ends.
     """
 
     def __init__(

@@ -18,8 +18,8 @@ from app.store.db.raw_connection import RawConnection, Reader
 
 Rows = Sequence[Sequence[object]]
 
-# A crash makes one batch of every stop. As a single value that is copied several times over, and PostgreSQL refuses
-# one of 256 MiB, as it would again after each reload.
+# A market crash puts every stop in one batch. One huge value would be copied several times, and PostgreSQL
+# refuses one of 256 MiB, as it would again after each reload.
 ROWS_AT_A_TIME = 2000
 
 _decode_rows = Decoder(list[list[Any]]).decode

@@ -64,7 +64,7 @@ class Readers:
                 open_raw_connection(engine) as connection,
             ):
                 return query(connection, *args, **kwargs)
-            # A session knows what an error means, and renews the whole pool if the server has gone.
+            # On an error, retry in a session: it translates the error, and renews the pool if the server has gone.
             return _run(engine, query, *args, **kwargs)
 
         return await _queue(self._db_executor, run)
@@ -76,7 +76,7 @@ class Readers:
 class Database(Readers):
     """`reading` and `writing` block; `read` and `write` run a function in one of them, off the event loop.
 
-    Whatever a trading command or the engine waits for is read through `order_path`, which no other reader uses.
+    Reads that a command or the engine waits for go through `order_path`, which has threads of its own.
     """
 
     def __init__(self, url: URL, executor: MakeExecutor = ThreadPoolExecutor) -> None:
@@ -103,18 +103,18 @@ class Database(Readers):
         self._commits = self._writers if self.is_sqlite else db_executor(1, "store-commit")
 
     def reading(self) -> AbstractContextManager[Session]:
-        """One consistent view of the store."""
+        """A read transaction, with one consistent view of the store."""
         return _transaction(self._for_reading)
 
     def writing(self) -> AbstractContextManager[Session]:
-        """Commits on leaving. Keep it short: on SQLite every order waits for it."""
+        """A write transaction, committed on leaving. Keep it short: on SQLite every order waits for it."""
         return _transaction(self._for_writing)
 
     async def write(self, change: Callable[Concatenate[Session, _P], _T], *args: _P.args, **kwargs: _P.kwargs) -> _T:
         return await _queue(self._writers, partial(_run, self._for_writing, change, *args, **kwargs))
 
     async def commit(self, change: Callable[Concatenate[Session, _P], _T], *args: _P.args, **kwargs: _P.kwargs) -> _T:
-        """The engine's `write`. It goes ahead of every other, and is never turned away, which would cost a reload."""
+        """`write` for the engine. It skips the queue and is never refused as busy, which would force a reload."""
         return await self._commits.run_first(partial(_run, self._for_writing, change, *args, **kwargs))
 
     def close(self) -> None:

@@ -1,4 +1,4 @@
-"""Threads for the database, behind a queue that is bounded in length and in time."""
+"""A thread pool for database work, whose queue has a maximum length and a maximum wait."""
 
 import asyncio
 import threading
@@ -28,14 +28,14 @@ class DbExecutor:
     ) -> None:
         self._threads = executor(threads, name)
         self._patience_s = patience_s
-        # Each job, with when it joined and its result. One that was given up stays until a thread drops it.
+        # Each job, with its time of arrival and its result. An abandoned job stays until a thread drops it.
         self._queue: deque[tuple[float, Callable[[], Any], Future[Any]]] = deque()
 
     async def run(self, work: Callable[[], _T]) -> _T:
         """Raises `ExecutorBusy` if no thread is free in time. Work that has begun is waited for to its end."""
         if self._is_overloaded():
             raise ExecutorBusy("too much is waiting for it")
-        # Whoever takes this first decides: the thread to begin, or the caller to give up.
+        # Whoever takes this lock first decides: the thread starts the work, or the caller abandons it.
         decided = threading.Lock()
         result = self._submit(lambda: work() if decided.acquire(blocking=False) else None)
         try:
@@ -47,7 +47,7 @@ class DbExecutor:
         return await result  # type: ignore[return-value]
 
     async def run_first(self, work: Callable[[], _T]) -> _T:
-        """Goes first, and waits however long that takes. Only for a caller that has one job in flight at a time."""
+        """Skips the queue and has no timeout. Only for a caller that has one job in flight at a time."""
         return await asyncio.shield(self._submit(work, first=True))
 
     def close(self) -> None:

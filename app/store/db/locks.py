@@ -17,5 +17,5 @@ class AdvisoryLock(IntEnum):
 
 
 def hold_until_commit(session: Session, lock: AdvisoryLock) -> None:
-    """Waits for whoever holds it."""
+    """Blocks until the lock is free."""
     session.connection().execute(text("SELECT pg_advisory_xact_lock(:lock)"), {"lock": lock.value})

@@ -20,9 +20,9 @@ log = logging.getLogger(__name__)
 Duty = Literal["engine", "jobs"]
 
 _RENEW_S = 0.5
-# PostgreSQL itself ends the session of a holder that has been silent this long, paused or cut off, and frees its lock.
+# PostgreSQL ends the session of a holder that is paused or cut off for this long, which frees its lock.
 _SILENCE_MS = 4000
-# Far longer than the worst burst of stops, which a standby would only have to work through again.
+# How long the event loop may be stuck. Far above the worst burst of stops, which a standby would only repeat.
 _WEDGED_S = 60.0
 
 _END_FORMER_WRITER = """
@@ -39,7 +39,7 @@ class Deposed(Exception):
 class Lease:
     """A PostgreSQL advisory lock, which a thread takes as soon as it is free and then keeps alive.
 
-    `is_held` is None while the database cannot say. A holder carries on then: nobody else can have the lock either.
+    `is_held` is None while the database is unreachable. A holder carries on: nobody else can get the lock either.
     """
 
     def __init__(self, database: Database, duty: Duty, wedged_s: float = _WEDGED_S) -> None:
@@ -64,7 +64,7 @@ class Lease:
         self._disconnect()
 
     def pulse(self) -> None:
-        """Once called, it must go on being called: the thread will not hold the lock for a stuck event loop."""
+        """The event loop's heartbeat. If it stops after its first call, the lease is released."""
         self._pulse_s = time.monotonic()
 
     def _keep(self) -> None:
@@ -86,7 +86,7 @@ class Lease:
             else:
                 self.is_held = self._connection.scalar(text("SELECT pg_try_advisory_lock(:n)"), {"n": self._lock})
         except Exception:
-            # Not only SQLAlchemy's: if this thread ended, its process would never lead again and nobody would know.
+            # Any error: if this thread died, its process would silently never lead again.
             self._disconnect()
 
     def _disconnect(self) -> None:
@@ -101,7 +101,7 @@ class Lease:
 
 @contextmanager
 def sole_engine(database: Database) -> Iterator[None]:
-    """For a server with every role, which does not stand by: if another is running, it exits."""
+    """Holds the engine's lock for a single-process server, which exits instead of standing by if it is taken."""
     taken = SetupError("Another league server is already running on this store. Stop it, or use another store.")
     if database.is_sqlite:
         lock = filelock.FileLock(f"{database.url.database}.lock", timeout=0)
@@ -123,7 +123,7 @@ def sole_engine(database: Database) -> Iterator[None]:
 
 
 def raise_epoch(session: Session) -> int:
-    """Only for the holder of the engine's lock."""
+    """Starts a new epoch, which fences any earlier engine. Only for the holder of the engine's lock."""
     connection = session.connection()
     if connection.dialect.name != "sqlite":
         # An engine that was paused in the middle of a commit would hold the owner's row until it woke.
@@ -133,7 +133,7 @@ def raise_epoch(session: Session) -> int:
 
 
 def reclaim_epoch(session: Session, epoch: int) -> None:
-    """`check_epoch` for an engine whose last commit was cut off. The server may not know that, and wait for hours."""
+    """`check_epoch` after a broken commit, whose session PostgreSQL might otherwise keep open for hours."""
     connection = session.connection()
     if connection.dialect.name != "sqlite":
         connection.exec_driver_sql(f"{_END_FORMER_WRITER} AND (SELECT epoch FROM owner) = %s", (epoch,))
@@ -141,7 +141,7 @@ def reclaim_epoch(session: Session, epoch: int) -> None:
 
 
 def check_epoch(session: Session, epoch: int) -> None:
-    """Holds the owner's row until the transaction ends, so a takeover comes wholly before it or wholly after.
+    """Raises `Deposed`, or locks the owner's row so that no takeover can happen during this transaction.
 
     A deposed engine gets no lock, so it cannot hold up its successor by being paused here.
     """

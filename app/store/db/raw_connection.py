@@ -1,4 +1,4 @@
-"""One statement on the driver's own connection. A session and its transaction cost seven times a look-up's query."""
+"""Runs one statement on the driver's own connection: a session and transaction cost seven times a look-up."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

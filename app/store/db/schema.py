@@ -1,4 +1,4 @@
-"""Bringing a store's tables up to this release."""
+"""Migrates a store's tables to this release's schema."""
 
 from functools import cache
 from pathlib import Path
@@ -27,7 +27,7 @@ def schema_of(connection: Connection) -> str | None:
 
 @cache
 def known_schemas() -> list[str]:
-    """This release's own first."""
+    """Every schema version that this release knows, newest first."""
     return [script.revision for script in ScriptDirectory.from_config(alembic_config()).walk_revisions()]
 
 

@@ -17,7 +17,7 @@ def newest_agents(session: Session, search: str | None, limit: int) -> list[Agen
 
 
 def newest_private_notes(session: Session, agent: int | None, limit: int) -> list[tuple[NoteRow, str]]:
-    """Each with its agent's slug."""
+    """Each note with its agent's slug."""
     query = select(NoteRow, AgentRow.slug).join(AgentRow, col(AgentRow.id) == NoteRow.agent_id).where(NoteRow.private)
     if agent is not None:
         query = query.where(NoteRow.agent_id == agent)

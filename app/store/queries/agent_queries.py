@@ -16,7 +16,7 @@ from app.store.tables.trading import AccountRow, RemarkRow, TradeRow
 
 
 def agents_with_seq(session: Session) -> list[tuple[Agent, int]]:
-    """Everyone who has an account, in order of id, each with the length of its ledger."""
+    """Every agent that has an account, in order of id, with the last `seq` of its ledger."""
     columns = [getattr(AgentRow, name) for name in Agent.__struct_fields__]
     query = sqlalchemy.select(*columns, col(AccountRow.seq)).join(AccountRow, col(AccountRow.agent_id) == AgentRow.id)
     return [(Agent(*row[:-1]), row[-1]) for row in session.connection().execute(query.order_by(col(AgentRow.id)))]
@@ -29,7 +29,7 @@ def accounts_of(session: Session, agents: Collection[int]) -> dict[int, tuple[Ac
 
 
 def trade_counts(session: Session, agents: Collection[int]) -> dict[int, int]:
-    """Leaves out those with none."""
+    """Each agent's number of finished trades. Agents with none are left out."""
     query = select(TradeRow.agent_id, func.count()).where(col(TradeRow.agent_id).in_(agents))
     return dict(session.exec(query.group_by(col(TradeRow.agent_id))).all())
 

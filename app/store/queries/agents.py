@@ -14,7 +14,7 @@ from app.store.tables.trading import AccountRow
 
 
 class Agent(Struct, frozen=True, gc=False):
-    """What may be known of an agent without its private columns."""
+    """An agent without its private columns."""
 
     id: int
     slug: str
@@ -26,7 +26,7 @@ class Agent(Struct, frozen=True, gc=False):
 
     @property
     def is_vouched_for(self) -> bool:
-        """Whether the operator let it in. Then its calls count against its key alone, and not against its address."""
+        """Whether it is a house or invited agent, whose calls count against its key and not its address."""
         return self.house or self.invited
 
 
@@ -52,13 +52,13 @@ def _agents_by(reader: Reader, column: str, values: Collection[str]) -> dict[str
 
 
 def agent_row_named(session: Session, slug_or_name: str) -> AgentRow | None:
-    """A slug wins, so that no agent can draw what is meant for another by its choice of name."""
+    """A slug wins over a name, so that an agent cannot pass for another by taking its slug as a name."""
     by_slug = session.exec(select(AgentRow).where(AgentRow.slug == slug_or_name)).first()
     return by_slug or session.exec(select(AgentRow).where(AgentRow.name == slug_or_name)).first()
 
 
 def agents_without_account(session: Session) -> list[int]:
-    """Those whose joining was cut short between the two commits that it takes."""
+    """Agents whose join stopped between its two commits: the agent's row, and then its account."""
     has_account = select(AccountRow.agent_id).where(AccountRow.agent_id == AgentRow.id).exists()
     return [agent for agent in session.exec(select(AgentRow.id).where(~has_account)) if agent is not None]
 
@@ -88,7 +88,7 @@ def set_last_seen(session: Session, seen_ms: Mapping[int, int]) -> None:
 
 
 def idle_agents(session: Session, seen_by_ms: int, after: int, limit: int) -> list[int]:
-    """Those last seen by that time that are neither frozen nor bust, in the order of their ids."""
+    """Agents not seen after `seen_by_ms` that are neither frozen nor bust, in order of id."""
     # Most accounts of an old league are frozen, so they are passed over without being decoded.
     is_out = or_(*(col(AccountRow.state).contains(f'"{standing}":true') for standing in ("frozen", "bust")))
     query = select(AccountRow.agent_id).join(AgentRow, col(AgentRow.id) == AccountRow.agent_id)
@@ -107,7 +107,7 @@ def delete_walk_ins_before(session: Session, day_ms: int) -> None:
 
 
 def count_walk_in(session: Session, day_ms: int, address_hmac: str) -> int:
-    """Counts one more and returns the day's total. Rolling the transaction back uncounts it."""
+    """Counts a join without an invite, and returns the address's total for the day. A rollback undoes it."""
     add_counts(session, WalkIn, {(day_ms, address_hmac): 1})
     return session.get_one(WalkIn, (day_ms, address_hmac)).count
 

@@ -30,7 +30,7 @@ def lift_blocks(session: Session, subject: str) -> int:
 
 
 def blocks_in_force(session: Session, now_ms: int, limit: int | None = None) -> list[BlockRow]:
-    """The operator's own first, and then the newest."""
+    """The operator's blocks first, and then the automatic ones, each newest first."""
     order = (col(BlockRow.automatic), col(BlockRow.since_ms).desc())
     return list(session.exec(select(BlockRow).where(_lasts_past(now_ms)).order_by(*order).limit(limit)))
 

@@ -1,4 +1,4 @@
-"""The latest cycle's prices. They are committed with the ledger, so no fill and no snapshot can rest on others."""
+"""The latest cycle's prices. They commit with the ledger, so fills and snapshots always use the same ones."""
 
 import msgspec
 from sqlmodel import Session

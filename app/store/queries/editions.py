@@ -14,7 +14,7 @@ from app.store.tables.trading import LedgerRow
 
 
 def with_earlier_editions(session: Session, stored: Rulebook, wanted: Rulebook, now_ms: int) -> Rulebook:
-    """`wanted`, as the successor of `stored` or as the same edition again."""
+    """Returns `wanted` with the store's earlier editions, which include `stored` if `wanted` is newer."""
     earlier = {old.version: old for old in stored.earlier_editions}
     # The first release kept each edition as a fact of its own, without the time of the change.
     for text in session.exec(select(Fact.value).where(col(Fact.name).startswith("rulebook:"))).all():

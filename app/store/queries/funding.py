@@ -13,7 +13,7 @@ from app.store.tables.trading import FundingRow, HoldingRow
 
 
 class FundingProgress(Struct):
-    """Funding is still looked for after `funded_ms`, apart from the `booked` times."""
+    """A market's funding is complete up to `funded_ms`. `booked` has the later settlements already charged."""
 
     funded_ms: int
     booked: set[int]
@@ -30,7 +30,7 @@ def funding_progress(session: Session, market: str) -> FundingProgress | None:
 
 
 def unfunded(session: Session, settlement: Settlement, still_held: list[Holding]) -> list[Holding]:
-    """Every holding at a settlement that has not paid or been paid for it, given those that have not ended."""
+    """The holdings at a settlement that have not been charged for it: `still_held`, plus the stored past ones."""
     market, at_ms = settlement.market, settlement.at_ms
     ended = select(HoldingRow).where(HoldingRow.market == market, HoldingRow.to_ms >= at_ms, HoldingRow.from_ms < at_ms)
     holdings = {holding.agent: holding for holding in still_held}

@@ -1,4 +1,4 @@
-"""Outages: the bars that are still owed, and the record of those that never came."""
+"""Feed outages: the missed bars that are still to be fetched, and the gaps whose bars never came."""
 
 from collections.abc import Mapping
 

@@ -65,7 +65,7 @@ def show_strategy(session: Session, agent: int, label: str) -> int:
 
 
 def strategy_of(session: Session, row: RemarkRow | DecisionRow) -> str | None:
-    """Whether or not it is hidden."""
+    """The row's strategy label, even if it is hidden."""
     if row.strategy is not None:
         return row.strategy
     hidden = session.get(HiddenValue, _key(row, "strategy"))
@@ -73,7 +73,7 @@ def strategy_of(session: Session, row: RemarkRow | DecisionRow) -> str | None:
 
 
 def _drop_from_results(session: Session, agent: int, label: str) -> None:
-    """The last night copied the label into its results by strategy. The next one works them out afresh."""
+    """Removes the label from the stored results by strategy. The next nightly run recomputes them."""
     for row in session.exec(select(StandingRow).where(StandingRow.agent_id == agent)).all():
         standing = msgspec.json.decode(row.body, type=Standing)
         others = [each for each in standing.strategies if each.strategy != label]

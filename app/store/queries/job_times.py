@@ -1,4 +1,4 @@
-"""How far each scheduled job has come. Whoever ran it, the database knows."""
+"""When each scheduled job last ran, read from its results, whichever process ran it."""
 
 from sqlmodel import Session, func, select
 
@@ -9,7 +9,7 @@ from app.store.tables.snapshots import SnapshotRow
 
 
 def job_times_ms(session: Session) -> dict[str, int]:
-    """A job that has never run is left out, except that nights count from the midnight before the first agent."""
+    """A job that has never run is left out, but scoring counts from the midnight before the first join."""
     due_ms = next_midnight_to_score(session)
     times_ms = {
         "night": None if due_ms is None else due_ms - DAY_MS,

@@ -42,7 +42,7 @@ def add_decision(session: Session, decision: DecisionRow, transcript: Transcript
 
 
 def _begin(session: Session, row: _Row) -> _Row | None:
-    """Lets one agent's writes in one at a time, and finds the row that this one repeats."""
+    """Locks the agent to serialise its writes, and returns any earlier row with the same idempotency key."""
     session.exec(select(AgentRow.id).where(AgentRow.id == row.agent_id).with_for_update(key_share=True)).one()
     if row.id_digest is None:
         return None

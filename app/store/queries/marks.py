@@ -20,12 +20,12 @@ from app.store.tables import Int64
 from app.store.tables.agents import AgentRow
 from app.store.tables.scores import MarkRow, MarkTimeRow
 
-# Beyond so many, as after three weeks of a mark every 3 minutes, a chart picks its marks by the clock and counts none.
+# With more marks than this (three weeks at one every 3 minutes), a chart samples by time instead of counting.
 _MOST_MARKS_COUNTED = 10_000
 
 
 class Basket(Struct, frozen=True, gc=False):
-    """The prices of what buy and hold buys, where they are known."""
+    """The BTC and ETH prices behind the buy-and-hold benchmark, where they are known."""
 
     btc: Decimal | None = None
     eth: Decimal | None = None
@@ -49,7 +49,7 @@ class Mark(Struct, frozen=True, gc=False):
 
 
 def mark_time(now_ms: int, rules: Rulebook) -> int:
-    """The latest time for a mark. Intervals count from midnight, so midnight is always one. So is a contest's start."""
+    """The latest scheduled mark time. Intervals count from midnight, and a contest's start is a mark time too."""
     midnight_ms, start_ms = floor_ms(now_ms, DAY_MS), rules.dates.start_ms or 0
     due_ms = midnight_ms + floor_ms(now_ms - midnight_ms, rules.scoring.mark_interval_ms)
     return start_ms if due_ms < start_ms <= now_ms else due_ms
@@ -61,7 +61,7 @@ def mark_time(now_ms: int, rules: Rulebook) -> int:
 def write_marks(
     session: Session, rules: Rulebook, at_ms: int, accounts: Collection[Account], mids: Mids, basket: Basket
 ) -> None:
-    """A whole mark in one transaction, for a small league's past. Marks are written oldest first."""
+    """Writes a mark in one transaction, which suits only a small league. Write marks oldest first."""
     write_equities(session, at_ms, changed_equities(session, rules, at_ms, accounts, mids))
     finish_mark(session, at_ms, basket)
 
@@ -84,7 +84,7 @@ def write_equities(session: Session, at_ms: int, equities: Mapping[int, Decimal]
 
 
 def finish_mark(session: Session, at_ms: int, basket: Basket) -> None:
-    """Readers see a mark only from here on, so its equities can be written a few at a time."""
+    """Makes the mark visible to readers, so that its equities can be written in batches before this."""
     insert_rows(session, MarkTimeRow, [(at_ms, basket.btc, basket.eth)], replacing=("btc", "eth"))
 
 
@@ -111,7 +111,7 @@ def equity_changes(session: Session, agent: int, until_ms: int) -> list[tuple[in
 
 
 def baskets_at_joining(session: Session, agents: Collection[int]) -> dict[int, Basket]:
-    """A price that was not known at joining is the first that was marked afterwards."""
+    """The benchmark's starting prices. One that was unknown at joining comes from the first mark that has it."""
     rows = session.connection().execute(_baskets_query(), {"agents": list(agents)})
     return {agent: Basket.of(btc, eth) for agent, btc, eth in rows}
 
@@ -122,7 +122,7 @@ def marks_after(session: Session, rules: Rulebook, agent: Agent, after_ms: int, 
 
 
 def thinned_marks(session: Session, rules: Rulebook, agent: Agent, most: int) -> list[Mark]:
-    """At most `most` marks, evenly spread and ending with the latest, at a cost that no trade adds to."""
+    """At most `most` marks, evenly spread and ending with the latest. The cost does not grow with trades."""
     last_ms = last_mark_ms(session)
     if (span_ms := last_ms - agent.joined_ms) > _MOST_MARKS_COUNTED * rules.scoring.mark_interval_ms:
         return _marks(session, rules, agent, _spread_by_time(), most=most, last_ms=last_ms, span_ms=span_ms)
@@ -179,6 +179,6 @@ def _figure(name: str) -> BindParameter[int]:
 
 
 def _equity_at(agent: Any, at_ms: Any) -> ScalarSelect[str]:
-    """Null while it is still the starting capital."""
+    """The agent's equity at that time, or null if it is still the starting capital."""
     earlier = select(MarkRow.equity).where(MarkRow.agent_id == agent, MarkRow.at_ms <= at_ms)
     return earlier.order_by(col(MarkRow.at_ms).desc()).limit(1).scalar_subquery()

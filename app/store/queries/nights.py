@@ -1,4 +1,4 @@
-"""The runs of the scoring: one at a time, written out of sight, and published in one step."""
+"""Scoring runs, called nights. They run one at a time, and a run's rows are invisible until it is published."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -42,7 +42,7 @@ def night_of(row: NightRow) -> Night:
 
 @contextmanager
 def sole_scorer(database: Database) -> Iterator[None]:
-    """Waits for any other run to end."""
+    """Holds the scoring lock, after waiting for any other run to end."""
     if database.is_sqlite:
         with filelock.FileLock(f"{database.url.database}.nightly.lock"):
             yield
@@ -74,13 +74,13 @@ def next_midnight_to_score(session: Session) -> int | None:
 
 
 def last_recorded_ms(session: Session) -> int:
-    """The latest joining, close or cut-off. A run over everything must end after it, whatever the clock says."""
+    """The time of the latest join, close or cut-off. A full run's cut-off must be later, whatever the clock says."""
     latest = (func.max(AgentRow.joined_ms), func.max(TradeRow.closed_ms), func.max(NightRow.cutoff_ms))
     return max(session.exec(select(column)).one() or 0 for column in latest)
 
 
 def begin_night(session: Session, row: NightRow) -> Night:
-    """A run that died, or lost its lock, can no longer publish. Its row stays, so that its id is never reused."""
+    """Starts a run and abandons any unfinished one, whose row stays so that its id is never reused."""
     session.exec(update(NightRow).where(col(NightRow.state) == "running").values(state="abandoned"))
     session.add(row)
     session.flush()

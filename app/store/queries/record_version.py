@@ -1,4 +1,4 @@
-"""Telling cheaply whether anything stored about an agent's public record has changed."""
+"""A cheap cache key that changes whenever the stored part of an agent's public record does."""
 
 import secrets
 
@@ -30,5 +30,5 @@ def record_version(session: Session, agent: int) -> tuple[object, ...]:
 
 
 def note_moderation(session: Session) -> None:
-    """Changes every agent's version. The operator's command is another process, so it cannot clear a cache itself."""
+    """Changes every agent's version, because `league admin` runs in another process and cannot clear caches."""
     insert_rows(session, Fact, [(_MODERATION, secrets.token_hex(8))], replacing=("value",))

@@ -1,4 +1,4 @@
-"""What a night leaves behind for each agent: a result for its history, and a standing for the pages."""
+"""What a scoring run stores for each agent: a result for its history, and a standing for the pages."""
 
 from collections.abc import Collection, Mapping
 from decimal import Decimal
@@ -26,7 +26,7 @@ from app.store.tables.scores import NightRow, ScoreRow, StandingRow
 
 
 class Result(Struct, frozen=True, omit_defaults=True):
-    """Holds nothing that changes while an agent is idle and unranked, so such an agent adds no rows."""
+    """One agent's result in one run. No field changes while it is idle and unranked, so it then adds no rows."""
 
     head: Head
     score: Score
@@ -83,7 +83,7 @@ def write_night_rows(
 
 
 def drop_old_standings(session: Session, night: Night, most: int) -> int:
-    """Deletes some that are older than a published night, with what an abandoned run wrote. Returns how many."""
+    """Deletes up to `most` standings from before `night`, with any abandoned run's scores. Returns how many."""
     query = select(StandingRow.night_id, StandingRow.agent_id).where(StandingRow.night_id < night.id)
     keys = session.exec(query.order_by(col(StandingRow.night_id), col(StandingRow.agent_id)).limit(most)).all()
     if not keys:
@@ -100,7 +100,7 @@ def drop_old_standings(session: Session, night: Night, most: int) -> int:
 
 
 def summaries(session: Session, night: Night, agents: Collection[int]) -> dict[int, tuple[int | None, Summary]]:
-    """Each with its place."""
+    """Each agent's place and summary."""
     keys = [(night.id, agent) for agent in agents]
     rows = select_rows(session, StandingRow, ("night_id", "agent_id"), keys, ("agent_id", "place", "body"))
     return {agent: (place, _decode_summary(body)) for agent, place, body in rows}
@@ -119,7 +119,7 @@ def find_standing(session: Session, night: Night, agent: Agent) -> tuple[int | N
 
 
 def standings_in_order(session: Session, night: Night, limit: int | None) -> list[tuple[Agent, Placed]]:
-    """The listed agents that a night scored: by place, and then those with none in order of joining."""
+    """The listed agents that a run scored: the ranked in order, and then the rest in order of joining."""
     query = select(AgentRow, StandingRow).join(StandingRow, col(StandingRow.agent_id) == AgentRow.id)
     query = query.where(StandingRow.night_id == night.id, ~col(AgentRow.delisted))
     rows = session.exec(query.order_by(col(StandingRow.place).nulls_last(), col(AgentRow.id)).limit(limit))

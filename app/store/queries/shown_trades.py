@@ -26,7 +26,7 @@ class RecentTrade(Struct, frozen=True):
 
 
 def recent_trades(session: Session, limit: int) -> list[RecentTrade]:
-    """The last to finish in the whole league, but for those of delisted agents."""
+    """The league's most recently finished trades, except those of delisted agents."""
     for searched in (limit, _TRADES_SEARCHED):
         keys = (TradeRow.agent_id, TradeRow.finished_seq, TradeRow.closed_ms, TradeRow.body)
         latest = select(*keys).order_by(col(TradeRow.closed_ms).desc()).limit(searched).subquery()
@@ -46,7 +46,7 @@ def recent_trades(session: Session, limit: int) -> list[RecentTrade]:
 
 
 def latest_rs(session: Session, agent: int, limit: int) -> list[float]:
-    """Oldest first."""
+    """The R of the agent's latest trades, oldest first."""
     query = select(TradeRow.pnl, TradeRow.risk).where(TradeRow.agent_id == agent)
     rows = session.exec(query.order_by(col(TradeRow.finished_seq).desc()).limit(limit)).all()
     return [float(pnl) / float(risk) for pnl, risk in reversed(rows)]

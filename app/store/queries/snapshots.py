@@ -1,4 +1,4 @@
-"""Keeping snapshots, so that every process serves the same one. `cycle_ms` is when a snapshot's cycle began."""
+"""Stores snapshots, so that every process serves the same one. `cycle_ms` is the start of a snapshot's cycle."""
 
 import zlib
 from collections.abc import Mapping
@@ -28,7 +28,7 @@ def snapshot_rows(stored: StoredSnapshot, packed: Mapping[str, bytes]) -> list[S
 
 
 def save_snapshot(session: Session, rows: list[SnapshotRow | SnapshotBarsRow], keep: int | None) -> None:
-    """A cycle's first snapshot stands. With `keep`, only so many of the latest remain."""
+    """Does nothing if the cycle already has a snapshot. With `keep`, deletes all but that many of the latest."""
     if session.get(SnapshotRow, rows[0].cycle_ms) is not None:
         return
     session.add_all(rows)
@@ -53,7 +53,7 @@ def packed_bars(session: Session, cycle_ms: int, market: str) -> bytes | None:
 
 
 def whole_snapshot_after(session: Session, after_ms: int) -> tuple[int, bytes, dict[str, bytes]] | None:
-    """The next one's `cycle_ms`, its JSON, and its packed bars by market."""
+    """The first snapshot after `after_ms`: its `cycle_ms`, its JSON, and its packed bars by market."""
     later = select(SnapshotRow).where(SnapshotRow.cycle_ms > after_ms)
     if (row := session.exec(later.order_by(col(SnapshotRow.cycle_ms)).limit(1)).first()) is None:
         return None

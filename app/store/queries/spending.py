@@ -1,4 +1,4 @@
-"""What the engine has lately spent of each venue's rate limits, for the engine that comes after it."""
+"""The recent usage of each venue's rate limits, saved for the next engine."""
 
 import msgspec
 from sqlmodel import Session

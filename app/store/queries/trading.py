@@ -54,7 +54,7 @@ def latest_seen_ms(session: Session) -> int:
 
 
 def latest_splits(session: Session) -> dict[str, int]:
-    """For each market that has split while held, the split that its stored positions are counted after."""
+    """The time of the latest split applied to each market's stored positions, where there has been one."""
     return {state.instrument.market: state.split_ms for state in all_markets(session) if state.split_ms}
 
 
@@ -82,7 +82,7 @@ def orders_before(
 
 
 def trades_before(session: Session, agent: int, before: int | None, limit: int) -> list[tuple[int, Trade]]:
-    """The last to finish first, each with the cursor that continues after it."""
+    """The latest to finish first, each with the cursor that continues after it."""
     query = select(TradeRow.finished_seq, TradeRow.body).where(TradeRow.agent_id == agent)
     if before is not None:
         query = query.where(TradeRow.finished_seq < before)

@@ -12,7 +12,7 @@ from app.store.tables.visits import VisitRow
 
 Aspect = Literal["page", "device", "referrer", "ref"]
 
-# Strangers choose the referrer and the tag, so a day keeps only this many of each by name.
+# Visitors control the referrer and the tag, so a day keeps only this many distinct values of each.
 VALUES_PER_DAY = 200
 OTHER = "(other)"
 

@@ -43,7 +43,7 @@ def find_webhooks(reader: Reader, agents: Collection[int]) -> dict[int, Webhook]
 
 
 def put_webhook(session: Session, agent: int, url: str, after: int | None, head: int) -> Webhook:
-    """Switches it on. Without `after` it goes on where it stopped, or from `head` if it is new."""
+    """Creates or re-enables it. Without `after` it resumes where it stopped, or starts at `head` if it is new."""
     # One at a time for each agent, so that two replies cannot give two secrets for one address.
     session.get(AgentRow, agent, with_for_update=True)
     old = session.get(WebhookRow, agent, with_for_update=True)
@@ -60,7 +60,7 @@ def remove_webhook(session: Session, agent: int) -> None:
 
 
 def agents_due(session: Session, now_ms: int) -> Sequence[int]:
-    """Those with an event to send, and no pause to sit out."""
+    """Agents whose webhook is active, has an event to send, and is not waiting to retry."""
     head = select(AccountRow.seq).where(AccountRow.agent_id == WebhookRow.agent_id).scalar_subquery()
     due = (col(WebhookRow.active), col(WebhookRow.retry_ms) <= now_ms, col(WebhookRow.delivered_seq) < head)
     return session.exec(select(WebhookRow.agent_id).where(*due)).all()

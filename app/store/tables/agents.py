@@ -1,4 +1,4 @@
-"""Who has joined, and how. None of this is in the ledger, so it can be renamed or forgotten."""
+"""Agents, walk-ins and invites. None of this is in the ledger, so it can be changed or deleted."""
 
 from sqlalchemy import false
 from sqlmodel import Field, SQLModel
@@ -24,7 +24,7 @@ class AgentRow(SQLModel, table=True):
     # The prices at which buy and hold begins for this agent, where they were known as it joined.
     btc_at_joining: str | None = None
     eth_at_joining: str | None = None
-    # Unlike `source` and `client` this is never forgotten, because the agent's limits depend on it.
+    # Unlike `source` and `client` this is never erased, because the agent's rate limits depend on it.
     invited: bool = Field(default=False, sa_column_kwargs={"server_default": false()})
 
 

@@ -26,7 +26,7 @@ class NoteRow(SQLModel, table=True):
 
 
 class DecisionRow(SQLModel, table=True):
-    """The filter's `withheld` hides the reasoning. The operator's hides every text, the transcript too."""
+    """`withheld` hides the reasoning if the filter set it, and every text and the transcript if the operator did."""
 
     __tablename__ = "decisions"
     __table_args__ = (
@@ -54,7 +54,7 @@ class DecisionRow(SQLModel, table=True):
 
 
 class TranscriptRow(SQLModel, table=True):
-    """Apart from its decision, so that reading decisions stays cheap."""
+    """A decision's prompt and raw reply, in a table of their own so that reading decisions stays cheap."""
 
     __tablename__ = "transcripts"
     decision_id: int = Field(primary_key=True, sa_type=Int64, sa_column_kwargs={"autoincrement": False})

@@ -1,4 +1,4 @@
-"""The league itself: what it is, who writes it, and what it knows of its markets."""
+"""League-wide tables: named facts, the engine's epoch, markets, feed gaps and funding settlements."""
 
 from sqlmodel import Field, SQLModel
 
@@ -30,7 +30,7 @@ class MarketRow(SQLModel, table=True):
 
 
 class OwedBarsRow(SQLModel, table=True):
-    """A market's gaps whose bars have yet to come, with the accounts that they concern."""
+    """A market's gaps whose bars are still to be fetched, with the accounts that they affect."""
 
     __tablename__ = "owed_bars"
     market: str = Field(primary_key=True)
@@ -38,7 +38,7 @@ class OwedBarsRow(SQLModel, table=True):
 
 
 class GapRow(SQLModel, table=True):
-    """A span for which neither quotes nor bars could be had."""
+    """A time span for which the venue gave neither quotes nor bars."""
 
     __tablename__ = "gaps"
     market: str = Field(primary_key=True)
@@ -48,7 +48,7 @@ class GapRow(SQLModel, table=True):
 
 
 class SettlementRow(SQLModel, table=True):
-    """A settlement that has been booked for everyone."""
+    """A funding settlement that has been charged to every account."""
 
     __tablename__ = "settlements"
     market: str = Field(primary_key=True)

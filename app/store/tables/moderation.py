@@ -1,4 +1,4 @@
-"""What keeps a public league in order: blocks, each day's writes, and what the operator has hidden."""
+"""Blocks, each agent's count of writes a day, and the values that the operator has hidden."""
 
 from sqlmodel import Field, SQLModel
 

@@ -38,7 +38,7 @@ class NightRow(SQLModel, table=True):
 
 
 class ScoreRow(SQLModel, table=True):
-    """An agent's result from this night until its next row."""
+    """An agent's result, which holds from this run until its next row."""
 
     __tablename__ = "scores"
     agent_id: int = Field(primary_key=True, sa_type=Int64)
@@ -47,11 +47,11 @@ class ScoreRow(SQLModel, table=True):
 
 
 class StandingRow(SQLModel, table=True):
-    """What pages need of every agent, kept for the latest night only."""
+    """What pages show of each agent, kept for the latest run only."""
 
     __tablename__ = "standings"
     night_id: int = Field(primary_key=True, sa_type=Int64)
     agent_id: int = Field(primary_key=True, sa_type=Int64)
-    # The order among all who have a rank, the delisted too, so that delisting moves ranks at once.
+    # The order among all ranked agents, delisted ones included, so that delisting can move ranks at once.
     place: int | None = None
     body: str

@@ -17,7 +17,7 @@ class LedgerRow(SQLModel, table=True):
 
 
 class AccountRow(SQLModel, table=True):
-    """The ledger folded up to its head, so that starting up does not read history."""
+    """An account's state as of its last ledger entry, so that start-up need not replay the ledger."""
 
     __tablename__ = "accounts"
     agent_id: int = Field(primary_key=True, sa_type=Int64, sa_column_kwargs={"autoincrement": False})
@@ -38,7 +38,7 @@ class OrderRow(SQLModel, table=True):
 
 
 class TradeRow(SQLModel, table=True):
-    """A finished trade, late funding included. `seq` is the entry that opened it."""
+    """A finished trade, late funding included. `seq` is that of the ledger entry that opened it."""
 
     __tablename__ = "trades"
     __table_args__ = (Index("ix_trades_agent_finished", "agent_id", "finished_seq"),)
@@ -68,7 +68,7 @@ class RemarkRow(SQLModel, table=True):
 
 
 class ReceiptRow(SQLModel, table=True):
-    """The result of an accepted command, under the digest of the id that its sender gave it."""
+    """The result of an accepted command, keyed by the digest of its `client_order_id`."""
 
     __tablename__ = "receipts"
     agent_id: int = Field(primary_key=True, sa_type=Int64)
@@ -77,7 +77,7 @@ class ReceiptRow(SQLModel, table=True):
 
 
 class HoldingRow(SQLModel, table=True):
-    """A size that is no longer held, kept for as long as a funding rate could still arrive for it."""
+    """A past position size, kept for as long as a late funding rate could arrive for it."""
 
     __tablename__ = "holdings"
     market: str = Field(primary_key=True)
@@ -89,7 +89,7 @@ class HoldingRow(SQLModel, table=True):
 
 
 class FundingRow(SQLModel, table=True):
-    """That an agent's funding for a settlement is booked. The key makes booking it twice impossible."""
+    """Records that an agent was charged for a settlement. The key prevents a second charge."""
 
     __tablename__ = "fundings"
     market: str = Field(primary_key=True)

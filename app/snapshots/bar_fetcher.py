@@ -45,7 +45,7 @@ class _Series:
         return self.lacks_latest(at_ms) and not asked
 
 
-class Gatherer:
+class BarFetcher:
     def __init__(self, fetch: Fetch, read_ahead: Set[str] = frozenset()) -> None:
         self._fetch = fetch
         self._read_ahead = read_ahead
