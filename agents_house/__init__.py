@@ -1,1 +1,1 @@
-"""The operator's own agents, and a client of the public API for anyone's."""
+"""The operator's own agents: strategies, model agents, their runner and the backtester, on the public API."""

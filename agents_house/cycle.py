@@ -1,4 +1,4 @@
-"""What the agents of one cycle share. Whatever they ask of the league here is fetched once."""
+"""The data that all agents share in one cycle. Each item is fetched from the league once."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine, Hashable
@@ -18,7 +18,7 @@ _T = TypeVar("_T")
 
 
 class Cycle:
-    """`is_late` says that it was joined near its end, too late for slow work to be worth starting."""
+    """`is_late` means that the runner came in near the cycle's end, too late to start slow work."""
 
     def __init__(
         self, league: AsyncClient, rules: RulesInForce, snapshot: SnapshotView, *, is_late: bool = False
@@ -31,7 +31,7 @@ class Cycle:
         self._shared: dict[Hashable, asyncio.Task[Any]] = {}
 
     def once(self, key: Hashable, work: Callable[[], Coroutine[Any, Any, _T]]) -> Awaitable[_T]:
-        """The first to ask starts the work, and all get its result. One that gives up does not cancel it."""
+        """The first caller starts the work, and all get its result. Cancelling a caller does not cancel it."""
         if key not in self._shared:
             self._shared[key] = asyncio.create_task(work())
         return cast("Awaitable[_T]", asyncio.shield(self._shared[key]))
@@ -40,7 +40,7 @@ class Cycle:
         await end(*self._shared.values())
 
     async def listing(self) -> MarketList:
-        """With the quotes of the moment that the first agent asked."""
+        """The market list, with the quotes as of the first call."""
         return await self.once("markets", self._league.markets)
 
     async def markets(self) -> dict[str, MarketView]:
@@ -48,7 +48,7 @@ class Cycle:
         return {market_key(each.venue, each.symbol): each for each in (await self.listing()).markets}
 
     async def prices(self) -> dict[str, Decimal]:
-        """The mid of each market that can be traded: the snapshot's, where the league fills at that."""
+        """The mid of each tradable market, or the snapshot's price if the league fills at that."""
         markets = await self.markets()
         if self.rules.fills.price == "cycle":
             fixed = cycle_prices(self.snapshot)

@@ -16,11 +16,11 @@ _T = TypeVar("_T")
 
 
 class StateError(Exception):
-    """State cannot be read or written. The message says what to mend."""
+    """State cannot be read or written. The message says what to fix."""
 
 
 class StateFile(Generic[_T]):
-    """Loads at once. Change `value` in place or assign to it, then `save`."""
+    """Loads on construction. Change `value` in place or assign to it, then `save`."""
 
     def __init__(self, path: Path, kind: type[_T], initial: _T) -> None:
         self._path = path

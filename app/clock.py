@@ -1,4 +1,4 @@
-"""The league's clock. Time that has passed cannot be taken back, so a step is taken only on evidence."""
+"""The league's clock. Its time cannot be undone, so it follows a jump (a step) of the machine's only on evidence."""
 
 import logging
 import time
@@ -15,7 +15,7 @@ SMALL_STEP_MS = SECOND_MS
 UNCONFIRMED_STEP_WAIT_MS = 30 * SECOND_MS
 
 _JITTER_MS = 20
-# How far a stamp may be from a time that it agrees with, and how long a venue's latest stamp counts.
+# How far a venue's timestamp may be from a time and still agree with it, and how long the latest one counts.
 _AGREEMENT_MS = 2 * SECOND_MS
 _WRONG_START_MS = MINUTE_MS
 # A feed is busy if it sent this many stamps in this time.
@@ -23,7 +23,7 @@ _BUSY_STAMPS, _BUSY_MS = 20, 10 * SECOND_MS
 
 
 class Machine:
-    """The machine's two clocks. Nothing else in a league reads them, so a test can put its own in their place."""
+    """The machine's wall and monotonic clocks. A league reads them only here, so a test can replace them."""
 
     def wall_ns(self) -> int:
         return time.time_ns()
@@ -35,7 +35,7 @@ class Machine:
         return self.monotonic_ns() // 1_000_000
 
     def epoch_ms(self) -> int:
-        """Its time less its monotonic time, which changes only when its clock steps or it is suspended."""
+        """Wall time minus monotonic time, which changes only when the clock steps or the machine is suspended."""
         while True:
             before_ns, wall_ns, after_ns = self.monotonic_ns(), self.wall_ns(), self.monotonic_ns()
             if after_ns - before_ns < _JITTER_MS * 500_000:
@@ -47,15 +47,15 @@ def describe_step(step_ms: int) -> str:
 
 
 class Clock:
-    """The machine's time plus `offset_ms`. After `guard`, it runs on through a step of the machine's clock.
+    """The machine's time plus `offset_ms`. After `guard`, it ignores unconfirmed steps of the machine's clock.
 
-    An epoch here is a clock's time less monotonic time, so clocks that agree have the same one.
+    An epoch here is a clock's time minus monotonic time, so clocks that agree have the same one.
     """
 
     def __init__(self, offset_ms: int = 0, machine: Machine | None = None) -> None:
         self.machine = machine or Machine()
         self.offset_ms = offset_ms
-        # A step of the machine's clock that has not been taken.
+        # A step of the machine's clock that this clock has not followed.
         self.step_ms = 0
         # Whether a venue has agreed with this clock, or set it, since the start.
         self.is_confirmed = False
@@ -77,19 +77,19 @@ class Clock:
         return self.machine.monotonic_ms() + self._epoch_ms + self.offset_ms
 
     def guard(self, *, needs_evidence: bool) -> None:
-        """Without `needs_evidence`, a step that nothing contradicts is taken in the end."""
+        """Starts guarding against steps. Without `needs_evidence`, one that nothing contradicts is followed later."""
         self._needs_evidence = needs_evidence
         if self._epoch_ms is None:
             self._epoch_ms = self.machine.epoch_ms()
 
     def set_epoch(self, epoch_ms: int) -> None:
-        """Moves the clock at once, on the word of one that is trusted."""
+        """Sets the clock at once, from a trusted source."""
         self.offset_ms = epoch_ms - (self.machine.epoch_ms() if self._epoch_ms is None else self._epoch_ms)
 
     # Evidence
 
     def note_stamp(self, venue: str, at_ms: int) -> None:
-        """A venue's own stamp on a book. Call it before the book is used, so that the book meets the right time."""
+        """Records a book's timestamp. Call it before using the book, since it may correct the clock."""
         if self._epoch_ms is None:
             return
         lead_ms, arrival_ms = at_ms - self.now_ms(), self.machine.monotonic_ms()
@@ -99,7 +99,7 @@ class Clock:
             self._weigh_stamp(venue, lead_ms)
 
     def note_time_service(self, epoch_ms: int) -> None:
-        """A large correction is taken if the machine's clock agrees with it, and otherwise waits for a stamp."""
+        """Records a time service's answer. A large correction needs the machine's clock or a timestamp to agree."""
         correction_ms = epoch_ms - (self.now_ms() - self.machine.monotonic_ms())
         self._service_epoch_ms = None
         if abs(correction_ms) <= SMALL_STEP_MS:
@@ -111,13 +111,13 @@ class Clock:
             self._service_epoch_ms = epoch_ms
 
     def trust_time_service(self) -> None:
-        """For a start at which no stamp could be had."""
+        """Applies the time service's correction unconfirmed, for a start at which no venue sent a timestamp."""
         if correction_ms := self.disputed_correction_ms():
             self._move(correction_ms, "the venue's time service says so, and no venue's messages say otherwise")
             self.is_confirmed = False
 
     def disputed_correction_ms(self) -> int:
-        """What the time service asks for and no stamp has confirmed, or zero."""
+        """The time service's correction that no venue's timestamp has confirmed yet, or zero."""
         return (
             0
             if self._service_epoch_ms is None
@@ -184,5 +184,5 @@ class Clock:
 
 
 def _agrees(lead_ms: int, step_ms: int) -> bool:
-    """Whether a time that is `lead_ms` ahead of the clock speaks for taking the step."""
+    """Whether a time that is `lead_ms` ahead of the clock confirms the step."""
     return abs(lead_ms - step_ms) <= _AGREEMENT_MS and abs(lead_ms - step_ms) < abs(lead_ms)

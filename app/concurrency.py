@@ -1,6 +1,6 @@
 """Running tasks side by side and ending them, without ever losing a cancellation.
 
-One that is lost leaves a loop running for ever: a deposed engine never stands by, and a server never stops.
+A lost cancellation leaves a loop running for ever: a deposed engine never stands by, and a server never stops.
 Before Python 3.13, `asyncio.TaskGroup` drops a cancellation that meets a child's error. On 3.11, `asyncio.wait_for`
 drops one that meets a result, and libraries such as the Redis client call it.
 """
@@ -24,7 +24,7 @@ def loop_time() -> float:
 
 
 async def together(*works: Coroutine[Any, Any, object]) -> None:
-    """Runs them all to their end. The first error ends the rest, and is raised as it is."""
+    """Runs the coroutines concurrently. The first error cancels the rest, and is raised unwrapped."""
     if not works:
         return
     tasks = [asyncio.create_task(work) for work in works]
@@ -38,9 +38,9 @@ async def together(*works: Coroutine[Any, Any, object]) -> None:
 
 
 async def end(*tasks: asyncio.Future[Any]) -> None:
-    """Cancels them, again each second, until all have ended. Their errors are left on them, and not raised.
+    """Cancels the tasks, again each second, until all have ended. Their errors are not raised.
 
-    So a task's own clean-up, if it matters and may take that long, must be `uninterrupted`.
+    Clean-up that matters and may take longer than a second must therefore be `uninterrupted`.
     """
 
     async def insist() -> None:
@@ -54,7 +54,7 @@ async def end(*tasks: asyncio.Future[Any]) -> None:
 
 
 async def uninterrupted(work: Awaitable[_T]) -> _T:
-    """If the caller is cancelled meanwhile, that takes effect once `work` has ended."""
+    """Runs `work` to its end. If the caller is cancelled meanwhile, the cancellation is raised afterwards."""
     task, cancellation = asyncio.ensure_future(work), None
     while not task.done():
         try:

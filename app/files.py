@@ -16,7 +16,7 @@ def owner_only(path: str, flags: int) -> int:
 
 @contextmanager
 def whole_file(path: Path, *, private: bool = False, previous: Path | None = None) -> Iterator[BinaryIO]:
-    """What is written replaces `path` on leaving, whole or not at all. The file that was there moves to `previous`."""
+    """Replaces `path` atomically on leaving. The old file moves to `previous`, if that is given."""
     draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}.part")
     try:
         with open(draft, "xb", opener=owner_only if private else None) as file:

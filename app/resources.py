@@ -1,4 +1,4 @@
-"""Files that stand at the top of a checkout, and inside the package in a wheel."""
+"""Finds the files that are at the top of a checkout, but inside the package in a wheel."""
 
 from pathlib import Path
 

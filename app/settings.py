@@ -14,7 +14,7 @@ _SITE_ROOT = re.compile(r"https?://[^/\\?#@\s]+")
 
 
 class SetupError(Exception):
-    """The league cannot start as it is set up. The message says what to mend."""
+    """The league cannot start as it is set up. The message says what to fix."""
 
 
 def _words(value: object) -> object:
@@ -67,7 +67,7 @@ def _redis_address(value: SecretStr) -> SecretStr:
 
 
 def _header(value: SecretStr) -> SecretStr:
-    """An HTTP client would quote a bad value in its error, and so in the log."""
+    """Refuses a value that cannot go in a header: the HTTP client's error would put it in the log."""
     text = value.get_secret_value()
     if not (text.isascii() and text.isprintable()) or " " in text:
         raise ValueError("write the key alone, without spaces or line breaks")

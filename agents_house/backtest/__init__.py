@@ -1,1 +1,1 @@
-"""Strategies on past bars."""
+"""The backtester, which runs strategies on past bars through the league's engine."""

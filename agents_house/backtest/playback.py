@@ -1,4 +1,4 @@
-"""Strategies trading past bars through the engine. The backtester and the demo's first month are both this."""
+"""Runs strategies on past bars through the engine, for the backtester and for the demo's history."""
 
 import math
 from collections.abc import Callable, Iterator, Mapping
@@ -19,7 +19,7 @@ from app.engine.times import DAY_MS, HOUR_MS, INTERVALS_MS, MINUTE_MS
 from app.market.history import History
 from app.signals.columns import Columns
 
-# Hands an agent's command, with the action behind it, to the engine, as arriving at the given time.
+# Submits an agent's command to the engine, with the action behind it and its time of arrival.
 Submit = Callable[[int, TradingCommand, Action, int], None]
 
 
@@ -29,7 +29,7 @@ def decision_step_ms(rules: Rulebook, interval_ms: int) -> int:
 
 
 class Playback:
-    """`strategies` is by agent, and their accounts are open. `rejected` gathers what did not pass vetting."""
+    """`strategies` is keyed by agent, whose account must be open. `rejected` collects what failed vetting."""
 
     def __init__(self, engine: Engine, history: History, strategies: Mapping[int, Strategy], submit: Submit) -> None:
         self.rejected: list[Rejection] = []
@@ -49,7 +49,7 @@ class Playback:
             engine.list_market(instrument)
 
     def play(self, from_ms: int, period_ms: int = HOUR_MS, *, decide_before_ms: float = math.inf) -> Iterator[int]:
-        """Pauses at each multiple of `period_ms` after `from_ms`, when the engine has seen all that came before it.
+        """Yields each multiple of `period_ms` after `from_ms`, once the engine has seen everything before it.
 
         Bars before `from_ms` are only shown to the strategies.
         """
@@ -73,7 +73,7 @@ class Playback:
             yield from pauses
 
     def _review(self, now_ms: int) -> None:
-        """The review of each minute, left out where it can find nothing: it would take a third of the time."""
+        """The review of each minute, skipped where it can find nothing, since it would take a third of the time."""
         engine = self._engine
         state = now_ms // DAY_MS, list(engine.state.accounts.values())
         if state != self._reviewed:
@@ -84,7 +84,7 @@ class Playback:
             engine.review(self._endangered, now_ms)
 
     def _could_reach_a_limit(self, agent: int) -> bool:
-        """Until an account changes no price has reached its stops, so its equity is above what they would leave."""
+        """While an account is unchanged no stop has been hit, so its equity at its stops is a lower bound."""
         state = self._engine.state
         account, daily_loss = state.accounts[agent], state.rules.limits.daily_loss
         at_stops = account.equity({market: position.stop for market, position in account.positions.items()})
@@ -125,7 +125,7 @@ class Playback:
 
 
 def _window(bars: Columns, count: int, lookback: int) -> Columns:
-    """Copies: a strategy that wrote to a view would change the history, and could reach later bars through it."""
+    """Copies the bars: through a numpy view, a strategy could change the history or read later bars."""
     rows = slice(max(0, count - lookback), count)
     return Columns(*(column[rows].copy() for column in astuple(bars)))
 

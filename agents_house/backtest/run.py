@@ -34,7 +34,7 @@ _BUY_AND_HOLD = ("BTC", "ETH")
 
 
 class BacktestResult(Struct, frozen=True):
-    """Positions that are open at the end stay open. `refusals` counts the actions that came to nothing, by cause."""
+    """Positions that are open at the end stay open. `refusals` counts the refused actions by cause."""
 
     trades: list[Trade]
     equity: Decimal
@@ -91,7 +91,7 @@ def backtest(
 
 
 def history_of(label: str, markets: Iterable[tuple[Instrument, CandleList]]) -> History:
-    """A league's candles, to be tested on. They carry no funding, and a stock's move from the half hour to the hour."""
+    """A `History` from a league's candles, without funding. A stock's candles shift from half past to the hour."""
     series = []
     for instrument, listed in markets:
         candles, interval_ms = listed.candles, INTERVALS_MS[listed.interval]
@@ -109,7 +109,7 @@ def history_of(label: str, markets: Iterable[tuple[Instrument, CandleList]]) -> 
 
 
 def _as_if_closed(engine: Engine) -> list[Trade]:
-    """The turn is never committed, so nothing is really closed."""
+    """The open positions as closed trades. The transaction is never committed, so nothing really closes."""
     txn = engine.state.begin(_AGENT)
     closed = [txn.exit_at_quote(each, each.qty, "close")[1] for each in list(txn.account.positions.values())]
     return [trade for trade in closed if trade is not None]

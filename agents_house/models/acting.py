@@ -1,4 +1,4 @@
-"""From a model's decision to orders: the checks, the record, and what the league made of them."""
+"""Turns a model's decision into orders: vets it, records it, sends it, and records any refusals."""
 
 from collections.abc import Mapping
 from decimal import Decimal
@@ -24,7 +24,7 @@ def is_no_trade(cycle: Cycle) -> bool:
 
 
 def why_shut(written: str, cycle: Cycle) -> str | None:
-    """For a market that a contest's snapshot shows, and that cannot be traded."""
+    """Why a market in a contest's snapshot cannot be traded, or None."""
     shut = (market_key(card.venue, card.symbol) for card in cycle.snapshot.scorecards if card.tradable is False)
     if (market := find_market(written, shut)) is None:
         return None
@@ -63,7 +63,7 @@ class Actor:
 
 
 def _why_barred(step: Step, portfolio: Portfolio, prices: Mapping[str, Decimal], cycle: Cycle) -> str | None:
-    """Why the step may not even be vetted."""
+    """Why the step is rejected before vetting, or None."""
     if is_no_trade(cycle) and step.action.kind not in ("close", "hold"):
         return "The market state is NO_TRADE."
     has_no_price = step.action.kind != "hold" and find_market(step.action.market, prices) is None

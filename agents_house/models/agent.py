@@ -1,4 +1,4 @@
-"""A language model that trades: it scans, decides, and now and then reflects. And the twin that does the opposite."""
+"""A language model that scans, decides and periodically reflects, and the agent that reverses its trades."""
 
 import asyncio
 from collections.abc import Mapping
@@ -175,7 +175,7 @@ class ModelAgent:
 
 
 class ReverseAgent:
-    """It takes the other side of each entry in another agent's reply, and makes no call of its own."""
+    """Takes the other side of each entry order in another agent's reply, and calls no model itself."""
 
     def __init__(self, name: str, original: ModelAgent, client: AsyncClient, folder: Path) -> None:
         self._original, self._client = original, client
@@ -205,7 +205,7 @@ def _held(account: AccountView) -> list[str]:
 
 
 def _why_idle(cycle: Cycle, briefing: Briefing) -> str | None:
-    """Why nothing could come of a call, whatever the model said."""
+    """Why calling the model would be pointless in this cycle, or None."""
     if cycle.is_late:
         return "the cycle was nearly over"
     if briefing.rules.fills.price == "cycle" and not briefing.prices:

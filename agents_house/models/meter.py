@@ -49,9 +49,9 @@ class Meter:
     async def ask(
         self, cycle: Cycle, stage: Stage, prompt: Prompt, read: Callable[[Any], _Reply]
     ) -> tuple[_Reply | None, Record]:
-        """The reply as `read` makes it, or None with the cause in the record, which the caller completes and adds."""
+        """The reply as parsed by `read`, or None with the cause in the record. The caller completes and adds that."""
         record = Record(at=cycle.snapshot.at, snapshot_id=cycle.snapshot.id, stage=stage, model=self._entry.model)
-        # No token is shorter than a byte.
+        # An upper bound on the cost, since no token is shorter than a byte.
         most = self._cost(len(prompt.text.encode()) + _FRAMING_TOKENS, self._entry.max_tokens)
         if (cause := self._why_not(cycle.at_ms, most)) is not None:
             record.cause = f"The model was not called: {cause}."

@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 
 class OwnSignals:
-    """A market's are kept until its next bar has closed. Where candles cannot be had, there are none."""
+    """Caches each market's signals until its next bar closes. A market without candles has none."""
 
     def __init__(self, interval: str, periods: Periods) -> None:
         self._interval, self._periods = interval, periods

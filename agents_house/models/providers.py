@@ -57,7 +57,7 @@ class Completion(Struct, frozen=True):
 
 
 class ProviderError(Exception):
-    """The message may be published. `detail` is in the provider's words, which can name the account, and may not."""
+    """The message is safe to publish. `detail` is not: it is the provider's text, which can name the account."""
 
     def __init__(self, message: str, *, may_be_billed: bool, detail: str = "", pause_s: float | None = None) -> None:
         super().__init__(message)
@@ -135,13 +135,13 @@ class Provider:
 
     async def complete(self, prompt: Prompt) -> Completion:
         response, body = await self._send(self._request(prompt))
-        # A provider may quote the key, in an error above all.
+        # A provider may quote the key, especially in an error.
         text = body.decode(errors="replace")
         text = text.replace(self._key, "[key]") if self._key and len(self._key) > 8 else text
         if (status := response.status_code) != httpx.codes.OK:
             meaning = f": {_STATUSES[status]}" if status in _STATUSES else ""
             message, detail = f"The provider answered HTTP {status}{meaning}.", text[:_LONGEST_DETAIL]
-            # A gateway that gave up waiting says nothing of what the model went on to do.
+            # After a gateway's error or timeout, the model may still have run and been billed.
             billed = status in (502, 504, 524)
             raise ProviderError(message, may_be_billed=billed, detail=detail, pause_s=retry_after_s(response))
         try:

@@ -27,7 +27,7 @@ _REASONING_ROOM, _TRANSCRIPT_ROOM = 8000, 54_000
 
 
 class Record(Struct, kw_only=True, omit_defaults=True):
-    """`cause` says why something came to nothing. `detail` is the provider's own words, and stays local."""
+    """`cause` says why nothing was done. `detail` is the provider's own text, and is never sent to the league."""
 
     id: str = field(default_factory=lambda: secrets.token_hex(12))
     at: str
@@ -60,7 +60,7 @@ class Recorder:
         self._pending = StateFile(folder / "pending.json", _Pending, _Pending())
 
     async def begin(self, record: Record) -> None:
-        """Unless `keep` or `add` follows, `catch_up` records this as it stands then."""
+        """Saves a provisional record. Unless `keep` or `add` follows, `catch_up` logs it as it then stands."""
         self._pending.value.unfinished = record
         await self._pending.save()
 
@@ -77,7 +77,7 @@ class Recorder:
         await uninterrupted(asyncio.gather(asyncio.to_thread(self._append, record), self._pending.save()))
 
     async def add(self, record: Record) -> str | None:
-        """Returns the id of the league's decision, or None if that must wait."""
+        """Records and sends it. Returns the id of the league's decision, or None if sending must wait."""
         await self.keep(record)
         return await self._send()
 
@@ -146,7 +146,7 @@ class Recorder:
 
 
 def _parts(record: Record) -> list[dict[str, Any]]:
-    """The reply and the prompt, whole, in as many requests as they need."""
+    """Splits the reply and the prompt over as many requests as they need."""
     parts: list[dict[str, Any]] = [{}]
     room = _TRANSCRIPT_ROOM
     for name, text in (("raw_reply", record.raw_reply), ("prompt", record.prompt)):
@@ -161,7 +161,7 @@ def _parts(record: Record) -> list[dict[str, Any]]:
 
 
 def _fitted(text: str, room: int) -> str:
-    """As much of its beginning as fits."""
+    """The longest start of `text` that fits in `room` bytes of JSON."""
     text = text[: max(room, 0)]
     while text and (size := len(encode(text))) > room:
         text = text[: len(text) * room // size]

@@ -42,7 +42,7 @@ async def judge(
 def compare(
     current: ReferenceStrategy | None, proposed: ReferenceStrategy, history: History, rules: Rulebook
 ) -> Verdict:
-    """Both trade over the same hours. With no current strategy, the one to beat is not trading."""
+    """Backtests both over the same hours. With no current strategy, the baseline is not trading."""
     from_ms = history.start_ms + max(each.lookback for each in (current, proposed) if each is not None) * HOUR_MS
     if (hours := (history.end_ms - from_ms) // HOUR_MS) < _FEWEST_HOURS:
         return Verdict(False, f"A test needs {_FEWEST_HOURS} hours of unseen bars, and there are {max(hours, 0)}.")

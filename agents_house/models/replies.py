@@ -1,4 +1,4 @@
-"""Reads what a model wrote, which is untrusted. Nothing is guessed: what is ambiguous is unreadable."""
+"""Parses a model's reply, which is untrusted. Nothing is guessed: an ambiguous reply is rejected."""
 
 import json
 import re
@@ -40,7 +40,7 @@ class Scan(Struct, frozen=True):
 
 
 class Step(Struct, frozen=True):
-    """An action, and the side of the position that it presumes, if its word does."""
+    """An action, and the side of the position that its verb implies: long for SELL, short for COVER."""
 
     action: Action
     presumes: str | None = None
@@ -57,7 +57,7 @@ class Proposal(Struct, frozen=True):
 
 
 def json_in(reply: str, *, allow_prose: bool) -> Any:
-    """The JSON that the reply is, bare or in a code fence, after any block of thinking."""
+    """Parses the reply as JSON, bare or in a code fence, after any thinking block."""
     text = _THINKING.sub("", reply.strip()).strip()
     if fenced := _FENCE.fullmatch(text):
         text = fenced[1].strip()
@@ -84,7 +84,7 @@ def read_scan(value: Any) -> Scan:
 
 
 def read_decision(value: Any) -> Decision:
-    """One bad action spoils the whole decision, since the rest may depend on it."""
+    """One bad action rejects the whole decision, since the rest may depend on it."""
     whole = value if isinstance(value, dict) else {"actions": value}
     listed = whole.get("actions", [whole] if "action" in whole else None)
     if not isinstance(listed, list) or not all(isinstance(each, dict) for each in listed):
@@ -112,7 +112,7 @@ def _step(fields: Mapping[str, Any]) -> Step:
     strategy = _word(fields.get("strategy"), "-")
     label, reasoning = strategy if strategy in STRATEGIES else OWN_STRATEGY, _line(fields.get("reasoning"))
     if kind in ("hold", "close"):
-        # Models fill in fields that do not apply with anything, and no such slip should keep a position open.
+        # Models put junk in fields that do not apply, and that must not keep a position open.
         try:
             sureness = float(_number(fields, "confidence") or 0)
         except BadReply:

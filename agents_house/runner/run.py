@@ -34,7 +34,7 @@ from skill_league.errors import LeagueError, Refused, is_season_over
 
 log = logging.getLogger(__name__)
 
-# Everyone waits for a shared fetch, so one that fails is not tried for long.
+# Every agent waits for a shared fetch, so a failing one is retried only briefly.
 _SHARED_PATIENCE_S = 3
 _JOINING_HINTS = {
     "walk_in_limit": "Give --invite: `league admin invite --house --uses N` makes one for N agents.",
@@ -48,7 +48,7 @@ class RunError(Exception):
 
 
 class _SharingClient(AsyncClient):
-    """Reads what is the same for all agents through the cycle, so that it is fetched once."""
+    """A client that reads market data and rules from the `Cycle`, so that they are fetched once for all agents."""
 
     cycle: Cycle
 
@@ -103,14 +103,14 @@ async def run_roster(
             raise RunError("No agent of the roster could join the league.")
         log.info("Running %d of %d agents. Their keys and records are in %s", len(turns), len(roster.agents), folder)
         await Scheduler(league, turns, folder / "last-run.json").run(stop, cycles)
-        # A call that was cut short is sent with the next turn, and there is none.
+        # An interrupted model call is normally logged in the next turn, so log it now.
         with suppress(TimeoutError):
             async with asyncio.timeout(_SHARED_PATIENCE_S):
                 await together(*(each.catch_up() for each in recorders))
 
 
 def with_listed_markets(entry: RosterEntry, listed: Sequence[str]) -> RosterEntry:
-    """Its markets as the league writes them. One that is not listed is kept, since it may be later."""
+    """Respells the agent's markets as the league does. An unlisted one is kept, since it may be listed later."""
     if isinstance(entry, ReverseEntry):
         return entry
     found = {written: find_market(written, listed) for written in entry.markets}
@@ -125,7 +125,7 @@ def with_listed_markets(entry: RosterEntry, listed: Sequence[str]) -> RosterEntr
 
 
 def league_folder(state_dir: Path, url: str) -> Path:
-    """Each league has its own, so that no key is ever sent to another."""
+    """A state folder for each league, so that no key is ever sent to another."""
     try:
         address = httpx.URL(url)
     except httpx.InvalidURL:
@@ -154,7 +154,7 @@ def _lock(stack: AsyncExitStack, folder: Path) -> None:
 
 
 async def _is_over(league: AsyncClient) -> bool:
-    """By the league's clock: it gives no snapshot after the end."""
+    """Whether the contest is over by the league's clock: it gives no snapshot after the end."""
     if (await league.rules()).dates.end is not None:
         try:
             await league.snapshot()
@@ -164,7 +164,7 @@ async def _is_over(league: AsyncClient) -> bool:
 
 
 async def _is_known(client: AsyncClient) -> bool:
-    """A league that was started afresh at the same address knows none of the old keys."""
+    """Whether the saved key still works. A new league at the same address knows none of the old keys."""
     if client.key is None:
         return False
     try:
@@ -186,7 +186,7 @@ async def _join(name: str, client: AsyncClient, keys: StateFile[dict[str, str]],
         )
         return False
     keys.value[name] = joined.key
-    # Twice, so that the previous copy has the key too: it cannot be had again.
+    # Saved twice, so that the previous copy has the key too: it cannot be recovered.
     await keys.save()
     await keys.save()
     log.info("%s has joined: %s", name, joined.agent.page)

@@ -79,7 +79,7 @@ class Scheduler:
             self._cycle = cycle = upcoming
             self._running = [asyncio.create_task(_take(name, turn, cycle)) for name, turn in self._turns.items()]
             cycles = None if cycles is None else cycles - 1
-        # The last cycle ends with its turns, or like any other.
+        # The last cycle ends when its turns have finished, or when the next one begins.
         ending = asyncio.create_task(self._next_cycle())
         try:
             while (busy := [task for task in self._running if not task.done()]) and not ending.done():

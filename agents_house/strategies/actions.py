@@ -1,4 +1,4 @@
-"""The words in which strategies and models decide: a decision is a list of actions."""
+"""The types in which strategies and models decide: a decision is a list of actions."""
 
 from collections.abc import Iterable, Mapping
 from decimal import Decimal
@@ -49,7 +49,7 @@ class Held(Struct, frozen=True):
 
 
 class Portfolio(Struct, frozen=True):
-    """An account as a decision needs it. The league's limits leave room for this much more value and more positions."""
+    """An account as a decision sees it. The `_room` fields are what the league's limits still allow."""
 
     equity: Decimal
     held: Mapping[str, Held]
@@ -89,7 +89,7 @@ def _folded(name: str) -> str:
 
 
 def cycle_prices(snapshot: SnapshotView) -> dict[str, Decimal]:
-    """What every order of a contest's cycle fills at. A market that is closed, or only context, has no such price."""
+    """The prices at which a contest's orders fill in this cycle. Closed and context markets have none."""
     return {
         market_key(card.venue, card.symbol): card.price for card in snapshot.scorecards if card.tradable and card.price
     }

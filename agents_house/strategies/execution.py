@@ -1,4 +1,4 @@
-"""Carrying a vetted decision out through the public API."""
+"""Sends a vetted decision's orders through the public API."""
 
 from collections.abc import Iterable
 from typing import Any

@@ -244,7 +244,7 @@ STRATEGIES: Mapping[str, ReferenceStrategy] = {
 
 
 def strategy_named(name: str) -> Strategy:
-    """A reference strategy, or with `-reversed` after its name, its twin."""
+    """A reference strategy by name, or its reverse if the name ends in `-reversed`."""
     spelling = name.strip().lower().replace("_", "-").replace(" ", "-")
     original = tuned(spelling.removesuffix("-reversed"), {})
     return Reversed(original) if spelling.endswith("-reversed") else original

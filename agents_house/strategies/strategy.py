@@ -1,4 +1,4 @@
-"""What a strategy is. The same code decides in a backtest and in a league."""
+"""The `Strategy` protocol. The same code decides in a backtest and in a league."""
 
 from collections.abc import Iterable
 from decimal import Decimal
@@ -43,7 +43,7 @@ class Strategy(Protocol):
 
 
 class Reversed(Struct, frozen=True):
-    """Another strategy's twin, which takes the opposite side of each of its entries."""
+    """Takes the opposite side of each of another strategy's entry orders."""
 
     original: Strategy
 
@@ -61,7 +61,7 @@ class Reversed(Struct, frozen=True):
 
     def decide(self, situation: Situation) -> Action | None:
         if (held := situation.held) is not None:
-            # The original must see the position that it meant to have, or it would leave at once.
+            # The original must see the position that it meant to have, or it would exit at once.
             side = "short" if held.side == "long" else "long"
             situation = replace(situation, held=replace(held, side=side, stop=2 * held.entry_price - held.stop))
         if (action := _ask(self.original, situation)) is None:

@@ -29,7 +29,7 @@ class Rejection(Struct, frozen=True):
 
 
 class Vetted(Struct, frozen=True):
-    """`accepted` has its closes first, and each market's exact key."""
+    """`accepted` has closes first, and each action's market as its exact key."""
 
     accepted: list[Action]
     rejected: list[Rejection]

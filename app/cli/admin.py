@@ -231,7 +231,7 @@ def _session(data_dir: Path, *, writing: bool) -> "Iterator[Session]":
 
 
 def _secret(data_dir: Path) -> bytes:
-    """Never a new one: a block under any secret but the server's would stop nobody."""
+    """Reads the secret and never creates one: an address hashed with another secret would block nobody."""
     from app.settings import SetupError, read_settings
     from app.store.opening import read_secret, secret_path
 

@@ -35,7 +35,7 @@ def backup(
             secret = read_secret(settings, data_dir)
             with database.writing() as session:
                 is_usual = is_usual_secret(session, secret)
-                # Asking also records the secret, which is the server's business.
+                # The check also records the secret, which only the server should do.
                 session.rollback()
             rows = back_up(database, secret, Clock().now_ms(), file)
     typer.echo(f"Saved {rows:,} rows and the league's secret in {file}. Keep it private.")
@@ -98,7 +98,7 @@ def _check_has_league(database: "Database") -> None:
 
 
 def _put_secret(path: Path, secret: bytes) -> None:
-    """Another secret that is there may be all that is left of another league, so it is kept."""
+    """Writes the secret. A different one that is there is renamed and kept, since another league may need it."""
     import secrets
 
     from app.files import whole_file

@@ -22,9 +22,9 @@ log = logging.getLogger(__name__)
 
 _LONGEST_MESSAGE = 4000
 _LONGEST_TRACEBACK = 20_000
-# A shorter password would take ordinary words with it. Within a URL it goes anyway.
+# Masking a shorter secret would mask ordinary words too. Inside a URL it is masked anyway.
 _SHORTEST_SECRET = 7
-# What these announce is the league's own address.
+# These loggers' INFO lines hold the league's own address, and are not masked.
 _ANNOUNCERS = ("app.cli.server", "agents_house.runner.run")
 
 # Any URL could be a webhook's, whose path is often its password.
@@ -37,15 +37,15 @@ def start_logging() -> None:
     try:
         settings = read_settings()
     except SetupError:
-        # A server has stopped at that already, and the house agents need none of the settings.
+        # A server has already exited on this error, and the house agents need none of the settings.
         settings = Settings.model_construct()
     handler = logging.StreamHandler()
     handler.setFormatter(formatter_for(settings, on_terminal=sys.stderr.isatty()))
-    # Libraries say whom they talk to at lower levels: uvicorn names a socket's client, and httpx a webhook's address.
+    # Libraries log addresses at lower levels: uvicorn a socket's client, and httpx a webhook's URL.
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     for package in ("app", "agents_house"):
         logging.getLogger(package).setLevel(logging.INFO)
-    # Python would print these three past the formatter.
+    # Python would otherwise print warnings and uncaught errors without the formatter.
     logging.captureWarnings(True)
     sys.excepthook = lambda _, error, __: log.critical("The process has failed", exc_info=error)
     threading.excepthook = lambda failure: log.error("A thread has failed", exc_info=failure.exc_value)
@@ -92,7 +92,7 @@ class _Cleaning(logging.Formatter):
 
 class _Json(_Cleaning):
     def format(self, record: logging.LogRecord) -> str:
-        """In ASCII alone, so that no reader finds a line's end or a terminal's command in it."""
+        """ASCII only, so that a message cannot inject a line break or a terminal escape."""
         return json.dumps(self.fields(record))
 
 
@@ -104,7 +104,7 @@ class _Text(_Cleaning):
         self._inert = inert
 
     def format(self, record: logging.LogRecord) -> str:
-        """Only a record starts at the margin."""
+        """Continuation lines are indented, so that a message cannot pass for another record."""
         fields = self.fields(record)
         lines = ["{time} {level} {message}".format_map(fields), *fields.get("traceback", "").splitlines()]
         return "\n    ".join(map(self._inert, lines))

@@ -1,4 +1,4 @@
-"""Claiming what a server needs before it starts: its store, its lock and its port."""
+"""Acquires what a server needs before it starts: its store, its lock and its port."""
 
 import socket
 from collections.abc import Iterator
@@ -20,7 +20,7 @@ _OPEN_FILES = 65_536
 def opened_league(
     settings: Settings, data_dir: Path, identity: Identity, clock: Clock, host: str, port: int, role: Role = Role.ALL
 ) -> Iterator[tuple[LeagueStore, socket.socket]]:
-    """The socket is bound but not yet listening. A port that is taken fixes no contest's dates."""
+    """Binds the port, without listening, before the store is claimed: a failed start must not fix contest dates."""
     start_logging()
     _allow_many_sockets()
     with locked_database(settings, data_dir, role) as database, bind(host, port) as listener:

@@ -27,7 +27,7 @@ def labelled(label: str, value: str) -> str:
 
 @contextmanager
 def plain_errors() -> Iterator[None]:
-    """What the operator can mend ends the command with one message, not a traceback."""
+    """Turns an error that the operator can fix into one message instead of a traceback."""
     from app.rulebooks import RulebookError
     from app.settings import SetupError
     from app.store.db.database import StoreError

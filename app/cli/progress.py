@@ -10,7 +10,7 @@ from rich.progress import Progress
 
 @contextmanager
 def progress_bar(title: str) -> Iterator[Callable[[float], None]]:
-    """Gives a function that takes the share that is done."""
+    """Yields a function that takes the fraction done."""
     console = Console(stderr=True)
     with Progress(console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal) as bar:
         task = bar.add_task(escape(title), total=1)

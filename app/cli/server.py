@@ -70,7 +70,7 @@ class HttpServer(uvicorn.Server):
 
 async def _serve(running: RunningLeague, listener: socket.socket, role: Role) -> None:
     league, server = running.league, HttpServer(running.app, running.league)
-    # uvicorn raises a signal again once it has stopped. This takes it, so that the last commit is not cut short.
+    # uvicorn re-raises the signal after it stops. This handler absorbs it, so that the last commit finishes.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, server.stop)
     # What start-up built lives for ever, so the collector need not walk through it at each pass.

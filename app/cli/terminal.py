@@ -1,4 +1,4 @@
-"""Printing strangers' text so that it cannot drive the terminal, or pass for another row."""
+"""Prints untrusted text so that it cannot control the terminal, or pass for another row."""
 
 import sys
 import unicodedata

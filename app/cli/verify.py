@@ -96,7 +96,7 @@ def _editions(rules: "Rules | None") -> "list[Rules]":
 
 
 def _rules(name_or_file: str) -> "Rules":
-    """The checker gets a rulebook's figures as data, just as the API publishes them."""
+    """Passes a rulebook to the verifier as JSON, just as the API publishes it."""
     import msgspec
 
     from app.engine.codec import encode

@@ -1,1 +1,1 @@
-"""What the public API reads. Each module also re-exports its replies, which `skill_league.types` defines."""
+"""The public API's input models. Each module also re-exports its replies from `skill_league.types`."""

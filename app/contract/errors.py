@@ -1,4 +1,4 @@
-"""How a refusal is sent."""
+"""Maps a refusal to its HTTP status and its error reply."""
 
 from app.contract.trading import OrderView, TradeView
 from app.engine.refusal import Code, Refusal
@@ -24,7 +24,7 @@ _BROKEN_RULE = 422
 
 
 class Unreadable(Refusal):
-    """A request that never got as far as having fields."""
+    """A request that was refused before its fields could be parsed, with its HTTP status."""
 
     def __init__(self, status: int, message: str, hint: str | None = None) -> None:
         super().__init__(Code.INVALID_REQUEST, message, hint=hint)

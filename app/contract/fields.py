@@ -1,4 +1,4 @@
-"""Kinds of input field, read as models and people write them. What is ambiguous is refused with the cause."""
+"""Input field types, lenient about how models and people write values. An ambiguous value is refused."""
 
 import re
 from collections.abc import Mapping
@@ -18,7 +18,7 @@ _FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0"
 
 
 class Reader:
-    """In a field's annotation, reads its value and gives its schema. Schemas stay flat, as strict clients need."""
+    """A field annotation that parses the value and gives its schema. Schemas stay flat, for strict clients."""
 
     def __init__(self, **schema: object) -> None:
         self.schema = schema
@@ -51,7 +51,7 @@ class Number(Reader):
 
 
 class Whole(Reader):
-    """With `clamp`, asking for more than the most gets the most."""
+    """A whole number. With `clamp`, a value above `most` becomes `most`."""
 
     def __init__(self, least: int, most: int, *, clamp: bool = False) -> None:
         super().__init__(type="integer", minimum=least, **({} if clamp else {"maximum": most}))
@@ -122,7 +122,7 @@ def read_number(value: object) -> Decimal:
 
 
 def shown(value: object) -> str:
-    """A stranger's value in a message: short, and safe to encode."""
+    """Quotes an untrusted value for a message: short, and safe to encode."""
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, dict | list):

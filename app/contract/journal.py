@@ -21,7 +21,7 @@ _NOT_STORABLE = re.compile(r"[\x00\ud800-\udfff]")
 
 
 class _Verbatim(Reader):
-    """Kept as it came, as far as a database can. The size of the body is its only limit."""
+    """Text kept verbatim, except for characters that a database cannot store. Only the body's size limits it."""
 
     def __init__(self) -> None:
         super().__init__(type="string")

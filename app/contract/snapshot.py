@@ -11,7 +11,7 @@ from skill_league.types.snapshot import *
 MINUTE_BARS = 500
 HOURLY_BARS = 100
 MOST_SYMBOLS = 10
-# Those of which a snapshot's own bars make enough for every signal.
+# The intervals for which a snapshot's own bars are enough to compute every signal.
 SIGNAL_INTERVALS = ("1m", "3m", "5m", "1h", "2h", "4h")
 
 

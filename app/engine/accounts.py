@@ -18,7 +18,7 @@ _Value = TypeVar("_Value")
 
 
 class Account(Struct, frozen=True, omit_defaults=True):
-    """What an agent's ledger adds up to. Positions and waiting entries are keyed by market: at most one in each."""
+    """The state that an agent's ledger adds up to. Positions and waiting orders are by market, one at most."""
 
     id: int
     seq: int = 0
@@ -44,14 +44,14 @@ class Account(Struct, frozen=True, omit_defaults=True):
 
 
 class DayStart(Struct, frozen=True, gc=False):
-    """Equity at a midnight. It is a mark, so it is stored beside the account and not in the ledger."""
+    """Equity at midnight, for the daily loss limit. It depends on prices, so it is not in the ledger."""
 
     day_ms: int
     equity: Decimal
 
 
 def apply(account: Account, entry: events.LedgerEntry) -> Account:
-    """Folds one entry into an account. It consults no rule, so an old ledger reads the same under any rulebook."""
+    """Applies one ledger entry to an account. It uses no rule, so an old ledger reads the same under any rulebook."""
     seq = entry.seq
     match event := entry.event:
         case events.OrderFilled():

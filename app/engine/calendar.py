@@ -1,4 +1,4 @@
-"""What the time decides: a contest's start and end, the end of a cycle, and an exchange's hours."""
+"""Rules that depend on the time: a contest's start and end, the end of a cycle, and an exchange's hours."""
 
 from app.engine.commands import Enter, TradingCommand
 from app.engine.cycles import next_chance
@@ -39,7 +39,7 @@ def market_closed(market: Market, reopens_ms: int, rules: Rulebook) -> Refusal:
 
 
 def close_out(txn: AccountTransaction, market: Market, last_ms: int) -> None:
-    """Ends what the account has in this market at the contest's last price, as a command would have then."""
+    """At a contest's end, cancels the account's order or closes its position at the market's last price."""
     if (order := txn.account.orders.get(market.key)) is not None:
         txn.cancel(order, "ended", last_ms)
         return

@@ -1,4 +1,4 @@
-"""What can be asked of an account, and what comes back."""
+"""The commands that an account accepts, and the outcome of one."""
 
 from decimal import Decimal
 from typing import Literal
@@ -12,7 +12,7 @@ SizeUnit = Literal["qty", "notional", "risk", "equity_pct"]
 
 class _Command(Struct, frozen=True, kw_only=True, omit_defaults=True, tag=True, tag_field="command", gc=False):
     remark: str | None = None
-    # The start of the cycle at whose price the command is meant. In another cycle it is refused.
+    # The start of the cycle whose price the sender expects. In any other cycle the command is refused.
     cycle_ms: int | None = None
 
 
@@ -47,7 +47,7 @@ class Amend(_Command, frozen=True):
 
 
 class Close(_Command, frozen=True):
-    """With neither `qty` nor `fraction`, the whole position."""
+    """With neither `qty` nor `fraction`, it closes the whole position."""
 
     position_id: str
     qty: Decimal | None = None

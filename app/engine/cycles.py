@@ -17,10 +17,10 @@ _MOST_SESSIONS_AHEAD = 10
 
 
 class Cycle(Struct, frozen=True):
-    """The mids that were fixed for the cycle that began at `start_ms`: all at `fixed_ms`, but for those in `late_ms`.
+    """The mids fixed for the cycle that began at `start_ms`: all at `fixed_ms`, except those in `late_ms`.
 
-    `overtaken` holds each agent and market with a fill at a live price since. For that agent the cycle's price lies
-    in the past, and going back to it again and again would make money from nothing.
+    `overtaken` has each (agent, market) that has filled at a live price since. That agent may no longer trade there
+    at the cycle's older price, or it could switch between the two prices for a risk-free profit.
     """
 
     start_ms: int
@@ -36,7 +36,7 @@ class Cycle(Struct, frozen=True):
         return self.late_ms.get(key, self.fixed_ms)
 
     def with_late(self, prices: dict[str, Decimal], at_ms: int) -> "Cycle":
-        """For markets that were closed or stale when the others were priced, or have split since."""
+        """Adds prices for markets that were closed or stale when the others were fixed, or have split since."""
         return replace(
             self,
             prices=self.prices | prices,
@@ -48,7 +48,7 @@ class Cycle(Struct, frozen=True):
         return replace(self, prices={each: price for each, price in self.prices.items() if each != key})
 
     def after(self, entries: Iterable[LedgerEntry]) -> "Cycle":
-        """This same object, unless one of the entries is a fill at a live price."""
+        """Adds any live-price fills among these ledger entries to `overtaken`. Returns `self` if none is new."""
         live = {
             (entry.agent, event.order.market)
             for entry in entries
@@ -74,7 +74,7 @@ class Cycle(Struct, frozen=True):
 
 
 def next_chance(market: Market, from_ms: int, cycle_ms: int) -> str:
-    """A sentence on the first cycle that begins while the market is open."""
+    """A hint that names the first cycle to begin while the market is open."""
     for _ in range(_MOST_SESSIONS_AHEAD):
         start_ms = from_ms + -from_ms % cycle_ms
         if (reopens_ms := market.closed_until_ms(start_ms)) is None:

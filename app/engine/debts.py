@@ -1,4 +1,4 @@
-"""Owed bars: a gap in a market's feed, and the accounts whose stops have yet to be tested against it."""
+"""A debt is a gap in a market's feed, with the accounts whose stops must still be checked against its bars."""
 
 from decimal import Decimal
 
@@ -12,7 +12,7 @@ _MOST_KEPT_UPDATES = 5000
 
 
 class Gap(Struct, frozen=True):
-    """A span without quotes in a market with stops in it. It is no outage if the exchange was closed for it."""
+    """A span without quotes in a market with stops in it. If the exchange was closed, it is not an outage."""
 
     market: str
     from_ms: int
@@ -21,7 +21,7 @@ class Gap(Struct, frozen=True):
 
 
 class DebtState(Struct):
-    """The `waiting` accounts stand still in this market, valued at `mid`, until the gap's bars come.
+    """The `waiting` accounts are paused in this market, and valued at `mid`, until the gap's bars come.
 
     If that takes too long they are `released`, each with its position as it stood in the gap, if it had one.
     """
@@ -33,7 +33,7 @@ class DebtState(Struct):
 
 
 class Debt(DebtState):
-    # The live data since the gap, which the waiting accounts meet after its bars. It does not outlive a restart.
+    # Live data since the gap, replayed to the waiting accounts after its bars. It is not stored.
     backlog: list[Quote | Print] = []
 
     @property
@@ -46,7 +46,7 @@ class Debt(DebtState):
         if len(self.backlog) < _MOST_KEPT_UPDATES:
             self.backlog.append(update)
         elif isinstance(update, Quote):
-            # Bars will stand in for what does not fit.
+            # The backlog is full, so extend the gap: bars will cover what is dropped.
             self.gap, self.backlog = replace(self.gap, to_ms=update.at_ms), [update]
 
     def state(self) -> DebtState:

@@ -1,4 +1,4 @@
-"""Carrying out one command on one account, once it has its price."""
+"""Executes one command on one account, once its price is available."""
 
 from app.engine import entries, events, positions
 from app.engine.accounts import Account
@@ -25,7 +25,7 @@ def market_of(command: TradingCommand, account: Account) -> str:
 
 
 def decide(txn: AccountTransaction, command: TradingCommand, market: Market, cycle: Cycle | None) -> Outcome:
-    """With a `cycle`, what fills at once is priced, sized and checked as if no time had passed since it was fixed."""
+    """With a `cycle`, an immediate fill is priced, sized and checked at that cycle's prices."""
     quote, live_mids = market.quote, txn.mids
     assert quote is not None
     if cycle is not None:

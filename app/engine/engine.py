@@ -27,12 +27,12 @@ _MOST_HELD_UPDATES = 20_000
 
 
 class Engine:
-    """Time enters only as arguments. After any call, `drain` hands out what happened."""
+    """It reads no clock: time is an argument. After any call, `drain` returns the changes."""
 
     def __init__(self, rules: Rulebook, prices: PriceKind = "live") -> None:
         self.rules = rules
         self.state = EngineState(rules)
-        # Markets that hold back their live data until `resume` is called with the splits of the gap.
+        # Gaps whose markets buffer their live data until `resume` is called with the gap's splits.
         self.gaps: list[Gap] = []
         self._outages = Outages(self.state)
         self._queues = CommandQueues(self.state, prices)
@@ -57,7 +57,7 @@ class Engine:
             market.instrument, market.listed = instrument, True
 
     def unlist_market(self, key: str, now_ms: int, *, delisted: bool = False) -> None:
-        """Takes no new entries. Positions run on, unless the venue has delisted the market."""
+        """Stops new entry orders. Open positions continue, unless the venue has delisted the market."""
         self.state.now_ms = now_ms
         market = self.state.markets[key]
         market.listed = False
@@ -80,7 +80,7 @@ class Engine:
         self._queues.submit(ticket, agent, command, arrival_ms)
 
     def tick(self, now_ms: int) -> None:
-        """Expires waiting entries, and ends the waits for bars and for books that have lasted too long."""
+        """Expires waiting orders, and times out the waits for missed bars and for fresh books."""
         self.state.now_ms = now_ms
         self._outages.release_overdue()
         if now_ms < self._end_ms:
@@ -88,7 +88,7 @@ class Engine:
         self._queues.release_all()
 
     def exposed_agents(self) -> list[int]:
-        """The agents with a position or a waiting entry. Each is due a `review` every minute."""
+        """The agents with a position or a waiting order. Each needs a `review` every minute."""
         return sorted(set().union(*(market.triggers.by_agent for market in self.state.markets.values())))
 
     def review(self, agents: Iterable[int], now_ms: int) -> None:
@@ -152,7 +152,7 @@ class Engine:
     # Outages
 
     def resume(self, gap: Gap, now_ms: int, splits: Sequence[Split] = ()) -> None:
-        """Applies a gap's splits, and lets its market trade again. The accounts with something there are owed bars."""
+        """Applies a gap's splits and resumes its market. Accounts with a position or order there wait for its bars."""
         market = self.state.markets[gap.market]
         self.state.now_ms = now_ms
         for split in splits:
@@ -170,20 +170,20 @@ class Engine:
                 self._take_interruption(market)
 
     def owed_span(self, key: str) -> tuple[int, int] | None:
-        """The times from which and up to which this market's one-minute bars are owed, if any are."""
+        """The time span of the one-minute bars that this market still needs, if any."""
         return self._outages.owed_span(self.state.markets[key])
 
     def settle(
         self, key: str, span: tuple[int, int], bars: Sequence[Bar], now_ms: int, is_covered: Callable[[Gap], bool]
     ) -> list[Gap]:
-        """Plays all the bars that there will be for a span. Returns the outages that they do not cover."""
+        """Replays the final set of bars for a span. Returns the outages that they do not cover."""
         self.state.now_ms = now_ms
         unwatched = self._outages.settle(self.state.markets[key], span, bars, is_covered)
         self._queues.release(key)
         return unwatched
 
     def awaiting_bars(self, key: str, at_ms: int) -> set[int]:
-        """The accounts whose size at that moment is not known yet, because bars from before it are owed."""
+        """The accounts whose size at that moment is not known yet, because earlier bars are still missing."""
         market = self.state.markets[key]
         debts = (debt for debt in (*market.debts, *market.deferred_debts) if debt.gap.from_ms <= at_ms)
         return set().union(*(debt.agents for debt in debts)) & market.triggers.by_agent.keys()
@@ -193,7 +193,7 @@ class Engine:
     def on_bars(self, bars: Sequence[Bar]) -> None:
         """Plays bars that share a start, one for each market. Commands that arrived before it fill at the opens."""
         state = self.state
-        # A strategy on bars decides at any time, and would see the future of a price fixed earlier.
+        # A backtested strategy can decide at any bar, so a price fixed earlier would give it look-ahead.
         self._queues.at_cycle_prices = False
         if bars[0].last_ms >= self._end_ms:
             self.tick(bars[0].last_ms)
@@ -216,7 +216,7 @@ class Engine:
     # Funding
 
     def holdings_at(self, key: str, at_ms: int) -> list[Holding]:
-        """The sizes held at a past moment that are held still. Those that have ended came out in `Changes`."""
+        """The positions whose size has not changed since before `at_ms`. Past sizes are in `Changes.holdings`."""
         agents = self.state.markets[key].triggers.by_agent
         positions = ((agent, self.state.accounts[agent].positions.get(key)) for agent in agents)
         return [
@@ -235,7 +235,7 @@ class Engine:
             )
 
     def _note_slow_clock(self, now_ms: int) -> int:
-        """Returns the stamp to use instead: one far in the future would make every later message look old."""
+        """Pauses entry orders and returns a capped timestamp: a far-future one would make later messages look old."""
         freshness = self.rules.freshness
         self._queues.clock_slow_until_ms = now_ms + freshness.stale_after_ms
         return now_ms + freshness.clock_tolerance_ms
@@ -246,7 +246,7 @@ class Engine:
             return
         if quote.at_ms >= self._end_ms:
             return
-        # A lagging channel's old book is no news, unless it is our own record that lies in the future.
+        # Drop an out-of-order quote from a lagging channel, unless it is `seen_ms` that lies in the future.
         if quote.at_ms < market.seen_ms <= self.state.now_ms + self.rules.freshness.stale_after_ms:
             return
         if is_bad(quote):
@@ -267,7 +267,7 @@ class Engine:
     def _take_print(self, market: Market, trade: Print) -> None:
         if market.held is not None:
             _hold(market.held, trade)
-        # A trade in a gap belongs to the missed bars, which cancel a waiting entry instead of filling it.
+        # A trade in a gap is left to the missed bars, which cancel a waiting order instead of filling it.
         elif not market.has_gap_before(trade.at_ms) and trade.price.is_finite() and market.is_near(trade.price):
             if trade.at_ms >= self._end_ms or (quote := market.quote) is None:
                 return
@@ -302,7 +302,7 @@ class Engine:
     def _split(self, market: Market, split: Split) -> None:
         if split.at_ms > market.split_ms and market.quote is not None:
             if span := self._outages.owed_span(market):
-                # Bars come in new shares, and cannot be held against levels in old ones.
+                # Bars come in post-split prices, which cannot be compared with pre-split stops.
                 self._outages.settle(market, span, [], lambda gap: False)
             market.split_ms = split.at_ms
             for agent in list(market.triggers.by_agent):
@@ -313,7 +313,7 @@ class Engine:
 
 
 def _hold(held: list[Quote | Print | None], update: Quote | Print | None) -> None:
-    """What does not fit becomes another gap."""
+    """Buffers an update. Once the buffer is full, the updates that are dropped become another gap."""
     if len(held) < _MOST_HELD_UPDATES:
         held.append(update)
     elif held[-1] is not None:

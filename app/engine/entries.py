@@ -1,4 +1,4 @@
-"""Opening a trade: rounding, sizing and checking an entry, then filling it or leaving it to wait."""
+"""Entry orders, which open a trade: rounding, sizing and checking one, then filling it or leaving it to wait."""
 
 from collections.abc import Callable
 from decimal import Decimal
@@ -65,7 +65,7 @@ def enter(txn: AccountTransaction, command: Enter, market: Market, quote: Quote)
 
 
 def trigger_breakout(txn: AccountTransaction, order: Order, market: Market, quote: Quote, at_ms: int) -> None:
-    """A breakout whose price is reached is a market entry. If the rules refuse it, it is cancelled for their reason."""
+    """A triggered breakout fills as a market order. If a rule refuses it, it is cancelled with that reason."""
     assert order.stop is not None
     txn.review()
     if market.key not in txn.account.orders:
@@ -188,7 +188,7 @@ def _size(
         case "notional":
             return round_down(command.size / price, step)
         case "equity_pct":
-            # With nothing to borrow the share pays for its own fee, so that shares adding up to 100 all pass.
+            # Without leverage the fee comes out of the share, so that shares adding up to 100% all pass.
             unit_cost = price if txn.rules.limits.leverage > 1 else price * (1 + fee_rate)
             return round_down(txn.account.equity(txn.mids) * command.size / 100 / unit_cost, step)
         case "risk":

@@ -1,4 +1,4 @@
-"""The facts that an account's ledger holds. Each is complete: reading one back needs no rule and no price."""
+"""The events in an account's ledger. Each is self-contained: replaying it needs no rule and no price."""
 
 from decimal import Decimal
 from typing import Literal
@@ -25,7 +25,7 @@ class OrderWaiting(_Event, frozen=True):
 
 
 class OrderFilled(_Event, frozen=True):
-    """An entry also fixes its trade's `risk` and `rulebook`. An exit has its `profit`, before the fee."""
+    """An entry order also fixes its trade's `risk` and `rulebook`. An exit has its `profit`, before the fee."""
 
     order: Order
     risk: Decimal | None = None
@@ -43,7 +43,7 @@ class Span(Struct, frozen=True, gc=False):
 
 
 class PositionAmended(_Event, frozen=True):
-    """With `unwatched` it is the league's own note: nobody can tell whether the stop was crossed in that span."""
+    """With `unwatched`, the league wrote it to record a span in which the stop could not be checked."""
 
     position_id: str
     market: str
@@ -54,7 +54,7 @@ class PositionAmended(_Event, frozen=True):
 
 
 class PositionSplit(_Event, frozen=True):
-    """`denominator` old shares have become `numerator` new ones. The rest is the position in new shares."""
+    """`denominator` old shares have become `numerator` new ones. The other fields are post-split."""
 
     position_id: str
     market: str
@@ -67,7 +67,7 @@ class PositionSplit(_Event, frozen=True):
 
 
 class OrderSplit(_Event, frozen=True):
-    """A waiting entry in new shares."""
+    """A waiting order, adjusted for a split."""
 
     order: Order
     numerator: int
@@ -144,7 +144,7 @@ EVENT_NAMES = {kind: name for name, kind in EVENT_TYPES.items()}
 
 
 class LedgerEntry(Struct, frozen=True, gc=False):
-    """An event in its place: `seq` counts from 1 in each agent's ledger, with no gap."""
+    """An event with its place in a ledger: `seq` counts from 1 for each agent, with no gap."""
 
     agent: int
     seq: int

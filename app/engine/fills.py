@@ -1,4 +1,4 @@
-"""What a fill costs, and what a stop would."""
+"""Fill prices, fees and slippage, and a position's loss at its stop."""
 
 from decimal import Decimal
 
@@ -75,7 +75,7 @@ def fresh_loss(sign: int, qty: Decimal, price: Decimal, fee_rate: Decimal, stop:
 
 
 def expected_terms(sign: int, price: Decimal, is_limit: bool, costs: Costs) -> tuple[Decimal, Decimal]:
-    """The price and fee rate at which a waiting entry counts until it fills."""
+    """The price and fee rate that the risk limits assume for a waiting order."""
     return (price, costs.maker_fee) if is_limit else (slipped(price, sign, costs), costs.taker_fee)
 
 

@@ -11,7 +11,7 @@ from app.engine.prices import Settlement
 
 
 class Holding(Struct, frozen=True, gc=False):
-    """A size, negative when short, held at every settlement later than `from_ms` up to and including `to_ms`."""
+    """A position size, negative when short, that owes funding for settlements in (`from_ms`, `to_ms`]."""
 
     agent: int
     market: str

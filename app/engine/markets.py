@@ -18,7 +18,7 @@ _DISCONNECTED = "its feed is not connected"
 
 
 class SavedMarket(Struct, frozen=True, gc=False):
-    """What outlives a restart: enough to value positions, and to know which bars were missed."""
+    """What is stored of a market: enough to value positions after a restart, and to know which bars were missed."""
 
     instrument: Instrument
     listed: bool
@@ -37,7 +37,7 @@ class Market:
         self.key = state.instrument.market
         self.instrument = state.instrument
         self.listed = state.listed
-        # For entries. An open position pays `trade_costs`, which a rule change leaves as they were.
+        # For entry orders. An open position pays `trade_costs`, which a rule change does not affect.
         self.costs = rules.costs(self.key)
         self.trade_costs = rules.trade_costs
         self.is_context = rules.is_context(self.key)
@@ -49,18 +49,18 @@ class Market:
         self.quote: Quote | None = None
         # The venue's time up to which stops have been watched, by quotes or by bars.
         self.seen_ms = state.seen_ms
-        # The time that a fill gets. It never goes back, so neither does a trade's history.
+        # The timestamp for fills. It never decreases, so a trade's events stay in order.
         self.time_ms = state.seen_ms
-        # Commands that arrived before this have seen their fresh book.
+        # The time of the latest accepted quote. Commands that arrived before it may fill.
         self.fresh_ms = 0
         self.fault: str | None = _DISCONNECTED
         self.interrupted = True
-        # Live updates kept back after a gap, until its splits are known. None in the list is another interruption.
+        # Live updates buffered after a gap, until its splits are known. None in the list is another interruption.
         self.held: list[Quote | Print | None] | None = None
-        # Its owed bars, oldest first, and the accounts that wait for any of them.
+        # The gaps whose bars are still to come, oldest first, and the accounts that wait for any of them.
         self.debts: list[Debt] = []
         self.waiting: set[int] = set()
-        # What is owed to accounts that are set aside. It is stored, and settled after a restart.
+        # The gaps of accounts that are set aside. They are stored, and settled after a restart.
         self.deferred_debts: list[Debt] = []
         self._mids = mids
         self._stale_after_ms = rules.stale_after_ms(state.instrument.venue)
@@ -104,7 +104,7 @@ class Market:
         return Gap(self.key, from_ms, to_ms, reopens_ms is None or to_ms - reopens_ms > self._stale_after_ms)
 
     def unsettled_gap(self, agent: int, position_id: str) -> Gap | None:
-        """The first outage that this position lived through, and has stopped waiting for."""
+        """The first outage during this position whose bars it has stopped waiting for."""
         for debt in self.debts:
             if (stood := debt.released.get(agent)) is not None and stood.id == position_id and debt.gap.is_outage:
                 return debt.gap
@@ -119,7 +119,7 @@ class Market:
         return self._lowest <= price <= self._highest
 
     def believes(self, quote: Quote) -> bool:
-        """A quote far from the last good mid counts only once the next one is as far away, on the same side."""
+        """Outlier filter: a quote far from the last good mid counts only if the next is also far, on the same side."""
         if self._lowest <= quote.bid and quote.ask <= self._highest:
             return True
         if self._suspects and (self._suspects[0].bid < self._lowest) != (quote.bid < self._lowest):
@@ -138,7 +138,7 @@ class Market:
     def accept(self, quote: Quote, now_ms: int) -> None:
         self.show(quote)
         self.seen_ms = at_ms = quote.at_ms
-        # A stamp a little ahead of our clock must not pass for a book that came after the command.
+        # Capped at now: a timestamp slightly ahead of our clock must not look newer than a later command.
         self.fresh_ms = at_ms if at_ms < now_ms else now_ms
         self.fault = None
         self.interrupted = False
@@ -160,7 +160,7 @@ def _always_open(at_ms: int) -> None:
 
 
 def _follows(quote: Quote, suspect: Quote) -> bool:
-    """The same book on a second channel, or sent twice, is not a next quote."""
+    """Whether `quote` confirms `suspect`. The same book on a second channel, or sent twice, does not."""
     if (quote.bid, quote.ask) != (suspect.bid, suspect.ask):
         return quote.at_ms >= suspect.at_ms
     return quote.channel == suspect.channel and quote.at_ms > suspect.at_ms

@@ -1,4 +1,4 @@
-"""The only places where a number is rounded."""
+"""All rounding and formatting of money and sizes."""
 
 from decimal import ROUND_HALF_EVEN, Context, Decimal
 
@@ -14,17 +14,17 @@ _WIDE = Context(prec=80, rounding=ROUND_HALF_EVEN)
 
 
 def cash(amount: Decimal) -> Decimal:
-    """A fee, a funding payment or the profit of one exit: 8 places, half to even."""
+    """Rounds a fee, a funding payment or the profit of one exit to 8 places, half to even."""
     return _WIDE.quantize(amount, _CASH_UNIT)
 
 
 def cash_profit(amount: Decimal) -> Decimal:
-    """A profit reckoned from an average price, whose last digit must not tip an exact half either way."""
+    """Rounds a profit computed from an average price, whose rounding error must not tip an exact half."""
     return cash(_WIDE.quantize(amount, _NOISE))
 
 
 def rescaled(value: Decimal, times: int, over: int) -> Decimal:
-    """A size or a quote after a split: 16 places, which moves no account by a cash unit."""
+    """A size or a quote after a split, to 16 places: too fine to change an account by a cash unit."""
     return _WIDE.quantize(_WIDE.divide(_WIDE.multiply(value, times), over), _SPLIT_UNIT).normalize(_WIDE)
 
 

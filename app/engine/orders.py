@@ -22,12 +22,12 @@ _ID = re.compile(r"(ord|pos)_([1-9][0-9]{0,14})_([1-9][0-9]{0,14})")
 
 
 def make_id(kind: IdKind, agent: int, seq: int) -> str:
-    """An order or a position is named after the ledger entry that began it."""
+    """The id of an order or a position, made from the `seq` of the ledger entry that created it."""
     return f"{kind}_{agent}_{seq}"
 
 
 def seq_of(kind: IdKind, agent: int, identifier: str) -> int | None:
-    """The ledger entry that an id names, or None if it is not one of this agent's ids."""
+    """The `seq` in an id, or None if it is not one of this agent's ids."""
     match = _ID.fullmatch(identifier)
     return int(match[3]) if match and match[1] == kind and int(match[2]) == agent else None
 
@@ -36,8 +36,8 @@ class Fill(Struct, frozen=True, omit_defaults=True, gc=False):
     """A fill with everything that an outsider needs to recompute it.
 
     `bid` and `ask` are the quote behind it; from a bar, both are the price that the bar rules give.
-    `through` is the price that passed a waiting order, and so made it a maker fill.
-    At a cycle's price, both are that price, and `priced_ms` is when it was fixed.
+    `through` is the price that traded through a waiting order, and so made it a maker fill.
+    At a cycle's price, `bid` and `ask` are both that price, and `priced_ms` is when it was fixed.
     """
 
     at_ms: int
@@ -100,7 +100,7 @@ class Position(Struct, frozen=True, omit_defaults=True, gc=False):
     realised: Decimal = ZERO
     funding: Decimal = ZERO
     remark: str | None = None
-    # For some time nobody could tell whether its stop was crossed.
+    # During some outage its stop could not be checked.
     unwatched: bool = False
 
     @property

@@ -1,4 +1,4 @@
-"""Making an outage good: accounts wait for the missed bars, meet them, and then catch up with the live data."""
+"""Recovery from a feed outage: accounts pause, the missed bars are replayed, and then the buffered live data."""
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
@@ -22,11 +22,11 @@ class Outages:
     def __init__(self, state: EngineState) -> None:
         self._state = state
         self._end_ms = state.rules.dates.end_ms or NEVER_MS
-        # When each market's accounts stop waiting. A further gap does not put that off.
+        # When each market's accounts stop waiting. A further gap does not extend that.
         self._deadlines_ms: dict[str, int] = {}
 
     def restore(self, market: Market, debts: Iterable[DebtState]) -> None:
-        """A backlog is not stored, so bars are owed for its time too."""
+        """The backlog is not stored, so each gap is extended to cover it."""
         for debt in sorted(debts, key=lambda debt: debt.gap.from_ms):
             gap = replace(debt.gap, to_ms=max(debt.gap.to_ms, market.seen_ms)) if debt.waiting else debt.gap
             market.debts.append(Debt(gap, debt.mid, debt.waiting, debt.released))
@@ -40,7 +40,7 @@ class Outages:
             state.note_debts(market)
 
     def owed_span(self, market: Market) -> tuple[int, int] | None:
-        """What one request must cover. Debts to accounts that have nothing there any more are dropped."""
+        """The span of bars to fetch. Drops the debts whose accounts have no position or order there any more."""
         resting = market.triggers.by_agent.keys()
         if len(alive := [debt for debt in market.debts if not resting.isdisjoint(debt.agents)]) < len(market.debts):
             self._replace_debts(market, alive)
@@ -98,7 +98,7 @@ class Outages:
         self._state.note_debts(market)
 
     def _play_bars(self, market: Market, debt: Debt, bars: Sequence[Bar]) -> None:
-        """What happened before midnight moves the day's starting equity, and is no loss or gain of today's."""
+        """Replays bars. Those from before midnight adjust the day's starting equity, and are not today's loss."""
         state, midnight_ms = self._state, floor_ms(self._state.now_ms, DAY_MS)
         if yesterday := [bar for bar in bars if bar.start_ms < midnight_ms]:
             self._step(debt.agents, lambda txn: None)
@@ -118,7 +118,7 @@ class Outages:
                 stood = debt.released[txn.account.id]
                 react_to_late_bar(txn, market, bar, stood)
             else:
-                # A night is no outage, so its first bars fill waiting entries like any others.
+                # An overnight closure is not a feed failure, so its first bars fill waiting orders as usual.
                 react_to_bar(txn, market, bar, recovered=debt.gap.is_outage)
                 stood = txn.account.positions.get(market.key)
             if stood is not None and debt.gap.is_outage and may_hide_stop(stood, bar):
@@ -126,7 +126,7 @@ class Outages:
 
         debt.mid = bar.close
         met = debt.waiting.intersection(market.triggers.met_by_range(bar.low, bar.high))
-        # The index has today's levels, which a released account may have moved.
+        # The index has the current stops and targets, which a released account may have moved since the gap.
         met.update(agent for agent, stood in debt.released.items() if stood is None or stood.meets(bar.low, bar.high))
         self._step(sorted(met), react)
 
@@ -147,7 +147,7 @@ class Outages:
             self._step([agent for agent in met if agent in debt.waiting], react)
 
     def _step(self, agents: Iterable[int], action: Callable[[AccountTransaction], object]) -> None:
-        """The other markets' prices are of another time, so standing is tested once, at the end."""
+        """Skips the review, because other markets' prices are from a later time. One review follows at the end."""
         for agent in list(agents):
             self._state.step(agent, action, review=False)
 
@@ -168,9 +168,9 @@ def _within(bars: Sequence[Bar], from_ms: int, to_ms: int) -> list[Bar]:
 
 
 def _without_live_part(bar: Bar, market: Market, debt: Debt) -> Bar:
-    """A gap's last bar runs on past it. An extreme that live quotes showed later is left to them, jump and all."""
+    """Trims a gap's last bar of any high or low that live quotes showed later, so that those quotes set the fill."""
     quotes = [each for each in debt.backlog if isinstance(each, Quote) and each.at_ms < bar.start_ms + MINUTE_MS]
-    # Unless a target could then come first: where the order is unknown, the account gets the worse case.
+    # Not if a target could then fill first: when the sequence is unknown, the account gets the worse case.
     passes_target = any(debt.waiting.intersection(market.triggers.met_by_print(each)) for each in (bar.low, bar.high))
     if len(quotes) < 2 or passes_target:
         return bar

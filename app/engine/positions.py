@@ -30,7 +30,7 @@ def add(txn: AccountTransaction, command: Add, position: Position, market: Marke
         whole = enlarged(position, added, taker_fill(sign, added, quote, costs, market.time_ms), stop)
         loss = loss_at_stop(whole, costs)
         risk.check_risk_budget(loss, position.risk, "With this add the trade")
-        # Otherwise open profit would pay for a far larger position, still measured by the first risk.
+        # Otherwise open profit could fund a far larger position, whose R would still divide by the first risk.
         afresh = fresh_loss(sign, whole.qty, price, costs.taker_fee, stop, costs)
         risk.check_risk_budget(afresh, position.risk, "The whole position, entered afresh at this quote,")
         value = position.qty * txn.mids[market.key] + added * price

@@ -1,4 +1,4 @@
-"""The normal form of market data. Every source is adapted to it, and the engine knows no other."""
+"""Normalised market data. Every source is adapted to these types, and the engine knows no others."""
 
 from decimal import Decimal
 from typing import Literal

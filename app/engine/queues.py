@@ -1,4 +1,4 @@
-"""Commands waiting for their price, each agent's in order: a book stamped after their arrival, or the cycle's."""
+"""Each agent's commands, queued in order until they have a price: a newer book, or the cycle's price."""
 
 from collections import deque
 
@@ -16,7 +16,7 @@ from app.engine.rulebook import Dates
 from app.engine.state import EngineState
 from app.engine.times import DAY_MS, NEVER_MS, floor_ms
 
-# A command behind one that waits in vain gets its turn only at the tick after that wait, when its own may be over too.
+# A command queued behind one that times out is tried a tick later, when its own wait may have run out too.
 _QUEUED_GRACE_MS = 1000
 _AWAITS_BARS = "what you have there waits, for five minutes at most, for the bars that were missed in an outage"
 
@@ -99,7 +99,7 @@ class CommandQueues:
         txn = state.begin(agent)
         txn.review()
         if txn.entries:
-            # What the review found stands even if the command is refused, and may have closed what it names.
+            # The review's events are kept even if the command is refused, and may have closed its position or order.
             state.commit(txn)
             market_of(command, txn.account)
             txn = state.begin(agent)

@@ -1,4 +1,4 @@
-"""What a quote, a public trade or a bar does to one account's waiting entry, stop and target."""
+"""Applies a quote, a public trade or a bar to one account's waiting order, stop and target."""
 
 from decimal import Decimal
 
@@ -68,7 +68,7 @@ def react_to_bar(txn: AccountTransaction, market: Market, bar: Bar, *, recovered
 
 
 def react_to_late_bar(txn: AccountTransaction, market: Market, bar: Bar, stood: Position | None) -> None:
-    """A missed bar that came after the account had traded on. It meets the position as it `stood` at the time."""
+    """Applies a missed bar that came after the account had resumed. `stood` is its position during the gap."""
     position, order = txn.account.positions.get(market.key), txn.account.orders.get(market.key)
     if stood is None:
         if order is not None:
@@ -77,13 +77,13 @@ def react_to_late_bar(txn: AccountTransaction, market: Market, bar: Bar, stood: 
     if position is None or position.id != stood.id or _exit_from_bar(stood, market, bar, RECOVERED_CHANNEL) is None:
         return
     if position.qty > stood.qty:
-        # Size that was added since cannot leave at a price from before it was bought.
+        # Size that was added since cannot exit at a price from before it was bought.
         txn.exit_at_quote(position, position.qty - stood.qty, "close")
         position = txn.account.positions[market.key]
     leaving = _exit_from_bar(replace(stood, qty=position.qty), market, bar, RECOVERED_CHANNEL)
     assert leaving is not None
     fill, reason = replace(leaving[0], at_ms=max(bar.last_ms, position.sized_ms)), leaving[1]
-    # The ledger must show a level that the fill has reached, so one that was moved away goes back.
+    # The ledger must show the stop or target that filled, so one that has been moved is first moved back.
     stop = stood.stop if reason == "stop" and _reaches_stop(stood, position.stop) else position.stop
     target = stood.target if reason == "target" else position.target
     if (stop, target) != (position.stop, position.target):
@@ -92,7 +92,7 @@ def react_to_late_bar(txn: AccountTransaction, market: Market, bar: Bar, stood: 
 
 
 def may_hide_stop(position: Position, bar: Bar) -> bool:
-    """The bar reached the stop, but began before the stop was set, so it cannot say which came first."""
+    """Whether the bar reached the stop but began before it was set, so that either may have come first."""
     is_mixed = bar.start_ms < position.stop_set_ms <= bar.last_ms
     return is_mixed and _reaches_stop(position, bar.low if position.side == "long" else bar.high)
 
@@ -110,7 +110,7 @@ def _reaches_stop(position: Position, price: Decimal) -> bool:
 
 
 def _as_seen_from(bar: Bar, set_ms: int) -> Bar | None:
-    """A bar that began before something was set counts for it as if its close were its only price."""
+    """The bar as it applies to a level set at `set_ms`. If it began earlier, only its close counts."""
     if set_ms <= bar.start_ms:
         return bar
     if set_ms > bar.last_ms:
@@ -137,7 +137,7 @@ def _fill_entry_from_bar(txn: AccountTransaction, order: Order, market: Market, 
 
 
 def _exit_from_bar(position: Position, market: Market, bar: Bar, channel: str) -> tuple[Fill, ExitReason] | None:
-    # Size added after a bar ended cannot leave at that bar's prices.
+    # Size added after a bar ended cannot exit at that bar's prices.
     if bar.last_ms < position.sized_ms:
         return None
     if (seen := _as_seen_from(bar, position.stop_set_ms)) and (fill := _stop_fill(position, market, seen, channel)):

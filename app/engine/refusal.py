@@ -1,4 +1,4 @@
-"""Why something was not done: one precise code, the figures, and what would pass."""
+"""The error that refuses a request: a code, a message with the figures, and a hint of what would pass."""
 
 from skill_league.types.errors import Code as Code
 

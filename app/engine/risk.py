@@ -1,4 +1,4 @@
-"""The risk limits, each as its own sentence."""
+"""The pre-trade risk checks."""
 
 from collections.abc import Callable
 from decimal import Decimal
@@ -14,7 +14,7 @@ from app.engine.times import rfc3339
 
 
 class Exposure(Struct, frozen=True, gc=False):
-    """What an account has at stake. Waiting entries count as if filled."""
+    """What an account has at stake. Waiting orders count as if filled."""
 
     equity: Decimal
     loss_at_stops: Decimal
@@ -40,7 +40,7 @@ def exposure(account: Account, mids: Mids, rules: Rulebook, *, apart_from: str |
 
 
 def check_standing(account: Account, now_ms: int) -> None:
-    """Whether the account may add risk at all."""
+    """Refuses new risk if the account is bust, frozen or halted."""
     match account.status(now_ms):
         case "bust":
             raise Refusal(Code.BUST, "Your equity reached zero, so this account trades no more.")
@@ -90,7 +90,7 @@ def check_risk_budget(loss: Decimal, risk: Decimal, what: str) -> None:
 
 
 def check_limits(others: Exposure, risk: Decimal, loss: Decimal, value: Decimal, limits: Limits) -> None:
-    """One trade's risk, loss at stop and value, beside everything else that the account holds."""
+    """Checks one trade's risk, loss at stop and value, together with the account's other exposure."""
     equity = others.equity
     if limits.position_risk is not None and risk > (allowed := equity * limits.position_risk):
         raise Refusal(
@@ -125,7 +125,7 @@ def check_position_count(others: Exposure, limits: Limits) -> None:
 def largest_passing(check: Callable[[Decimal], None], refused: Decimal, step: Decimal) -> Decimal:
     """The largest multiple of `step` below `refused` that `check` lets through, or zero.
 
-    Searching with the check itself keeps a hint true to the last digit, whichever limit binds.
+    A binary search with the check itself keeps the hint exact, whichever limit binds.
     """
     passes, fails = 0, int(refused / step) + 1
     while fails - passes > 1:

@@ -1,4 +1,4 @@
-"""A split changes the unit of a market. What is held there is counted afresh, and is worth what it was."""
+"""Adjusts positions, waiting orders and quotes for a stock split, leaving their value unchanged."""
 
 from decimal import Decimal
 
@@ -28,7 +28,7 @@ def split_holding(txn: AccountTransaction, split: Split) -> None:
     else:
         held = txn.account.positions[split.market]
         qty = rescaled(held.qty, *ratio)
-        # From the cost, so that rounding the size cannot change what was paid.
+        # Derived from the total cost, so that rounding the size cannot change what was paid.
         entry_price = held.entry_price * held.qty / qty
         target = held.target and level(held.target)
         event = events.PositionSplit(held.id, held.market, *ratio, qty, entry_price, level(held.stop), target)

@@ -1,4 +1,4 @@
-"""Every account and market in memory, and the changes not yet handed out."""
+"""The engine's in-memory accounts and markets, and the changes that have not been drained yet."""
 
 from collections.abc import Callable
 from decimal import Decimal
@@ -21,14 +21,14 @@ from app.engine.triggers import triggers_of
 
 
 class Changes(Struct):
-    """What the engine has done since it was last asked. No answer may go out before the rest is durable."""
+    """What the engine has done since the last `drain`. Commit the rest before sending any of the `answers`."""
 
     entries: list[LedgerEntry] = []
     accounts: dict[int, tuple[Account, DayStart]] = {}
     holdings: list[Holding] = []
     answers: list[tuple[int, Outcome | Refusal]] = []
     faults: list[tuple[int, Exception]] = []
-    # All the owed bars of each market in which they changed.
+    # The full list of debts of each market in which they changed.
     debts: dict[str, list[DebtState]] = {}
     cycle: Cycle | None = None
     # Set once, in the changes that complete a contest's end.
@@ -48,7 +48,7 @@ class EngineState:
         self.mids: dict[str, Decimal] = {}
         self.cycle: Cycle | None = None
         self.has_ended = False
-        # Accounts that met an error in the engine. They stand still, so that one fault cannot stop the league.
+        # Accounts that raised an error in the engine. They are suspended, so that one fault cannot stop the league.
         self.set_aside: set[int] = set()
         self.changes = Changes()
         self._markets_waited_in: set[str] = set()
@@ -97,7 +97,7 @@ class EngineState:
             self.set_cycle(cycle)
 
     def step(self, agent: int, action: Callable[[AccountTransaction], object], *, review: bool = True) -> None:
-        """Runs an action that no one waits for, and then tests the account's standing."""
+        """Runs an action that is not a command in a transaction of its own, and then reviews the account."""
         if agent in self.set_aside:
             return
         try:
@@ -114,7 +114,7 @@ class EngineState:
         self.step(agent, lambda txn: None)
 
     def fail(self, agent: int, error: Exception) -> None:
-        """Sets the account aside. From here on, bars are owed to it in every market where it has something."""
+        """Suspends the account. Its markets get a gap from now on, so that a restart replays what it missed."""
         self.set_aside.add(agent)
         self.changes.faults.append((agent, error))
         for market in self.markets.values():
@@ -134,12 +134,12 @@ class EngineState:
         if not self._expiries or self._expiries[0][0] > self.now_ms:
             return
         for expires_ms, agent, market in list(self._expiries.irange(maximum=(self.now_ms + 1, 0, ""))):
-            # The data that a waiting account has yet to meet may fill its order in time.
+            # An account that waits for missed bars keeps its order: the replay may fill it before its expiry.
             if (order := self.accounts[agent].orders.get(market)) and agent not in self.markets[market].waiting:
                 self.step(agent, partial(AccountTransaction.cancel, order=order, reason="expired", at_ms=expires_ms))
 
     def _mids_for(self, agent: int) -> Mids:
-        """A position that waits for bars may already have ended, so the live price must not halt its account."""
+        """A position that waits for missed bars may already be closed, so it is not valued at the live price."""
         if not self._markets_waited_in:
             return self.mids
         earlier = {

@@ -1,3 +1,3 @@
-"""Times as milliseconds since the epoch. The client shares them."""
+"""Times as milliseconds since the epoch, re-exported from the client."""
 
 from skill_league.times import *

@@ -1,4 +1,4 @@
-"""One step of one account. Its entries count only if the whole step succeeds, so a refusal changes nothing."""
+"""An atomic change to one account. Its ledger entries count only once committed, so a refusal changes nothing."""
 
 from collections.abc import Mapping
 from decimal import Decimal
@@ -32,7 +32,7 @@ class AccountTransaction:
         self.entries: list[events.LedgerEntry] = []
         self.holdings: list[Holding] = []
         self.touched: set[str] = set()
-        # Accounts with positions take a turn every minute, and a flat one's equity has not moved since midnight.
+        # Accounts with positions are reviewed every minute, and a flat one's equity has not moved since midnight.
         today_ms = floor_ms(now_ms, DAY_MS)
         self.day = day if day.day_ms >= today_ms else DayStart(today_ms, account.equity(mids))
 
@@ -40,7 +40,7 @@ class AccountTransaction:
         return make_id(kind, self.account.id, self.account.seq + 1)
 
     def emit(self, event: events.Event, at_ms: int, market: str | None = None) -> None:
-        """Records an event; `market` names the one whose stop, target or waiting entry it changes."""
+        """Records an event. Give `market` if it changes a stop, target or waiting order there."""
         entry = events.LedgerEntry(self.account.id, self.account.seq + 1, at_ms, event)
         self.account = apply(self.account, entry)
         self.entries.append(entry)
@@ -111,7 +111,7 @@ class AccountTransaction:
         remark: str | None = None,
         quote: Quote | None = None,
     ) -> tuple[Order, Trade | None]:
-        """By default at the market's last good quote."""
+        """Exits as a taker, by default at the market's last good quote."""
         market = self.markets[position.market]
         quote = quote or market.quote
         assert quote is not None
@@ -131,7 +131,7 @@ class AccountTransaction:
         return order
 
     def review(self) -> None:
-        """Tests for bust and for the daily loss limit, and carries out what follows from the account's status."""
+        """Checks for bust and the daily loss limit, and then cancels or closes what the account's status requires."""
         account, now_ms = self.account, self.now_ms
         if not account.bust:
             equity = account.equity(self.mids)
@@ -147,7 +147,7 @@ class AccountTransaction:
             self.cancel(order, "daily_loss_limit" if status == "halted" else status, now_ms)
         if status != "halted":
             for market, position in self.account.positions.items():
-                # A stale quote is no price to close at. The stop still stands, and the next review tries again.
+                # Never close at a stale quote. The stop stays in place, and the next review tries again.
                 if self.markets[market].why_stale(now_ms) is None and account.id not in self.markets[market].waiting:
                     self.exit_at_quote(position, position.qty, status)
 

@@ -1,4 +1,4 @@
-"""A market's stops, targets and waiting entries in price order, so that a quiet update costs four comparisons."""
+"""A market's stops, targets and waiting orders by price. A quote that triggers none costs four comparisons."""
 
 from decimal import Decimal
 from typing import Literal
@@ -29,7 +29,7 @@ def triggers_of(account: Account, market: str) -> tuple[Trigger, ...]:
 
 
 class _Ladder:
-    """Levels that a falling price meets from the top, or a rising price from the bottom."""
+    """Sorted trigger prices, which a falling price reaches from the top or a rising price from the bottom."""
 
     __slots__ = ("_falling", "_levels", "nearest")
 

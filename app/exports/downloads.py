@@ -1,4 +1,4 @@
-"""How many downloads may run at once, and how fast. This guards the processor, so each process counts its own."""
+"""Limits how many downloads run at once, and how fast. This protects the CPU, so each process counts its own."""
 
 from collections import Counter
 from collections.abc import AsyncIterator, Iterator
@@ -13,7 +13,7 @@ from app.runtime.league import League
 
 PER_ADDRESS = 8
 IN_TOTAL = 64
-# Of the time, for all downloads together.
+# The share of the time that all downloads together may use.
 SHARE = 0.5
 
 _RETRY_AFTER_S = 5
@@ -53,7 +53,7 @@ class Downloads:
             self._running -= held
 
     async def paced(self, call: Call, chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
-        """A turn covers making a chunk and not sending it, so a slow client holds up nobody."""
+        """Throttles making each chunk but not sending it, so that a slow client holds up nobody."""
         while True:
             async with throttled_read(call, None), self._pacer.throttle():
                 chunk = await anext(chunks, None)

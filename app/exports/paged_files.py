@@ -12,7 +12,7 @@ from app.engine.codec import encode
 from app.exports.spreadsheet import csv_line
 from app.store.db.database import Database
 
-# The lines that follow a key, each with its own key. Keys are above zero.
+# The rows after a cursor, each with its own cursor. Cursors are above zero.
 Page = Sequence[tuple[int, Struct]]
 
 

@@ -1,4 +1,4 @@
-"""CSV in which a stranger's text stays text."""
+"""Writes CSV in which a spreadsheet cannot take untrusted text for a formula."""
 
 import re
 from collections.abc import Iterable

@@ -1,1 +1,1 @@
-"""Price sources, each adapted to the engine's normal form."""
+"""Market data other than live feeds: candles, recordings, the simulation, and building snapshots from bars."""

@@ -66,7 +66,7 @@ class Candles:
     async def closed(self, market: str, interval: str, limit: int, reader: str | None = None) -> list[Bar]:
         """Oldest first. Raises `SourceError` if they are due from the venue and it cannot answer.
 
-        What has to be fetched counts against `reader`'s share. None is the snapshot job, which waits for its turn.
+        Any fetch counts against `reader`'s share of the rate limit. None means the snapshot job, which may wait.
         """
         series = self._series.setdefault((market, interval), _Series(market, interval))
         self._series.move_to_end((market, interval))
@@ -103,7 +103,7 @@ class Candles:
             start_ms = max(start_ms, series.last_start_ms or 0)
             fetched = await self._sources[venue].bars(symbol, series.interval, start_ms, now_ms, priority=priority)
             if hours and hours.last_open_ms(self._clock.now_ms()) > now_ms:
-                # It waited over an open, so a split may have restated these bars since.
+                # The exchange opened during the fetch, so a split may have restated these bars.
                 return
             series.add(bar for bar in fetched if bar.start_ms < end_ms)
         series.fetched_ms = now_ms

@@ -1,4 +1,4 @@
-"""Which coin a symbol is of, whichever venue or person wrote it."""
+"""Finds the coin in a symbol, however a venue or a person spells it."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""A stretch of one-minute bars and funding in several markets, recorded or simulated."""
+"""A period of one-minute bars and funding in several markets, recorded or simulated."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -19,7 +19,7 @@ class Minute(NamedTuple):
 
 
 class History:
-    """`label` says what the prices are, for people. The bars run from `start_ms` up to, but not at, `end_ms`."""
+    """`label` describes the prices to users. The bars run from `start_ms` up to, but not including, `end_ms`."""
 
     def __init__(self, label: str, series: Iterable[Series]) -> None:
         self.label = label

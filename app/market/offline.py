@@ -1,4 +1,4 @@
-"""A source of prices that needs no network: it reveals a timeline as the clock passes."""
+"""A price source that needs no network: it streams a `Timeline` in step with the clock."""
 
 import asyncio
 from collections.abc import Iterator, Set
@@ -24,7 +24,7 @@ _CATCH_UP_MS = 5 * SECOND_MS
 
 
 class OfflineSource:
-    """One venue of a timeline. Nothing that it says lies beyond the clock."""
+    """One venue of a timeline. It never reveals a price from after the clock's time."""
 
     def __init__(self, venue: str, timeline: Timeline, clock: Clock) -> None:
         self.venue = venue
@@ -153,7 +153,7 @@ class OfflineSource:
         return bars
 
     def _spans(self, interval_ms: int, start_ms: int, end_ms: int) -> Iterator[tuple[int, int, int]]:
-        """The whole bars that hold those times, a day or a session at once, and the time from which they count."""
+        """The (start, end, bar grid origin) of each day or session, widened to whole bars, that covers the span."""
         start_ms = max(start_ms, self._timeline.start_ms)
         whole_days = days(floor_ms(start_ms, DAY_MS), floor_ms(end_ms, DAY_MS) + DAY_MS)
         for open_ms, close_ms in self._hours.sessions_between(start_ms, end_ms) if self._hours else whole_days:

@@ -30,7 +30,7 @@ def unpack_bars(market: str, packed: bytes) -> dict[str, list[Bar]]:
 
 
 def merged(bars: Sequence[Bar], interval_ms: int) -> list[Bar]:
-    """Longer bars made of these, which are oldest first. One that they cover only in part is left out."""
+    """Resamples bars, given oldest first, to a longer interval. A bar that is only partly covered is left out."""
     longer = []
     for start_ms, group in groupby(bars, lambda bar: floor_ms(bar.start_ms, interval_ms)):
         parts, last_ms = list(group), start_ms + interval_ms - 1

@@ -155,7 +155,7 @@ def _flaw(row: TimedRow) -> str | None:
 
 
 def _decimal_places(prices: Floats) -> int:
-    """The fewest that hold every price. Digits beyond the twelfth are the noise of binary floats."""
+    """The fewest decimal places that hold every price. Digits beyond the twelfth are float noise."""
     most = _PRICE_DIGITS - 1 - math.floor(math.log10(prices.max()))
     for places in range(-math.floor(math.log10(prices.min() * _COARSEST_TICK)), most):
         scaled = prices * 10.0**places

@@ -17,7 +17,7 @@ class Replay:
     """
 
     def __init__(self, recording: History, begun_ms: int, seed: int = 0) -> None:
-        # All markets turn to simulated prices together, so that one label is true of them all.
+        # All markets switch to simulated prices together, so that one label is true of them all.
         end_ms = min(int(series.start_ms[-1]) for series in recording.series.values()) + MINUTE_MS
         kept = [series for series in recording.between(recording.start_ms, end_ms).series.values() if len(series)]
         self.shift_ms = _shift_ms(recording.start_ms, end_ms, begun_ms)
@@ -42,7 +42,7 @@ class Replay:
 
 
 def _shift_ms(start_ms: int, end_ms: int, begun_ms: int) -> int:
-    """Whole days keep funding at its hours. A tenth of the recording, at most a day, is the least left to play live."""
+    """Shifts by whole days, to keep funding times. At least a tenth of the recording, or a day, is left to play."""
     live_ms = min(DAY_MS, (end_ms - start_ms) // 10)
     shift_ms = -((end_ms - live_ms - begun_ms) // DAY_MS) * DAY_MS
     mostly_past = begun_ms - (start_ms + shift_ms) >= (end_ms - start_ms) // 2

@@ -30,7 +30,7 @@ class Series(Struct, frozen=True, eq=False):
         return len(self.start_ms)
 
     def funded(self, rates: Mapping[int, Decimal]) -> Self:
-        """With rates settled at their minute's open, or in a gap at the last close. Those outside the bars go."""
+        """Adds settlements, priced at their minute's open or else the last close. Drops those outside the bars."""
         settlements = []
         for at_ms in sorted(rates):
             if self.start_ms[0] <= at_ms <= self.start_ms[-1]:
@@ -40,7 +40,7 @@ class Series(Struct, frozen=True, eq=False):
         return replace(self, settlements=tuple(settlements))
 
     def between(self, start_ms: int, end_ms: int) -> Self:
-        """What starts or settles from `start_ms` up to, but not at, `end_ms`."""
+        """The bars and settlements from `start_ms` up to, but not including, `end_ms`."""
         rows = slice(*self.start_ms.searchsorted([start_ms, end_ms]))
         return replace(
             self,

@@ -68,7 +68,7 @@ COINS = (
 
 
 class _Outline(NamedTuple):
-    """A day in brief: the coins' log prices at its open, its variance against the usual, and each motion's move."""
+    """A day's summary: the coins' opening log prices, its relative variance, and each motion's total move."""
 
     log_open: Floats
     variance: float

@@ -20,7 +20,7 @@ _CRYPTO_STREAM, _STOCK_STREAM = 1, 2
 
 
 class SimulatedMarkets:
-    """A timeline. The usual coins keep their usual paths on every venue; other names get made-up levels."""
+    """A `Timeline`. The default coins keep their paths on every venue, and other symbols get made-up prices."""
 
     def __init__(self, seed: int, origin_ms: int, markets: Iterable[tuple[str, str]]) -> None:
         """`markets` are venues and symbols."""

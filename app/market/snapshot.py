@@ -35,7 +35,7 @@ from app.signals.state import TREND_BARS, StateSeries
 from app.venues.common.trading_hours import EARLY_CLOSE_HOUR, hour_on_day_ms
 from app.venues.registry import spec_of
 
-# Averages remember their start, so signals read a fixed number of bars, however many the caller holds.
+# Exponential averages depend on where they start, so signals always read the same number of bars.
 SIGNAL_BARS = 500
 
 _NO_SPY = "There is no source of SPY prices."
@@ -89,7 +89,7 @@ class SnapshotBuilder:
             self._scorecards[market] = replace(card, tradable=market in prices)
 
     def finish(self, prices: str, spy: Sequence[Bar] = (), no_spy_reason: str = _NO_SPY) -> Snapshot:
-        """The snapshot without its details, which its id covers all the same. `spy` holds finished hourly bars."""
+        """The snapshot without its per-market bars, which its id still covers. `spy` holds finished hourly bars."""
         scorecards = dict(sorted(self._scorecards.items()))
         content = Snapshot(
             id="",
@@ -182,7 +182,7 @@ def _end(bar: Bar) -> str:
 
 
 def _exact(value: Decimal) -> Decimal:
-    """One spelling for each value, whichever the source used."""
+    """Normalises a decimal, so that the bytes do not depend on how the source wrote it."""
     return Decimal(plain(value))
 
 
@@ -191,7 +191,7 @@ def _shown(bars: Iterable[Bar]) -> tuple[SnapshotBar, ...]:
 
 
 def _rounded(figures: _Figures) -> _Figures:
-    """Eight digits keep prompts short, and hide the last bits, in which machines differ. Adding 0.0 mends -0.0."""
+    """Eight digits keep prompts short, and hide differences between machines. Adding 0.0 turns -0.0 into 0.0."""
     changes: dict[str, object] = {}
     for name, value in asdict(figures).items():
         if isinstance(value, float):

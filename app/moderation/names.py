@@ -25,7 +25,7 @@ _NEEDED_INVISIBLE = re.compile(
     f"(?<={_JOINING})[\u200c\u200d](?={_JOINING})|(?<={_EMOJI})\ufe0f?\u200d(?={_EMOJI})|(?<={_EMOJI})\ufe0f"
 )
 
-# A title may not lead a name or stand apart in it. Elsewhere it is a plain word: "Full House", "Smooth Operator".
+# These may not start a name or be a separate part of it. Elsewhere they are fine: "Full House".
 _TITLES = ("house", "operator")
 _RANKS = ("admin", "administrator", "moderator", "official")
 _RESERVED_ALONE = (*_TITLES, *_RANKS, "league", "staff", "support", "system")
@@ -98,7 +98,7 @@ def _skeleton(text: str) -> str:
 
 @lru_cache(maxsize=4096)
 def _look(char: str) -> str:
-    """What a character in lower case passes for, in either of its cases. Nothing, for spacing and punctuation."""
+    """What a lower-case character looks like in either case. Empty for spacing and punctuation."""
     if unicodedata.category(char)[0] in "PZ" or char in "+=~^`−":
         return ""
     if char.isascii() and char.isalpha():

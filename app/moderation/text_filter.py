@@ -25,7 +25,7 @@ def screen(text: str) -> Screened:
     blanked = blank_secrets(text)
     seen = undisguised(blanked)
     if seen != blanked and (blanked_as_seen := blank_secrets(seen)) != seen:
-        # A disguised secret has no place in the typed text that could be blanked.
+        # A disguised secret cannot be located in the typed text, so the undisguised text is stored instead.
         return Screened(blanked_as_seen[: len(text)], "secret")
     if blanked != text:
         return Screened(blanked, "secret")

@@ -39,9 +39,9 @@ class LedgerWaiter:
 
     async def pause(self, agent: int, seq: int, longest_s: float = math.inf) -> bool:
         """Whether there is an event after `seq`. If there is none yet, it first waits briefly for a commit."""
-        nudged = asyncio.Event()
+        committed = asyncio.Event()
         # Subscribe before reading, or a commit between the two would be missed.
-        self._waiting.setdefault(agent, set()).add(nudged)
+        self._waiting.setdefault(agent, set()).add(committed)
         try:
             if await self.of(agent) > seq:
                 return True
@@ -49,19 +49,19 @@ class LedgerWaiter:
                 loop = asyncio.get_running_loop()
                 recheck_s = math.ceil((loop.time() + RECHECK_S) / _GRID_S) * _GRID_S
                 async with asyncio.timeout_at(min(recheck_s, loop.time() + longest_s)):
-                    await nudged.wait()
-            return nudged.is_set() and await self.of(agent) > seq
+                    await committed.wait()
+            return committed.is_set() and await self.of(agent) > seq
         except TimeoutError:
             return False
         finally:
-            self._waiting[agent].remove(nudged)
+            self._waiting[agent].remove(committed)
             if not self._waiting[agent]:
                 del self._waiting[agent]
 
     def _wake(self, heads: Mapping[int, int]) -> None:
         for agent in self._waiting.keys() & heads.keys():
-            for nudged in self._waiting[agent]:
-                nudged.set()
+            for committed in self._waiting[agent]:
+                committed.set()
 
     async def _wake_all_at_closing(self) -> None:
         await self._closing.wait()

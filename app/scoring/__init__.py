@@ -1,1 +1,1 @@
-"""The skill score and its companions, as pure functions."""
+"""The skill score, evidence, flags, ranking and supporting figures, as pure functions."""

@@ -1,4 +1,4 @@
-"""The range of average R, from resamples of whole trading days that anyone can draw again."""
+"""The confidence range of average R, from a reproducible bootstrap of whole trading days."""
 
 import hashlib
 from collections import Counter, defaultdict
@@ -57,7 +57,7 @@ class Range(Struct, frozen=True):
 
 
 def ranges(agents: Sequence[Days], rules: Scoring) -> list[Range | None]:
-    """Each agent's range, or None while it is still sampling. Agents with as many days share one count matrix."""
+    """Each agent's range, or None with too few trades. Agents with equally many days share one count matrix."""
     by_length: defaultdict[int, list[int]] = defaultdict(list)
     for index, days in enumerate(agents):
         if days.trade_count >= max(rules.min_trades, 1):

@@ -27,7 +27,7 @@ def week_of_returns(marks: Iterable[tuple[int, Decimal | float]], as_of_ms: int)
 
 
 def crowd(weeks: Sequence[NDArray[np.float64]]) -> list[float | None]:
-    """Moves with the crowd for every agent, from each one's `week_of_returns` at the same moment."""
+    """Each agent's correlation with the others' mean return, from each one's `week_of_returns` at one moment."""
     if not weeks:
         return []
     returns = np.array(weeks)
@@ -39,7 +39,7 @@ def crowd(weeks: Sequence[NDArray[np.float64]]) -> list[float | None]:
 
 
 def _sum_of_others(rows: NDArray[np.float64]) -> NDArray[np.float64]:
-    """The rows above plus the rows below. The total less one's own row would leave a trace of that row behind."""
+    """Sums the rows above and below each row. Subtracting it from the total would leave its rounding error."""
     sums = np.zeros_like(rows)
     sums[1:] += np.cumsum(rows[:-1], axis=0)
     sums[:-1] += np.cumsum(rows[:0:-1], axis=0)[::-1]

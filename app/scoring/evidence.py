@@ -1,4 +1,4 @@
-"""Evidence of an edge that stays honest when it is looked at every night, and the Confirmed mark."""
+"""Evidence of an edge, as a betting e-value that stays valid when checked nightly, and the Confirmed mark."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -27,7 +27,7 @@ def evidence(finished: Iterable[Trade], still_open_ms: Iterable[int] = ()) -> fl
 
     `still_open_ms` are the opening times of unfinished trades, whose stakes count as lost.
     """
-    # Sorted whole, so that trades which opened together give one result in whatever order they are listed.
+    # Sorted on every field, so that trades that opened together give the same result in any input order.
     bets = [(opened_ms, True, opened_ms, -MILLION) for opened_ms in still_open_ms]
     for trade in finished:
         if trade.opened_ms is None:
@@ -60,7 +60,7 @@ def _final_pot(share: Decimal, days: list[tuple[int, list[tuple[int, Decimal]]]]
 
 
 def confirmed(evidence_by_agent: Mapping[Key, float], ever_traded: int) -> set[Key]:
-    """The e-BH rule. `ever_traded` counts every agent that ever opened a trade, delisted ones too."""
+    """The e-BH (Benjamini-Hochberg) rule. `ever_traded` counts all agents that ever traded, delisted or not."""
     threshold = CONFIRMING_EVIDENCE * max(LEAST_FIELD, ever_traded)
     best_first = sorted(evidence_by_agent, key=evidence_by_agent.__getitem__, reverse=True)
     passing = (k for k, agent in enumerate(best_first, 1) if Fraction(evidence_by_agent[agent]) * k >= threshold)

@@ -19,7 +19,7 @@ class Figures(Struct, frozen=True):
 
     sharpe: float | None = None
     sortino: float | None = None
-    # A size: zero or more, and above 100 if equity went below zero.
+    # Never negative, and above 100 if equity went below zero.
     max_drawdown_pct: float | None = None
     calmar: float | None = None
 
@@ -44,7 +44,7 @@ def supporting_figures(capital: Decimal, marks: Sequence[Decimal] | Sequence[flo
     equity = np.concatenate(([float(capital)], np.asarray(marks, dtype=np.float64)))
     returns = mark_returns(equity)
     returns = returns[~np.isnan(returns)]
-    # What has no divisor travels as NaN or infinity, and becomes None at the end.
+    # A division by zero gives NaN or infinity here, and becomes None at the end.
     with np.errstate(all="ignore"):
         return_pct = (equity[-1] - equity[0]) / equity[0] * 100
         peaks = np.maximum.accumulate(equity)

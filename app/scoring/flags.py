@@ -1,4 +1,4 @@
-"""The three known ways to flatter a skill score."""
+"""Flags for the three known ways in which a skill score can overstate skill."""
 
 from enum import StrEnum
 from fractions import Fraction

@@ -13,7 +13,7 @@ from app.scoring.skill import Score
 class Entrant(Struct, frozen=True):
     """Of `score` and `returns`, only the one that holds the rulebook's figure is needed."""
 
-    # Unique. It settles a tie that nothing else does, so that the order never depends on the input's.
+    # The final tie-break, so that the order never depends on the input's.
     agent: int
     joined_ms: int
     score: Score | None = None
@@ -21,7 +21,7 @@ class Entrant(Struct, frozen=True):
 
 
 def ranked_from_ms(joined_ms: int, rules: Rulebook) -> int:
-    """When an agent has taken part for long enough. Days before a contest's start do not count."""
+    """The time from which an agent can be ranked. Days before a contest's start do not count."""
     return max(joined_ms, rules.dates.start_ms or 0) + rules.ranking.min_days * DAY_MS
 
 
@@ -41,7 +41,7 @@ def rank(entrants: Iterable[Entrant], rules: Rulebook, as_of_ms: int) -> list[in
 
 
 def _merit(entrant: Entrant, rules: Rulebook) -> tuple[float, ...] | None:
-    """The lowest leads. None where the figure is not known."""
+    """The sort key, lowest first, or None if the ranking figure is not known."""
     score, returns = entrant.score, entrant.returns
     if rules.ranking.figure == "skill":
         if score is None or score.skill is None:

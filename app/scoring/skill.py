@@ -77,7 +77,7 @@ def tally(trades: Iterable[Trade], *, open_trades: Iterable[Trade] = (), as_of_m
 
 
 def score_agent(record: TradeTally, rules: Scoring) -> Score:
-    """For one agent alone. In a loop over many it would build a count matrix for each."""
+    """Scores one agent. For many, use `score_agents`, which shares the count matrices."""
     return next(score_agents([record], rules))
 
 

@@ -27,7 +27,7 @@ class Trade(Struct, frozen=True, gc=False):
 
     @classmethod
     def from_pnl(cls, opened_ms: int | None, closed_ms: int, pnl: Decimal, risk: Decimal) -> Self:
-        # One Fraction in place of five: a night builds this for every trade.
+        # One Fraction instead of five, because a scoring run builds this for every trade.
         (pnl_top, pnl_bottom), (risk_top, risk_bottom) = pnl.as_integer_ratio(), risk.as_integer_ratio()
         r_millionths = round(Fraction(pnl_top * risk_bottom * MILLION, pnl_bottom * risk_top))
         return cls(opened_ms, closed_ms, r_millionths, pnl > 0)

@@ -32,7 +32,7 @@ def _trailing(values: Floats, window: int) -> list[Floats]:
 
 
 def mean(values: Floats, window: int) -> Floats:
-    # Measured from the latest value, a flat window has exactly that mean, and so exactly no variance.
+    # Summing differences from the latest value gives a flat window an exact mean, and so exactly zero variance.
     total = np.zeros(len(values))
     for earlier in _trailing(values, window):
         total += earlier - values
@@ -40,7 +40,7 @@ def mean(values: Floats, window: int) -> Floats:
 
 
 def covariance(first: Floats, second: Floats, window: int) -> Floats:
-    """Of the population: the divisor is the window."""
+    """The population covariance: the divisor is the window."""
     first_mean, second_mean = mean(first, window), mean(second, window)
     total = np.zeros(len(first))
     for one, other in zip(_trailing(first, window), _trailing(second, window), strict=True):

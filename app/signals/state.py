@@ -8,7 +8,7 @@ from app.signals.single import volatility
 from skill_league.types.signals import State as State
 
 TREND_BARS = 200
-# Every ATR that those bars give. A short mean rises with the panic, and would call March 2020 fit to trade.
+# Averages all the ATRs in those bars. A short mean rises with a panic, and would call March 2020 tradable.
 _ATR_MEAN_BARS = TREND_BARS - STANDARD.atr
 _NO_TRADE_ATR_RATIO = 2
 

@@ -1,1 +1,1 @@
-"""Each cycle's snapshot of the markets: building it, and serving it."""
+"""Each cycle's snapshot of the markets: fetching its bars, building it, and caching it."""

@@ -1,4 +1,4 @@
-"""Keeps the bars that snapshots need. Each venue's rate limit sets the pace."""
+"""Fetches and keeps the bars that snapshots need, as fast as each venue's rate limit allows."""
 
 import logging
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Set
@@ -36,11 +36,11 @@ class _Series:
         return not self.bars or self.bars[-1].last_ms + 1 < floor_ms(at_ms, INTERVALS_MS[self.interval])
 
     def is_pressing(self, at_ms: int) -> bool:
-        """Signals need each new hourly bar most. After one try it waits its turn like the rest."""
+        """A new hourly bar is fetched first, since signals need it most. After one try it queues like the rest."""
         return self.interval == "1h" and max(self.answered_ms, self.failed_ms) < floor_ms(at_ms, HOUR_MS)
 
     def is_due(self, at_ms: int) -> bool:
-        """A quiet market may have no bar for a minute, so an answer without it stands for that minute."""
+        """A quiet market may have no bar for a minute, so a series is fetched at most once in each."""
         asked = self.answered_ms >= floor_ms(at_ms, MINUTE_MS) or at_ms < self.failed_ms + _RETRY_MS
         return self.lacks_latest(at_ms) and not asked
 
@@ -91,7 +91,7 @@ class BarFetcher:
             try:
                 series.bars = await self._fetch(series.market, series.interval, SIGNAL_BARS)
             except RateLimited:
-                # An engine in another process still had no room. The series stays due, and keeps its place.
+                # An engine in another process is at its rate limit. The series stays due, and keeps its place.
                 return
             except SourceError as error:
                 series.failure, series.failed_ms = str(error)[:160], at_ms
@@ -100,7 +100,7 @@ class BarFetcher:
                 series.failure, series.failed_ms, series.answered_ms = None, 0, at_ms
 
     def _log(self, series: _Series, error: SourceError) -> None:
-        """Quotes may flow while bars do not, and then nothing else tells the operator."""
+        """Quotes may flow while bars fail, and then only this warning tells the operator."""
         venue = split_market(series.market)[0]
         if series.failed_ms >= self._logged_ms.get(venue, -_LOG_EACH_MS) + _LOG_EACH_MS:
             self._logged_ms[venue] = series.failed_ms

@@ -1,4 +1,4 @@
-"""Keeps an agent's books afresh from its entries, and holds each entry to them."""
+"""Rebuilds an agent's account from its ledger entries, and checks each one against it."""
 
 from fractions import Fraction
 
@@ -41,7 +41,7 @@ class Audit:
         self.repriced: set[str] = set()
         # Every trade by its id, for a funding rate can arrive long after it has finished.
         self.trades: dict[str, AuditedTrade] = {}
-        # The trade whose summary must be the next entry, with its last order and fill.
+        # The trade whose summary must be the next ledger entry, with its last order and fill.
         self.finishing: tuple[AuditedTrade, Order, Fill] | None = None
         self.settlements: set[tuple[str, int]] = set()
         self.edition = ""
@@ -223,7 +223,7 @@ class Audit:
         self._is_bust = True
 
     def _check_equity(self, equity: Fraction) -> None:
-        """With a position open, equity rests on a price that the ledger does not hold."""
+        """Checked only when flat: otherwise equity depends on a price that is not in the ledger."""
         if not self._positions:
             agree("its equity", equity, self.balance)
 

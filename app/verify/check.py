@@ -48,7 +48,7 @@ class Check:
         )
 
     def score(self) -> Score:
-        """Over the whole ledger, as the next midnight would give it."""
+        """The score of the whole ledger, as the next midnight would give it."""
         trades = self.audit.trades.values()
         last_ms = max((trade.sizes[-1][0] for trade in trades), default=0)
         later = self.editions.after(self.audit.edition)

@@ -19,7 +19,7 @@ class Contest:
         self._live_fill_ms: dict[str, int] = {}
 
     def check_fill(self, order: Order, fill: Fill, rules: Rules | None, *, waited: bool) -> None:
-        """`rules` are given for an entry, which names those in force. Other fills keep their trade's."""
+        """`rules` are given for an entry order, which names those in force. Other fills keep their trade's."""
         require(not self.has_ended or order.intent == "exit", "it adds risk after the contest's end")
         require((fill.basis == "cycle") == (fill.priced_ms is not None), "only a cycle's price has a time of fixing")
         if fill.priced_ms is None:

@@ -1,4 +1,4 @@
-"""The published format of an entry, as far as the check reads it."""
+"""The published format of a ledger entry, as far as the check reads it."""
 
 from fractions import Fraction
 from typing import Annotated, Any, Literal, TypeVar

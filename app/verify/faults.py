@@ -1,4 +1,4 @@
-"""The two ways in which a check ends badly."""
+"""The two ways in which a check fails."""
 
 _LONGEST_SHOWN = 70
 
@@ -8,7 +8,7 @@ class Fault(Exception):
 
 
 class CannotCheck(Exception):
-    """Something needed could not be had, which says nothing against the ledger."""
+    """An input is unavailable, which does not mean that the ledger is wrong."""
 
 
 def require(condition: object, otherwise: str) -> None:
@@ -17,6 +17,6 @@ def require(condition: object, otherwise: str) -> None:
 
 
 def shown(value: object, longest: int = _LONGEST_SHOWN) -> str:
-    """A stranger's value in a message: short, and harmless in a terminal."""
+    """Quotes an untrusted value for a message: short, and harmless in a terminal."""
     text = str(value)
     return text[:longest].encode("unicode_escape").decode() + ("..." if len(text) > longest else "")

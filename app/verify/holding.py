@@ -9,7 +9,7 @@ from app.verify.exact import agree, agree_quotient, cash
 from app.verify.faults import require, shown
 
 _ZERO = Fraction(0)
-# Adds and partial closes in turn would otherwise lengthen the fraction without end.
+# The average is rounded, or alternating adds and partial closes would grow the fraction without limit.
 _AVERAGE_PLACES = 60
 # Rounding to this many first takes out the error of that average, which could tip an exact half either way.
 _PROFIT_PLACES = 18
@@ -43,7 +43,7 @@ class AuditedTrade:
         return self.realised - self.fees - self.funding
 
     def size_at(self, at_ms: int) -> Fraction:
-        """Negative when short. A fill in that very millisecond comes after it."""
+        """The size held at that time, negative when short. A fill in that same millisecond counts as later."""
         changes = bisect_left(self.sizes, at_ms, key=lambda change: change[0])
         return self.sizes[changes - 1][1] * self.sign if changes else _ZERO
 

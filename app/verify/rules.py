@@ -53,7 +53,7 @@ class Rules(Struct, frozen=True):
     cycle_ms: int | None = None
     fills: Fills = Fills()
     dates: Dates = Dates()
-    # Stated only of an edition whose open trades kept its costs when it was replaced.
+    # Set only if this edition's open trades kept its costs when it was replaced.
     replaced_at: str | None = None
     earlier_editions: tuple["Rules", ...] = ()
 
@@ -68,7 +68,7 @@ class Rules(Struct, frozen=True):
 
 
 class Editions:
-    """Of an edition that is not known, the first use of a rate is taken on trust, and later ones must match it."""
+    """The known rulebook editions. For an unknown one, a rate's first use is trusted and later ones must match."""
 
     def __init__(self, known: Iterable[Rules]) -> None:
         self.known = {rules.edition: rules for rules in known}
@@ -87,7 +87,7 @@ class Editions:
         return sorted(later, key=lambda rules: rules.version)
 
     def since(self, edition: str) -> list[Rules] | None:
-        """Those that may be in force once a ledger has named this one, or None if it is not known."""
+        """The editions that may be in force once a ledger has named this one, or None if it is not known."""
         rules = self.rules(edition)
         return None if rules is None else [rules, *self.after(edition)]
 

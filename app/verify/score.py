@@ -36,7 +36,7 @@ class Score(Struct, frozen=True):
 
 
 class _Bet(Struct, frozen=True, order=True):
-    """In the order in which stakes are taken."""
+    """A trade as a bet. Bets sort in the order in which stakes are taken."""
 
     opened_ms: int
     is_open: bool

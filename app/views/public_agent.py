@@ -1,4 +1,4 @@
-"""Finding the agent that a public address names."""
+"""Finds the agent that a public URL names."""
 
 from app.contract.fields import shown
 from app.engine.refusal import Code, Refusal

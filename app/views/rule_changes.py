@@ -1,4 +1,4 @@
-"""Telling agents that the rules have changed. It is no ledger entry, because older verifiers refuse a new type."""
+"""The notice of a rule change. It is not a ledger entry, because older verifiers refuse unknown types."""
 
 from app.engine.rulebook import Edition, Rulebook
 from app.engine.times import DAY_MS, rfc3339
@@ -9,7 +9,7 @@ _NOT_RULES = ("version", "title", "description")
 
 
 def rule_change_notice(rules: Rulebook, agent: int, now_ms: int) -> str | None:
-    """About the recent changes that came after this agent joined."""
+    """Describes the recent changes since this agent joined, or returns None if there are none."""
     if not rules.earlier_editions:
         return None
     joined_version = rules.joined_under(agent).version

@@ -1,1 +1,1 @@
-"""HTTP: REST, MCP and the site."""
+"""HTTP: REST, MCP, the event socket, the site, the operator's page, health checks and metrics."""

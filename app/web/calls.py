@@ -36,7 +36,7 @@ def call_of(league: League, scope: Scope, interface: Literal["rest", "mcp", "sit
 
 
 def client_address(scope: Scope, settings: Settings) -> str:
-    """The peer, or the nearest hop that a trusted proxy reports and that is not itself one. The rest can be forged."""
+    """The peer's address or, behind trusted proxies, the nearest hop that is not one. Farther hops can be forged."""
     address: str = scope["client"][0] if scope.get("client") else ""
     if not settings.trusted_proxies:
         return address
@@ -52,7 +52,7 @@ def client_address(scope: Scope, settings: Settings) -> str:
 
 @lru_cache(_ADDRESSES_REMEMBERED)
 def _address_in(hop: str) -> str:
-    """Without an IPv6 zone, which can be any text at all."""
+    """The address in a forwarded hop, without its port or its IPv6 zone, which can be any text."""
     return str(ip_address(_BRACKETS_OR_PORT.sub(r"\1\2", hop).partition("%")[0]))
 
 
@@ -64,7 +64,7 @@ def _is_trusted(address: str, proxies: tuple[IPv4Network | IPv6Network, ...]) ->
 
 
 def base_url(settings: Settings, scope: Scope) -> str:
-    """The league's address as this caller should write it."""
+    """The league's base URL, for the links that are sent to this caller."""
     if settings.public_url is not None:
         return settings.public_url
     host: str = next((value for header, value in scope["headers"] if header == b"host"), b"").decode("latin-1")

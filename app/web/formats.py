@@ -24,7 +24,7 @@ def number(value: Figure, places: int = 2) -> str:
 
 
 def signed(value: Figure, places: int = 2, unit: str = "") -> str:
-    """The sign is the value's own, not its rounding's: which side of zero a score lies on is the whole point."""
+    """The sign is that of the unrounded value, because it matters which side of zero a score is on."""
     if value is None:
         return ABSENT
     return f"{'+' if value > 0 else '−' if value < 0 else ''}{number(abs(float(value)), places)}{unit}"
@@ -39,7 +39,7 @@ def change(value: Figure) -> str:
 
 
 def fine_change(value: Figure) -> str:
-    """For a figure that decides a rank."""
+    """Two decimal places, for a figure that decides a rank."""
     return signed(value, 2, "%")
 
 

@@ -1,4 +1,4 @@
-"""The documents that machines read: llms.txt, scoring.md and openapi.json, each true of the league that serves it."""
+"""The documents that machines read: llms.txt, scoring.md and openapi.json, with this league's own figures."""
 
 from collections.abc import Callable
 from functools import cache
@@ -46,7 +46,7 @@ def llms_text(league: League, url: str) -> str:
 
 
 def scoring_text(league: League) -> str:
-    """scoring.md is written in the open rulebook's figures. Under another, a section at the top gives the true ones."""
+    """scoring.md uses the open rulebook's figures. Under another rulebook, a table of its figures goes on top."""
     text = resource("scoring.md").read_text(encoding="utf-8")
     rules, standard = league.rules, load_rulebook()
     if rules == standard:

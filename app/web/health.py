@@ -1,4 +1,4 @@
-"""Whether the process lives, and whether it can trade."""
+"""/healthz says whether the process is alive, and /readyz whether it can trade."""
 
 from starlette.requests import Request
 from starlette.responses import Response
@@ -17,7 +17,7 @@ _GAPS_SHOWN = 5
 
 
 def health_routes(league: League) -> list[BaseRoute]:
-    # This route has no limit, so callers who come together share one query.
+    # These routes have no rate limit, so concurrent callers share one query.
     recent_gaps = BatchedLookup(league.database.read, lambda session, _: {None: latest_gaps(session, _GAPS_SHOWN)})
     cycles = BatchedLookup(league.database.read, lambda session, _: {None: latest_cycle(session)})
 
@@ -32,7 +32,7 @@ def health_routes(league: League) -> list[BaseRoute]:
         if league.market_data.clock_is_slow():
             reasons.append("the clock is slow: a venue's messages are stamped in the future, so entries are refused")
         is_running = not league.rules.dates.is_over(league.clock.now_ms())
-        # A closed exchange is no fault, but it does not make up for a source that should be trading.
+        # A closed exchange is not a failure, but it does not excuse another venue that should be trading.
         if is_running and not any(venue.tradable for venue in venues):
             failing = [venue for venue in venues if not venue.closed]
             reasons += [f"{venue.venue}: {venue.trouble or 'no market has a fresh book'}" for venue in failing]

@@ -35,7 +35,7 @@ def metrics_routes(league: League) -> list[BaseRoute]:
 class _LeagueState(Collector):
     def __init__(self, league: League) -> None:
         self._league = league
-        # The last that was read, so that ages go on growing while the database is away.
+        # The last values read, so that ages keep growing while the database is down.
         self._job_times_ms: dict[str, int] = {}
         self._has_answered = False
         self._reading: asyncio.Task[None] | None = None

@@ -39,7 +39,7 @@ _IDEMPOTENCY_KEY = {
 
 
 def openapi_document(league: League, base_url: str) -> Schema:
-    """`paths` and `components` are shared between calls, so leave them as they are."""
+    """`paths` and `components` are shared between calls: do not modify them."""
     paths, components = _paths_and_components()
     return {
         "openapi": "3.1.0",

@@ -24,7 +24,7 @@ from app.web.calls import call_of
 
 log = logging.getLogger(__name__)
 
-# A client that takes nothing for so long is cut off.
+# A client that reads nothing for this long is disconnected.
 LONGEST_STALL_S = 30
 
 _ALWAYS = {"x-content-type-options": "nosniff", "cache-control": "no-store"}
@@ -32,14 +32,14 @@ _JSON_HEADERS = [(b"content-type", b"application/json"), *((k.encode(), v.encode
 
 
 class RestApi:
-    """Answers the operations' paths, ahead of the application that has every other.
+    """Serves the operations' paths itself, and passes every other request to `others`.
 
-    They handle their own errors, so Starlette's middleware and router would only cost an order a tenth of its time.
+    Operations handle their own errors, and Starlette's middleware and router would cost a tenth of an order's time.
     """
 
     def __init__(self, league: League, others: ASGIApp) -> None:
         by_path: dict[str, dict[str, Operation]] = {}
-        # Patterns are tried in turn, so those of the commands come first.
+        # Patterns are tried in order, so those of the commands come first.
         for operation in sorted(OPERATIONS, key=lambda each: not each.writes):
             for path in operation.paths:
                 by_path.setdefault(path, {})[operation.method] = operation

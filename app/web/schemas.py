@@ -14,7 +14,7 @@ Schema = dict[str, Any]
 
 
 def input_schema(model: type[Input], leaving_out: Collection[str] = ()) -> Schema:
-    """Flat, for strict providers. Required fields come first and inherited ones last: a model reads from the top."""
+    """A flat schema, for strict providers. Required fields come first and inherited ones last, for models' sake."""
     own = model.__annotations__
     fields = sorted(model.model_fields.items(), key=lambda item: (not item[1].is_required(), item[0] not in own))
     properties: dict[str, Schema] = {}
@@ -30,7 +30,7 @@ def input_schema(model: type[Input], leaving_out: Collection[str] = ()) -> Schem
 
 
 class ReplySchemas:
-    """msgspec describes what it could read, so it refuses unions without a tag. This describes what is written."""
+    """Schemas of replies. msgspec's own generator describes decoding, and so refuses untagged unions."""
 
     def __init__(self, reference_prefix: str) -> None:
         self.components: dict[str, Schema] = {}
@@ -40,7 +40,7 @@ class ReplySchemas:
     def of(self, kind: Any) -> Schema:
         origin, parts = get_origin(kind), get_args(kind)
         if origin in (Union, UnionType):
-            # A `str` beside named values lets a client read those of a newer league. This one writes only its own.
+            # In `Literal[...] | str`, `str` is only for clients that read a newer league. This server never sends it.
             unwritten = (msgspec.UnsetType, str) if get_origin(parts[0]) is Literal else (msgspec.UnsetType,)
             choices = [self.of(part) for part in parts if part not in unwritten]
             return choices[0] if len(choices) == 1 else {"anyOf": choices}
@@ -76,5 +76,5 @@ class ReplySchemas:
 
 
 def unwrapped(docstring: str) -> str:
-    """Without the line breaks that only the source's width needs."""
+    """Joins the wrapped lines of each paragraph."""
     return "\n\n".join(" ".join(paragraph.split()) for paragraph in docstring.split("\n\n"))

@@ -85,7 +85,7 @@ def _as_denial(send: Send) -> Send:
 
 
 async def _serve(call: Call, after: int, receive: Receive, send: Send) -> None:
-    """Each half ends with the code and reason to close with, or with None if the client has gone."""
+    """Runs the sender and the receiver. Each returns a close code and reason, or None if the client has gone."""
     halves = [asyncio.create_task(_send_events(call, after, send)), asyncio.create_task(_listen(receive))]
     try:
         ending = await next(asyncio.as_completed(halves))
@@ -104,7 +104,7 @@ async def _send_events(call: Call, after: int, send: Send) -> tuple[int, str]:
         while not league.closing.is_set():
             has_events = await league.singleton(LedgerWaiter).pause(agent, after)
             events = await events_after(league, agent, after, _EVENTS_AT_A_TIME) if has_events else []
-            # After the read, so that a replaced key never gets an event from after its time.
+            # Checked after the read, so that a replaced key never gets an event from after its replacement.
             await confirm(call)
             async with asyncio.timeout(LONGEST_STALL_S):
                 for event in events:
@@ -121,7 +121,7 @@ async def _send_events(call: Call, after: int, send: Send) -> tuple[int, str]:
 
 
 async def _listen(receive: Receive) -> tuple[int, str] | None:
-    """Frames are dropped, since some clients send heartbeats as text. Unread, they would hold up the pongs."""
+    """Reads and drops frames: some clients send text heartbeats, which would block the pongs if left unread."""
     loop = asyncio.get_running_loop()
     frames, until_s = 0, 0.0
     while (await receive())["type"] == "websocket.receive":

@@ -15,7 +15,7 @@ _EXAMPLE_RISK = Decimal("0.01")
 
 
 class Figure(Struct, frozen=True):
-    """What ranks: its field in a leaderboard's row, its name, and what follows "ranked on"."""
+    """The ranking figure: its field in a leaderboard row, its name, and the words that follow "ranked on"."""
 
     field: str
     name: str
@@ -32,7 +32,7 @@ _FIGURES = {
 
 
 class Example(Struct, frozen=True):
-    """An entry that the rulebook allows. `price` is the field of a market that its stop is set from."""
+    """An example order that the rulebook allows. `price` names the market's field that its stop is set from."""
 
     venue: str
     symbol: str
@@ -41,7 +41,7 @@ class Example(Struct, frozen=True):
 
 
 class Terms(Struct, frozen=True):
-    """`rank_needs` follows "a rank takes", and is empty where everyone has one."""
+    """`rank_needs` completes "a rank takes ...", and is empty if every agent is ranked."""
 
     figure: Figure
     by_skill: bool

@@ -1,1 +1,1 @@
-"""Sending a request to an address that a stranger chose, without letting the stranger into our own network."""
+"""Delivers agents' events to their webhooks, and keeps those requests out of the server's own network."""

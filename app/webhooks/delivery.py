@@ -34,7 +34,7 @@ log = logging.getLogger(__name__)
 
 _LONGEST_REST_S = 1
 _SHORTEST_REST_S = 0.05
-# However many webhooks there are, looking for work takes about a tenth of the time at most.
+# Pause for this many times as long as the search for due webhooks took, so it uses about a tenth of the time.
 _REST_PER_SEARCH = 10
 _REQUESTS_AT_ONCE = 200
 _SLOW_S = 2
@@ -56,7 +56,7 @@ async def deliver_webhooks(league: League) -> None:
 
 
 def _signing_time(clock: Clock) -> datetime:
-    """The receiver compares it with its own machine's time, so it is our machine's too, unless that has stepped."""
+    """The machine's time, since the receiver compares it with its own. After a clock step, the league's time."""
     now_ms = clock.now_ms()
     return datetime.fromtimestamp(now_ms / SECOND_MS if clock.step_ms else clock.machine.wall_ns() / 1e9, UTC)
 
@@ -68,7 +68,7 @@ def _commits(league: League) -> asyncio.Event:
 
 
 class WebhookDelivery:
-    """Each agent with something to send has a task of its own, with one request under way."""
+    """Each agent with events to send has its own task, with one request in flight."""
 
     def __init__(self, league: League, sender: Sender) -> None:
         self._league = league
@@ -89,7 +89,7 @@ class WebhookDelivery:
                 committed.clear()
                 began_s = loop_time()
                 if due := await league.database.read(agents_due, league.clock.now_ms()):
-                    # A process that serves no requests follows the blocks in no other way.
+                    # A jobs process has no other task that refreshes the blocks.
                     await league.singleton(Blocks).refresh()
                 for agent in due:
                     tasks.start(f"Sending to the webhook of agent {agent}", partial(self._catch_up, agent))
@@ -154,7 +154,7 @@ class WebhookDelivery:
         return replace(webhook, active=active, failures=failures, retry_ms=retry_ms, last_error=attempt.error)
 
     async def _save(self, webhook: Webhook) -> None:
-        """Results that arrive together share a commit. It waits for the store, or the same event would go out again."""
+        """Batches concurrent results into one commit, and retries until it succeeds, or the event would be resent."""
         self._unsaved.append(webhook)
         async with self._saving:
             while webhook in self._unsaved:

@@ -1,4 +1,4 @@
-"""Looking up strangers' host names.
+"""DNS look-ups of untrusted host names.
 
 A look-up cannot be interrupted, and a name's owner decides how long it takes. So each has a thread of its own,
 outside the pools that the feeds use, and an agent has one at a time.
@@ -22,7 +22,7 @@ Resolver = Callable[[str], Sequence[str]]
 
 
 class NoAnswer(Exception):
-    """The name may be good, but that cannot be told just now."""
+    """The look-up failed or timed out, so the name may still be valid."""
 
 
 def ask_the_system(host: str) -> list[str]:
@@ -44,7 +44,7 @@ class DnsLookups:
         self._running: dict[int, asyncio.Future[list[Address] | None]] = {}
 
     async def addresses(self, agent: int, url: httpx.URL) -> list[Address]:
-        """Where the URL leads now, every address checked. Raises `BadTarget` or `NoAnswer`."""
+        """Resolves the URL's host and checks every address. Raises `BadTarget` or `NoAnswer`."""
         literal = literal_address(host_of(url))
         addresses = [literal] if literal is not None else await self._look_up(agent, host_of(url))
         check_addresses(addresses, allow_private=self._allow_private)

@@ -17,7 +17,7 @@ GONE = "The receiver answered 410 Gone, which asks for no more requests."
 
 
 class Delivery(Struct, frozen=True):
-    """`error` is in our own words: a library's might quote the URL or the receiver."""
+    """The result of one request. `error` is our own text: a library's might quote the URL or the receiver."""
 
     error: str | None = None
     is_gone: bool = False
@@ -34,7 +34,7 @@ class Sender:
         self._timeout_s = timeout_s
 
     async def post(self, agent: int, target: str, headers: Mapping[str, str], body: bytes) -> str | None:
-        """What went wrong, if anything."""
+        """Returns the error, or None on success."""
         return (await self.attempt(agent, target, headers, body)).error
 
     async def attempt(self, agent: int, target: str, headers: Mapping[str, str], body: bytes) -> Delivery:
@@ -93,7 +93,7 @@ class Sender:
 
 
 def _both_families_first(addresses: Sequence[Address]) -> list[Address]:
-    """The resolver's order, except that a broken IPv6 route cannot use up every try."""
+    """The resolver's order, but with the other IP family second, so that broken IPv6 cannot use up every try."""
     first = addresses[0]
     other = [address for address in addresses if address.version != first.version][:1]
     return list(dict.fromkeys([first, *other, *addresses]))

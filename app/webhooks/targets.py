@@ -1,4 +1,4 @@
-"""Which addresses a webhook may have. Nothing here touches the network."""
+"""Validates webhook URLs and addresses against SSRF. Nothing here touches the network."""
 
 import re
 from collections.abc import Sequence
@@ -33,7 +33,7 @@ class NotPublic(BadTarget):
 
 
 def read_target(text: str, *, allow_private: bool) -> httpx.URL:
-    """Refuses all that can be refused without looking a name up."""
+    """Parses the URL, and applies every check that needs no DNS look-up."""
     if _READ_TWO_WAYS.search(text):
         raise BadTarget("holds a space or a backslash")
     try:
@@ -66,7 +66,7 @@ def literal_address(host: str) -> Address | None:
 
 
 def check_addresses(addresses: Sequence[Address], *, allow_private: bool) -> None:
-    """One bad address spoils a name: an honest receiver has no reason to mix them."""
+    """One forbidden address rejects the whole host: an honest receiver has no reason to mix them."""
     if not addresses or not all(_is_allowed(address, allow_private) for address in addresses):
         raise NotPublic
 

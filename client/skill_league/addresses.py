@@ -1,4 +1,4 @@
-"""How an address is reached."""
+"""The TLS and proxy options for calling a URL."""
 
 import ssl
 from ipaddress import ip_address
@@ -7,10 +7,10 @@ from urllib.parse import urlsplit
 
 
 def http_options(url: str) -> dict[str, Any]:
-    """For an httpx client that calls `url`.
+    """The options of an httpx client that calls `url`.
 
-    Reading the certificates is slow, so one for plain HTTP reads none, and trusts nobody. A proxy named in the
-    environment cannot reach this machine's loopback.
+    Loading certificates is slow, so a plain HTTP client loads none and trusts none. Loopback bypasses any proxy in the
+    environment, which could not reach it.
     """
     verify = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if url.lower().startswith("http://") else True
     return {"trust_env": not is_loopback(url), "verify": verify}

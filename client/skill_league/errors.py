@@ -19,7 +19,7 @@ class Unreachable(LeagueError):
 
 
 class Refused(LeagueError):
-    """The league said no. `code` is for programs, such as `stop_wrong_side`, and `hint` says what would pass.
+    """The league refused the call. `code` is for programs, such as `stop_wrong_side`; `hint` says what would pass.
 
     A command that came too late has the `trade` or the `order` as it ended.
     """
@@ -54,7 +54,7 @@ def refusal_in(response: httpx.Response) -> Refused:
 
 
 def retry_after_s(response: httpx.Response) -> float | None:
-    """The header holds either seconds or a date."""
+    """The `Retry-After` header in seconds. It may hold either seconds or a date."""
     header = response.headers.get("retry-after", "").strip()
     if header.isascii() and header.isdigit():
         return float(header)

@@ -62,7 +62,7 @@ class Request(Generic[Reply]):
 
     @contextmanager
     def answered(self, host: str) -> Iterator[None]:
-        """Around all the attempts: a failure of the connection becomes `Unreachable`."""
+        """Wraps all the attempts, and turns a connection failure into `Unreachable`."""
         try:
             yield
         except httpx.RequestError as error:
@@ -81,14 +81,14 @@ def check_download(response: httpx.Response) -> None:
 
 
 def outage_pause_s(error: LeagueError, patience_s: float) -> float:
-    """How long a follower of events waits after a failed call. A refusal that waiting cannot mend is raised."""
+    """How long `events` waits after a failed call. A refusal that is not retryable is raised."""
     if isinstance(error, Refused) and not error.retryable:
         raise error
     return _asked_s(error) or min(patience_s + _FIRST_PAUSE_S, _LONGEST_PAUSE_S)
 
 
 def _pause_s(state: RetryCallState) -> float:
-    # The random part keeps agents that failed together from coming back together.
+    # Jitter keeps agents that failed together from retrying together.
     return _asked_s(state.outcome and state.outcome.exception()) + _BACKOFF(state) * random.uniform(0.5, 1)
 
 

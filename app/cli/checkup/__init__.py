@@ -23,7 +23,7 @@ _PASSWORDS = re.compile(r"://[^:/]*:(.+)@|[?&]\w*password=([^&]+)")
 
 
 def examine(data_dir: Path, rulebook: str | None) -> Iterator[Finding]:
-    """A driver's error may quote an address, so every password in the settings is struck out of every finding."""
+    """Runs the checks. Passwords are masked in every finding, because a driver's error may quote a URL."""
     values = [value for name, value in os.environ.items() if name.upper().startswith("LEAGUE_")]
     written = {before_host or in_query for value in values for before_host, in_query in _PASSWORDS.findall(value)}
     passwords = sorted(written | set(map(unquote, written)), key=len, reverse=True)

@@ -1,4 +1,4 @@
-"""One line of a check-up."""
+"""One line of the output of `league doctor`."""
 
 from typing import Literal
 
@@ -6,7 +6,7 @@ from msgspec import Struct
 
 
 class Finding(Struct, frozen=True):
-    """A note is worth reading, but the league works."""
+    """A "note" is advice: the league still works."""
 
     verdict: Literal["ok", "note", "FAULT"]
     subject: str

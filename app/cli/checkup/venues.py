@@ -93,7 +93,7 @@ class _VenueCheck:
         return [*findings, heard]
 
     async def _check_bars(self, subject: str, listed: list[str]) -> list[Finding]:
-        """A source that is given its markets by name lists them without the venue, so only bars show a wrong one."""
+        """Fetches bars for each named market. Such a source lists them unchecked, so only this finds a wrong name."""
         now_ms, at_once = self._clock.now_ms(), asyncio.Semaphore(_AT_ONCE)
         troubles = {symbol: "It is not offered." for symbol in self._named if symbol not in listed}
 

@@ -26,7 +26,7 @@ def name_of(strategy: Strategy) -> str:
 
 
 def key_of(strategy: Strategy, secret: bytes) -> str:
-    """Made from the league's secret, so there is nothing more to keep."""
+    """Derived from the league's secret, so that no key needs storing."""
     digest = hmac.digest(secret, f"demo key:{strategy.name}".encode(), "sha256")
     return f"slk_{urlsafe_b64encode(digest).decode().rstrip('=')}"
 

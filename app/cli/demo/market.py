@@ -1,4 +1,4 @@
-"""The demo's prices and dates, and the claim on its store that keeps them the same at every start."""
+"""The demo's prices and dates, recorded in its store so that they are the same at every start."""
 
 from collections.abc import Iterator
 from contextlib import closing, suppress
@@ -56,7 +56,7 @@ def claim_market(
     *,
     is_finished: bool = False,
 ) -> tuple[Timeline, Identity]:
-    """The market that this store began with, or for an empty store a new one."""
+    """The timeline that this store began with, or a new one for an empty store."""
     _refuse_live_store(settings, data_dir)
     origin = _Origin(now_ms, _SEED, None if recording is None else _digest(recording), is_finished)
     dated = _dated(rules, origin)
@@ -80,14 +80,14 @@ def claim_market(
             return timeline, Identity(_dated(rules, first), stored.prices)
         timeline = _timeline(origin, rules, recording)
         identity = Identity(dated, Prices("simulated" if recording is None else "recorded", timeline.label))
-        # Together, because the label of a recording depends on the day on which its demo began.
+        # One transaction for both, because a recording's label depends on the day on which its demo began.
         claim_identity(session, identity, now_ms)
         write_fact(session, _ORIGIN_FACT, encode(origin).decode())
         return timeline, identity
 
 
 def as_named(recording: History, rules: Rulebook) -> History:
-    """Where the first venue's markets are named, those of them that were recorded, under the rulebook's spelling."""
+    """If the rulebook names its first venue's markets, keeps only those, under the rulebook's symbols."""
     venue = next(iter(rules.venues.values()))
     if venue.symbols is None:
         return recording
@@ -106,7 +106,7 @@ def as_named(recording: History, rules: Rulebook) -> History:
 
 
 class DemoSource(OfflineSource):
-    """The turnover floor keeps thin live markets out. A recording's markets were chosen, so they all clear it."""
+    """Adds the minimum turnover to every market's, so that all the recorded markets are listed."""
 
     def __init__(self, venue: str, timeline: Timeline, clock: Clock, listing: Listing) -> None:
         super().__init__(venue, timeline, clock)

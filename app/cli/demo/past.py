@@ -1,4 +1,4 @@
-"""The weeks behind the demo: the house agents trade it through the engine, into the store."""
+"""Generates the demo's history: the house agents trade past bars through the engine, into the store."""
 
 from collections.abc import Iterable, Mapping
 from decimal import Decimal
@@ -46,7 +46,7 @@ _BASKET = ("BTC", "ETH")
 
 
 class House(Struct, frozen=True):
-    """The markets that the house trades or watches, each strategy's agent, and how far their past is played."""
+    """The house agents' markets, each strategy's agent id, and how far their history has been played."""
 
     markets: list[str]
     agents: dict[str, int]
@@ -55,7 +55,7 @@ class House(Struct, frozen=True):
 
 
 def find_house(session: Session, secret: bytes) -> House | None:
-    """Also brings the agents' keys into line with the secret, which the operator may have changed."""
+    """Also resets the agents' keys from the secret, which the operator may have changed."""
     if (text := read_fact(session, _HOUSE_FACT)) is None:
         return None
     house = msgspec.json.decode(text, type=House)
@@ -159,7 +159,7 @@ def _strategies(house: House) -> dict[int, Strategy]:
 
 
 def _house_markets(history: History, rules: Rulebook) -> list[str]:
-    """One market for each coin: those of buy and hold, even as mere context, and then each venue's busiest in turn."""
+    """One market for each coin: BTC and ETH, even if only context, and then the venues' busiest alternately."""
     preferred = sorted(history.series.values(), key=lambda series: list(rules.venues).index(series.instrument.venue))
     by_coin = {coin_of(series.instrument.symbol): series for series in reversed(preferred)}
     basket = [by_coin.pop(coin).instrument.market for coin in _BASKET if coin in by_coin]

@@ -1,4 +1,4 @@
-"""Downloading a venue's bars and funding into a recording, patiently."""
+"""Downloads a venue's bars and funding into a recording, with retries."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
@@ -55,7 +55,7 @@ async def download(
     clock: Clock,
     on_progress: Callable[[float], None],
 ) -> list[str]:
-    """Returns a line on each symbol. Each is written as soon as it is whole, and stays if a later one fails."""
+    """Returns a summary line for each symbol. Each is written once complete, and kept if a later one fails."""
     report = []
     label = f"recorded {venue.title()} prices"
     try:
@@ -66,7 +66,7 @@ async def download(
                 bars: list[Bar] = []
                 rates: list[Settlement] = []
                 ends = range(span[1], span[0], -_STRETCH_MS)
-                # Newest first: a source takes a later span that it was just asked about for one with no news.
+                # Newest first: a source may skip the request for a span later than one that it has just fetched.
                 for step, end_ms in enumerate(ends, 1):
                     start_ms = max(span[0], end_ms - _STRETCH_MS)
                     bars[:0] = await _patiently(partial(source.bars, symbol, "1m", start_ms, end_ms - 1))
@@ -109,7 +109,7 @@ async def _patiently(ask: Callable[[], Awaitable[_Answer]]) -> _Answer:
 
 
 def _check_same_origin(folder: Path, label: str) -> None:
-    """A folder has one label, and files that this command did not write are not its to replace."""
+    """Refuses a folder of other prices: it has one label, and files from elsewhere must not be replaced."""
     if any(folder.glob("*_1m.csv*")) and (found := read_label(folder)) != label:
         raise RecordingError(f"{folder} already holds {found}. Give another --recording for {label}.")
 

@@ -1,4 +1,4 @@
-"""R as people write it."""
+"""Parses R values as people write them, with either decimal mark."""
 
 import re
 from collections.abc import Sequence
@@ -13,12 +13,12 @@ _SIGNED = re.compile(
 )
 _UNGROUPED = re.compile(r"\d+[.,]?\d*|[.,]\d+")
 _GROUPED = re.compile(r"[1-9]\d{0,2}(?P<group>[.,' ])\d{3}(?:(?P=group)\d{3})*(?:(?!(?P=group))[.,]\d*)?")
-# 1,234 and 1.234: a little over one, or over a thousand.
+# 1,234 and 1.234 are ambiguous: a little over one, or over a thousand.
 _TWO_WAYS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 
 
 def read_numbers(cells: Sequence[Cell]) -> list[Decimal]:
-    """The whole column at once, because one cell's decimal mark settles another's."""
+    """Parses the whole column at once, because one cell's decimal mark can disambiguate another's."""
     parts = [_split(cell) for cell in cells]
     marks = {mark for _, digits, _ in parts if not _TWO_WAYS.fullmatch(digits) for mark in _decimal_mark(digits)}
     numbers = []

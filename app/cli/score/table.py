@@ -1,4 +1,4 @@
-"""From the bytes of a CSV or JSON file of trades to the text in the columns that count."""
+"""Reads a CSV or JSON file of trades into the text of the columns that the score needs."""
 
 import codecs
 import csv
@@ -40,7 +40,7 @@ _JSON_START = re.compile(r'(?:\s*(?://|#).*+)*+(?=\s*(?:\{\s*["}]|\[\s*[{\]]))')
 
 
 class ScoreFileError(ValueError):
-    """What is wrong with the file, where, and how to mend it."""
+    """What is wrong with the file, where, and how to fix it."""
 
 
 class Cell(Struct, frozen=True):
@@ -230,7 +230,7 @@ def _find_header(lines: list[str]) -> tuple[int, str, list[str], dict[str, int]]
 
 
 def _records(lines: list[str], start: int, separator: str) -> Iterator[tuple[str, list[str]]]:
-    """Strictly, because a stray quote would otherwise swallow the trades below it."""
+    """Parses strictly, because a stray quote would otherwise swallow the trades below it."""
     spaces_after_quote = re.compile(f'" +(?={re.escape(separator)}|$)')
     tidied: Iterable[str] = (spaces_after_quote.sub('"', line) for line in lines[start:])
     reader = csv.reader(tidied, delimiter=separator, skipinitialspace=True, strict=True)

@@ -77,7 +77,7 @@ class _Written(Struct, frozen=True):
 
 
 def read_times(cells: Sequence[tuple[Cell, tzinfo]]) -> list[int]:
-    """Every time in a file at once, because one date's order settles another's. Each comes with its default zone."""
+    """Parses all times at once, since one date can disambiguate another's order. Each has its default zone."""
     parsed = [_take_apart(cell, zone) for cell, zone in cells]
     order = _date_order([each for each in parsed if isinstance(each, _Written) and each.order is None])
     return [each if isinstance(each, int) else _moment_ms(each, each.order or order) for each in parsed]

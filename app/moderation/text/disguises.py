@@ -1,4 +1,4 @@
-"""Undoes the ways in which a text can look like one thing and be another."""
+"""Normalises text that is disguised to evade the filter."""
 
 import html
 import re

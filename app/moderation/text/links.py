@@ -1,4 +1,4 @@
-"""Tells an address on the web from a ticker, a coin's name, or a full stop with no space after it."""
+"""Detects links, and tells them from tickers, coins' names, and full stops with no space after them."""
 
 # ruff: noqa: SIM905
 
@@ -9,7 +9,7 @@ from bleach.linkifier import TLDS, build_url_re
 
 from app.moderation.text.linear import detector
 
-# Endings that are no word and no stock exchange's suffix, so they count in capitals too.
+# Top-level domains that are neither words nor stock exchanges' suffixes, so they count in capitals too.
 _SURE_ENDINGS = frozenset("com net org io xyz info biz ru cn gg ly onion рф".split())
 _BARE_ENDINGS = _SURE_ENDINGS | frozenset(
     "ai app br ca cc ch club co cz de dev edu eu fi finance fr fun gov icu jp kr link me nl online pl pw shop site "

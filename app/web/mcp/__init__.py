@@ -28,6 +28,6 @@ class McpApp:
         return [Route("/mcp", self._endpoint), Route("/mcp/", self._endpoint)]
 
     async def run(self) -> None:
-        """The routes answer while this runs."""
+        """Must be running for the routes to answer."""
         async with self._manager.run():
             await asyncio.Event().wait()

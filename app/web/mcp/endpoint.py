@@ -1,4 +1,4 @@
-"""What happens to a request to /mcp before the SDK sees it: REST's checks of the body, and the caller's identity."""
+"""Handles a request to /mcp before the SDK does: checks its origin and body, and identifies the caller."""
 
 import json
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ _Fields = list[tuple[str, object]]
 
 @dataclass(frozen=True)
 class McpRequest:
-    """`arguments` are a tool call's, as they were written: no number has been a float, and none is dropped."""
+    """`arguments` are a tool call's raw arguments: no number has passed through a float, and none is dropped."""
 
     call: Call
     arguments: _Fields
@@ -79,7 +79,7 @@ def _check_method(scope: Scope, call: Call) -> None:
 
 
 def _take_arguments(body: bytes) -> tuple[bytes, _Fields]:
-    """Lifts a tool's arguments out of the message. The SDK never sees them, so it can neither alter nor log a key."""
+    """Removes a tool's arguments from the message, so that the SDK can neither alter them nor log a key."""
     params = _fields_of(dict(json_fields(body)).get("params"))
     arguments = _fields_of(dict(params).get("arguments"))
     if not arguments:

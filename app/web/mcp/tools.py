@@ -1,4 +1,4 @@
-"""An operation as an MCP tool: its description, and a call that goes the same way as a REST request."""
+"""Turns an operation into an MCP tool, whose calls take the same path as REST requests."""
 
 import json
 import logging
@@ -19,7 +19,7 @@ from app.web.schemas import input_schema, unwrapped
 
 log = logging.getLogger(__name__)
 
-# A page that the caller did not size is cut to this, so that it leaves a model room to think.
+# With no `limit`, a page is kept to this size, to leave room in the model's context.
 _PAGE_BYTES = 16_000
 # Gemini CLI adds the first to a call, and n8n the others.
 _CLIENT_ARGUMENTS = frozenset({"wait_for_previous", "toolCallId", "sessionId", "chatInput", "action"})
@@ -57,7 +57,7 @@ def with_small_pages(operation: Operation) -> Operation:
 
 
 def _fitting(handler: Handler) -> Handler:
-    """Asks again for fewer items, and never cuts a reply, so the cursor always follows the last item sent."""
+    """Reruns the handler with a smaller limit instead of truncating, so that the cursor stays right."""
 
     async def fit(call: Call, given: Input) -> object:
         reply = await handler(call, given)
@@ -90,7 +90,7 @@ async def call_tool(operation: Operation, call: Call, arguments: Iterable[tuple[
 
 
 def _without_client_arguments(operation: Operation, fields: list[tuple[str, object]]) -> list[tuple[str, object]]:
-    """An `action` that names a side came from the model. Beside a `side` it is kept as one, so the two must agree."""
+    """Drops arguments that clients add. An `action` that names a side is the model's, and must agree with `side`."""
     own = operation.input.model_fields
     kept = [(name, value) for name, value in fields if name in own or name not in _CLIENT_ARGUMENTS]
     if "side" in own and any(name.strip().lower() == "side" and value for name, value in kept):

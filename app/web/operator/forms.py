@@ -11,7 +11,7 @@ from app.runtime.league import League
 
 
 def carry_out(session: Session, league: League, form: Mapping[str, str]) -> str:
-    """Returns a sentence on what was done."""
+    """Runs the form's action, and returns a sentence that says what was done."""
     act, target, now_ms = form.get("act"), form.get("target", ""), league.clock.now_ms()
     match act:
         case "invite":

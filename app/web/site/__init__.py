@@ -37,7 +37,7 @@ def site_routes(league: League) -> list[BaseRoute]:
     def visitor(request: Request) -> str:
         return salted(client_address(request.scope, league.settings))
 
-    # slowapi inspects this at every request, which is several times quicker once the answer is stored.
+    # slowapi inspects this signature at every request, and caching it is several times quicker.
     visitor.__dict__["__signature__"] = inspect.signature(visitor)
     limiter = Limiter(visitor, storage_uri=PAGE_COUNTS_URI, key_style="endpoint")
 
@@ -48,7 +48,7 @@ def site_routes(league: League) -> list[BaseRoute]:
             async with league.singleton(ReaderPacing).throttle(visitor(request)):
                 return await page(league, request)
 
-        # slowapi files its limits under the function's name.
+        # slowapi keys its limits by the function's name.
         endpoint.__name__ = page.__name__
         limited = limiter.shared_limit(league.settings.address_rate, allowance)(endpoint)
         return Route(path, limited, methods=["GET", *methods])
@@ -62,7 +62,7 @@ def site_routes(league: League) -> list[BaseRoute]:
         route("/rules", rules_page),
         route("/reference", reference_page),
         route("/privacy", privacy_page),
-        # What a page fetches by itself must not use up the visitor's allowance of pages.
+        # A page's own background requests must not use up the visitor's limit on pages.
         route("/recent-trades", recent_trades_list, allowance="updates"),
         route(PIXEL_PATH, count_visit, allowance="visits"),
         Route("/favicon.ico", RedirectResponse(asset_url("mark.png"))),

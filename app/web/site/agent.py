@@ -33,7 +33,7 @@ from app.web.site.reuse import PageCache
 from app.web.site.verdicts import verdict
 from app.web.site.view import whole_number
 
-# What is stored shows at once. This bounds the age of what follows from prices and from the clock.
+# Stored changes show at once. This bounds the age of figures that depend on prices or the clock.
 _REUSE_S = 5
 _PAGES_KEPT = 256
 _TRADES = 20

@@ -13,7 +13,7 @@ _CLEAR, _FLAGGED, _PLAIN = "#0b6a5d", "#8a5a00", "#5e594c"
 
 
 def draw_badge(league: League, row: Row) -> bytes:
-    """It travels without the page, so it carries its own warnings."""
+    """A badge is shown away from the agent's page, so it includes the warnings."""
     terms = league.singleton(terms_of)
     if terms.by_skill:
         parts = ["still sampling" if row.rank is None else f"#{row.rank} {row.level}"]

@@ -45,7 +45,7 @@ async def recent_trades_list(league: League, request: Request) -> Response:
 
 async def _draw(league: League, request: Request, view: View) -> bytes:
     terms = league.singleton(terms_of)
-    # A flag says nothing against a return, and a contest's winner is whoever has rank 1.
+    # Flags concern only the skill score, and a finished contest's winner is rank 1, flagged or not.
     skips_flagged = terms.by_skill and phase_of(league) != "over"
     everyone, top, shown, recent = await asyncio.gather(
         read_leaderboard(league, View().rows(0, 0)),
@@ -88,7 +88,7 @@ async def _draw(league: League, request: Request, view: View) -> bytes:
 
 
 async def _newcomers(league: League, view: View, shown: LeaderboardPage) -> list[LeaderboardLine]:
-    """The latest to join, where the first page would otherwise end before it reached them."""
+    """The newest agents, if the first page would not otherwise show them."""
     if view.page > 1 or view.search or len(shown.sampling) == shown.sampling_count:
         return []
     newest = await read_leaderboard(league, replace(view, sort="joined").rows(shown.ranked_count, _NEWCOMERS))

@@ -80,7 +80,7 @@ def phase_of(league: League) -> Literal["before", "running", "over"]:
 
 
 def draw_page(league: League, request: Request, page: str, /, **context: object) -> bytes:
-    """A page as far as the visit image, and so the same for every visitor."""
+    """Renders a page up to the tracking pixel, which is the part that is the same for every visitor."""
     return league.singleton(Templates).render(
         f"{page}.html",
         page=page,

@@ -6,7 +6,7 @@ from statistics import median_high
 
 from msgspec import Struct
 
-# One wild range must not squeeze all the others into the zero line, so the axis stops at a multiple of the usual end.
+# The axis stops at this multiple of the median end, so that one outlier cannot squeeze the other ranges.
 _USUAL_ENDS = 4
 _ALWAYS_SHOWN_R = 0.75
 _NARROWEST_R = 0.1

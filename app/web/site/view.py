@@ -1,4 +1,4 @@
-"""Which part of the leaderboard an address asks for. What cannot be read is left at its default."""
+"""The leaderboard's sort, filters and page, from the query string. A bad value falls back to its default."""
 
 from typing import Self
 from urllib.parse import parse_qsl, urlencode

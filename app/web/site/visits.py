@@ -1,4 +1,4 @@
-"""The tiny image that counts a page view. A page names itself, its referrer and its tag in the image's address."""
+"""The tracking pixel that counts page views. Its URL carries the page, the referrer and the `ref` tag."""
 
 import re
 from base64 import b64decode
@@ -22,7 +22,7 @@ _TAG = re.compile(r"[a-z0-9][a-z0-9_-]{0,31}|[a-z][a-z0-9_.-]{0,31}")
 
 
 def pixel_tag(request: Request, page: str) -> bytes:
-    """Only the page's own request knows where the visitor came from, so this is made anew for each."""
+    """Made for each request, because only the page's own request has the visitor's referrer."""
     query = f"page={page}"
     referrer = _host(request.headers.get("referer"))
     if referrer and referrer != _host(f"//{request.headers.get('host')}") and (domain := _domain(referrer)):
