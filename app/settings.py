@@ -2,13 +2,15 @@
 
 import re
 from ipaddress import IPv4Network, IPv6Network, ip_network
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 from urllib.parse import urlsplit
 
 from limits import parse
-from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, ValidationError
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, ValidationError, create_model
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 from redis import ConnectionPool
+
+from app.venues.registry import ADDRESSES, VENUES
 
 _SITE_ROOT = re.compile(r"https?://[^/\\?#@\s]+")
 
@@ -77,9 +79,19 @@ def _header(value: SecretStr) -> SecretStr:
 Rate = Annotated[str, AfterValidator(_rate)]
 HttpAddress = Annotated[str, _address("https", "http")]
 SocketAddress = Annotated[str, _address("wss", "ws")]
+ApiKey = Annotated[SecretStr, AfterValidator(_header)]
+
+_VENUE_FIELDS: dict[str, Any] = {
+    name: (SocketAddress if name.endswith("_ws") else HttpAddress, default) for name, default in ADDRESSES.items()
+} | {name: (ApiKey | None, None) for spec in VENUES.values() for name in spec.api_keys}
+if TYPE_CHECKING:
+
+    class _VenueSettings(BaseSettings): ...
+else:
+    _VenueSettings = create_model("VenueSettings", __base__=BaseSettings, **_VENUE_FIELDS)
 
 
-class Settings(BaseSettings):
+class Settings(_VenueSettings):
     model_config = SettingsConfigDict(env_prefix="LEAGUE_", env_ignore_empty=True, frozen=True)
 
     database_url: SecretStr | None = None
@@ -93,19 +105,8 @@ class Settings(BaseSettings):
     trusted_proxies: Annotated[tuple[IPv4Network | IPv6Network, ...], NoDecode, BeforeValidator(_networks)] = ()
     address_header: str = "X-Forwarded-For"
 
-    # Unset means every venue of the rulebook.
+    # Unset means every venue of the rulebook. The venues' own settings are declared in their specs.
     venues: Annotated[tuple[str, ...] | None, NoDecode, BeforeValidator(_words)] = None
-    bybit_ws: SocketAddress = "wss://stream.bybit.com/v5/public/linear"
-    bybit_rest: HttpAddress = "https://api.bybit.com"
-    hyperliquid_ws: SocketAddress = "wss://api.hyperliquid.xyz/ws"
-    hyperliquid_rest: HttpAddress = "https://api.hyperliquid.xyz"
-    kraken_ws: SocketAddress = "wss://ws.kraken.com/v2"
-    alpaca_rest: HttpAddress = "https://data.alpaca.markets"
-    alpaca_key_id: Annotated[SecretStr, AfterValidator(_header)] | None = None
-    alpaca_secret_key: Annotated[SecretStr, AfterValidator(_header)] | None = None
-    binance_ws: SocketAddress = "wss://data-stream.binance.vision/stream"
-    binance_rest: HttpAddress = "https://data-api.binance.vision"
-    yahoo_rest: HttpAddress = "https://query2.finance.yahoo.com"
 
     # Unset means the rulebook's figure.
     walk_ins_per_day: Annotated[int, Field(ge=0)] | None = None

@@ -27,7 +27,7 @@ from app.runtime.writer import Writer
 from app.store.db.database import Database
 from app.venues.bybit.frames import VENUE, BybitFrames
 from app.venues.bybit.source import BybitSource
-from app.venues.common.wire import read_number
+from app.venues.common.parsing import read_number
 from benchmarks.population import IDENTITY, Population, empty_league
 
 AGENTS = 1000

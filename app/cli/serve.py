@@ -20,11 +20,11 @@ def serve(
     """Run the league on live prices."""
     from app.cli.opening import opened_league
     from app.cli.server import run_server
-    from app.cli.venues import live_sources
     from app.clock import Clock
     from app.rulebooks import load_rulebook
     from app.settings import read_settings
     from app.store.identity import LIVE_PRICES, Identity
+    from app.venues.live import live_sources
 
     with plain_errors():
         settings, identity, clock = read_settings(), Identity(load_rulebook(rulebook), LIVE_PRICES), Clock()

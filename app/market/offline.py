@@ -15,15 +15,14 @@ from app.market.history import Timeline, days
 from app.market.series import Series
 from app.market.walk import STEP_MS, Walk, walk_through
 from app.venues.common.priorities import READER, Priority
-from app.venues.common.rate_limit import RateLimit
 from app.venues.registry import spec_of
-from app.venues.source import FundingOutlook, Offering, Sink, SourceError, Split
+from app.venues.source import FundingOutlook, Offering, Sink, Source, SourceError
 
 # After a longer pause the missed steps are left to the league's recovery from bars.
 _CATCH_UP_MS = 5 * SECOND_MS
 
 
-class OfflineSource:
+class OfflineSource(Source):
     """One venue of a timeline. It never reveals a price from after the clock's time."""
 
     def __init__(self, venue: str, timeline: Timeline, clock: Clock) -> None:
@@ -74,14 +73,7 @@ class OfflineSource:
         )
 
     async def bars(
-        self,
-        symbol: str,
-        interval: str,
-        start_ms: int,
-        end_ms: int,
-        *,
-        urgent: bool = False,
-        priority: Priority = READER,
+        self, symbol: str, interval: str, start_ms: int, end_ms: int, *, priority: Priority = READER
     ) -> list[Bar]:
         self._require(symbol)
         if interval not in INTERVALS_MS:
@@ -96,27 +88,6 @@ class OfflineSource:
         spans = days(max(after_ms + 1, self._timeline.start_ms), min(until_ms, self._clock.now_ms()) + 1)
         settled = (each for span in spans for each in self._series(symbol, *span).settlements)
         return await asyncio.to_thread(lambda: [each for each in settled if each.at_ms not in known])
-
-    def unsettled_ms(self, symbol: str, after_ms: int, until_ms: int, known: Set[int]) -> list[int]:
-        return []
-
-    def stream_trouble(self) -> None:
-        return None
-
-    def rate_limits(self) -> list[RateLimit]:
-        return []
-
-    def closed_until_ms(self, symbol: str, at_ms: int) -> int | None:
-        return self._hours.closed_until_ms(at_ms) if self._hours else None
-
-    async def splits(self, symbol: str, after_ms: int, until_ms: int) -> list[Split]:
-        return []
-
-    async def clock_offset_ms(self) -> int | None:
-        return None
-
-    async def aclose(self) -> None:
-        """There is nothing to release."""
 
     def _require(self, symbol: str) -> None:
         if symbol not in self._instruments:

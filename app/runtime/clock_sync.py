@@ -31,9 +31,8 @@ class ClockSync:
         self._clock = clock
         self._machine = clock.machine
         self._sources = sources
-        self._stamping = [
-            each for each in sources if identity.prices == LIVE_PRICES and spec_of(each.venue).stamps_books
-        ]
+        is_live = identity.prices == LIVE_PRICES
+        self._stamping = [each for each in sources if is_live and spec_of(each.venue).stamps_books]
         self._is_slow = is_slow
         self._has_started = False
         self._checked_ms = 0

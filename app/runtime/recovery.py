@@ -15,6 +15,7 @@ from app.runtime.tasks import NamedTasks, attempt
 from app.runtime.writer import Writer
 from app.store.db.database import Database
 from app.store.queries.gaps import record_gap
+from app.venues.common.priorities import OWED_BARS
 from app.venues.source import Source, SourceError
 
 log = logging.getLogger(__name__)
@@ -138,7 +139,7 @@ class Recovery:
         try:
             for start_ms in range(floor_ms(span[0], MINUTE_MS), span[1] + 1, _LONGEST_REQUEST_MS):
                 end_ms = min(span[1], start_ms + _LONGEST_REQUEST_MS - 1)
-                bars += await self._source.bars(symbol, "1m", start_ms, end_ms, urgent=True)
+                bars += await self._source.bars(symbol, "1m", start_ms, end_ms, priority=OWED_BARS)
         except Exception as error:
             if market.key not in self._failures:
                 is_foreseen = isinstance(error, SourceError)

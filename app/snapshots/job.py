@@ -6,18 +6,13 @@ from collections.abc import AsyncIterator, Iterable
 from contextlib import suppress
 
 from app.concurrency import together
-from app.engine.prices import Bar
-from app.engine.times import HOUR_MS, MINUTE_MS, SECOND_MS, floor_ms
+from app.engine.times import MINUTE_MS, SECOND_MS, floor_ms
 from app.market.snapshot import SnapshotBuilder
 from app.runtime.league import League
-from app.settings import Settings
 from app.snapshots.bar_fetcher import SLOW_VENUES, BarFetcher
-from app.store.identity import Prices
 from app.store.queries.cycles import latest_cycle
 from app.store.queries.snapshots import StoredSnapshot, save_snapshot, snapshot_of_cycle, snapshot_rows
-from app.venues.common.addresses import ADDRESS_SETTINGS
-from app.venues.source import SourceError
-from app.venues.spy import spy_hours
+from app.venues.spy import SpyBars
 
 KEPT_SNAPSHOTS = 20
 
@@ -29,40 +24,8 @@ _GATHER_SHARE = 1 / 240
 _LISTING_S = 2
 # A venue with a tight rate limit is read bit by bit during this long before a snapshot, not all at once.
 _LEAD_MS = 10 * MINUTE_MS
-_SPY_RETRY_MS = 5 * MINUTE_MS
 _BARS_WAIT_MS = 12 * SECOND_MS
 _LOOK_S = 0.1
-
-
-def spy_address(settings: Settings, prices: Prices) -> str | None:
-    """A league that is pointed at a local exchange calls nothing else, and a demo calls nothing at all."""
-    if prices.kind != "live":
-        return None
-    at_defaults = all(getattr(settings, name) == Settings.model_fields[name].default for name in ADDRESS_SETTINGS)
-    return settings.yahoo_rest if at_defaults or "yahoo_rest" in settings.model_fields_set else None
-
-
-class _Spy:
-    def __init__(self, league: League) -> None:
-        self._league = league
-        self._address = spy_address(league.settings, league.prices)
-        self._due_ms = 0
-        self.bars: list[Bar] = []
-        self.why_none = f"SPY is not fetched for a league on {league.prices.label}."
-        if league.prices.kind == "live":
-            self.why_none = "SPY is not fetched: the venues are at other addresses and LEAGUE_YAHOO_REST is not set."
-
-    async def top_up(self, now_ms: int) -> None:
-        if self._address is None or now_ms < self._due_ms:
-            return
-        self.why_none = "Yahoo did not answer in time."
-        try:
-            self.bars = await spy_hours(self._league.settings, self._league.clock, now_ms) or self.bars
-        except SourceError as error:
-            self.why_none, self._due_ms = str(error), now_ms + _SPY_RETRY_MS
-        else:
-            # SPY's bars end on the half hour, and each day's last on the hour.
-            self.why_none, self._due_ms = "Yahoo has no bars of SPY.", floor_ms(now_ms, HOUR_MS // 2) + HOUR_MS // 2
 
 
 async def with_pauses(markets: Iterable[str]) -> AsyncIterator[str]:
@@ -75,7 +38,8 @@ async def with_pauses(markets: Iterable[str]) -> AsyncIterator[str]:
 
 async def build_snapshots(league: League) -> None:
     read_ahead = SLOW_VENUES if league.prices.kind == "live" else frozenset()
-    fetcher, spy = BarFetcher(league.market_data.candles, read_ahead), _Spy(league)
+    fetcher = BarFetcher(league.market_data.candles, read_ahead)
+    spy = SpyBars(league.settings, league.clock, league.prices.label, is_live=league.prices.kind == "live")
     period_ms = league.rules.cycle_ms
     settle_ms = min(_SETTLE_MS, period_ms // 10)
     await _wait_for_listings(league)
@@ -106,7 +70,7 @@ async def _wait_for_listings(league: League) -> None:
         await asyncio.sleep(_LOOK_S)
 
 
-async def _build(league: League, fetcher: BarFetcher, spy: _Spy, cycle_ms: int, now_ms: int) -> bool:
+async def _build(league: League, fetcher: BarFetcher, spy: SpyBars, cycle_ms: int, now_ms: int) -> bool:
     """False if there is nothing yet to make a snapshot of."""
     if not (markets := list(league.market_data.instruments())):
         return False

@@ -1,1 +1,1 @@
-"""The live venues: an adapter for each, and the requests, sockets and readers that they share."""
+"""The live venues, one folder each. Start with `registry`, `spec` and `source`, or with docs/adding-a-venue.md."""

@@ -1,4 +1,4 @@
-"""Bars from Alpaca: of crypto pairs without a key, and of US stocks with one."""
+"""Alpaca is no venue: it supplies Kraken's bars without a key, and SPY's with one. Kraken's spec has its settings."""
 
 import asyncio
 from datetime import datetime
@@ -13,16 +13,18 @@ from app.engine.times import DAY_MS, HOUR_MS, MINUTE_MS, floor_ms, rfc3339, to_m
 from app.settings import Settings
 from app.venues import yahoo
 from app.venues.common.addresses import address_of
+from app.venues.common.parsing import Candle, Number, interval_ms, read_body
 from app.venues.common.priorities import SNAPSHOT, Priority
 from app.venues.common.rate_limit import RateLimit
 from app.venues.common.rest import Answer, RestClient
 from app.venues.common.trading_hours import US_STOCK_HOURS
-from app.venues.common.wire import Candle, Number, interval_ms, read_body
 from app.venues.source import SourceError
 
 _CRYPTO = "/v1beta3/crypto/us/bars?"
 # The free plan refuses the last 15 minutes of the full feed. IEX alone is thin, but live.
 _STOCKS = "/v2/stocks/bars?feed=iex&adjustment=split&"
+# Each header, and the setting that fills it.
+KEYS = {"APCA-API-KEY-ID": "alpaca_key_id", "APCA-API-SECRET-KEY": "alpaca_secret_key"}
 _PAGE = 10_000
 _MAX_PAGES = 60
 _STOCK_HISTORY_MS = 90 * DAY_MS
@@ -52,8 +54,7 @@ def _check(answer: Answer) -> None:
 
 class AlpacaBars:
     def __init__(self, settings: Settings, clock: Clock) -> None:
-        keys = {"APCA-API-KEY-ID": settings.alpaca_key_id, "APCA-API-SECRET-KEY": settings.alpaca_secret_key}
-        headers = {name: key.get_secret_value() for name, key in keys.items() if key}
+        headers = {header: key.get_secret_value() for header, name in KEYS.items() if (key := getattr(settings, name))}
         address = address_of(settings, "alpaca_rest")
         self.limit = RateLimit("Alpaca", 190, 60, credit=5)
         self._rest = RestClient("Alpaca", address, clock, self.limit, _check, headers)

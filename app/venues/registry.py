@@ -13,6 +13,9 @@ _FOLDERS = (
     "yahoo",
 )
 VENUES: dict[str, VenueSpec] = {name: import_module(f"app.venues.{name}").SPEC for name in _FOLDERS}
+DOWNLOADABLE = [name for name, spec in VENUES.items() if spec.downloadable]
+# Every address setting, with its default.
+ADDRESSES = {name: default for spec in VENUES.values() for name, default in spec.addresses.items()}
 
 
 def spec_of(name: str) -> VenueSpec:

@@ -9,6 +9,7 @@ from msgspec import Struct
 from app.engine.prices import Bar, Instrument, Print, Quote, Settlement
 from app.engine.prices import Split as Split
 from app.venues.common.priorities import READER, Priority
+from app.venues.registry import spec_of
 
 if TYPE_CHECKING:
     from app.venues.common.rate_limit import RateLimit
@@ -60,9 +61,14 @@ class Sink(Protocol):
 
 
 class Source(Protocol):
-    """One venue. Every coroutine but `stream` raises `SourceError`, and nothing else, when it cannot answer."""
+    """One venue's prices. Every coroutine but `stream` raises `SourceError`, and nothing else, when it cannot answer.
+
+    A subclass must write the first four methods. The others' defaults suit a spot market without splits.
+    """
 
     venue: str
+    # A download turns this off: it keeps only the funding rates, so it spends no request on their prices.
+    prices_funding: bool = True
 
     async def offerings(self) -> list[Offering]:
         """Everything that the venue trades, or an error: what is absent from the answer is taken as delisted.
@@ -76,23 +82,8 @@ class Source(Protocol):
     async def stream(self, sink: Sink) -> None:
         """Feeds the sink until cancelled, reconnecting by itself."""
 
-    def stream_trouble(self) -> str | None:
-        """What is wrong with a stream that is connected, in words for the operator."""
-
-    def rate_limits(self) -> Sequence["RateLimit"]:
-        """Those that a new process could exceed unless it knew what the last one had spent."""
-
-    def outlook(self, symbol: str) -> FundingOutlook: ...
-
     async def bars(
-        self,
-        symbol: str,
-        interval: str,
-        start_ms: int,
-        end_ms: int,
-        *,
-        urgent: bool = False,
-        priority: Priority = READER,
+        self, symbol: str, interval: str, start_ms: int, end_ms: int, *, priority: Priority = READER
     ) -> list[Bar]:
         """The bars that hold any time from `start_ms` to `end_ms`, oldest first, the unfinished one included.
 
@@ -102,9 +93,19 @@ class Source(Protocol):
 
         A market with hours has bars only within them, counted from each open, and the last ends at the close.
 
-        Owed bars are `urgent`, which overrides `priority`. Only a reader is refused for want of room in the venue's
-        rate limit: the others wait for their turn, however long that takes.
+        When the venue's rate limit is full, an API caller's request is refused, and any other waits its turn.
         """
+
+    def stream_trouble(self) -> str | None:
+        """What is wrong with a stream that is connected, in words for the operator."""
+        return None
+
+    def rate_limits(self) -> Sequence["RateLimit"]:
+        """The limits whose spending is saved, so that a restart cannot exceed them."""
+        return []
+
+    def outlook(self, symbol: str) -> FundingOutlook:
+        return FundingOutlook()
 
     async def settlements(self, symbol: str, after_ms: int, until_ms: int, known: Set[int]) -> list[Settlement]:
         """The published settlements with `after_ms < at_ms <= until_ms` whose times are not `known`, oldest first.
@@ -112,43 +113,27 @@ class Source(Protocol):
         It is called every few seconds, so it asks the venue only when there may be something new. An empty answer
         means that the venue has been asked about the whole span, and has nothing more that can be booked.
         """
+        return []
 
     def unsettled_ms(self, symbol: str, after_ms: int, until_ms: int, known: Set[int]) -> list[int]:
         """The times in that span at which funding is known to have fallen due, apart from the `known` ones."""
+        return []
 
     def closed_until_ms(self, symbol: str, at_ms: int) -> int | None:
         """When the market next opens, or None if it is open. It is open at its opening time and closed at its close."""
+        hours = spec_of(self.venue).hours
+        return hours.closed_until_ms(at_ms) if hours else None
 
     async def splits(self, symbol: str, after_ms: int, until_ms: int) -> list[Split]:
         """The splits with `after_ms < at_ms <= until_ms`, oldest first.
 
         For a span that lies between a session's open and the latest quote, the venue is not asked again.
         """
+        return []
 
     async def clock_offset_ms(self) -> int | None:
         """The venue's time less the machine's, or None where the venue has no time service."""
-
-    async def aclose(self) -> None: ...
-
-
-class Crypto:
-    """The part of a source whose markets never close and never split."""
-
-    def closed_until_ms(self, symbol: str, at_ms: int) -> int | None:
         return None
 
-    async def splits(self, symbol: str, after_ms: int, until_ms: int) -> list[Split]:
-        return []
-
-
-class Spot:
-    """The part of a source whose markets have no funding."""
-
-    def outlook(self, symbol: str) -> FundingOutlook:
-        return FundingOutlook()
-
-    async def settlements(self, symbol: str, after_ms: int, until_ms: int, known: Set[int]) -> list[Settlement]:
-        return []
-
-    def unsettled_ms(self, symbol: str, after_ms: int, until_ms: int, known: Set[int]) -> list[int]:
-        return []
+    async def aclose(self) -> None:
+        return None

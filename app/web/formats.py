@@ -6,6 +6,7 @@ from decimal import Decimal
 
 from app.engine.money import as_percent, plain
 from app.engine.times import DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS, to_datetime
+from app.venues.registry import spec_of
 
 Figure = Decimal | float | None
 
@@ -114,10 +115,14 @@ def _moment(at: int | str) -> datetime:
     return datetime.fromisoformat(at) if isinstance(at, str) else to_datetime(at)
 
 
+def venue_title(name: str) -> str:
+    return spec_of(name).title
+
+
 FILTERS = {
     write.__name__: write
     for write in (
         *(number, signed, in_r, change, fine_change, percent, rate, dollars, gain, exact, price, share),
-        *(counted, period, roughly, day, date, minute, moment, contact_link),
+        *(counted, period, roughly, day, date, minute, moment, contact_link, venue_title),
     )
 }

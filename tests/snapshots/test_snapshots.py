@@ -21,10 +21,11 @@ from app.rulebooks import load_rulebook
 from app.runtime.league import League
 from app.settings import Settings
 from app.snapshots.bar_fetcher import BarFetcher
-from app.snapshots.job import _build, _Spy, spy_address
+from app.snapshots.job import _build
 from app.store.identity import LIVE_PRICES, Prices
 from app.store.opening import open_store
 from app.store.queries.snapshots import StoredSnapshot, packed_bars, save_snapshot, snapshot_of_cycle, snapshot_rows
+from app.venues.spy import SpyBars
 
 pytestmark = pytest.mark.anyio
 
@@ -85,17 +86,17 @@ def test_longer_bars_are_made_only_of_whole_spans():
 
 
 @pytest.mark.parametrize(
-    ("settings", "kind", "address"),
+    ("settings", "kind", "is_fetched"),
     [
-        ({}, "live", "https://query2.finance.yahoo.com"),
-        ({"bybit_ws": "ws://127.0.0.1:1"}, "live", None),
-        ({"bybit_ws": "ws://127.0.0.1:1", "yahoo_rest": "http://127.0.0.1:2"}, "live", "http://127.0.0.1:2"),
-        ({}, "simulated", None),
-        ({"yahoo_rest": "http://127.0.0.1:2"}, "recorded", None),
+        ({}, "live", True),
+        ({"bybit_ws": "ws://127.0.0.1:1"}, "live", False),
+        ({"bybit_ws": "ws://127.0.0.1:1", "yahoo_rest": "http://127.0.0.1:2"}, "live", True),
+        ({}, "simulated", False),
+        ({"yahoo_rest": "http://127.0.0.1:2"}, "recorded", False),
     ],
 )
-def test_where_spy_is_fetched(settings, kind, address):
-    assert spy_address(Settings.model_construct(**settings), Prices(kind, "any")) == address
+def test_where_spy_is_fetched(settings, kind, is_fetched):
+    assert SpyBars(Settings(**settings), None, "any", is_live=kind == "live").is_fetched == is_fetched
 
 
 @pytest.mark.parametrize(("dates", "kept"), [(Dates(), 20), (Dates(start=to_datetime(AT_MS)), 22)])
@@ -108,6 +109,7 @@ async def test_a_league_with_only_a_start_keeps_every_snapshot_for_its_archive(d
     league = League(Settings(), b"", rules, prices, None, database, ("bybit",), None, board, None)
     fetcher, cycles_ms = BarFetcher(fetch), [AT_MS + n * rules.cycle_ms for n in range(22)]
     for cycle_ms in cycles_ms:
-        assert await _build(league, fetcher, _Spy(league), cycle_ms, cycle_ms)
+        spy = SpyBars(league.settings, None, prices.label, is_live=False)
+        assert await _build(league, fetcher, spy, cycle_ms, cycle_ms)
     with database.reading() as session:
         assert sum(snapshot_of_cycle(session, cycle_ms) is not None for cycle_ms in cycles_ms) == kept

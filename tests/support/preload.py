@@ -6,7 +6,7 @@ import psycopg  # noqa: F401
 
 import app.cli.main
 import app.cli.server
-import app.cli.venues  # noqa: F401
+import app.venues.live  # noqa: F401
 from app.moderation.names import read_name
 from app.store.db.schema import known_schemas
 from app.web.mcp.server import _tools

@@ -6,7 +6,6 @@ from decimal import Decimal
 import pytest
 from msgspec.structs import replace
 
-from app.cli.venues import SETTINGS_OF, live_sources
 from app.clock import Clock
 from app.engine.prices import Instrument
 from app.engine.times import HOUR_MS, MINUTE_MS, floor_ms, from_rfc3339, rfc3339
@@ -18,6 +17,7 @@ from app.venues.binance.source import BinanceSource
 from app.venues.common.addresses import address_of
 from app.venues.common.socket_loop import Timing
 from app.venues.kraken.source import KrakenSource
+from app.venues.live import live_sources
 from app.venues.source import SourceError
 from app.venues.spy import spy_hours
 from tests.support.contest_exchange import ContestExchange
@@ -28,6 +28,12 @@ pytestmark = pytest.mark.anyio
 
 BTC = {"kraken": "BTCUSD", "binance": "BTCUSDT"}
 BARS_FROM = {"kraken": "alpaca", "binance": "binance"}
+# The settings that give each venue's bars, and its quotes.
+SETTINGS_OF = {
+    "kraken": ("alpaca_rest", "kraken_ws"),
+    "yahoo": ("yahoo_rest", "yahoo_rest"),
+    **{venue: (f"{venue}_rest", f"{venue}_ws") for venue in ("hyperliquid", "binance")},
+}
 BRISK = Timing(first_retry_s=0.01, last_retry_s=0.2, tick_s=0.02, quiet_ping_ticks=1, dead_ticks=1000)
 both = pytest.mark.parametrize("venue", BTC)
 

@@ -6,7 +6,7 @@ import pytest
 
 from app.engine.prices import Settlement
 from app.engine.times import DAY_MS, HOUR_MS, MINUTE_MS, floor_ms
-from app.venues.common.price_trail import PriceTrail
+from app.venues.common.funding import PriceTrail
 from app.venues.source import SourceError
 from tests.support.exchange_clients import BTC, SetClock, connected, streaming, until
 

@@ -27,9 +27,9 @@ def ask_many(source, count, symbol="BTC", **options):
 @on_virtual_time
 async def test_the_owed_bars_of_40_markets_come_after_two_gaps_8_seconds_apart():
     world = VirtualVenue("hyperliquid")
-    first = await ask_many(world.source, 40, urgent=True)
+    first = await ask_many(world.source, 40, priority=OWED_BARS)
     await sleep_until(8)
-    second = await ask_many(world.source, 40, urgent=True)
+    second = await ask_many(world.source, 40, priority=OWED_BARS)
     assert max(first) < 1
     assert sum(at_s < 9 for at_s in second) == 15
     assert max(second) < 62
@@ -41,7 +41,7 @@ async def test_the_owed_bars_of_40_markets_come_after_two_gaps_8_seconds_apart()
 async def test_the_limit_holds_when_some_requests_are_slow_to_arrive(venue, symbol, count):
     world = VirtualVenue(venue)
     world.latency_s = 3
-    asking = ask_many(world.source, count, symbol, urgent=True)
+    asking = ask_many(world.source, count, symbol, priority=OWED_BARS)
     await asyncio.sleep(1)
     world.latency_s = 0.01
     await asking
@@ -71,7 +71,7 @@ async def test_whatever_the_others_want_some_owed_bars_go_at_once():
         with suppress(RateLimited):
             await ask(world.source, priority=reader_priority(str(number)))
     started_s = elapsed_s()
-    assert max(await ask_many(world.source, 5, urgent=True)) < started_s + 0.2
+    assert max(await ask_many(world.source, 5, priority=OWED_BARS)) < started_s + 0.2
     await asyncio.gather(*others)
     assert not world.meter.excesses
 
@@ -80,7 +80,7 @@ async def test_whatever_the_others_want_some_owed_bars_go_at_once():
 async def test_own_work_waits_through_retry_after_and_a_reader_is_told_how_long():
     world = VirtualVenue("hyperliquid")
     world.retry_after, world.venue.override = {"retry-after": "90"}, lambda _: (429, "null")
-    owed = asyncio.create_task(ask(world.source, urgent=True))
+    owed = asyncio.create_task(ask(world.source, priority=OWED_BARS))
     await sleep_until(10.5)
     world.venue.override = None
     with pytest.raises(RateLimited, match="429") as refused:
@@ -94,7 +94,7 @@ async def test_own_work_waits_through_retry_after_and_a_reader_is_told_how_long(
 async def test_a_block_is_an_error_even_for_what_was_already_waiting():
     world = VirtualVenue("bybit")
     world.venue.override = lambda _: (403, "access too frequent")
-    asks = (ask(world.source, "BTCUSDT", urgent=True) for _ in range(550))
+    asks = (ask(world.source, "BTCUSDT", priority=OWED_BARS) for _ in range(550))
     assert all(isinstance(each, SourceError) for each in await asyncio.gather(*asks, return_exceptions=True))
     assert elapsed_s() < 6
     assert len(world.venue.requests) < 500
@@ -111,7 +111,7 @@ async def test_cancelling_at_any_moment_loses_no_room_and_strands_nobody():
     assert sum(not task.cancelled() and task.result() > 0 for task in tasks) >= 100
     await asyncio.sleep(61)
     started_s = elapsed_s()
-    assert max(await ask_many(world.source, 55, urgent=True)) < started_s + 0.2
+    assert max(await ask_many(world.source, 55, priority=OWED_BARS)) < started_s + 0.2
     assert not world.meter.excesses
 
 
@@ -137,7 +137,7 @@ async def test_the_limit_holds_across_a_crash(venue, symbol, before, after, is_p
         source.rate_limits()[0].spending.resume(store[-1], save, Machine())
         return source
 
-    crashing = asyncio.ensure_future(ask_many(start(), before, symbol, urgent=True))
+    crashing = asyncio.ensure_future(ask_many(start(), before, symbol, priority=OWED_BARS))
     await asyncio.sleep(0.5)
     await end(crashing)
     assert len(world.venue.requests) == before
@@ -145,5 +145,5 @@ async def test_the_limit_holds_across_a_crash(venue, symbol, before, after, is_p
     source = start()
     await source.offerings()
     assert elapsed_s() < 1, "the stream waits for the listing"
-    assert (max(await ask_many(source, after, symbol, urgent=True)) < 1.5) == is_prompt
+    assert (max(await ask_many(source, after, symbol, priority=OWED_BARS)) < 1.5) == is_prompt
     assert not world.meter.excesses

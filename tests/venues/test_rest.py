@@ -5,6 +5,7 @@ from decimal import Decimal
 import pytest
 
 from app.engine.times import HOUR_MS, INTERVALS_MS, MINUTE_MS, floor_ms
+from app.venues.common.priorities import OWED_BARS, READER
 from app.venues.source import SourceError
 from tests.support.exchange import Exchange
 from tests.support.exchange_clients import BTC, ETH, connected
@@ -98,9 +99,9 @@ async def test_a_bad_candle_or_symbol_is_an_error_and_is_not_retried(exchange, v
     exchange.set_candle(venue, BTC[venue], at_ms, 5, 9, 0, 6)
     async with connected(exchange, venue) as source:
         with pytest.raises(SourceError, match="unreadable price"):
-            await source.bars(BTC[venue], "1m", at_ms, at_ms, urgent=True)
+            await source.bars(BTC[venue], "1m", at_ms, at_ms, priority=OWED_BARS)
         with pytest.raises(SourceError, match=r"10001|does not know"):
-            await source.bars("NOPE", "1m", at_ms, at_ms, urgent=True)
+            await source.bars("NOPE", "1m", at_ms, at_ms, priority=OWED_BARS)
     assert len(exchange.requests(venue)) == 2
 
 
@@ -120,9 +121,9 @@ async def test_a_refusal_is_explained_and_pauses_requests(exchange, monkeypatch,
     exchange.fail_rest(venue, status, body)
     async with connected(exchange, venue) as source:
         # Owed bars wait for the end of a pause, unless the address is blocked.
-        for urgent in (False, False, "too many" not in cause):
+        for priority in (READER, READER, READER if "too many" in cause else OWED_BARS):
             with pytest.raises(SourceError, match=cause):
-                await source.bars(BTC[venue], "1m", 0, 1, urgent=urgent)
+                await source.bars(BTC[venue], "1m", 0, 1, priority=priority)
     assert len(exchange.requests(venue)) == 1
 
 
@@ -141,7 +142,7 @@ async def test_recovery_outlasts_one_failure(exchange, monkeypatch, venue, statu
     exchange.fail_rest(venue, status, "busy", times=1)
     at_ms = exchange.now_ms()
     async with connected(exchange, venue) as source:
-        assert len(await source.bars(BTC[venue], "1m", at_ms, at_ms, urgent=True)) == 1
+        assert len(await source.bars(BTC[venue], "1m", at_ms, at_ms, priority=OWED_BARS)) == 1
 
 
 @both_venues

@@ -11,6 +11,7 @@ from app.concurrency import end
 from app.engine.times import HOUR_MS, INTERVALS_MS, MINUTE_MS
 from app.market.candles import Candles
 from app.snapshots.bar_fetcher import SLOW_VENUES, BarFetcher
+from app.venues.common.priorities import OWED_BARS
 from app.venues.source import RateLimited
 from tests.support.virtual_venue import START_MS, VirtualVenue, elapsed_s, on_virtual_time, sleep_until
 
@@ -125,7 +126,7 @@ async def test_a_days_funding_of_26_markets_comes_in_the_second_minute(owed_bars
 
     async def catch_up(symbol):
         if owed_bars:
-            await world.source.bars(symbol, "1m", down_ms, START_MS, urgent=True)
+            await world.source.bars(symbol, "1m", down_ms, START_MS, priority=OWED_BARS)
         return await world.source.settlements(symbol, down_ms, START_MS, set())
 
     assert sum(map(len, await asyncio.gather(*map(catch_up, world.symbols[:26])))) == 624

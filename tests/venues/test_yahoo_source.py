@@ -9,6 +9,7 @@ import pytest
 from app.engine.prices import Quote
 from app.engine.times import DAY_MS, MINUTE_MS, from_rfc3339, rfc3339
 from app.market.candles import Candles
+from app.venues.common.priorities import OWED_BARS
 from app.venues.source import SourceError, Split
 from app.venues.yahoo.source import YahooSource
 from tests.support.contest_exchange import ContestExchange
@@ -149,7 +150,7 @@ async def test_bars_count_from_the_open_and_end_at_an_early_close(exchange, sour
 
 async def test_a_long_outage_is_read_in_pages(exchange, source):
     exchange.set_clock(CLOSE_MS)
-    bars = await source.bars("AAPL", "1m", from_rfc3339("2025-11-17T00:00:00Z"), CLOSE_MS, urgent=True)
+    bars = await source.bars("AAPL", "1m", from_rfc3339("2025-11-17T00:00:00Z"), CLOSE_MS, priority=OWED_BARS)
     assert len(bars) == 8 * 390 + 210
 
 

@@ -4,7 +4,6 @@ import asyncio
 from contextlib import aclosing, suppress
 
 from app.cli.checkup.finding import Finding
-from app.cli.venues import SETTINGS_OF, live_sources
 from app.clock import Clock
 from app.concurrency import end
 from app.engine.prices import Print, Quote
@@ -12,11 +11,12 @@ from app.engine.rulebook import Rulebook
 from app.engine.times import DAY_MS, rfc3339
 from app.runtime.listing import chosen
 from app.settings import Settings, SetupError
+from app.venues.common.priorities import OWED_BARS
+from app.venues.live import live_sources
+from app.venues.registry import VENUES
 from app.venues.source import Source, SourceError
 
 _SYNCHRONISE = "Synchronise it, with chrony or systemd-timesyncd for example."
-# The others give the time of the last change or trade, which may be long ago, or no time at all.
-_PROMPT_STAMPS = ("bybit", "hyperliquid")
 _AT_ONCE = 4
 # Longer than a weekend with a holiday at each end.
 _LOOK_BACK_MS = 5 * DAY_MS
@@ -67,11 +67,11 @@ class _VenueCheck:
         self._clock = clock
         wanted = rules.venues[source.venue]
         self._named = (*(wanted.symbols or ()), *wanted.context)
-        self.stamps_promptly = source.venue in _PROMPT_STAMPS
+        self.spec = VENUES[source.venue]
 
     async def run(self) -> list[Finding]:
         source, venue = self._source, self._source.venue
-        rest_setting, stream_setting = SETTINGS_OF[venue]
+        rest_setting, stream_setting = self.spec.setting_for("_rest"), self.spec.setting_for("_ws")
         rest, stream = f"{venue} REST", f"{venue} {'socket' if stream_setting.endswith('_ws') else 'quotes'}"
         async with aclosing(source):
             try:
@@ -100,7 +100,7 @@ class _VenueCheck:
         async def check(symbol: str) -> None:
             try:
                 async with at_once:
-                    if not await self._source.bars(symbol, "1h", now_ms - _LOOK_BACK_MS, now_ms, urgent=True):
+                    if not await self._source.bars(symbol, "1h", now_ms - _LOOK_BACK_MS, now_ms, priority=OWED_BARS):
                         troubles[symbol] = "It has no recent bars."
             except SourceError as error:
                 troubles[symbol] = str(error)
@@ -108,7 +108,7 @@ class _VenueCheck:
         # If the first few all fail the service is down, and the rest would only wait for it too.
         await asyncio.gather(*map(check, listed[:_AT_ONCE]))
         if troubles.keys() >= set(listed[:_AT_ONCE]):
-            return [self._fault(subject, troubles[listed[0]], SETTINGS_OF[self._source.venue][0])]
+            return [self._fault(subject, troubles[listed[0]], self.spec.setting_for("_rest"))]
         await asyncio.gather(*map(check, listed[_AT_ONCE:]))
         return [Finding("note", subject, f"{symbol}: {why}") for symbol, why in sorted(troubles.items())]
 
@@ -122,7 +122,7 @@ class _VenueCheck:
                 await self.socket.heard.wait()
         await end(streaming)
         if self.socket.lead_ms is None:
-            return self._fault(subject, self.socket.trouble, SETTINGS_OF[self._source.venue][1])
+            return self._fault(subject, self.socket.trouble, self.spec.setting_for("_ws"))
         return Finding("ok", subject, f"It sent a quote for {symbol}.")
 
     def _fault(self, subject: str, cause: object, setting: str) -> Finding:
@@ -134,7 +134,7 @@ def _judge_clock(checks: list[_VenueCheck], rules: Rulebook) -> Finding:
     tolerance_ms = rules.freshness.clock_tolerance_ms
     offset_ms = next((check.offset_ms for check in checks if check.offset_ms is not None), None)
     heard = {check: check.socket.lead_ms - (offset_ms or 0) for check in checks if check.socket.lead_ms is not None}
-    leads_ms = [lead_ms for check, lead_ms in heard.items() if check.stamps_promptly or lead_ms > tolerance_ms]
+    leads_ms = [lead_ms for check, lead_ms in heard.items() if check.spec.stamps_books or lead_ms > tolerance_ms]
     if leads_ms and max(leads_ms) > tolerance_ms:
         text = f"It is slow: quotes are stamped {max(leads_ms)} ms in the future, so entries would be refused."
         return Finding("FAULT", "clock", f"{text} {_SYNCHRONISE}")

@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import aclosing
-from decimal import Decimal
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
@@ -12,38 +11,22 @@ import typer
 
 from app.clock import Clock
 from app.contract.fields import shown
-from app.engine.money import ONE
 from app.engine.prices import Bar, Settlement
 from app.engine.times import DAY_MS, MINUTE_MS, rfc3339
 from app.market.coins import coin_of
 from app.market.recording import RecordingError, read_label, write_label, write_market
 from app.settings import Settings, SetupError
-from app.venues.bybit.source import BybitSource
 from app.venues.common.rest import Blocked
-from app.venues.hyperliquid.source import HyperliquidSource
+from app.venues.live import live_source
+from app.venues.registry import DOWNLOADABLE, spec_of
 from app.venues.source import Source, SourceError
 
 _Answer = TypeVar("_Answer")
 
-# Short enough for either venue to send its funding in one page, so that a failure never leaves half an answer.
+# Short enough for a venue to send its funding in one page, so that a failure never leaves half an answer.
 _STRETCH_MS = 3 * DAY_MS
 # They add up to more than the longest window in which a venue counts requests.
 _PAUSES_S = (1, 2, 4, 8, 16, 32, 60)
-
-
-class _Unpriced:
-    """A recording keeps only the rates, so no request is spent on the price at each settlement."""
-
-    def streamed_price(self, symbol: str, at_ms: int) -> Decimal | None:
-        return ONE
-
-
-class _Bybit(_Unpriced, BybitSource):
-    pass
-
-
-class _Hyperliquid(_Unpriced, HyperliquidSource):
-    pass
 
 
 async def download(
@@ -57,7 +40,7 @@ async def download(
 ) -> list[str]:
     """Returns a summary line for each symbol. Each is written once complete, and kept if a later one fails."""
     report = []
-    label = f"recorded {venue.title()} prices"
+    label = f"recorded {spec_of(venue).title} prices"
     try:
         async with aclosing(_source(settings, venue, clock)) as source:
             await asyncio.to_thread(_check_same_origin, folder, label)
@@ -72,6 +55,9 @@ async def download(
                     bars[:0] = await _patiently(partial(source.bars, symbol, "1m", start_ms, end_ms - 1))
                     rates[:0] = await _patiently(partial(source.settlements, symbol, start_ms - 1, end_ms - 1, set()))
                     on_progress((done + step / len(ends)) / len(symbols))
+                if not bars:
+                    lack = f"The venue has no {symbol} bars for those days. {spec_of(venue).history_note}"
+                    raise RecordingError(lack.strip())
                 await asyncio.to_thread(_write, folder, label, symbol, bars, rates)
                 report.append(_summary(symbol, bars, rates, span))
     except (SourceError, RecordingError) as error:
@@ -80,11 +66,13 @@ async def download(
 
 
 def _source(settings: Settings, venue: str, clock: Clock) -> Source:
-    if venue == "bybit":
-        return _Bybit(settings.bybit_ws, settings.bybit_rest, clock)
-    if venue == "hyperliquid":
-        return _Hyperliquid(settings.hyperliquid_ws, settings.hyperliquid_rest, clock)
-    raise SetupError(f"There is no venue {shown(venue)}. Give bybit or hyperliquid.")
+    if venue not in DOWNLOADABLE:
+        raise SetupError(f"There is no venue {shown(venue)}. Give {' or '.join(DOWNLOADABLE)}.")
+    # Marked as set, so that the venue asked for is called even if another is on loopback.
+    addresses = {name: getattr(settings, name) for name in spec_of(venue).addresses}
+    source = live_source(venue, settings.model_copy(update=addresses), (), clock)
+    source.prices_funding = False
+    return source
 
 
 async def _symbols(source: Source, written: Sequence[str]) -> list[str]:
@@ -115,8 +103,6 @@ def _check_same_origin(folder: Path, label: str) -> None:
 
 
 def _write(folder: Path, label: str, symbol: str, bars: list[Bar], rates: list[Settlement]) -> None:
-    if not bars:
-        raise RecordingError(f"The venue has no {symbol} bars for those days. Hyperliquid keeps only about three.")
     write_label(folder, label)
     write_market(folder, symbol, bars, rates)
 

@@ -7,12 +7,13 @@ from typing import Annotated
 import typer
 
 from app.cli.options import plain_errors
+from app.venues.registry import DOWNLOADABLE
 
 
 def fetch(
     symbols: Annotated[list[str], typer.Argument(metavar="SYMBOL...", help="Such as BTC ETH SOL.")],
     recording: Annotated[Path, typer.Option(help="The folder to write. These symbols' files in it are replaced.")],
-    venue: Annotated[str, typer.Option(help="bybit or hyperliquid.")] = "bybit",
+    venue: Annotated[str, typer.Option(help=f"{' or '.join(DOWNLOADABLE)}.")] = "bybit",
     days: Annotated[int, typer.Option(min=1, max=366, help="How many whole days.")] = 30,
     until: Annotated[
         datetime | None, typer.Option(formats=["%Y-%m-%d"], help="The day after the last one, UTC. By default today.")

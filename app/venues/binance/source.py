@@ -1,7 +1,7 @@
 """Binance's spot market, from its public API."""
 
 import asyncio
-from collections.abc import Iterable, Set
+from collections.abc import Iterable, Sequence, Set
 from contextlib import suppress
 from urllib.parse import quote, urlencode
 
@@ -12,15 +12,16 @@ from app.clock import Clock
 from app.concurrency import together
 from app.engine.prices import Bar, market_key
 from app.engine.times import floor_ms
+from app.settings import Settings
+from app.venues.common.addresses import address_of
 from app.venues.common.frame_watch import CONTROL, DATA, UNKNOWN, FrameKind
-from app.venues.common.named_markets import NamedMarkets
-from app.venues.common.priorities import LISTING, OWED_BARS, POLL, READER, Priority
+from app.venues.common.parsing import UNREADABLE, Candle, Number, interval_ms, read_body, read_number
+from app.venues.common.priorities import LISTING, POLL, READER, Priority
 from app.venues.common.rate_limit import RateLimit
 from app.venues.common.rest import Answer, Blocked, RestClient
 from app.venues.common.socket_loop import SocketLoop, Timing
-from app.venues.common.standing_books import ATTENTIVE, StandingBooks
-from app.venues.common.wire import UNREADABLE, Candle, Number, interval_ms, read_body, read_number
-from app.venues.source import Crypto, Offering, Sink, SourceError, Spot
+from app.venues.common.spot import ATTENTIVE, NamedMarkets, StandingBooks
+from app.venues.source import Offering, Sink, Source, SourceError
 
 VENUE = "binance"
 
@@ -119,7 +120,7 @@ class BinanceFrames:
         self.books.forget()
 
 
-class BinanceSource(Crypto, Spot):
+class BinanceSource(Source):
     venue = VENUE
 
     def __init__(
@@ -158,14 +159,7 @@ class BinanceSource(Crypto, Spot):
         return [self._rest.limit]
 
     async def bars(
-        self,
-        symbol: str,
-        interval: str,
-        start_ms: int,
-        end_ms: int,
-        *,
-        urgent: bool = False,
-        priority: Priority = READER,
+        self, symbol: str, interval: str, start_ms: int, end_ms: int, *, priority: Priority = READER
     ) -> list[Bar]:
         span_ms = interval_ms(interval)
         if start_ms > end_ms:
@@ -175,7 +169,7 @@ class BinanceSource(Crypto, Spot):
         for _ in range(_MAX_PAGES):
             window = {"startTime": first_ms, "endTime": end_ms, "limit": _CANDLE_PAGE}
             target = f"/api/v3/klines?{urlencode({'symbol': symbol, 'interval': interval, **window})}"
-            answer = await self._rest.request(target, OWED_BARS if urgent else priority, weight=_CANDLES_WEIGHT)
+            answer = await self._rest.request(target, priority, weight=_CANDLES_WEIGHT)
             rows = read_body(answer.body, list[_Kline], f"Binance's candles of {symbol}")
             for row in rows:
                 if first_ms <= row.start_ms <= end_ms:
@@ -185,10 +179,6 @@ class BinanceSource(Crypto, Spot):
                 return [bars[at_ms] for at_ms in sorted(bars)]
             first_ms = next_ms
         raise SourceError(f"At most {_MAX_PAGES * _CANDLE_PAGE} of Binance's candles can be read at once.")
-
-    async def clock_offset_ms(self) -> None:
-        """Its quotes carry no stamp, so its time does not matter."""
-        return
 
     async def aclose(self) -> None:
         await self._rest.aclose()
@@ -229,3 +219,7 @@ class BinanceSource(Crypto, Spot):
         # The form with every pair, in which a dead one is quoted at zero.
         books = read_body(answer.body, list[_Book], what)
         return next((book for book in books if book.symbol == symbol), _Book(None, None))
+
+
+def make_source(settings: Settings, symbols: Sequence[str], clock: Clock) -> Source:
+    return BinanceSource(address_of(settings, "binance_ws"), address_of(settings, "binance_rest"), symbols, clock)

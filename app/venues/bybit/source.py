@@ -1,6 +1,6 @@
 """Bybit's USDT perpetuals, from its public v5 API."""
 
-from collections.abc import Set
+from collections.abc import Sequence, Set
 from decimal import Decimal
 from typing import Generic, TypeVar
 from urllib.parse import quote, urlencode
@@ -11,14 +11,16 @@ from app.clock import Clock
 from app.engine.money import ZERO
 from app.engine.prices import Bar, Instrument, Settlement, market_key
 from app.engine.times import DAY_MS, MINUTE_MS, floor_ms
+from app.settings import Settings
 from app.venues.bybit.frames import FORBIDDEN, VENUE, BybitFrames
+from app.venues.common.addresses import address_of
 from app.venues.common.funding import POLL_MS, FundingRates
-from app.venues.common.priorities import FUNDING, LISTING, OWED_BARS, READER, Priority
+from app.venues.common.parsing import Candle, Number, interval_ms, read_body, read_optional, read_positive
+from app.venues.common.priorities import FUNDING, LISTING, READER, Priority
 from app.venues.common.rate_limit import RateLimit
 from app.venues.common.rest import Answer, Blocked, Busy, RestClient, TransientError
 from app.venues.common.socket_loop import SocketLoop, Timing
-from app.venues.common.wire import Candle, Number, interval_ms, read_body, read_optional, read_positive
-from app.venues.source import Crypto, FundingOutlook, Offering, Sink, SourceError
+from app.venues.source import FundingOutlook, Offering, Sink, Source, SourceError
 
 _INSTRUMENT_PAGE = 1000
 _CANDLE_PAGE = 1000
@@ -125,7 +127,7 @@ def _check(answer: Answer) -> None:
         raise (TransientError if status.ret_code in (10000, 10016) else SourceError)(failure)
 
 
-class BybitSource(Crypto):
+class BybitSource(Source):
     venue = VENUE
 
     def __init__(self, ws_url: str, rest_url: str, clock: Clock, *, timing: Timing | None = None) -> None:
@@ -169,18 +171,9 @@ class BybitSource(Crypto):
         return [self._rest.limit]
 
     async def bars(
-        self,
-        symbol: str,
-        interval: str,
-        start_ms: int,
-        end_ms: int,
-        *,
-        urgent: bool = False,
-        priority: Priority = READER,
+        self, symbol: str, interval: str, start_ms: int, end_ms: int, *, priority: Priority = READER
     ) -> list[Bar]:
-        return await self._bars(
-            "kline", symbol, interval_ms(interval), start_ms, end_ms, OWED_BARS if urgent else priority
-        )
+        return await self._bars("kline", symbol, interval_ms(interval), start_ms, end_ms, priority)
 
     async def settlements(self, symbol: str, after_ms: int, until_ms: int, known: Set[int]) -> list[Settlement]:
         failure = None
@@ -305,3 +298,7 @@ class BybitSource(Crypto):
                 break
             end_ms = oldest_ms - 1
         self._asked_ms[symbol] = (asked_ms, after_ms)
+
+
+def make_source(settings: Settings, symbols: Sequence[str], clock: Clock) -> Source:
+    return BybitSource(address_of(settings, "bybit_ws"), address_of(settings, "bybit_rest"), clock)

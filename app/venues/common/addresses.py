@@ -5,16 +5,16 @@ from typing import Any
 import httpx
 
 from app.settings import Settings
+from app.venues.registry import ADDRESSES
 from skill_league.addresses import http_options, is_loopback
 
-ADDRESS_SETTINGS = tuple(name for name in Settings.model_fields if name.endswith(("_ws", "_rest")))
 # In place of an address that must not be called.
 WITHHELD = ""
 
 
 def address_of(settings: Settings, name: str) -> str:
-    """A league that is pointed at a local exchange calls no address that its operator has not set."""
-    addresses: dict[str, str] = {each: getattr(settings, each) for each in ADDRESS_SETTINGS}
+    """The setting's value. Once any address is on loopback, one that is left at its default is `WITHHELD`."""
+    addresses: dict[str, str] = {each: getattr(settings, each) for each in ADDRESSES}
     if name not in settings.model_fields_set and any(map(is_loopback, addresses.values())):
         return WITHHELD
     return addresses[name]

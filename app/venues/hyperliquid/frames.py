@@ -13,8 +13,8 @@ from app.engine.money import ZERO
 from app.engine.prices import Print, Quote, market_key
 from app.engine.times import HOUR_MS, floor_ms
 from app.venues.common.frame_watch import CONTROL, DATA, UNKNOWN, FrameKind
-from app.venues.common.price_trail import PriceTrail
-from app.venues.common.wire import UNREADABLE, Number, read_number, read_optional, read_positive
+from app.venues.common.funding import PriceTrail
+from app.venues.common.parsing import UNREADABLE, Number, read_number, read_optional, read_positive
 from app.venues.source import FundingOutlook, Sink
 
 log = logging.getLogger(__name__)

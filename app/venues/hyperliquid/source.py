@@ -1,6 +1,6 @@
 """Hyperliquid's main perpetuals market, from its public API."""
 
-from collections.abc import Set
+from collections.abc import Sequence, Set
 from contextlib import suppress
 from decimal import Decimal
 
@@ -11,14 +11,16 @@ from app.concurrency import together
 from app.engine.money import ONE, ZERO
 from app.engine.prices import Bar, Instrument, Settlement, market_key
 from app.engine.times import HOUR_MS, floor_ms
+from app.settings import Settings
+from app.venues.common.addresses import address_of
 from app.venues.common.funding import FundingRates, is_retry_due
+from app.venues.common.parsing import Candle, Number, interval_ms, read_body, read_optional, read_positive
 from app.venues.common.priorities import FUNDING, FUNDING_RETRY, LISTING, OWED_BARS, READER, Priority
 from app.venues.common.rate_limit import RateLimit
 from app.venues.common.rest import Answer, Blocked, RestClient
 from app.venues.common.socket_loop import SocketLoop, Timing
-from app.venues.common.wire import Candle, Number, interval_ms, read_body, read_optional, read_positive
 from app.venues.hyperliquid.frames import FORBIDDEN, VENUE, HyperliquidFrames
-from app.venues.source import Crypto, FundingOutlook, Offering, Sink, SourceError
+from app.venues.source import FundingOutlook, Offering, Sink, Source, SourceError
 
 _CALL_WEIGHT = 20
 _CANDLES_PER_WEIGHT = 60
@@ -71,7 +73,7 @@ def _check(answer: Answer) -> None:
         raise SourceError(f"Hyperliquid does not know that coin (HTTP {answer.status} with no content).")
 
 
-class HyperliquidSource(Crypto):
+class HyperliquidSource(Source):
     venue = VENUE
 
     def __init__(self, ws_url: str, rest_url: str, clock: Clock, *, timing: Timing | None = None) -> None:
@@ -119,17 +121,10 @@ class HyperliquidSource(Crypto):
         return [self._rest.limit, self._connects, self._sends]
 
     async def bars(
-        self,
-        symbol: str,
-        interval: str,
-        start_ms: int,
-        end_ms: int,
-        *,
-        urgent: bool = False,
-        priority: Priority = READER,
+        self, symbol: str, interval: str, start_ms: int, end_ms: int, *, priority: Priority = READER
     ) -> list[Bar]:
-        bars = await self._bars(symbol, interval, start_ms, end_ms, OWED_BARS if urgent else priority)
-        if urgent:
+        bars = await self._bars(symbol, interval, start_ms, end_ms, priority)
+        if priority == OWED_BARS:
             self._funding.note_bars(symbol, bars)
         return bars
 
@@ -154,9 +149,6 @@ class HyperliquidSource(Crypto):
     def unsettled_ms(self, symbol: str, after_ms: int, until_ms: int, known: Set[int]) -> list[int]:
         hours_ms = range(floor_ms(after_ms, HOUR_MS) + HOUR_MS, until_ms + 1, HOUR_MS)
         return [at_ms for at_ms in hours_ms if at_ms not in known]
-
-    async def clock_offset_ms(self) -> None:
-        return None
 
     async def aclose(self) -> None:
         await self._rest.aclose()
@@ -217,3 +209,7 @@ class HyperliquidSource(Crypto):
                 return
             start_ms = reached_ms + 1
         raise SourceError(f"At most {_MAX_PAGES * _FUNDING_PAGE} of Hyperliquid's rates can be read at once.")
+
+
+def make_source(settings: Settings, symbols: Sequence[str], clock: Clock) -> Source:
+    return HyperliquidSource(address_of(settings, "hyperliquid_ws"), address_of(settings, "hyperliquid_rest"), clock)

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import re
-from collections.abc import Iterable, Set
+from collections.abc import Iterable, Sequence, Set
 from contextlib import suppress
 
 import msgspec
@@ -13,15 +13,16 @@ from websockets.exceptions import WebSocketException
 from app.clock import Clock
 from app.engine.prices import Bar, market_key
 from app.engine.times import from_rfc3339
+from app.settings import Settings
 from app.venues.alpaca import AlpacaBars
+from app.venues.common.addresses import address_of
 from app.venues.common.frame_watch import CONTROL, DATA, UNKNOWN, FrameKind
-from app.venues.common.named_markets import NamedMarkets
-from app.venues.common.priorities import OWED_BARS, READER, Priority
+from app.venues.common.parsing import UNREADABLE, Number, read_number
+from app.venues.common.priorities import READER, Priority
 from app.venues.common.rate_limit import RateLimit
 from app.venues.common.socket_loop import SocketLoop, Timing
-from app.venues.common.standing_books import ATTENTIVE, StandingBooks
-from app.venues.common.wire import UNREADABLE, Number, read_number
-from app.venues.source import Crypto, Offering, Sink, SourceError, Spot
+from app.venues.common.spot import ATTENTIVE, NamedMarkets, StandingBooks
+from app.venues.source import Offering, Sink, Source, SourceError
 
 log = logging.getLogger(__name__)
 
@@ -137,7 +138,7 @@ class KrakenFrames:
         self._books.forget()
 
 
-class KrakenSource(Crypto, Spot):
+class KrakenSource(Source):
     venue = VENUE
 
     def __init__(
@@ -168,20 +169,9 @@ class KrakenSource(Crypto, Spot):
         return [self._alpaca.limit]
 
     async def bars(
-        self,
-        symbol: str,
-        interval: str,
-        start_ms: int,
-        end_ms: int,
-        *,
-        urgent: bool = False,
-        priority: Priority = READER,
+        self, symbol: str, interval: str, start_ms: int, end_ms: int, *, priority: Priority = READER
     ) -> list[Bar]:
-        priority = OWED_BARS if urgent else priority
         return await self._alpaca.crypto(market_key(VENUE, symbol), _pair(symbol), interval, start_ms, end_ms, priority)
-
-    async def clock_offset_ms(self) -> None:
-        return None
 
     async def aclose(self) -> None:
         await self._alpaca.aclose()
@@ -205,3 +195,7 @@ class KrakenSource(Crypto, Spot):
 
 def _request(method: str, **params: object) -> str:
     return msgspec.json.encode({"method": method, "params": params}).decode()
+
+
+def make_source(settings: Settings, symbols: Sequence[str], clock: Clock) -> Source:
+    return KrakenSource(address_of(settings, "kraken_ws"), AlpacaBars(settings, clock), symbols, clock)

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Iterable, Set
+from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass
 from decimal import Decimal
 from math import inf
@@ -13,12 +13,14 @@ from app.concurrency import end
 from app.engine.money import ONE, ZERO
 from app.engine.prices import Bar, Instrument, Quote, market_key
 from app.engine.times import DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS
+from app.settings import Settings
+from app.venues.common.addresses import address_of
+from app.venues.common.parsing import interval_ms
 from app.venues.common.priorities import OWED_BARS, POLL, READER, Priority
 from app.venues.common.rate_limit import RateLimit
 from app.venues.common.rest import RestClient
 from app.venues.common.trading_hours import US_STOCK_HOURS, Session
-from app.venues.common.wire import interval_ms
-from app.venues.source import Offering, Sink, SourceError, Split, Spot
+from app.venues.source import Offering, Sink, Source, SourceError, Split
 from app.venues.yahoo.charts import HEADERS, VENUE, Result, chart_path, exact, read_chart
 from app.venues.yahoo.history import Point, last_price, points_of, restated, splits_of
 
@@ -59,7 +61,7 @@ class _Poll:
     reading: _Reading | None = None
 
 
-class YahooSource(Spot):
+class YahooSource(Source):
     venue = VENUE
 
     def __init__(self, rest_url: str, symbols: Iterable[str], clock: Clock, *, least_period_s: float = 2.0) -> None:
@@ -102,24 +104,8 @@ class YahooSource(Spot):
         finally:
             await end(*polling)
 
-    def stream_trouble(self) -> None:
-        return None
-
-    def rate_limits(self) -> list[RateLimit]:
-        return []
-
-    def closed_until_ms(self, symbol: str, at_ms: int) -> int | None:
-        return US_STOCK_HOURS.closed_until_ms(at_ms)
-
     async def bars(
-        self,
-        symbol: str,
-        interval: str,
-        start_ms: int,
-        end_ms: int,
-        *,
-        urgent: bool = False,
-        priority: Priority = READER,
+        self, symbol: str, interval: str, start_ms: int, end_ms: int, *, priority: Priority = READER
     ) -> list[Bar]:
         span_ms, read_ms = interval_ms(interval), self._clock.now_ms()
         name, native_ms, reach_ms, page_ms = next(each for each in _NATIVE if span_ms % each[1] == 0)
@@ -133,15 +119,12 @@ class YahooSource(Spot):
             # Always up to now: only the prices after a split show whether those before it have been adjusted.
             for from_ms in range(sessions[0].open_ms, read_ms + 1, page_ms):
                 window = _window(from_ms, min(from_ms + page_ms, read_ms + MINUTE_MS))
-                result = await self._chart(symbol, name, window, OWED_BARS if urgent else priority)
+                result = await self._chart(symbol, name, window, priority)
                 points += points_of(result, symbol, native_ms)
         splits = [split for split in self._splits.get(symbol, {}).values() if split.at_ms <= read_ms]
         bars = restated(market_key(VENUE, symbol), points, splits, start_ms - span_ms, end_ms, span_ms)
-        return [
-            bar
-            for bar in US_STOCK_HOURS.session_bars(bars, span_ms, read_ms)
-            if start_ms <= bar.last_ms and bar.start_ms <= end_ms
-        ]
+        joined = US_STOCK_HOURS.session_bars(bars, span_ms, read_ms)
+        return [bar for bar in joined if start_ms <= bar.last_ms and bar.start_ms <= end_ms]
 
     async def splits(self, symbol: str, after_ms: int, until_ms: int) -> list[Split]:
         if after_ms >= until_ms:
@@ -150,9 +133,6 @@ class YahooSource(Spot):
             await self._chart(symbol, "1d", _window(after_ms - DAY_MS, until_ms + DAY_MS), OWED_BARS)
         known = sorted(self._splits.get(symbol, {}).items())
         return [split for _, split in known if after_ms < split.at_ms <= until_ms]
-
-    async def clock_offset_ms(self) -> None:
-        return None
 
     async def aclose(self) -> None:
         await self._rest.aclose()
@@ -216,3 +196,7 @@ class YahooSource(Spot):
 
 def _window(from_ms: int, to_ms: int) -> dict[str, str]:
     return {"period1": str(max(0, from_ms) // SECOND_MS), "period2": str(to_ms // SECOND_MS)}
+
+
+def make_source(settings: Settings, symbols: Sequence[str], clock: Clock) -> Source:
+    return YahooSource(address_of(settings, "yahoo_rest"), symbols, clock)

@@ -13,7 +13,6 @@ from app import clock as clock_module
 from app.cli.logs import formatter_for
 from app.cli.opening import bind
 from app.cli.server import HttpServer
-from app.cli.venues import live_sources
 from app.clock import Clock
 from app.concurrency import end
 from app.leaderboard.nightly.child import score_in_thread
@@ -26,6 +25,7 @@ from app.store.db.database import database_url
 from app.store.db.ownership import sole_engine
 from app.store.db.schema import migrate
 from app.store.identity import LIVE_PRICES, Identity
+from app.venues.live import live_sources
 from tests.support.inprocess.database import LoopDatabase
 from tests.support.inprocess.world import VirtualMachine
 from tests.support.server import BaseServer

@@ -1,14 +1,16 @@
-"""Keeps a quiet book alive on a venue that sends only changes."""
+"""What the spot venues share: markets that a rulebook names, and books that are sent only when they change."""
 
-from collections.abc import Set
+from collections.abc import Iterable, Set
 from dataclasses import dataclass
 from decimal import Decimal
 
 from app.clock import Clock
-from app.engine.prices import Quote, market_key
+from app.engine.money import ONE, ZERO
+from app.engine.prices import Instrument, Quote, market_key
 from app.engine.times import SECOND_MS
+from app.venues.common.parsing import Number, read_positive
 from app.venues.common.socket_loop import Timing
-from app.venues.source import Sink
+from app.venues.source import Offering, Sink
 
 # A ping after each silent second, so that a live socket never leaves its books unconfirmed for long.
 ATTENTIVE = Timing(quiet_ping_ticks=1)
@@ -17,6 +19,34 @@ _REPEAT_MS = SECOND_MS
 _DOUBT_MS = 20 * SECOND_MS
 # A halted market is as silent as a quiet one, so a book that the venue does not send again is given up.
 _STANDS_MS = 60 * SECOND_MS
+
+_FINEST = Decimal("1e-8")
+_SIGNIFICANT_FIGURES = 8
+
+
+class NamedMarkets:
+    """Each starts on a fine grid and takes the venue's own once that is known. None is ever dropped."""
+
+    def __init__(self, venue: str, symbols: Iterable[str]) -> None:
+        self._venue = venue
+        self._instruments = {
+            symbol: Instrument(venue, symbol, _FINEST, _FINEST, _FINEST, ONE, _SIGNIFICANT_FIGURES)
+            for symbol in symbols
+        }
+
+    @property
+    def symbols(self) -> list[str]:
+        return list(self._instruments)
+
+    def learn(self, symbol: str, raw_tick: Number, raw_step: Number, min_qty: Number, min_notional: Number) -> None:
+        tick, step = read_positive(raw_tick), read_positive(raw_step)
+        if symbol in self._instruments and tick and step:
+            figures = tick, step, read_positive(min_qty) or step, read_positive(min_notional) or ONE
+            tick, step, least_qty, least_value = (Decimal(f"{figure.normalize():f}") for figure in figures)
+            self._instruments[symbol] = Instrument(self._venue, symbol, tick, step, least_qty, least_value)
+
+    def offerings(self) -> list[Offering]:
+        return [Offering(instrument, ZERO) for instrument in self._instruments.values()]
 
 
 @dataclass
