@@ -55,7 +55,7 @@ def expected_of_hyperliquid(lines):
 @pytest.mark.parametrize(
     ("venue", "frames", "symbols", "expected_of"),
     [
-        ("bybit", BybitFrames, BYBIT_SYMBOLS, expected_of_bybit),
+        ("bybit", lambda: BybitFrames(SetClock(1)), BYBIT_SYMBOLS, expected_of_bybit),
         ("hyperliquid", lambda: HyperliquidFrames(SetClock(1)), {"HYPE", "BTC", "SHIA"}, expected_of_hyperliquid),
     ],
 )
