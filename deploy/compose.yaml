@@ -26,14 +26,14 @@ x-league: &league
     LEAGUE_DATABASE_URL: postgresql://league:${POSTGRES_PASSWORD:?Set it in .env}@postgres/league
     LEAGUE_REDIS_URL: redis://redis
     LEAGUE_PUBLIC_URL: https://${DOMAIN:?Set it in .env}
-    # The proxy alone: no other container can speak for a caller.
+    # Only the proxy is trusted to report a caller's address.
     LEAGUE_TRUSTED_PROXIES: &proxy-address 172.29.86.2
-  # It holds the secret, which every process must share.
+  # This volume holds the secret, which every process must share.
   volumes: ["league:/data"]
   networks: [default, store]
   ulimits:
     nofile: 65536
-  # Not /readyz: a standby is never ready, and a venue's outage is no reason to call a process sick.
+  # Not /readyz: a standby is never ready, and a venue's outage does not make a process unhealthy.
   healthcheck:
     test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:8000/healthz', timeout=4)"]
     interval: 10s
@@ -79,7 +79,7 @@ services:
       test: [CMD, redis-cli, ping]
       interval: 5s
 
-  # Whichever engine has the lease trades, and the other stands by.
+  # The engine that holds the lock in PostgreSQL trades, and the other stands by.
   engine-1:
     <<: *engine
     build: { context: .., dockerfile: deploy/Dockerfile }
@@ -115,14 +115,14 @@ services:
       api-1: { condition: service_healthy }
       api-2: { condition: service_healthy }
 
-  # It is given neither the database nor the league's secret.
+  # The house agents use only the public API, so they get neither the database nor the league's secret.
   house:
     <<: *image
     profiles: [house]
     command: [league-house, run, --url, "http://api-1:8000", --roster, /etc/roster.toml, --state-dir, /data]
     env_file: [{ path: house.env, required: false }]
     environment:
-      # With no code at all they would walk in, and never be tagged as house agents.
+      # The default is an invalid code. With no code they would join as ordinary agents, and never be tagged as house agents.
       LEAGUE_INVITE: ${HOUSE_INVITE:-missing}
     volumes: ["${HOUSE_ROSTER:-../agents_house/roster.example.toml}:/etc/roster.toml:ro", "house:/data"]
     depends_on:
@@ -143,7 +143,7 @@ services:
 networks:
   default:
     ipam:
-      # The proxy's address lies outside the range that is handed out.
+      # The proxy's fixed address lies outside the range that Docker assigns to other containers.
       config: [{ subnet: 172.29.86.0/24, ip_range: 172.29.86.128/25 }]
   store:
     internal: true

@@ -1,5 +1,5 @@
-# Examples to start from. Those on stale quotes leave out Yahoo, whose markets close.
-# Silence those on late jobs and scores once a contest has ended.
+# Example alerts. The ones on stale quotes leave out Yahoo, whose markets close.
+# Silence the ones on late jobs and scores once a contest has ended.
 groups:
   - name: league
     rules:
