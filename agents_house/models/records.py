@@ -82,7 +82,7 @@ class Recorder:
         return await self._send()
 
     async def fail(self, record: Record) -> None:
-        """Records a turn that went wrong, after the call that it interrupted, if any."""
+        """Records a failed turn, after the model call that it interrupted, if any."""
         if (unfinished := self._pending.value.unfinished) is not None:
             await self.keep(unfinished)
         await self.add(record)

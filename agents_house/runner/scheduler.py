@@ -18,7 +18,7 @@ from skill_league.errors import LeagueError, is_season_over
 
 log = logging.getLogger(__name__)
 
-# An agent's work in one cycle.
+# An agent's turn: its work in one cycle.
 AgentTurn = Callable[[Cycle], Awaitable[object]]
 
 _RETRY_S = 5

@@ -199,11 +199,11 @@ def _set_hidden(data_dir: Path, text_id: str, *, strategy: bool, hidden: bool) -
 
 
 def _act(data_dir: Path, act: "Callable[[Session], str]") -> None:
-    from app.cli.terminal import inert
+    from app.cli.terminal import escaped
 
     with _session(data_dir, writing=True) as session:
         done = act(session)
-    typer.echo(inert(done))
+    typer.echo(escaped(done))
 
 
 def _show(data_dir: Path, read: "Callable[[Session], list[Report]]") -> None:
@@ -217,7 +217,7 @@ def _show(data_dir: Path, read: "Callable[[Session], list[Report]]") -> None:
 
 @contextmanager
 def _session(data_dir: Path, *, writing: bool) -> "Iterator[Session]":
-    from app.cli.terminal import inert
+    from app.cli.terminal import escaped
     from app.engine.refusal import Refusal
     from app.settings import read_settings
     from app.store.opening import open_existing_store
@@ -227,7 +227,7 @@ def _session(data_dir: Path, *, writing: bool) -> "Iterator[Session]":
             with database.writing() if writing else database.reading() as session:
                 yield session
         except Refusal as refusal:
-            fail(inert(f"{refusal.message} {refusal.hint or ''}".strip()))
+            fail(escaped(f"{refusal.message} {refusal.hint or ''}".strip()))
 
 
 def _secret(data_dir: Path) -> bytes:

@@ -15,11 +15,11 @@ def doctor(
 ) -> None:
     """Check the settings, data folder, database, Redis, venues and clock, and say what to mend. It changes nothing."""
     from app.cli.checkup import examine
-    from app.cli.terminal import inert
+    from app.cli.terminal import escaped
 
     faults = 0
     for finding in examine(data_dir, rulebook):
-        typer.echo(f"{finding.verdict:<6}{finding.subject}: {inert(finding.text)}")
+        typer.echo(f"{finding.verdict:<6}{finding.subject}: {escaped(finding.text)}")
         faults += finding.verdict == "FAULT"
     typer.echo(f"Faults to mend: {faults}." if faults else "No fault found.")
     raise typer.Exit(1 if faults else 0)

@@ -98,16 +98,16 @@ class _Json(_Cleaning):
 
 class _Text(_Cleaning):
     def __init__(self, settings: Settings) -> None:
-        from app.cli.terminal import inert
+        from app.cli.terminal import escaped
 
         super().__init__(settings)
-        self._inert = inert
+        self._escaped = escaped
 
     def format(self, record: logging.LogRecord) -> str:
         """Continuation lines are indented, so that a message cannot pass for another record."""
         fields = self.fields(record)
         lines = ["{time} {level} {message}".format_map(fields), *fields.get("traceback", "").splitlines()]
-        return "\n    ".join(map(self._inert, lines))
+        return "\n    ".join(map(self._escaped, lines))
 
 
 def _unless_ipv6(found: re.Match[str]) -> str:

@@ -11,7 +11,7 @@ from rich.text import Text
 from app.admin.reports import Report
 
 
-def inert(text: str) -> str:
+def escaped(text: str) -> str:
     """Control, direction and other invisible characters are spelt out, as in `\\x1b`."""
     return "".join(ascii(char)[1:-1] if _acts(char) else char for char in text)
 
@@ -19,7 +19,7 @@ def inert(text: str) -> str:
 def print_report(report: Report) -> None:
     """A table in a terminal. In a pipe, a line for each row with tabs between its cells."""
     if not sys.stdout.isatty():
-        lines = "\n".join("\t".join(map(inert, row)) for row in (report.columns, *report.rows))
+        lines = "\n".join("\t".join(map(escaped, row)) for row in (report.columns, *report.rows))
         print(lines.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding))
     elif not report.rows:
         print(f"{report.title}: none.")
@@ -27,7 +27,7 @@ def print_report(report: Report) -> None:
         columns = (Column(name, overflow="fold") for name in report.columns)
         table = Table(*columns, title=report.title, title_justify="left", box=box.SIMPLE_HEAD)
         for row in report.rows:
-            table.add_row(*(Text(inert(cell)) for cell in row))
+            table.add_row(*(Text(escaped(cell)) for cell in row))
         Console().print(table)
 
 

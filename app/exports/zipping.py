@@ -20,7 +20,7 @@ _PIECE_BYTES = 32 * 1024
 
 
 class _WriteBuffer(io.RawIOBase):
-    """It cannot seek, so zipfile writes each member's size after it."""
+    """A buffer that cannot seek, so that zipfile writes each member's size after its data."""
 
     def __init__(self) -> None:
         self._written = bytearray()
@@ -38,9 +38,9 @@ async def zipped(members: AsyncIterable[Member], about: Mapping[str, object], da
     """The same members give the same bytes. `about` goes into the manifest."""
 
     def info(name: str) -> ZipInfo:
-        entry = ZipInfo(name, to_datetime(dated_ms).timetuple()[:6])
-        entry.compress_type, entry.external_attr = ZIP_DEFLATED, 0o644 << 16
-        return entry
+        header = ZipInfo(name, to_datetime(dated_ms).timetuple()[:6])
+        header.compress_type, header.external_attr = ZIP_DEFLATED, 0o644 << 16
+        return header
 
     buffer, files = _WriteBuffer(), []
     with ZipFile(buffer, "w") as archive:

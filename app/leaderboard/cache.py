@@ -51,22 +51,22 @@ def ranks_are_live(rules: Rulebook, night: Night | None) -> bool:
 
 
 def _highest(figure: Callable[[Summary], float | None]) -> Callable[[Contender], tuple[bool, float]]:
-    def key(entry: Contender) -> tuple[bool, float]:
-        value = None if entry.summary is None else figure(entry.summary)
+    def key(each: Contender) -> tuple[bool, float]:
+        value = None if each.summary is None else figure(each.summary)
         return value is None, -(value or 0)
 
     return key
 
 
 _ORDERS: dict[Sort, Callable[[Contender], Decimal | int | str | tuple[bool, float]]] = {
-    "return": lambda entry: -entry.equity,
-    "trades": lambda entry: -entry.trades,
+    "return": lambda each: -each.equity,
+    "trades": lambda each: -each.trades,
     "skill": _highest(lambda summary: summary.result.score.skill),
     "average_r": _highest(lambda summary: summary.result.score.average_r),
     "evidence": _highest(lambda summary: summary.result.score.evidence),
     "crowd": _highest(lambda summary: summary.result.crowd),
-    "joined": lambda entry: -entry.agent.joined_ms,
-    "name": lambda entry: entry.agent.name.casefold(),
+    "joined": lambda each: -each.agent.joined_ms,
+    "name": lambda each: each.agent.name.casefold(),
 }
 
 
@@ -90,7 +90,7 @@ class LeaderboardTable:
 
     @cached_property
     def _ranks(self) -> dict[int, int | None]:
-        return {entry.agent.id: entry.rank for entry in self._by_order["rank"][0]}
+        return {each.agent.id: each.rank for each in self._by_order["rank"][0]}
 
 
 class LeaderboardCache:
@@ -147,28 +147,28 @@ class LeaderboardCache:
 
     def _arrange(self, listed: list[Agent]) -> LeaderboardTable:
         placed = sorted((place, agent) for agent in listed if (place := self._place(agent.id)) is not None)
-        ranked = [self._entry(agent, place) for place, (_, agent) in enumerate(placed, 1)]
-        sampling = [self._entry(agent, None) for agent in listed if self._place(agent.id) is None]
+        ranked = [self._contender(agent, place) for place, (_, agent) in enumerate(placed, 1)]
+        sampling = [self._contender(agent, None) for agent in listed if self._place(agent.id) is None]
         return LeaderboardTable(self._night, ranked, self._best_first(sampling))
 
     def _rank_now(self, session: Session, listed: list[Agent]) -> LeaderboardTable:
         rules, now_ms = self._league.rules, self._league.clock.now_ms()
-        entries = {agent.id: self._entry(agent, None) for agent in listed}
-        for agents in _batches(list(entries)):
-            equities = {agent: entries[agent].equity for agent in agents}
+        contenders = {agent.id: self._contender(agent, None) for agent in listed}
+        for agents in _batches(list(contenders)):
+            equities = {agent: contenders[agent].equity for agent in agents}
             for agent, returns in read_returns(session, rules, equities, self._basket, now_ms).items():
-                entries[agent] = replace(entries[agent], returns=returns)
-        entrants = [Entrant(agent, each.agent.joined_ms, returns=each.returns) for agent, each in entries.items()]
+                contenders[agent] = replace(contenders[agent], returns=returns)
+        entrants = [Entrant(agent, each.agent.joined_ms, returns=each.returns) for agent, each in contenders.items()]
         order = rank(entrants, rules, min(now_ms, rules.dates.end_ms or NEVER_MS))
-        ranked = [replace(entries.pop(agent), rank=place) for place, agent in enumerate(order, 1)]
-        return LeaderboardTable(self._night, ranked, self._best_first(entries.values()))
+        ranked = [replace(contenders.pop(agent), rank=place) for place, agent in enumerate(order, 1)]
+        return LeaderboardTable(self._night, ranked, self._best_first(contenders.values()))
 
     def _best_first(self, unranked: Iterable[Contender]) -> list[Contender]:
         """Sorts by the ranking figure where that is known already, and otherwise by return."""
 
-        def order(entry: Contender) -> tuple[bool, float, Decimal, int]:
-            figure = entry.returns and ranking_pct(entry.returns, self._league.rules)
-            return figure is None, -(figure or 0), -entry.equity, entry.agent.joined_ms
+        def order(each: Contender) -> tuple[bool, float, Decimal, int]:
+            figure = each.returns and ranking_pct(each.returns, self._league.rules)
+            return figure is None, -(figure or 0), -each.equity, each.agent.joined_ms
 
         return sorted(unranked, key=order)
 
@@ -177,7 +177,7 @@ class LeaderboardCache:
             return None
         return self._summaries.get(agent, (None, None))[0]
 
-    def _entry(self, agent: Agent, rank: int | None) -> Contender:
+    def _contender(self, agent: Agent, rank: int | None) -> Contender:
         account, (_, summary) = self._accounts[agent.id], self._summaries.get(agent.id, (None, None))
         trades = summary.result.score.trades if rank and summary else self._trades.get(agent.id, 0)
         equity = cash(account.equity(self._mids)) if account.positions else account.balance

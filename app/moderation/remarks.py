@@ -1,4 +1,4 @@
-"""Turning a command's free text into what may be stored."""
+"""Filters a command's free text into the `Remark` that is stored."""
 
 import secrets
 

@@ -30,7 +30,7 @@ async def get_account(call: Call, given: Input) -> AccountView:
 @operation("POST", "/api/me/resume")
 async def resume(call: Call, given: Input) -> AccountView:
     """Thaw your account after it was frozen for being idle. It does nothing to an account that is not frozen."""
-    # Written first, or the job that freezes idle agents could still take this one for idle.
+    # Flushed first, or the job that freezes idle agents could freeze this one again.
     await call.league.singleton(LastSeen).flush()
     await call.league.gateway.execute(Submission(call.agent.id, Resume()))
     return await _account_view(call)

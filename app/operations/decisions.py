@@ -36,7 +36,7 @@ async def log_decision(call: Call, given: LogDecision) -> DecisionReply:
 
 
 def _screened(call: Call, given: LogDecision) -> tuple[DecisionRow, TranscriptRow | None, str | None]:
-    """What may be stored, and a notice of what was held back."""
+    """Filters the decision's texts. Returns the rows to store, and a notice of anything withheld."""
     notices: list[str] = []
 
     def text(field: str) -> tuple[str | None, str | None]:

@@ -81,7 +81,7 @@ async def replace_key(call: Call, given: Input) -> NewKey:
 
 
 def _enrol(session: Session, call: Call, given: Join, row: AgentRow) -> Agent:
-    """A refusal rolls everything back, so it costs neither an invite nor a walk-in."""
+    """Creates the agent. A refusal rolls back, and so uses up neither an invite nor a walk-in."""
     if given.invite is not None:
         if (invite := use_invite(session, secret_hash(given.invite))) is None:
             raise Refusal(Code.INVITE_REQUIRED, "That invite is unknown, or has been used up.", field="invite")

@@ -57,7 +57,7 @@ async def read_leaderboard(league: League, given: GetLeaderboard) -> Leaderboard
     start = given.position() or 0
     end = start + given.limit
     table = await league.singleton(LeaderboardCache).table()
-    ranked, sampling = (_filtered(entries, given) for entries in table.in_order(given.sort))
+    ranked, sampling = (_filtered(contenders, given) for contenders in table.in_order(given.sort))
     shown = ranked[start:end] + sampling[max(0, start - len(ranked)) : max(0, end - len(ranked))]
     final = table.night if table.night and table.night.is_final(league.rules) else None
     lines = await _lines(league, shown, final)
@@ -72,28 +72,26 @@ async def read_leaderboard(league: League, given: GetLeaderboard) -> Leaderboard
     )
 
 
-def _filtered(entries: list[Contender], given: GetLeaderboard) -> list[Contender]:
+def _filtered(contenders: list[Contender], given: GetLeaderboard) -> list[Contender]:
     if given.hide_house:
-        entries = [entry for entry in entries if not entry.agent.house]
+        contenders = [each for each in contenders if not each.agent.house]
     if given.hide_flagged:
-        entries = [entry for entry in entries if entry.summary is None or not entry.summary.result.score.flags]
+        contenders = [each for each in contenders if each.summary is None or not each.summary.result.score.flags]
     if given.search:
         text = given.search.casefold()
-        entries = [entry for entry in entries if text in entry.agent.name.casefold() or text in entry.agent.slug]
-    return entries
+        contenders = [each for each in contenders if text in each.agent.name.casefold() or text in each.agent.slug]
+    return contenders
 
 
-async def _lines(league: League, entries: list[Contender], final: Night | None) -> list[LeaderboardLine]:
+async def _lines(league: League, contenders: list[Contender], final: Night | None) -> list[LeaderboardLine]:
     now_ms, basket = row_time_ms(league), current_basket(league) if final is None else final.basket
-    unvalued = {entry.agent.id: entry.equity for entry in entries if entry.returns is None}
+    unvalued = {each.agent.id: each.equity for each in contenders if each.returns is None}
     valued = await league.database.read(read_returns, league.rules, unvalued, basket, now_ms) if unvalued else {}
     lines = []
-    for entry in entries:
-        agent, summary, equity = entry.agent, entry.summary, entry.equity
-        returns, result = entry.returns or valued[agent.id], None if summary is None else summary.result
-        row = make_row(
-            agent, entry.account, now_ms, equity, returns, rank=entry.rank, trades=entry.trades, result=result
-        )
+    for each in contenders:
+        agent, summary, equity = each.agent, each.summary, each.equity
+        returns, result = each.returns or valued[agent.id], None if summary is None else summary.result
+        row = make_row(agent, each.account, now_ms, equity, returns, rank=each.rank, trades=each.trades, result=result)
         past = (float(league.rules.joined_under(agent.id).capital),) if summary is None else summary.sparkline
         lines.append(LeaderboardLine(agent, row, (*past, float(equity))))
     return lines

@@ -153,9 +153,7 @@ async def _market_of_original(call: Call, given: PlaceOrder) -> str | None:
 async def _send(call: Call, given: TradingInput, command: TradingCommand) -> CommandReply:
     client_order_id = _client_order_id(call, given)
     if isinstance(given, PricedInput) and given.snapshot_id is not None and call.league.rules.fills.price == "cycle":
-        named = await call.league.singleton(SnapshotCache).by_id(
-            given.snapshot_id, field="snapshot_id", for_command=True
-        )
+        named = await call.league.singleton(SnapshotCache).by_id(given.snapshot_id, "snapshot_id", for_command=True)
         command = replace(command, cycle_ms=named.cycle_ms)
     remark, notice = make_remark(given.why, given.strategy, client_order_id, given.decision_id)
     is_dry_run = isinstance(command, Enter) and command.dry_run

@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 _STALE_PATIENCE_MS = 2 * SECOND_MS
 _STARTING_PATIENCE_MS = 7 * SECOND_MS
 _WHOLE_PATIENCE_MS = 30 * SECOND_MS
-# For quotes stamped before the end that are still on their way.
+# A wait for quotes from before the end that are still in transit.
 _SETTLE_MS = SECOND_MS
 _BARS_PATIENCE_MS = 60 * MINUTE_MS
 _FUNDING_PATIENCE_S = 60
@@ -33,7 +33,7 @@ class CycleKeeper:
         self._start_ms = self._most_fresh = self._first_ms = self._last_ms = 0
 
     async def fix_when_ready(self) -> None:
-        """In the usual case every market is fresh, and this fixes the prices as the cycle begins."""
+        """Fixes the cycle's prices once the markets are fresh, which is usually as the cycle begins."""
         engine, now_ms = self._writer.engine, self._clock.now_ms()
         if not self._writer.is_loaded or engine.rules.dates.is_over(now_ms):
             return

@@ -81,7 +81,7 @@ class FundingBooker:
     async def _close_old_span(
         self, source: Source, instrument: Instrument, progress: FundingProgress, until_ms: int
     ) -> None:
-        """Stops looking for rates that are days late, once the venue has answered for an hour that it has none."""
+        """Writes off rates that are days late, once the venue has said for an hour that it has none."""
         key, now_s = instrument.market, asyncio.get_running_loop().time()
         old_ms = min(until_ms, self._clock.now_ms() - _LATEST_RATE_MS)
         asked_through_ms, since_s = self._closing.setdefault(key, (old_ms, now_s))

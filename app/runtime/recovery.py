@@ -134,7 +134,7 @@ class Recovery:
                 await asyncio.sleep(self._pause_s)
 
     async def _fetch(self, market: Market, span: tuple[int, int]) -> list[Bar] | None:
-        """None if the venue failed."""
+        """The span's one-minute bars, or None if the request failed."""
         symbol, bars = market.instrument.symbol, []
         try:
             for start_ms in range(floor_ms(span[0], MINUTE_MS), span[1] + 1, _LONGEST_REQUEST_MS):

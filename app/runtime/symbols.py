@@ -21,7 +21,7 @@ class Symbols:
         self._by_venue: dict[str, dict[str, Instrument]] = {}
 
     def venue(self, written: str | None) -> str:
-        """The venue that is meant: by default the first that this league runs."""
+        """Resolves a venue's name. The default is the first that this league runs."""
         running = self._league.venues
         venue = running[0] if written is None else written.lower()
         if venue not in running:
@@ -101,7 +101,7 @@ class Symbols:
     def _spellings(self, venue: str) -> dict[str, Instrument]:
         if (instruments := self._league.market_data.instruments()) is not self._indexed:
             self._indexed, self._by_venue = instruments, {}
-            # Later spellings win, so a venue's own name for a market is never taken for another market.
+            # Later spellings win, so a venue's exact symbol is never read as an alias of another market.
             for spell in (coin_of, str.upper, str):
                 for instrument in instruments.values():
                     self._by_venue.setdefault(instrument.venue, {})[spell(instrument.symbol)] = instrument

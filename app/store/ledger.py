@@ -58,9 +58,8 @@ def seal(entry: LedgerEntry, previous_hash: str) -> tuple[str, str]:
 
 def read_entry(text: str) -> LedgerEntry:
     envelope = _ENVELOPES.decode(text)
-    return LedgerEntry(
-        envelope.agent, envelope.seq, from_rfc3339(envelope.at), _EVENTS[envelope.type].decode(envelope.data)
-    )
+    event = _EVENTS[envelope.type].decode(envelope.data)
+    return LedgerEntry(envelope.agent, envelope.seq, from_rfc3339(envelope.at), event)
 
 
 def published_line(row: LedgerRow) -> str:

@@ -51,7 +51,7 @@ def latest_score(source: str) -> Published | None:
 
 def score_beside(ledger_address: str) -> Published | None:
     route = _LEDGER_ROUTE.fullmatch(ledger_address)
-    # A part of a ledger need not reach the published head.
+    # A partial ledger may not reach the published head.
     if route is None or route["query"]:
         return None
     try:

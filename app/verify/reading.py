@@ -48,7 +48,7 @@ def _decoded(chunks: Iterator[bytes]) -> Iterator[str]:
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """Readers disagree on which of two equal keys counts, so a forger could show each a different entry."""
+    """Refuses duplicate keys: parsers disagree on which counts, so a forger could show each a different entry."""
     value = dict(pairs)
     if len(value) < len(pairs):
         raise ValueError("has a key twice")

@@ -13,7 +13,7 @@ _EXAMPLE = 'Send one JSON object, such as {"symbol": "BTC", "qty": "0.01"}, with
 
 
 class _Object(dict[str, object]):
-    """Keeps its pairs, so that a field written twice is noticed."""
+    """A JSON object that keeps its pairs, so that a duplicate field is noticed."""
 
     def __init__(self, pairs: list[tuple[str, object]]) -> None:
         self.pairs = pairs

@@ -63,8 +63,8 @@ def _paths_and_components() -> tuple[Schema, Schema]:
     paths: dict[str, Schema] = {}
     for operation in OPERATIONS:
         for path in operation.paths:
-            entry = _entry(operation, path) | {"responses": _responses(operation, replies)}
-            paths.setdefault(path, {})[operation.method.lower()] = entry
+            spec = _operation_spec(operation, path) | {"responses": _responses(operation, replies)}
+            paths.setdefault(path, {})[operation.method.lower()] = spec
     return paths, {
         "schemas": replies.components,
         "responses": {_refusal_name(status): _refusal(status, replies.of(ErrorReply)) for status in _REFUSALS},
@@ -72,7 +72,7 @@ def _paths_and_components() -> tuple[Schema, Schema]:
     }
 
 
-def _entry(operation: Operation, path: str) -> Schema:
+def _operation_spec(operation: Operation, path: str) -> Schema:
     in_path = _PATH_PARAMETER.findall(path)
     has_body = operation.method in ("POST", "PUT", "PATCH")
     fields = input_schema(operation.input)
@@ -84,7 +84,7 @@ def _entry(operation: Operation, path: str) -> Schema:
     if "replayed" in getattr(operation.output, "__struct_fields__", ()):
         parameters.append(_IDEMPOTENCY_KEY)
     is_alias = path != operation.paths[0]
-    entry: Schema = {
+    spec: Schema = {
         "operationId": f"{operation.name}_by_{path.split('/')[2]}" if is_alias else operation.name,
         "summary": operation.name.replace("_", " ").capitalize(),
         "description": unwrapped(operation.description),
@@ -93,11 +93,11 @@ def _entry(operation: Operation, path: str) -> Schema:
         "parameters": parameters,
     }
     if operation.is_tool:
-        entry["x-mcp-tool"] = operation.name
+        spec["x-mcp-tool"] = operation.name
     body = input_schema(operation.input, leaving_out=in_path)
     if has_body and body["properties"]:
-        entry["requestBody"] = {"required": "required" in body, "content": _json(body)}
-    return entry
+        spec["requestBody"] = {"required": "required" in body, "content": _json(body)}
+    return spec
 
 
 def _parameter(name: str, schema: Schema, place: str, is_required: bool) -> Schema:

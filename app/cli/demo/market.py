@@ -145,7 +145,7 @@ def _markets(rules: Rulebook) -> Iterator[tuple[str, str]]:
 
 
 def _dated(rules: Rulebook, origin: _Origin) -> Rulebook:
-    """A contest keeps its length, and is moved so that it is well under way, or ended at the last midnight."""
+    """Moves a contest's dates, keeping its length, so that it is well under way or ended at the last midnight."""
     dates = rules.begun_at(origin.begun_ms).dates
     if dates.end_ms is None:
         if origin.is_finished:

@@ -1,4 +1,4 @@
-"""Putting the demo together."""
+"""Assembles the demo and runs it."""
 
 from pathlib import Path
 

@@ -169,10 +169,8 @@ def _json_table(text: str) -> TradeTable:
     if not isinstance(trades, list):
         raise ScoreFileError('the JSON holds no trades. Give a list of them, or {"trades": [...]}.')
     rows = [_json_row(trade, f"trade {number}") for number, trade in enumerate(trades, 1)]
-    is_partial = bool(envelope.get("next"))
-    return TradeTable(
-        rows, {}, ["this is one page of a longer list. The trades export has them all."] if is_partial else []
-    )
+    notes = ["this is one page of a longer list. The trades export has them all."] if envelope.get("next") else []
+    return TradeTable(rows, {}, notes)
 
 
 def _json_row(trade: object, place: str) -> TradeCells:

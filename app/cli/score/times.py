@@ -1,4 +1,4 @@
-"""Dates and times as people write them. General parsers guess at 01/02/2026 and drop zones that they do not know."""
+"""Parses dates and times as people write them. General parsers guess at 01/02/2026, and drop unknown zones."""
 
 import re
 from collections.abc import Sequence

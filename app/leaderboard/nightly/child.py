@@ -54,7 +54,7 @@ async def score_in_child(database: Database, rules: Rulebook, midnight_ms: int) 
 
 
 async def score_in_thread(database: Database, rules: Rulebook, midnight_ms: int) -> None:
-    """For a small league. Its clock may stand still, so this does not wait for newer quotes to be stored."""
+    """For a small league. Its clock may be stopped, so this does not wait for newer quotes to be stored."""
     await asyncio.to_thread(
         lambda: score_midnight(database, rules, midnight_ms, stored_quotes(database, fresh_at_ms=0))
     )

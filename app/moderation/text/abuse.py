@@ -19,8 +19,8 @@ def _letter(letter: str) -> str:
     return f"[{_STAND_INS.get(letter, letter)}{unaccented if unaccented.isascii() else ''}]+"
 
 
-def _pattern(entry: str) -> str:
-    word = entry.strip("*")
+def _pattern(term: str) -> str:
+    word = term.strip("*")
     letters = [_letter(letter) for letter in word]
     spellings = ["".join(letters)]
     if word.isascii() and word.isalpha() and len(word) >= _SHORTEST_DISGUISED_WORD:
@@ -30,11 +30,11 @@ def _pattern(entry: str) -> str:
 
 def _whole_list() -> str:
     lines = (files(__package__) / "abuse.txt").read_text(encoding="utf-8").splitlines()
-    entries = [entry.strip() for line in lines if line and not line.startswith("#") for entry in line.split(",")]
+    terms = [term.strip() for line in lines if line and not line.startswith("#") for term in line.split(",")]
     by_edges: dict[tuple[str, str], list[str]] = {}
-    for entry in entries:
-        edges = ("" if entry.startswith("*") else _EDGE, "" if entry.endswith("*") else _EDGE)
-        by_edges.setdefault(edges, []).append(_pattern(entry))
+    for term in terms:
+        edges = ("" if term.startswith("*") else _EDGE, "" if term.endswith("*") else _EDGE)
+        by_edges.setdefault(edges, []).append(_pattern(term))
     return "|".join(f"{before}(?:{'|'.join(words)}){after}" for (before, after), words in by_edges.items())
 
 

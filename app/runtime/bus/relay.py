@@ -87,8 +87,8 @@ class Relay:
         if not streams and (tail := await self._tail(redis)) and _parse_id(tail) < _parse_id(self._last_id):
             # Ids come from the clock of Redis. If that has gone back, nothing would be read until it caught up.
             self._last_id = tail
-        for _, entries in streams or ():
-            for self._last_id, fields in entries:
+        for _, messages in streams or ():
+            for self._last_id, fields in messages:
                 try:
                     self._begin(read_requests(fields[b"batch"]))
                 except (KeyError, msgspec.DecodeError) as error:

@@ -24,7 +24,7 @@ Reader = Session | RawConnection
 
 @contextmanager
 def open_raw_connection(engine: Engine) -> Iterator[RawConnection]:
-    """Raises the driver's own errors."""
+    """Borrows a pooled connection in autocommit mode. Errors are the driver's own, not `StoreError`."""
     pooled = engine.raw_connection()
     driver: Any = pooled.driver_connection
     # On SQLite a transaction begins only where a session begins one.

@@ -21,7 +21,7 @@ def alembic_config(connection: Connection | None = None) -> Config:
 
 
 def schema_of(connection: Connection) -> str | None:
-    """None for a database with no tables yet."""
+    """The store's schema version, or None if it has no tables yet."""
     return MigrationContext.configure(connection).get_current_revision()
 
 

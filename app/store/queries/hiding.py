@@ -22,13 +22,13 @@ def hide_text(session: Session, row: Written) -> None:
     if row.withheld != BY_OPERATOR:
         _set_aside(session, row, "withheld")
         row.withheld = BY_OPERATOR
-    # An agent can write anything there, and a trade shows it.
+    # `decision_id` is free text too, and shows on a trade.
     if isinstance(row, RemarkRow):
         _set_aside(session, row, "decision_id")
 
 
 def show_text(session: Session, row: Written) -> None:
-    """What the filter had withheld stays withheld."""
+    """Undoes the operator's hiding. What the filter had withheld stays withheld."""
     note_moderation(session)
     if row.withheld == BY_OPERATOR:
         row.withheld = None

@@ -29,7 +29,7 @@ def add_decision(session: Session, decision: DecisionRow, transcript: Transcript
     total = Decimal(decision.cost or 0)
     for last in decisions_before(session, decision.agent_id, None, 1):
         total += Decimal(last.total_cost)
-        # A total is looked up by time, so an agent's times never run backwards.
+        # Total costs are looked up by time, so an agent's decision times must never decrease.
         decision.at_ms = max(decision.at_ms, last.at_ms)
     decision.total_cost = plain(total)
     session.add(decision)

@@ -1,4 +1,4 @@
-"""What an MCP client is given to read: the server's instructions, and the rules and guides as resources."""
+"""The MCP server's instructions, and the rules and guides as MCP resources."""
 
 from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass

@@ -88,19 +88,16 @@ class OperatorPage:
         try:
             done = await self._league.database.write(carry_out, self._league, form)
         except Refusal as refusal:
-            return await self._dashboard(
-                request, session, f"{refusal.message} {refusal.hint or ''}", status_of(refusal)
-            )
+            notice = f"{refusal.message} {refusal.hint or ''}"
+            return await self._dashboard(request, session, notice, status_of(refusal))
         log.info("The operator's page carried out: %s", form["act"])
         return await self._dashboard(request, session, done)
 
     async def _dashboard(self, request: Request, session: str, notice: str = "", status: int = 200) -> Response:
         query = {name: request.query_params.get(name, "").replace("\0", "") for name in ("agent", "search")}
         shown = await self._league.database.read(_read_dashboard, self._league.clock.now_ms(), **query)
-        token = self._sessions.form_token(session)
-        return _render(
-            "dashboard.html", status, notice=notice, token=token, search=query["search"], days=_DAYS, **shown
-        )
+        token, search = self._sessions.form_token(session), query["search"]
+        return _render("dashboard.html", status, notice=notice, token=token, search=search, days=_DAYS, **shown)
 
     def _session(self, request: Request) -> str | None:
         session = request.cookies.get(_COOKIE, "")

@@ -53,8 +53,8 @@ class _Reference:
         document = openapi_document(league, "")
         by_tag: dict[str, list[_Route]] = {}
         for path, methods in document["paths"].items():
-            for method, entry in methods.items():
-                by_tag.setdefault(entry["tags"][0], []).append(_route(method.upper(), path, entry))
+            for method, spec in methods.items():
+                by_tag.setdefault(spec["tags"][0], []).append(_route(method.upper(), path, spec))
         self.chapters = {
             title: [route for tag in tags for route in by_tag.pop(tag, ())] for title, tags in _CHAPTERS.items()
         }
@@ -76,28 +76,28 @@ async def reference_page(league: League, request: Request) -> Response:
     return show_page(league, request, "reference", reference=league.singleton(_Reference), settings=league.settings)
 
 
-def _route(method: str, path: str, entry: Schema) -> _Route:
+def _route(method: str, path: str, spec: Schema) -> _Route:
     fields = [
         _Field(each["name"], _kind(each["schema"]), each.get("required", False), _prose(each))
-        for each in entry["parameters"]
+        for each in spec["parameters"]
         if each["in"] != "header"
     ]
-    if "requestBody" in entry:
-        body = entry["requestBody"]["content"]["application/json"]["schema"]
+    if "requestBody" in spec:
+        body = spec["requestBody"]["content"]["application/json"]["schema"]
         required = body.get("required", ())
         fields += [
             _Field(name, _kind(each), name in required, _prose(each)) for name, each in body["properties"].items()
         ]
-    status, success = next(iter(entry["responses"].items()))
+    status, success = next(iter(spec["responses"].items()))
     reply = success["content"].get("application/json", {}).get("schema")
     return _Route(
-        id=entry["operationId"],
+        id=spec["operationId"],
         method=method,
         path=path,
-        summary=entry["summary"],
-        description=_prose(entry),
-        keyed=bool(entry["security"]),
-        tool=entry.get("x-mcp-tool"),
+        summary=spec["summary"],
+        description=_prose(spec),
+        keyed=bool(spec["security"]),
+        tool=spec.get("x-mcp-tool"),
         fields=fields,
         status=status,
         reply=_kind(reply) if reply and "$ref" in reply else escape(" or ".join(success["content"])),
@@ -118,7 +118,7 @@ def _kind(schema: Schema) -> Markup:
 
 
 def _prose(described: Schema) -> Markup:
-    """The descriptions mark code with backticks."""
+    """A description as HTML, with its backticks turned into code tags."""
     parts = described.get("description", "").split("`")
     return Markup().join(
         Markup("<code>{}</code>").format(part) if index % 2 else part for index, part in enumerate(parts)

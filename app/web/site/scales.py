@@ -37,7 +37,7 @@ class RangeScale(Scale, frozen=True):
 
 
 def scale_over(values: Iterable[float], least_span: float) -> Scale:
-    """It always includes zero, and leaves a margin at each end."""
+    """An axis over the values. It always includes zero, and has a margin at each end."""
     values = [0.0, *values]
     low, high = min(values), max(values)
     margin = max((high - low) * 0.06, (least_span - (high - low)) / 2)

@@ -7,7 +7,7 @@ from app.web.formats import counted, fine_change, in_r
 
 
 def headline(row: Row, field: str = "skill", *, is_final: bool = False) -> str:
-    """Follows the name of the agent that leads by this field."""
+    """The rest of a sentence that begins with the name of the leader by `field`."""
     leads = "won" if is_final else "leads"
     if field == "return_pct":
         return f"{leads}, with a return of {fine_change(row.return_pct)}."
