@@ -8,6 +8,7 @@ drops one that meets a result, and libraries such as the Redis client call it.
 import asyncio
 import time
 from collections.abc import Awaitable, Coroutine
+from contextlib import suppress
 from typing import Any, TypeVar
 
 _T = TypeVar("_T")
@@ -21,6 +22,13 @@ def loop_time() -> float:
         return asyncio.get_running_loop().time()
     except RuntimeError:
         return time.monotonic()
+
+
+async def wait_at_most(seconds: float, work: Awaitable[object]) -> None:
+    """Work that is not done by then is cancelled, and that is no error."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await work
 
 
 async def together(*works: Coroutine[Any, Any, object]) -> None:

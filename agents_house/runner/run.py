@@ -5,7 +5,7 @@ import hashlib
 import logging
 import re
 from collections.abc import Mapping, Sequence
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +24,7 @@ from agents_house.state import StateError, StateFile
 from agents_house.strategies.actions import find_market
 from agents_house.strategies.reference import Reversed, tuned
 from agents_house.strategies.strategy import Strategy
-from app.concurrency import together
+from app.concurrency import together, wait_at_most
 from app.contract.markets import CandleList, MarketList
 from app.contract.snapshot import SnapshotView
 from app.engine.prices import market_key
@@ -104,9 +104,7 @@ async def run_roster(
         log.info("Running %d of %d agents. Their keys and records are in %s", len(turns), len(roster.agents), folder)
         await Scheduler(league, turns, folder / "last-run.json").run(stop, cycles)
         # An interrupted model call is normally logged in the next turn, so log it now.
-        with suppress(TimeoutError):
-            async with asyncio.timeout(_SHARED_PATIENCE_S):
-                await together(*(each.catch_up() for each in recorders))
+        await wait_at_most(_SHARED_PATIENCE_S, together(*(each.catch_up() for each in recorders)))
 
 
 def with_listed_markets(entry: RosterEntry, listed: Sequence[str]) -> RosterEntry:

@@ -4,10 +4,9 @@ from collections import Counter
 
 from app.access.counters import Usage
 from app.access.shared_counts import shared_counts
-from app.concurrency import uninterrupted
 from app.engine.times import DAY_MS, SECOND_MS, floor_ms
 from app.runtime.league import League
-from app.runtime.tasks import attempt, repeat
+from app.runtime.tasks import keep_saving
 from app.store.db.batched_lookup import BatchedLookup
 from app.store.queries.daily_writes import AgentDay, add_daily_writes, find_daily_writes
 
@@ -62,8 +61,4 @@ class DailyWrites:
 
 
 async def save_daily_writes(league: League) -> None:
-    writes = league.singleton(DailyWrites)
-    try:
-        await repeat("Saving the day's writes", _SAVE_S, writes.save)
-    finally:
-        await uninterrupted(attempt("Saving the day's writes", writes.save()))
+    await keep_saving("Saving the day's writes", _SAVE_S, league.singleton(DailyWrites).save)

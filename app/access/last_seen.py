@@ -1,9 +1,8 @@
 """When each agent was last seen. It is noted in memory and written once a minute, not once a call."""
 
 import asyncio
-from contextlib import suppress
 
-from app.concurrency import uninterrupted
+from app.concurrency import uninterrupted, wait_at_most
 from app.engine.times import HOUR_MS
 from app.runtime.league import League
 from app.runtime.tasks import attempt, repeat
@@ -37,9 +36,7 @@ class LastSeen:
             self._written_ms |= seen_ms
 
     async def flush_when_due(self) -> None:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(FLUSH_S):
-                await self._urgent.wait()
+        await wait_at_most(FLUSH_S, self._urgent.wait())
         self._urgent.clear()
         await self.flush()
 

@@ -46,6 +46,10 @@ def status_of(refusal: Refusal) -> int:
     return refusal.status if isinstance(refusal, Unreadable) else _STATUSES.get(refusal.code, _BROKEN_RULE)
 
 
+def retry_header(wait_s: int | None) -> dict[str, str]:
+    return {} if wait_s is None else {"retry-after": str(wait_s)}
+
+
 def error_reply(refusal: Refusal) -> ErrorReply:
     retryable = status_of(refusal) in (429, 503)
     ended = refusal if isinstance(refusal, TooLate) else None

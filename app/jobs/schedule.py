@@ -6,6 +6,7 @@ from decimal import Decimal
 
 from sqlmodel import Session
 
+from app.backoff import Backoff
 from app.engine.accounts import Mids
 from app.engine.outages import LONGEST_WAIT_MS
 from app.engine.rulebook import Rulebook
@@ -14,7 +15,7 @@ from app.leaderboard.nightly.child import ScoringFailed
 from app.leaderboard.nightly.run import SETTLING_MS
 from app.leaderboard.valuation import current_basket
 from app.runtime.league import League
-from app.store.queries.contest_end import ended_at
+from app.store.queries.contest import ended_at
 from app.store.queries.marks import changed_equities, finish_mark, last_mark_ms, mark_time, write_equities
 from app.store.queries.nights import is_result_due, next_midnight_to_score, read_clock_offset_ms, write_clock_offset_ms
 from app.store.queries.trading import accounts_after, latest_splits
@@ -25,8 +26,7 @@ log = logging.getLogger(__name__)
 _MARK_GRACE_MS = MINUTE_MS
 _LOOK_AGAIN_S = 0.25
 _RECOVERY_PATIENCE_S = 15
-_FIRST_RETRY_S = 10
-_LAST_RETRY_S = 900
+_SCORING_BACKOFF = Backoff(10, 900)
 _ACCOUNTS_AT_A_TIME = 250
 _OFFSET_WORTH_STORING_MS = 250
 
@@ -49,18 +49,19 @@ async def take_marks(league: League) -> None:
 
 async def score_each_night(league: League) -> None:
     await _wait_for_recovery(league)
-    done_ms, retry_s = 0, _FIRST_RETRY_S
+    done_ms = failures = 0
     while True:
         cutoff_ms = await _latest_cutoff_ms(league, done_ms)
         if cutoff_ms is not None:
             try:
                 await _score_up_to(league, cutoff_ms)
             except ScoringFailed as error:
-                log.error("The nightly scoring failed, and is tried again in %d s. %s", retry_s, error)
-                await asyncio.sleep(retry_s)
-                retry_s = min(2 * retry_s, _LAST_RETRY_S)
+                failures += 1
+                pause_s = _SCORING_BACKOFF.pause_s(failures)
+                log.error("The nightly scoring failed, and is tried again in %d s. %s", pause_s, error)
+                await asyncio.sleep(pause_s)
             else:
-                done_ms, retry_s = cutoff_ms, _FIRST_RETRY_S
+                done_ms, failures = cutoff_ms, 0
         await asyncio.sleep(_LOOK_AGAIN_S)
 
 

@@ -3,10 +3,9 @@
 from collections import Counter
 from collections.abc import Mapping
 
-from app.concurrency import uninterrupted
 from app.engine.times import DAY_MS, floor_ms
 from app.runtime.league import League
-from app.runtime.tasks import attempt, repeat
+from app.runtime.tasks import keep_saving
 from app.store.queries.visits import OTHER, Aspect, Tally, add_visits
 
 _FLUSH_S = 2
@@ -34,8 +33,4 @@ class Visits:
 
 
 async def write_visits(league: League) -> None:
-    visits = league.singleton(Visits)
-    try:
-        await repeat("Writing visit totals", _FLUSH_S, visits.flush)
-    finally:
-        await uninterrupted(attempt("Writing visit totals", visits.flush()))
+    await keep_saving("Writing visit totals", _FLUSH_S, league.singleton(Visits).flush)

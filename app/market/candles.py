@@ -1,11 +1,11 @@
 """Closed candles for readers and snapshots, fetched from the venue at most once per bar however many ask."""
 
 import asyncio
-from collections import OrderedDict
 from collections.abc import Iterable
 from decimal import Decimal
 
 import msgspec
+from cachetools import LRUCache
 
 from app.clock import Clock
 from app.contract.markets import MOST_CANDLES
@@ -61,7 +61,7 @@ class Candles:
     def __init__(self, sources: dict[str, Source], clock: Clock) -> None:
         self._sources = sources
         self._clock = clock
-        self._series: OrderedDict[tuple[str, str], _Series] = OrderedDict()
+        self._series: LRUCache[tuple[str, str], _Series] = LRUCache(_MOST_SERIES)
 
     async def closed(self, market: str, interval: str, limit: int, reader: str | None = None) -> list[Bar]:
         """Oldest first. Raises `SourceError` if they are due from the venue and it cannot answer.
@@ -69,9 +69,6 @@ class Candles:
         Any fetch counts against `reader`'s share of the rate limit. None means the snapshot job, which may wait.
         """
         series = self._series.setdefault((market, interval), _Series(market, interval))
-        self._series.move_to_end((market, interval))
-        if len(self._series) > _MOST_SERIES:
-            self._series.popitem(last=False)
         if reader is None:
             # Without the lock: it may wait for minutes, and readers must not wait behind it.
             is_next_hour = interval == "1h" and series.last_start_ms is not None

@@ -21,9 +21,10 @@ from app.runtime.league import League
 from app.scoring.trades import MILLION, millionths
 from app.store.idempotency import find_remarks
 from app.store.queries.agents import Agent
-from app.store.queries.exports import decisions_after, public_notes_after, trades_after
 from app.store.queries.hiding import BY_OPERATOR
+from app.store.queries.journal import decisions_after, public_notes_after
 from app.store.queries.marks import Mark, marks_after
+from app.store.queries.trading import trades_after
 from app.store.tables.journal import DecisionRow, TranscriptRow
 from app.views.public_agent import public_agent
 from app.views.trading import Remarks, trade_view

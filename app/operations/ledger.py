@@ -9,7 +9,7 @@ from app.exports.downloads import Download, Downloads
 from app.operations.operation import operation
 from app.store.db.database import Database
 from app.store.ledger import published_lines
-from app.store.queries.events import head_seqs
+from app.store.queries.agent_queries import head_seqs
 from app.views.public_agent import public_agent
 
 # A download this long counts as an export. It takes so long to verify that serial checks stay within that limit.

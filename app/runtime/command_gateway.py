@@ -41,6 +41,13 @@ def patience_ms(rules: Rulebook) -> int:
     return rules.freshness.book_wait_ms + _COMMIT_PATIENCE_MS
 
 
+def why_overloaded(pending: int, metrics: Metrics) -> str | None:
+    if pending < MOST_PENDING:
+        return None
+    metrics.overloads.inc()
+    return "the league has more commands waiting than it can take"
+
+
 def unavailable(cause: str) -> Refusal:
     return Refusal(Code.UNAVAILABLE, f"The league cannot take this now: {cause}. Nothing changed.", retry_after_s=1)
 

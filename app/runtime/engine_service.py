@@ -2,13 +2,12 @@
 
 import asyncio
 from collections.abc import Coroutine, Mapping, Sequence
-from contextlib import suppress
 from decimal import Decimal
 from functools import partial
 from typing import Any
 
 from app.clock import Clock
-from app.concurrency import end, uninterrupted
+from app.concurrency import end, uninterrupted, wait_at_most
 from app.engine.prices import Bar, Instrument
 from app.engine.times import MINUTE_MS, floor_ms
 from app.market.candles import Candles
@@ -73,9 +72,7 @@ class EngineService:
 
     async def _close(self, working: Sequence[asyncio.Task[None]], committing: asyncio.Task[None]) -> None:
         await end(*working)
-        with suppress(TimeoutError):
-            async with asyncio.timeout(_LAST_FLUSH_S):
-                await self.writer.flush()
+        await wait_at_most(_LAST_FLUSH_S, self.writer.flush())
         await end(committing)
 
     def _rulebook_work(self) -> list[Coroutine[Any, Any, None]]:

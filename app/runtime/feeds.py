@@ -4,11 +4,12 @@ import logging
 from collections.abc import Callable
 from functools import partial
 
+from app.backoff import Backoff
 from app.clock import Clock
 from app.concurrency import together
 from app.engine.markets import Market
 from app.engine.prices import Print, Quote
-from app.engine.times import DAY_MS, floor_ms
+from app.engine.times import DAY_MS, SECOND_MS, floor_ms
 from app.runtime.listing import chosen, delisted, relist
 from app.runtime.recovery import Recovery
 from app.runtime.tasks import repeat
@@ -19,8 +20,8 @@ from app.venues.source import Offering, Source, SourceError
 log = logging.getLogger(__name__)
 
 _NOT_CONNECTED = "it has not connected yet"
-# The first pause after a failed listing, and the longest.
-_LISTING_RETRY_MS = (1000, 60_000)
+# A listing that is due is asked for after these pauses, and one that is only in doubt after the longest.
+_LISTING_BACKOFF = Backoff(1, 60)
 # A market in use that stays silent this long after going stale, while its venue is connected, may have been delisted.
 _SUSPICIOUS_SILENCE_MS = 5000
 # A venue may never answer for a market that it has delisted.
@@ -46,7 +47,7 @@ class Feed:
         self._watched: set[str] = set()
         self._listed_day_ms = 0
         self._asked_ms = 0
-        self._retry_ms = _LISTING_RETRY_MS[0]
+        self._listing_failures = 0
         writer.on_loaded.append(self._list_again)
 
     @property
@@ -110,13 +111,13 @@ class Feed:
         now_ms = self._clock.now_ms()
         today_ms = floor_ms(now_ms, DAY_MS)
         is_due = today_ms != self._listed_day_ms
-        pause_ms = self._retry_ms if is_due else _LISTING_RETRY_MS[1]
+        pause_s = _LISTING_BACKOFF.pause_s(self._listing_failures + 1) if is_due else _LISTING_BACKOFF.max
         if (
             self._writer.is_loaded
             # The listing no longer changes after a contest's end.
             and not self._writer.engine.rules.dates.is_over(now_ms)
             and (is_due or self._has_silent_market(now_ms))
-            and abs(now_ms - self._asked_ms) >= pause_ms
+            and abs(now_ms - self._asked_ms) >= pause_s * SECOND_MS
         ):
             self._asked_ms = now_ms
             await self._ask_for_listing(today_ms)
@@ -131,9 +132,9 @@ class Feed:
             if str(error) != self._listing_trouble:
                 log.warning("No listing from %s: %s", self.venue, error)
             self._listing_trouble = str(error)
-            self._retry_ms = min(self._retry_ms * 2, _LISTING_RETRY_MS[1])
+            self._listing_failures += 1
             return
-        self._listing_trouble, self._retry_ms = None, _LISTING_RETRY_MS[0]
+        self._listing_trouble, self._listing_failures = None, 0
         for key in delisted(self._writer.engine, self.venue, offerings):
             await self._settle_delisted(key)
         if today_ms != self._listed_day_ms:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from app.contract.inputs import invalid
 from app.runtime.league import League
 from app.store.db.batched_lookup import BatchedLookup
-from app.store.queries.events import head_seqs
+from app.store.queries.agent_queries import head_seqs
 
 # A commit notification may be lost, so waiters check the database at least this often.
 RECHECK_S = 2

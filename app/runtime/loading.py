@@ -8,8 +8,7 @@ from app.store.commit import Committer
 from app.store.db.ownership import reclaim_epoch
 from app.store.identity import Identity
 from app.store.queries.agents import agents_without_account
-from app.store.queries.contest_end import ended_at
-from app.store.queries.cycles import latest_cycle
+from app.store.queries.contest import ended_at, latest_cycle
 from app.store.queries.gaps import all_debts
 from app.store.queries.trading import all_accounts, all_markets
 

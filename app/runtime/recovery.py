@@ -5,6 +5,9 @@ import logging
 from collections.abc import Sequence
 from functools import partial
 
+from tenacity import retry_if_exception_type
+
+from app.backoff import Backoff
 from app.clock import Clock
 from app.engine.debts import Gap
 from app.engine.engine import Engine
@@ -21,8 +24,8 @@ from app.venues.source import Source, SourceError
 log = logging.getLogger(__name__)
 
 _AT_ONCE = 8
-# The first pause after a failure, and the longest.
-_RETRY_S = (0.5, 8.0)
+_BACKOFF = Backoff(0.5, 8)
+_LOOK_AGAIN_S = 0.5
 # An empty or short answer may mean that the bars are not published yet. Retry after each of these pauses.
 _INCOMPLETE_PAUSES_S = (1, 4, 10)
 # How long a venue that publishes only finished bars may take after the minute's end.
@@ -61,7 +64,7 @@ class Recovery:
                 if span := engine.owed_span(market.key):
                     await self._settle(engine, market, span, [])
                 return
-            await asyncio.sleep(_RETRY_S[0])
+            await asyncio.sleep(_LOOK_AGAIN_S)
 
     async def _try_to_catch_up(self, engine: Engine, market: Market, until_ms: int) -> bool:
         if market.held is not None:
@@ -90,17 +93,15 @@ class Recovery:
 
     async def _resume(self, engine: Engine, gap: Gap) -> None:
         """Keeps the market paused until the gap's splits are known, since new prices cannot be read without them."""
-        pause_s = _RETRY_S[0]
-        while True:
-            try:
-                splits = await self._source.splits(split_market(gap.market)[1], gap.from_ms, gap.to_ms)
-                break
-            except SourceError as error:
-                if not self._is_current(engine):
-                    return
-                log.warning("%s stands still until its splits are known: %s", gap.market, error)
-                await asyncio.sleep(pause_s)
-                pause_s = min(2 * pause_s, _RETRY_S[1])
+        async for retried in _BACKOFF.attempts(retry=retry_if_exception_type(SourceError)):
+            with retried:
+                try:
+                    splits = await self._source.splits(split_market(gap.market)[1], gap.from_ms, gap.to_ms)
+                except SourceError as error:
+                    if not self._is_current(engine):
+                        return
+                    log.warning("%s stands still until its splits are known: %s", gap.market, error)
+                    raise
         if self._is_current(engine):
             engine.resume(gap, self._clock.now_ms(), splits)
             self.start()
@@ -145,7 +146,7 @@ class Recovery:
                 is_foreseen = isinstance(error, SourceError)
                 log.warning("%s is still owed its missed bars: %s", market.key, error, exc_info=not is_foreseen)
             self._failures[market.key] = str(error)
-            self._pause_s = min(2 * self._pause_s, _RETRY_S[1]) or _RETRY_S[0]
+            self._pause_s = _BACKOFF.next_pause_s(self._pause_s)
             return None
         self._pause_s = 0.0
         if self._failures.pop(market.key, None) is not None:

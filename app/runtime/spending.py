@@ -5,9 +5,11 @@ import logging
 from collections.abc import Iterable
 from functools import partial
 
+import msgspec
+
 from app.clock import Machine
 from app.store.db.database import Database, StoreError
-from app.store.queries.spending import read_spending, save_spending
+from app.store.identity import read_fact, write_fact
 from app.venues.common.spending import SavedSpending
 from app.venues.source import Source
 
@@ -20,14 +22,16 @@ async def resume_spending(sources: Iterable[Source], database: Database, machine
     """Restores the saved usage. Call it before any request to a venue."""
     for source in sources:
         for limit in source.rate_limits():
-            saved = await database.read(read_spending, limit.name)
-            limit.spending.resume(saved, partial(_save, database, limit.name), machine)
+            fact = f"spending:{limit.name}"
+            text = await database.read(read_fact, fact)
+            saved = None if text is None else msgspec.json.decode(text, type=SavedSpending)
+            limit.spending.resume(saved, partial(_save, database, fact), machine)
 
 
-async def _save(database: Database, limit: str, spending: SavedSpending) -> None:
+async def _save(database: Database, fact: str, spending: SavedSpending) -> None:
     """A failing store must not hold up prices. The writer reports such failures, so this does not."""
     try:
         async with asyncio.timeout(_SAVE_TIMEOUT_S):
-            await database.write(save_spending, limit, spending)
+            await database.write(write_fact, fact, msgspec.json.encode(spending).decode())
     except (StoreError, TimeoutError) as error:
-        log.debug("The spending of the limit of %s was not saved: %r", limit, error)
+        log.debug("The fact %s was not saved: %r", fact, error)

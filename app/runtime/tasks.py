@@ -5,7 +5,7 @@ import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Sequence
 from typing import Any, TypeVar
 
-from app.concurrency import end, loop_time
+from app.concurrency import end, loop_time, uninterrupted
 from app.store.db.database import StoreError
 from app.venues.source import SourceError
 
@@ -22,6 +22,14 @@ async def repeat(name: str, period_s: float, work: Callable[[], Awaitable[object
     while True:
         await attempt(name, work())
         await asyncio.sleep(period_s)
+
+
+async def keep_saving(name: str, period_s: float, save: Callable[[], Awaitable[object]]) -> None:
+    """`repeat`, and once more when it is cancelled, so that a stop loses nothing."""
+    try:
+        await repeat(name, period_s, save)
+    finally:
+        await uninterrupted(attempt(name, save()))
 
 
 async def attempt(name: str, work: Awaitable[object]) -> None:

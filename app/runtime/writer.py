@@ -22,6 +22,7 @@ from app.runtime.command_gateway import (
     outcome_unknown,
     patience_ms,
     unavailable,
+    why_overloaded,
 )
 from app.runtime.loading import NO_TICKET, load_engine
 from app.runtime.metrics import Metrics
@@ -86,10 +87,7 @@ class Writer:
     def why_closed(self) -> str | None:
         if not self.is_loaded:
             return "the engine is loading its accounts" if self._is_running else "this engine is standing by"
-        if len(self._tickets) >= MOST_PENDING:
-            self.metrics.overloads.inc()
-            return "the league has more commands waiting than it can take"
-        return None
+        return why_overloaded(len(self._tickets), self.metrics)
 
     def subscribe(self, listener: CommitListener) -> None:
         self._listeners.append(listener)

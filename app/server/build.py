@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -11,7 +11,7 @@ from typing import Any
 from starlette.types import ASGIApp
 
 from app.clock import Clock
-from app.concurrency import end, together
+from app.concurrency import end, together, wait_at_most
 from app.engine.times import HOUR_MS
 from app.leaderboard.nightly.child import score_in_child
 from app.runtime.bus.messages import RedisNames
@@ -137,9 +137,7 @@ async def _trade(service: EngineService, relay: Relay | None) -> None:
 
 async def _do_jobs(league: League, work: Sequence[Background], remote: RemoteEngine | None) -> None:
     if remote is not None:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(_ENGINE_PATIENCE_S):
-                await remote.heard.wait()
+        await wait_at_most(_ENGINE_PATIENCE_S, remote.heard.wait())
         seen_ms = await league.database.read(latest_seen_ms)
         if not remote.heard.is_set() and seen_ms and abs(league.clock.now_ms() - seen_ms) > _UNCONFIRMED_TIME_MS:
             log.warning("This machine's clock is far from the latest stored price, so jobs wait for an engine")

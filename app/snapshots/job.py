@@ -3,14 +3,13 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Iterable
-from contextlib import suppress
 
-from app.concurrency import together
+from app.concurrency import together, wait_at_most
 from app.engine.times import MINUTE_MS, SECOND_MS, floor_ms
 from app.market.snapshot import SnapshotBuilder
 from app.runtime.league import League
 from app.snapshots.bar_fetcher import SLOW_VENUES, BarFetcher
-from app.store.queries.cycles import latest_cycle
+from app.store.queries.contest import latest_cycle
 from app.store.queries.snapshots import StoredSnapshot, save_snapshot, snapshot_of_cycle, snapshot_rows
 from app.venues.spy import SpyBars
 
@@ -55,9 +54,7 @@ async def build_snapshots(league: League) -> None:
                 continue
         elif left_ms <= _LEAD_MS:
             fetcher.follow(league.market_data.instruments())
-            with suppress(TimeoutError):
-                async with asyncio.timeout(left_ms / SECOND_MS):
-                    await fetcher.top_up(now_ms, ahead=True)
+            await wait_at_most(left_ms / SECOND_MS, fetcher.top_up(now_ms, ahead=True))
         left_ms = cycle_ms + period_ms + settle_ms - league.clock.now_ms()
         await asyncio.sleep(min(max(left_ms, 1), SECOND_MS) / SECOND_MS)
 
@@ -82,9 +79,7 @@ async def _build(league: League, fetcher: BarFetcher, spy: SpyBars, cycle_ms: in
             return False
     fetcher.follow(markets)
     gather_s = min(max(rules.cycle_ms * _GATHER_SHARE / SECOND_MS, _GATHER_S[0]), _GATHER_S[1])
-    with suppress(TimeoutError):
-        async with asyncio.timeout(gather_s):
-            await together(fetcher.top_up(now_ms), spy.top_up(now_ms))
+    await wait_at_most(gather_s, together(fetcher.top_up(now_ms), spy.top_up(now_ms)))
     has_bars = any(bars for market in markets for bars in fetcher.bars(market).values())
     # After a second try for the bars, publish the cycle's prices without them.
     if not has_bars and (cycle is None or now_ms < cycle.fixed_ms + min(_BARS_WAIT_MS, rules.cycle_ms // 10)):

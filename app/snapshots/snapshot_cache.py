@@ -1,8 +1,8 @@
 """One process's cache of the stored snapshots."""
 
 import asyncio
-from collections import OrderedDict
 
+from cachetools import FIFOCache
 from msgspec.structs import replace
 
 from app.contract.fields import shown
@@ -29,8 +29,8 @@ class SnapshotCache:
         self._latest: StoredSnapshot | None = None
         self._looking = asyncio.Lock()
         self._deriving = asyncio.Lock()
-        self._details: OrderedDict[tuple[str, str], Detail] = OrderedDict()
-        self._variants: OrderedDict[tuple[str, str], Snapshot] = OrderedDict()
+        self._details: FIFOCache[tuple[str, str], Detail] = FIFOCache(_MOST_DETAILS)
+        self._variants: FIFOCache[tuple[str, str], Snapshot] = FIFOCache(_MOST_VARIANTS)
 
     async def current(self) -> StoredSnapshot:
         """This cycle's snapshot. Waits while it is being built, and never returns an earlier one."""
@@ -66,8 +66,6 @@ class SnapshotCache:
         key = stored.snapshot.id, market
         if (detail := self._details.get(key)) is None:
             detail = self._details[key] = detail_of(market, await self._packed(stored, market))
-            if len(self._details) > _MOST_DETAILS:
-                self._details.popitem(last=False)
         return detail
 
     async def at_interval(self, stored: StoredSnapshot, interval: str) -> Snapshot:
@@ -79,8 +77,6 @@ class SnapshotCache:
             async with self._deriving:
                 if key not in self._variants:
                     self._variants[key] = await self._derive(stored, interval)
-                    if len(self._variants) > _MOST_VARIANTS:
-                        self._variants.popitem(last=False)
         return self._variants[key]
 
     async def _derive(self, stored: StoredSnapshot, interval: str) -> Snapshot:

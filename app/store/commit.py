@@ -17,8 +17,7 @@ from app.store.db.bulk import insert_rows
 from app.store.db.ownership import check_epoch
 from app.store.idempotency import Receipt, Submission
 from app.store.ledger import GENESIS, Head, seal
-from app.store.queries.contest_end import write_ended
-from app.store.queries.cycles import write_cycle
+from app.store.queries.contest import write_cycle, write_ended
 from app.store.queries.gaps import write_debts
 from app.store.queries.trading import decode_trade
 from app.store.tables.league import MarketRow

@@ -81,3 +81,7 @@ def _published(text: str, digest: str) -> str:
 def rows_after(session: Session, agent: int, seq: int, limit: int) -> list[LedgerRow]:
     query = select(LedgerRow).where(LedgerRow.agent_id == agent, LedgerRow.seq > seq)
     return list(session.exec(query.order_by(col(LedgerRow.seq)).limit(limit)))
+
+
+def entries_after(session: Session, agent: int, seq: int, limit: int) -> list[LedgerEntry]:
+    return [read_entry(row.text) for row in rows_after(session, agent, seq, limit)]

@@ -12,7 +12,7 @@ from app.engine.prices import split_market
 from app.engine.times import rfc3339
 from app.runtime.league import League
 from app.store.idempotency import Remark
-from app.store.queries.events import entries_after
+from app.store.ledger import entries_after
 from app.views.trading import NO_REMARK, Remarks, order_view, remarks_by_digest, trade_view
 
 

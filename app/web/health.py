@@ -10,7 +10,7 @@ from app.operations.markets import venue_views
 from app.runtime.league import League
 from app.store.db.batched_lookup import BatchedLookup
 from app.store.db.database import StoreError
-from app.store.queries.cycles import latest_cycle
+from app.store.queries.contest import latest_cycle
 from app.store.queries.gaps import latest_gaps
 
 _GAPS_SHOWN = 5

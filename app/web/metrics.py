@@ -15,7 +15,7 @@ from app.concurrency import loop_time
 from app.engine.times import DAY_MS, SECOND_MS
 from app.runtime.league import League
 from app.runtime.tasks import attempt
-from app.store.queries.job_times import job_times_ms
+from app.store.queries.nights import job_times_ms
 
 _READ_EVERY_S = 1
 _DATABASE_PATIENCE_S = 2

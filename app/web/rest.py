@@ -10,7 +10,7 @@ from starlette.routing import BaseRoute, Route, compile_path
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from app.access.call import Call
-from app.contract.errors import Unreadable, error_reply, status_of
+from app.contract.errors import Unreadable, error_reply, retry_header, status_of
 from app.contract.fields import shown
 from app.engine.codec import encode
 from app.engine.refusal import Code, Refusal
@@ -138,11 +138,9 @@ async def send_download(download: Download, call: Call, scope: Scope, receive: R
 
 async def send_refusal(send: Send, refusal: Refusal, headers: dict[str, str]) -> None:
     reply, status = error_reply(refusal), status_of(refusal)
-    if reply.error.retry_after_s is not None:
-        headers["retry-after"] = str(reply.error.retry_after_s)
     if status == 401:
         headers["www-authenticate"] = "Bearer"
-    await send_json(send, status, reply, headers)
+    await send_json(send, status, reply, headers | retry_header(reply.error.retry_after_s))
 
 
 async def send_json(send: Send, status: int, value: object, headers: Mapping[str, str]) -> None:

@@ -4,7 +4,6 @@ import asyncio
 import hmac
 import logging
 from base64 import b64encode
-from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cache, partial
 
@@ -13,12 +12,13 @@ import standardwebhooks
 from msgspec.structs import replace
 
 from app.access.blocks import Blocks
+from app.backoff import Backoff
 from app.clock import Clock
-from app.concurrency import loop_time
+from app.concurrency import loop_time, wait_at_most
 from app.contract.events import EventView
 from app.engine.codec import encode
 from app.engine.refusal import Refusal
-from app.engine.times import HOUR_MS, SECOND_MS
+from app.engine.times import DAY_MS, HOUR_MS, SECOND_MS
 from app.runtime.league import League
 from app.runtime.tasks import NamedTasks
 from app.store.db.batched_lookup import BatchedLookup
@@ -27,8 +27,8 @@ from app.store.queries.blocks import agent_subject
 from app.store.queries.webhooks import Webhook, agents_due, find_webhooks, save_progress
 from app.views.events import events_after
 from app.webhooks.dns import DnsLookups
-from app.webhooks.retry_after import retry_after_ms
 from app.webhooks.sending import Delivery, Sender
+from skill_league.errors import retry_after_s
 
 log = logging.getLogger(__name__)
 
@@ -39,14 +39,16 @@ _REST_PER_SEARCH = 10
 _REQUESTS_AT_ONCE = 200
 _SLOW_S = 2
 _SAVE_AGAIN_S = 2
+_BACKOFF = Backoff(1, HOUR_MS / SECOND_MS)
 
 # Reading the certificates is slow, so it is done once a process.
 _tls_context = cache(httpx.create_ssl_context)
 
 
-def pause_ms(failures: int) -> int:
-    """A second, doubling up to an hour."""
-    return min(SECOND_MS << min(failures - 1, 20), HOUR_MS)
+def pause_ms(failures: int, refusal: httpx.Response | None = None, now_ms: int = 0) -> int:
+    """A second, doubling up to an hour. A receiver's `Retry-After` can make it longer, up to a day."""
+    asked_s = None if refusal is None else retry_after_s(refusal, now_ms / SECOND_MS)
+    return round(min(max(_BACKOFF.pause_s(failures), asked_s or 0) * SECOND_MS, DAY_MS))
 
 
 async def deliver_webhooks(league: League) -> None:
@@ -95,9 +97,7 @@ class WebhookDelivery:
                     tasks.start(f"Sending to the webhook of agent {agent}", partial(self._catch_up, agent))
                 rest_s = (loop_time() - began_s) * _REST_PER_SEARCH
                 await asyncio.sleep(min(max(rest_s, _SHORTEST_REST_S), _LONGEST_REST_S))
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(_LONGEST_REST_S):
-                        await committed.wait()
+                await wait_at_most(_LONGEST_REST_S, committed.wait())
         finally:
             await tasks.cancel()
 
@@ -150,7 +150,7 @@ class WebhookDelivery:
         if not active:
             log.info("The webhook of agent %d is switched off at failure %d", webhook.agent_id, failures)
         now_ms = self._league.clock.now_ms()
-        retry_ms = now_ms + max(pause_ms(failures), retry_after_ms(attempt.retry_after, now_ms))
+        retry_ms = now_ms + pause_ms(failures, attempt.refusal, now_ms)
         return replace(webhook, active=active, failures=failures, retry_ms=retry_ms, last_error=attempt.error)
 
     async def _save(self, webhook: Webhook) -> None:

@@ -21,7 +21,7 @@ class Delivery(Struct, frozen=True):
 
     error: str | None = None
     is_gone: bool = False
-    retry_after: str = ""
+    refusal: httpx.Response | None = None
 
 
 class Sender:
@@ -32,10 +32,6 @@ class Sender:
         self._tls = tls
         self._allow_private = allow_private
         self._timeout_s = timeout_s
-
-    async def post(self, agent: int, target: str, headers: Mapping[str, str], body: bytes) -> str | None:
-        """Returns the error, or None on success."""
-        return (await self.attempt(agent, target, headers, body)).error
 
     async def attempt(self, agent: int, target: str, headers: Mapping[str, str], body: bytes) -> Delivery:
         try:
@@ -58,8 +54,7 @@ class Sender:
         if answer.status_code == httpx.codes.GONE:
             return Delivery(GONE, is_gone=True)
         note = " Redirects are not followed." if answer.is_redirect else ""
-        retry_after = answer.headers.get("retry-after", "")
-        return Delivery(f"The receiver answered {answer.status_code}.{note}", retry_after=retry_after)
+        return Delivery(f"The receiver answered {answer.status_code}.{note}", refusal=answer)
 
     async def _post_to_one(
         self, addresses: Sequence[Address], url: httpx.URL, headers: Mapping[str, str], body: bytes

@@ -2,6 +2,7 @@
 
 import time
 from contextlib import suppress
+from datetime import UTC
 from email.utils import parsedate_to_datetime
 
 import httpx
@@ -53,11 +54,12 @@ def refusal_in(response: httpx.Response) -> Refused:
     return Refused(status, error, retry_after_s(response))
 
 
-def retry_after_s(response: httpx.Response) -> float | None:
-    """The `Retry-After` header in seconds. It may hold either seconds or a date."""
+def retry_after_s(response: httpx.Response, now_s: float | None = None) -> float | None:
+    """The `Retry-After` header in seconds. It may hold a date instead, which counts from `now_s` or from now."""
     header = response.headers.get("retry-after", "").strip()
     if header.isascii() and header.isdigit():
         return float(header)
-    with suppress(ValueError):
-        return max(0.0, parsedate_to_datetime(header).timestamp() - time.time())
+    with suppress(ValueError, OverflowError):
+        at = parsedate_to_datetime(header)
+        return max(0.0, at.replace(tzinfo=at.tzinfo or UTC).timestamp() - (time.time() if now_s is None else now_s))
     return None

@@ -6,6 +6,7 @@ from decimal import Decimal as D
 import pytest
 from typer.testing import CliRunner
 
+from app.backoff import Backoff
 from app.cli.house import download, house
 from app.engine.times import DAY_MS, HOUR_MS, floor_ms, rfc3339
 from app.market.recording import read_recording, write_market
@@ -74,7 +75,7 @@ def test_a_mistake_gets_a_plain_message(tmp_path, written, message):
 
 @pytest.mark.parametrize(("venue", "symbol", "days"), [("bybit", "BTCUSDT", 4), ("hyperliquid", "BTC", 1)])
 def test_fetch_writes_a_recording_despite_failures(exchange, tmp_path, monkeypatch, venue, symbol, days):
-    monkeypatch.setattr(download, "_PAUSES_S", (0,) * 5)
+    monkeypatch.setattr(download, "_BACKOFF", Backoff(0, 0))
     end_ms = floor_ms(exchange.now_ms(), DAY_MS)
     start_ms = end_ms - days * DAY_MS
     exchange.set_candle(venue, symbol, start_ms + HOUR_MS, 100_000, 100_050, 99_990, 100_020, "2.5")

@@ -6,7 +6,7 @@ import pytest
 
 from app.access.invites import make_invite
 from app.engine.times import DAY_MS, from_rfc3339
-from app.store.queries.contest_end import ended_at
+from app.store.queries.contest import ended_at
 from app.store.queries.marks import equity_changes
 from tests.support.contest_exchange import ContestExchange
 from tests.support.ledgers import store_of, verify

@@ -15,7 +15,7 @@ from app.leaderboard.nightly.run import score_midnight
 from app.rulebooks import load_rulebook
 from app.scoring.trades import Trade
 from app.settings import Settings
-from app.store.queries.contest_end import write_ended
+from app.store.queries.contest import write_ended
 from app.store.queries.journal import add_decision
 from app.store.queries.marks import Basket, finish_mark, write_equities
 from app.store.tables.journal import DecisionRow, TranscriptRow

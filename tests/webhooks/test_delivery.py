@@ -1,5 +1,6 @@
 import time
 
+import httpx
 import pytest
 from sqlalchemy import text
 from standardwebhooks import Webhook, WebhookVerificationError
@@ -7,7 +8,6 @@ from standardwebhooks import Webhook, WebhookVerificationError
 from app.engine.times import DAY_MS, from_rfc3339
 from app.store.queries.blocks import lift_blocks
 from app.webhooks.delivery import pause_ms
-from app.webhooks.retry_after import retry_after_ms
 from tests.support.events import block, events_of, store_of, take_turns
 from tests.support.exchange import Exchange
 from tests.support.receiver import Receiver
@@ -226,4 +226,5 @@ def test_retry_after_puts_off_the_next_attempt(league, receiver):
     ],
 )
 def test_retry_after_is_seconds_or_a_date_up_to_a_day(header, wait_ms):
-    assert retry_after_ms(header, from_rfc3339("1994-11-06T08:49:00Z")) == wait_ms
+    refusal = httpx.Response(429, headers={"Retry-After": header.encode()})
+    assert pause_ms(1, refusal, from_rfc3339("1994-11-06T08:49:00Z")) == max(wait_ms, 1000)

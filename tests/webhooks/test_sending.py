@@ -17,7 +17,7 @@ pytestmark = pytest.mark.anyio
 async def post(url, *, tls=None, allow_private=True, resolver=lambda _: ["127.0.0.1"], **options):
     names = DnsLookups(allow_private=allow_private, resolver=resolver)
     sender = Sender(names, tls or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), allow_private=allow_private, **options)
-    return await sender.post(1, url, {}, b"{}")
+    return (await sender.attempt(1, url, {}, b"{}")).error
 
 
 @pytest.fixture(scope="module")

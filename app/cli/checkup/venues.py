@@ -5,7 +5,7 @@ from contextlib import aclosing, suppress
 
 from app.cli.checkup.finding import Finding
 from app.clock import Clock
-from app.concurrency import end
+from app.concurrency import end, wait_at_most
 from app.engine.prices import Print, Quote
 from app.engine.rulebook import Rulebook
 from app.engine.times import DAY_MS, rfc3339
@@ -117,9 +117,7 @@ class _VenueCheck:
             return Finding("note", subject, f"Not checked, because the exchange is closed until {rfc3339(opens_ms)}.")
         self._source.watch({symbol})
         streaming = asyncio.create_task(self._source.stream(self.socket))
-        with suppress(TimeoutError):
-            async with asyncio.timeout(self._rules.freshness.stale_after_ms / 1000):
-                await self.socket.heard.wait()
+        await wait_at_most(self._rules.freshness.stale_after_ms / 1000, self.socket.heard.wait())
         await end(streaming)
         if self.socket.lead_ms is None:
             return self._fault(subject, self.socket.trouble, self.spec.setting_for("_ws"))

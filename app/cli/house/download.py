@@ -1,14 +1,14 @@
 """Downloads a venue's bars and funding into a recording, with retries."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import aclosing
-from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 import typer
+from tenacity import RetryCallState, retry_if_exception, stop_after_attempt
 
+from app.backoff import Backoff
 from app.clock import Clock
 from app.contract.fields import shown
 from app.engine.prices import Bar, Settlement
@@ -21,12 +21,10 @@ from app.venues.live import live_source
 from app.venues.registry import DOWNLOADABLE, spec_of
 from app.venues.source import Source, SourceError
 
-_Answer = TypeVar("_Answer")
-
 # Short enough for a venue to send its funding in one page, so that a failure never leaves half an answer.
 _STRETCH_MS = 3 * DAY_MS
-# They add up to more than the longest window in which a venue counts requests.
-_PAUSES_S = (1, 2, 4, 8, 16, 32, 60)
+# The pauses between so many attempts add up to more than the longest window in which a venue counts requests.
+_BACKOFF, _ATTEMPTS = Backoff(1, 60), 8
 
 
 async def download(
@@ -40,6 +38,8 @@ async def download(
 ) -> list[str]:
     """Returns a summary line for each symbol. Each is written once complete, and kept if a later one fails."""
     report = []
+    may_pass = retry_if_exception(lambda error: isinstance(error, SourceError) and not isinstance(error, Blocked))
+    patiently = _BACKOFF.attempts(retry=may_pass, stop=stop_after_attempt(_ATTEMPTS), before_sleep=_note_the_wait)
     label = f"recorded {spec_of(venue).title} prices"
     try:
         async with aclosing(_source(settings, venue, clock)) as source:
@@ -52,8 +52,8 @@ async def download(
                 # Newest first: a source may skip the request for a span later than one that it has just fetched.
                 for step, end_ms in enumerate(ends, 1):
                     start_ms = max(span[0], end_ms - _STRETCH_MS)
-                    bars[:0] = await _patiently(partial(source.bars, symbol, "1m", start_ms, end_ms - 1))
-                    rates[:0] = await _patiently(partial(source.settlements, symbol, start_ms - 1, end_ms - 1, set()))
+                    bars[:0] = await patiently(source.bars, symbol, "1m", start_ms, end_ms - 1)
+                    rates[:0] = await patiently(source.settlements, symbol, start_ms - 1, end_ms - 1, set())
                     on_progress((done + step / len(ends)) / len(symbols))
                 if not bars:
                     lack = f"The venue has no {symbol} bars for those days. {spec_of(venue).history_note}"
@@ -84,16 +84,8 @@ async def _symbols(source: Source, written: Sequence[str]) -> list[str]:
     return [traded[coin] for coin in dict.fromkeys(coins)]
 
 
-async def _patiently(ask: Callable[[], Awaitable[_Answer]]) -> _Answer:
-    for pause_s in _PAUSES_S:
-        try:
-            return await ask()
-        except Blocked:
-            raise
-        except SourceError as error:
-            typer.echo(f"Note: {error} Waiting {pause_s} s.", err=True)
-            await asyncio.sleep(pause_s)
-    return await ask()
+def _note_the_wait(state: RetryCallState) -> None:
+    typer.echo(f"Note: {state.outcome and state.outcome.exception()} Waiting {state.upcoming_sleep:g} s.", err=True)
 
 
 def _check_same_origin(folder: Path, label: str) -> None:

@@ -16,7 +16,7 @@ from app.scoring.evidence import confirmed
 from app.scoring.ranking import Entrant, rank
 from app.scoring.skill import Score, TradeTally, score_agents
 from app.store.db.database import Database
-from app.store.queries.contest_end import ended_at
+from app.store.queries.contest import ended_at
 from app.store.queries.marks import Basket, basket_at, write_marks
 from app.store.queries.nights import (
     Night,

@@ -34,7 +34,6 @@ from app.runtime.bus.messages import (
     read_message,
 )
 from app.runtime.command_gateway import (
-    MOST_PENDING,
     CommitListener,
     MarketStatus,
     VenueStatus,
@@ -42,6 +41,7 @@ from app.runtime.command_gateway import (
     outcome_unknown,
     patience_ms,
     unavailable,
+    why_overloaded,
 )
 from app.runtime.metrics import Metrics
 from app.runtime.tasks import repeat
@@ -110,10 +110,7 @@ class RemoteEngine:
     def why_closed(self) -> str | None:
         if self._engine_status is None:
             return _SILENT
-        if len(self._pending) >= MOST_PENDING:
-            self.metrics.overloads.inc()
-            return "the league has more commands waiting than it can take"
-        return self._engine_status.why_closed
+        return why_overloaded(len(self._pending), self.metrics) or self._engine_status.why_closed
 
     def subscribe(self, listener: CommitListener) -> None:
         self._listeners.append(listener)

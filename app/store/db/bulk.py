@@ -4,13 +4,13 @@ The rows travel as one JSON value, both ways. The statement's text never changes
 database does its work in one call that releases the interpreter's lock once, instead of once a row.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any
 
 from msgspec.json import Decoder
 from sqlalchemy import Column, Table
-from sqlalchemy.dialects import postgresql
+from sqlalchemy.dialects import postgresql, sqlite
 from sqlmodel import Session, SQLModel
 
 from app.engine.codec import encode
@@ -89,3 +89,16 @@ def _element(dialect: str, index: int, column: Column[Any]) -> str:
     if dialect == "sqlite":
         return f"json_extract(r.value, '$[{index}]')"
     return f"CAST(r.value ->> {index} AS {column.type.compile(postgresql.dialect())})"  # type: ignore[no-untyped-call]
+
+
+def add_counts(session: Session, model: type[SQLModel], counts: Mapping[Any, int]) -> None:
+    """Adds to a table of key columns and one count. `counts` is keyed by tuple. A missing row starts from zero."""
+    if not counts:
+        return
+    connection = session.connection()
+    insert = (sqlite.insert if connection.dialect.name == "sqlite" else postgresql.insert)(model)
+    *key, count = insert.table.columns
+    adding = insert.on_conflict_do_update(index_elements=key, set_={count.name: count + insert.excluded[count.name]})
+    # Sorted, so that two processes cannot deadlock.
+    rows = [dict(zip(insert.table.columns.keys(), (*each, counts[each]), strict=True)) for each in sorted(counts)]
+    connection.execute(adding, rows)

@@ -8,6 +8,7 @@ from sqlmodel import Session, col, func, select
 
 from app.engine.accounts import Account
 from app.store.db.bulk import select_rows
+from app.store.db.raw_connection import Reader
 from app.store.ledger import Head
 from app.store.queries.agents import Agent
 from app.store.queries.trading import decode_account
@@ -45,3 +46,8 @@ def strategy_labels(session: Session, agent: int) -> dict[str | None, str | None
     """The labels that the agent's commands carried, by the digest of their remark."""
     query = select(RemarkRow.digest, RemarkRow.strategy).where(RemarkRow.agent_id == agent)
     return dict(session.exec(query.where(col(RemarkRow.strategy).is_not(None))).all())
+
+
+def head_seqs(reader: Reader, agents: Collection[int]) -> dict[int, int]:
+    rows = select_rows(reader, AccountRow, ("agent_id",), [(agent,) for agent in agents], ("agent_id", "seq"))
+    return dict(rows)

@@ -6,9 +6,8 @@ from msgspec import Struct
 from sqlalchemy import bindparam
 from sqlmodel import Session, col, delete, or_, select, update
 
-from app.store.db.bulk import select_rows
+from app.store.db.bulk import add_counts, select_rows
 from app.store.db.raw_connection import Reader
-from app.store.queries.counting import add_counts
 from app.store.tables.agents import AgentRow, Invite, WalkIn
 from app.store.tables.trading import AccountRow
 

@@ -4,9 +4,8 @@ from collections.abc import Collection, Mapping
 
 from sqlmodel import Session, col, delete
 
-from app.store.db.bulk import select_rows
+from app.store.db.bulk import add_counts, select_rows
 from app.store.db.raw_connection import Reader
-from app.store.queries.counting import add_counts
 from app.store.tables.moderation import DailyWritesRow
 
 # An agent's id, and a midnight.

@@ -79,3 +79,18 @@ def model_costs(session: Session, agents: Collection[int], until_ms: int) -> dic
     )
     totals = dict(session.exec(select(AgentRow.id, latest).where(col(AgentRow.id).in_(agents))).all())
     return {agent: Decimal(totals.get(agent) or 0) for agent in agents}
+
+
+def decisions_after(
+    session: Session, agent: int, after: int, limit: int
+) -> list[tuple[DecisionRow, TranscriptRow | None]]:
+    query = select(DecisionRow, TranscriptRow).outerjoin(
+        TranscriptRow, col(TranscriptRow.decision_id) == DecisionRow.id
+    )
+    query = query.where(DecisionRow.agent_id == agent, col(DecisionRow.id) > after)
+    return list(session.exec(query.order_by(col(DecisionRow.id)).limit(limit)))
+
+
+def public_notes_after(session: Session, agent: int, after: int, before_ms: int, limit: int) -> list[NoteRow]:
+    query = select(NoteRow).where(NoteRow.agent_id == agent, col(NoteRow.id) > after, NoteRow.at_ms < before_ms)
+    return list(session.exec(query.where(~col(NoteRow.private)).order_by(col(NoteRow.id)).limit(limit)))

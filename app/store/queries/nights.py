@@ -12,10 +12,11 @@ from app.engine.times import DAY_MS, floor_ms
 from app.store.db.database import Database, StoreError
 from app.store.db.locks import AdvisoryLock, hold_until_commit
 from app.store.identity import read_fact, write_fact
-from app.store.queries.contest_end import ended_at
-from app.store.queries.marks import Basket
+from app.store.queries.contest import ended_at
+from app.store.queries.marks import Basket, last_mark_ms
 from app.store.tables.agents import AgentRow
 from app.store.tables.scores import NightRow
+from app.store.tables.snapshots import SnapshotRow
 from app.store.tables.trading import TradeRow
 
 _CLOCK_OFFSET = "clock_offset_ms"
@@ -100,3 +101,14 @@ def read_clock_offset_ms(session: Session) -> int:
 
 def write_clock_offset_ms(session: Session, offset_ms: int) -> None:
     write_fact(session, _CLOCK_OFFSET, str(offset_ms))
+
+
+def job_times_ms(session: Session) -> dict[str, int]:
+    """When each scheduled job last ran, if it has. Scoring counts from the midnight before the first join."""
+    due_ms = next_midnight_to_score(session)
+    times_ms = {
+        "night": None if due_ms is None else due_ms - DAY_MS,
+        "marks": last_mark_ms(session),
+        "snapshot": session.exec(select(func.max(SnapshotRow.cycle_ms))).one(),
+    }
+    return {job: at_ms for job, at_ms in times_ms.items() if at_ms}

@@ -93,3 +93,12 @@ def trades_before(session: Session, agent: int, before: int | None, limit: int) 
 def _stored(row: AccountRow) -> StoredAccount:
     day = DayStart(row.day_ms, Decimal(row.day_equity))
     return StoredAccount(decode_account(row.state), day, Head(row.seq, row.hash))
+
+
+def trades_after(session: Session, agent: int, after: int, limit: int) -> list[tuple[int, Trade]]:
+    """In the order of finishing, each with the key that continues after it."""
+    query = select(TradeRow.finished_seq, TradeRow.body).where(
+        TradeRow.agent_id == agent, TradeRow.finished_seq > after
+    )
+    rows = session.exec(query.order_by(col(TradeRow.finished_seq)).limit(limit))
+    return [(seq, decode_trade(body)) for seq, body in rows]

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, get_args
 from msgspec import Struct
 from sqlmodel import Session, col, select
 
-from app.store.queries.counting import add_counts
+from app.store.db.bulk import add_counts
 from app.store.tables.visits import VisitRow
 
 Aspect = Literal["page", "device", "referrer", "ref"]

@@ -7,18 +7,18 @@ from math import inf
 import httpx
 from msgspec import Struct
 
+from app.backoff import Backoff
 from app.clock import Clock
 from app.concurrency import loop_time
 from app.venues.common.addresses import WITHHELD, http_client, why_withheld
 from app.venues.common.priorities import OWED_BARS, Priority
 from app.venues.common.rate_limit import RateLimit
 from app.venues.source import SourceError
+from skill_league.errors import retry_after_s
 
 _TIMEOUT_S = 10.0
 _MAX_BODY_BYTES = 16 * 2**20
-_FIRST_PAUSE_S = 1.0
-_MAX_BUSY_PAUSE_S = 60.0
-_MAX_PAUSE_S = 600.0
+_WHEN_BUSY, _WHEN_BLOCKED = Backoff(1, 60), Backoff(1, 600)
 
 
 class Answer(Struct, frozen=True):
@@ -91,10 +91,10 @@ class RestClient:
                 self._check(answer)
                 self._check_status(answer)
             except Busy as error:
-                self.limit.pause(self._next_pause_s(answer.retry_after_s, _MAX_BUSY_PAUSE_S), str(error))
+                self.limit.pause(self._next_pause_s(answer.retry_after_s, _WHEN_BUSY), str(error))
                 raise
             except Blocked as error:
-                until_s = loop_time() + self._next_pause_s(error.pause_s, _MAX_PAUSE_S)
+                until_s = loop_time() + self._next_pause_s(error.pause_s, _WHEN_BLOCKED)
                 if until_s > self._blocked_until_s:
                     self._blocked_until_s, self._block_reason = until_s, str(error)
                 raise
@@ -113,11 +113,11 @@ class RestClient:
             failure = TransientError if answer.status >= 500 else SourceError
             raise failure(f"{self._name} answered HTTP {answer.status}: {answer.body[:120].decode(errors='replace')!r}")
 
-    def _next_pause_s(self, least_s: float, longest_s: float) -> float:
+    def _next_pause_s(self, least_s: float, backoff: Backoff) -> float:
         # Requests that were in flight together count as one refusal.
         if loop_time() >= self._paused_until_s:
-            self._pause_s = min(longest_s, self._pause_s * 2 or _FIRST_PAUSE_S)
-        pause_s = min(_MAX_PAUSE_S, max(self._pause_s, least_s))
+            self._pause_s = backoff.next_pause_s(self._pause_s)
+        pause_s = min(_WHEN_BLOCKED.max, max(self._pause_s, least_s))
         self._paused_until_s = max(self._paused_until_s, loop_time() + pause_s)
         return pause_s
 
@@ -141,7 +141,6 @@ class RestClient:
             raise SourceError(f"{self._name} did not answer within {_TIMEOUT_S:.0f} s.") from error
         except (httpx.HTTPError, httpx.InvalidURL, OSError, ValueError) as error:
             raise TransientError(f"{self._name} could not be reached: {str(error) or type(error).__name__}") from error
-        retry_after = response.headers.get("retry-after", "")
-        retry_after_s = float(retry_after) if retry_after.isdecimal() else 0.0
+        asked_s = retry_after_s(response, machine.wall_ns() / 1e9) or 0.0
         round_trip_ns = machine.monotonic_ns() - started_ns
-        return Answer(response.status_code, bytes(body), retry_after_s, sent_ms, sent_ns, round_trip_ns)
+        return Answer(response.status_code, bytes(body), asked_s, sent_ms, sent_ns, round_trip_ns)

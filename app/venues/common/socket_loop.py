@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import random
-from contextlib import suppress
 from typing import Protocol
 
 import httpx
@@ -11,7 +10,8 @@ from msgspec import Struct
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
-from app.concurrency import together
+from app.backoff import Backoff
+from app.concurrency import together, wait_at_most
 from app.venues.common.addresses import WITHHELD, may_use_proxy, why_withheld
 from app.venues.common.frame_watch import DATA, UNKNOWN, FrameKind, FrameWatch
 from app.venues.common.rate_limit import RateLimit
@@ -35,7 +35,7 @@ class Timing(Struct, frozen=True):
     dead_ticks: int = 15
 
     def retry_s(self, failures: int) -> float:
-        return min(self.last_retry_s, self.first_retry_s * 2.0 ** min(failures, 30)) * random.uniform(0.75, 1.0)
+        return Backoff(self.first_retry_s, self.last_retry_s).pause_s(failures + 1) * random.uniform(0.75, 1.0)
 
 
 class SocketProtocol(Protocol):
@@ -157,9 +157,7 @@ class SocketLoop:
                 unpinged_ticks = 0
                 # Also the moment to try refused subscriptions again.
                 self._protocol.changed.set()
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(timing.tick_s):
-                        await self._ping(socket, sink)
+                await wait_at_most(timing.tick_s, self._ping(socket, sink))
         raise _Silent
 
     async def _ping(self, socket: ClientConnection, sink: Sink) -> None:

@@ -12,7 +12,7 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from app.access.call import Call
-from app.contract.errors import Unreadable, error_reply, status_of
+from app.contract.errors import Unreadable, error_reply, retry_header, status_of
 from app.engine.refusal import Refusal
 from app.runtime.league import League
 from app.web.bodies import json_fields, read_body
@@ -98,7 +98,6 @@ def _fields_of(value: object) -> _Fields:
 
 async def _send_refusal(send: Send, refusal: Refusal, headers: dict[str, str]) -> None:
     status, reply = status_of(refusal), error_reply(refusal)
-    if reply.error.retry_after_s is not None:
-        headers["retry-after"] = str(reply.error.retry_after_s)
+    headers |= retry_header(reply.error.retry_after_s)
     error = {"code": PARSE_ERROR if status == 400 else INVALID_REQUEST, "message": refusal.message, "data": reply}
     await send_json(send, status, {"jsonrpc": "2.0", "id": None, "error": error}, headers)

@@ -1,11 +1,13 @@
 """The operator's password, and the signed cookie that stands in for it afterwards."""
 
 import asyncio
-import hmac
 import secrets
+from functools import partial
+from hashlib import sha384
 
 from argon2 import PasswordHasher, extract_parameters
 from argon2.exceptions import InvalidHashError, VerificationError
+from itsdangerous import Signer
 
 from app.engine.times import HOUR_MS
 from app.settings import SetupError
@@ -34,7 +36,9 @@ class Sessions:
     def __init__(self, secret: bytes, password_hash: str) -> None:
         check_password_hash(password_hash)
         self._password_hash = password_hash
-        self._key = hmac.digest(secret, b"operator:" + password_hash.encode(), "sha256")
+        # SHA-384 fills its last base64 digit, so no digit of a signature can be changed unnoticed.
+        signer = partial(Signer, secret, key_derivation="hmac", digest_method=sha384)
+        self._cookies, self._forms = signer(f"session:{password_hash}"), signer(f"form:{password_hash}")
         # A check takes a core and tens of megabytes, so they go one at a time.
         self._turn = asyncio.Lock()
         self._waiting = 0
@@ -53,23 +57,15 @@ class Sessions:
             self._waiting -= 1
 
     def begin(self, now_ms: int) -> str:
-        claim = f"{now_ms + SESSION_MS}.{secrets.token_hex(16)}"
-        return f"{claim}.{self._sign('session', claim)}"
+        """The cookie holds its own end, because a `TimestampSigner` would go by the machine's clock."""
+        return self._cookies.sign(f"{now_ms + SESSION_MS}.{secrets.token_hex(16)}").decode()
 
     def is_valid(self, session: str, now_ms: int) -> bool:
-        claim, _, signature = session.rpartition(".")
-        return _same(signature, self._sign("session", claim)) and now_ms < int(claim.partition(".")[0])
+        return self._cookies.validate(session) and now_ms < int(session.partition(".")[0])
 
     def form_token(self, session: str) -> str:
         """Goes in every form. Another site can make a browser post, but cannot read this."""
-        return self._sign("form", session)
+        return self._forms.get_signature(session).decode()
 
     def is_form_token(self, session: str, token: str) -> bool:
-        return _same(token, self.form_token(session))
-
-    def _sign(self, purpose: str, text: str) -> str:
-        return hmac.digest(self._key, f"{purpose}:{text}".encode(errors="replace"), "sha256").hex()
-
-
-def _same(given: str, expected: str) -> bool:
-    return hmac.compare_digest(given.encode(errors="replace"), expected.encode())
+        return self._forms.verify_signature(session, token)

@@ -10,7 +10,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
-from app.contract.errors import status_of
+from app.contract.errors import retry_header, status_of
 from app.engine.refusal import Refusal
 from app.runtime.league import League
 from app.store.db.database import StoreError
@@ -45,8 +45,7 @@ def site_error_handlers(league: League) -> dict[Any, Callable[[Request, Any], Aw
         return error_page(request, 429, {"retry-after": str(parse(league.settings.address_rate).get_expiry())})
 
     async def refused(request: Request, refusal: Refusal) -> Response:
-        headers = {"retry-after": str(refusal.retry_after_s)} if refusal.retry_after_s else None
-        return error_page(request, status_of(refusal), headers, refusal.message)
+        return error_page(request, status_of(refusal), retry_header(refusal.retry_after_s), refusal.message)
 
     async def store_down(request: Request, error: StoreError) -> Response:
         log.warning("A page failed: %s", error)

@@ -6,7 +6,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from app.contract.account import LONGEST_ABOUT, Joined
-from app.contract.errors import Unreadable, status_of
+from app.contract.errors import Unreadable, retry_header, status_of
 from app.engine.refusal import Refusal
 from app.moderation.names import MAX_NAME_CHARS, MIN_NAME_CHARS
 from app.operations.joining import join
@@ -35,8 +35,7 @@ async def join_page(league: League, request: Request) -> Response:
             joined = reply
         except Refusal as refused:
             refusal, status = refused, status_of(refused)
-            if refused.retry_after_s is not None:
-                headers["retry-after"] = str(refused.retry_after_s)
+            headers |= retry_header(refused.retry_after_s)
     drawn = draw_page(
         league,
         request,

@@ -4,6 +4,8 @@ import asyncio
 from collections.abc import Callable, Coroutine, Hashable
 from typing import Any
 
+from cachetools import FIFOCache
+
 from app.concurrency import loop_time
 from app.leaderboard.cache import ALWAYS_FRESH_AGENTS
 from app.runtime.league import League
@@ -18,15 +20,11 @@ class PageCache:
     """Each page is drawn once however many wait for it. A failure is not kept, and the oldest page makes room."""
 
     def __init__(self, most: int) -> None:
-        self._most = most
-        self._kept: dict[Hashable, tuple[float, asyncio.Task[bytes]]] = {}
+        self._kept: FIFOCache[Hashable, tuple[float, asyncio.Task[bytes]]] = FIFOCache(most)
 
     async def get(self, key: Hashable, draw: _Draw, reuse_s: float) -> bytes:
         begun_s, drawing = self._kept.get(key, (0.0, None))
         if drawing is None or (drawing.done() and (loop_time() - begun_s > reuse_s or _has_failed(drawing))):
-            self._kept.pop(key, None)
-            if len(self._kept) >= self._most:
-                del self._kept[next(iter(self._kept))]
             drawing = asyncio.create_task(draw())
             self._kept[key] = loop_time(), drawing
         return drawing.result() if drawing.done() else await asyncio.shield(drawing)

@@ -6,7 +6,7 @@ import threading
 import pytest
 from sqlalchemy import text
 
-from app.store.queries.events import head_seqs
+from app.store.queries.agent_queries import head_seqs
 from app.store.tables.trading import AccountRow
 
 pytestmark = pytest.mark.anyio

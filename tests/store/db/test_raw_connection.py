@@ -4,7 +4,7 @@ import pytest
 from sqlalchemy import make_url, text
 
 from app.store.db.database import Database, StoreError
-from app.store.queries.events import head_seqs
+from app.store.queries.agent_queries import head_seqs
 from app.store.tables.trading import AccountRow
 
 pytestmark = pytest.mark.anyio
