@@ -1,6 +1,7 @@
 """Every relative link, anchor, source path and module that the docs name exists."""
 
 import re
+import tomllib
 
 import pytest
 
@@ -64,3 +65,11 @@ def test_modules(page):
 
 def test_the_readme_links_to_every_page():
     assert {f"docs/{page.name}" for page in ROOT.glob("docs/*.md")} - set(links(ROOT / "README.md")) == set()
+
+
+def test_the_table_of_folders_has_import_linters_layers():
+    contracts = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["importlinter"]["contracts"]
+    layers = next(each["layers"] for each in contracts if "app.engine" in each.get("layers", ()))
+    enforced = {(str(number), name) for number, layer in enumerate(layers[::-1], 1) for name in layer.split(" | ")}
+    table = (ROOT / "docs/architecture.md").read_text().replace("app/", "app.")
+    assert set(re.findall(r"^\| (\d+) \| `([\w.]+)`", table, re.MULTILINE)) == enforced
