@@ -20,7 +20,7 @@ from app.venues.common.priorities import LISTING, POLL, READER, Priority
 from app.venues.common.rate_limit import RateLimit
 from app.venues.common.rest import Answer, Blocked, RestClient
 from app.venues.common.socket_loop import SocketLoop, Timing
-from app.venues.common.spot import ATTENTIVE, NamedMarkets, StandingBooks
+from app.venues.common.spot import FREQUENT_PINGS, NamedMarkets, StandingBooks
 from app.venues.source import Offering, Sink, Source, SourceError
 
 VENUE = "binance"
@@ -98,7 +98,7 @@ class BinanceFrames:
     def __init__(self, clock: Clock) -> None:
         self.changed = asyncio.Event()
         self.books = StandingBooks(VENUE, clock)
-        # Stands for the open connection, and is None between connections.
+        # A token that is new for each connection, and None between connections.
         self.connection: object | None = None
 
     def feed(self, frame: bytes | str, sink: Sink) -> FrameKind:
@@ -124,7 +124,7 @@ class BinanceSource(Source):
     venue = VENUE
 
     def __init__(
-        self, ws_url: str, rest_url: str, symbols: Iterable[str], clock: Clock, *, timing: Timing = ATTENTIVE
+        self, ws_url: str, rest_url: str, symbols: Iterable[str], clock: Clock, *, timing: Timing = FREQUENT_PINGS
     ) -> None:
         self._markets = NamedMarkets(VENUE, symbols)
         self._frames = BinanceFrames(clock)
@@ -150,7 +150,7 @@ class BinanceSource(Source):
         self._frames.books.watch(symbols & set(self._markets.symbols))
 
     async def stream(self, sink: Sink) -> None:
-        await together(self._socket.run(sink), self._settle_doubts(sink))
+        await together(self._socket.run(sink), self._refresh_quiet_books(sink))
 
     def stream_trouble(self) -> str | None:
         return self._socket.frames.trouble
@@ -192,7 +192,7 @@ class BinanceSource(Source):
             value = filters.get("NOTIONAL") or filters.get("MIN_NOTIONAL", _Filter())
             self._markets.learn(pair.symbol, price.tick_size, lot.step_size, lot.min_qty, value.min_notional)
 
-    async def _settle_doubts(self, sink: Sink) -> None:
+    async def _refresh_quiet_books(self, sink: Sink) -> None:
         """The socket sends no snapshot, so a book that it has not shown lately is read over REST."""
         frames, books, now_s = self._frames, self._frames.books, asyncio.get_running_loop().time
         # For each symbol, on which connection it was last asked for, and when.
@@ -202,12 +202,12 @@ class BinanceSource(Source):
             for symbol in sorted(books.watched):
                 connection, (asked_on, asked_s) = frames.connection, asked.get(symbol, (None, 0))
                 is_due = asked_on is not connection or now_s() - asked_s >= _ASK_AGAIN_S
-                if connection and is_due and books.is_in_doubt(symbol):
+                if connection and is_due and books.needs_refresh(symbol):
                     asked[symbol] = connection, now_s()
                     with suppress(SourceError):
                         book = await self._book(symbol)
                         # What the socket has sent meanwhile is newer.
-                        if frames.connection is connection and books.is_in_doubt(symbol):
+                        if frames.connection is connection and books.needs_refresh(symbol):
                             books.change(symbol, read_number(book.bid_price), read_number(book.ask_price), sink)
 
     async def _book(self, symbol: str) -> _Book:

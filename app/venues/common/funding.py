@@ -21,7 +21,7 @@ _FUNDING_TIMES = 128
 
 
 class PriceTrail:
-    """One market's latest changes of price, and older prices that stood at a whole hour or an announced time."""
+    """A market's streamed mark or oracle price, which funding histories lack: recent changes, and funding times."""
 
     def __init__(self) -> None:
         self.announced_ms: list[int] = []
@@ -32,7 +32,7 @@ class PriceTrail:
         self._heard_ms = 0
 
     def hear(self, at_ms: int) -> None:
-        """The market's stream is alive, so its price still stands, unless a long silence came first."""
+        """Notes a message on the market. The last price is still valid, unless a long silence came first."""
         if at_ms - self._heard_ms > _SILENCE_MS and self._price is not None:
             self._append(self._heard_ms + _SILENCE_MS, None)
             self._price = None
@@ -48,7 +48,7 @@ class PriceTrail:
         self.record(self._heard_ms + 1, None)
 
     def announce(self, funding_ms: int, now_ms: int) -> None:
-        """A time still clearly ahead is withdrawn by the next announcement, as when the interval changes."""
+        """Notes the next funding time. It replaces any announced time that is still in the future."""
         times_ms = [at_ms for at_ms in self.announced_ms if at_ms != funding_ms and at_ms <= now_ms + _SILENCE_MS]
         insort(times_ms, funding_ms)
         self.announced_ms = times_ms[-_FUNDING_TIMES:]
@@ -84,11 +84,11 @@ class FundingVenue(Protocol):
     async def funding_bars(
         self, symbol: str, interval: str, start_ms: int, end_ms: int, priority: Priority
     ) -> list[Bar]:
-        """The candles whose opens stand in for a price that was not streamed."""
+        """Candles whose opens are used when the funding price was not streamed."""
 
 
 def is_retry_due(due_ms: int, asked_ms: int | None, now_ms: int) -> bool:
-    """What has just fallen due is asked for every time, and what is long overdue seldom."""
+    """Retries at once in the first minute, every 20 s for two hours, and then every five minutes."""
     overdue_ms = now_ms - due_ms
     if asked_ms is None or overdue_ms < MINUTE_MS:
         return True

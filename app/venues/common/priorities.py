@@ -1,4 +1,7 @@
-"""Who goes first at a venue's rate limit, and how much of it each may use."""
+"""The order of requests at a venue's rate limit, and how much of it each kind may use.
+
+A "reader" is an API caller who asks for candles. "Owed bars" are those that an outage made the league miss.
+"""
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -7,7 +10,7 @@ from msgspec.structs import replace
 class Priority(Struct, frozen=True):
     """The lowest rank goes first. `ceiling` and `cap` are shares of the limit, over its window.
 
-    A request goes only if everyone's spending stays within its `ceiling`, and that of its own rank within its `cap`.
+    A request is sent only if total usage stays within its `ceiling`, and its own rank's usage within its `cap`.
     Each reader has a cap of its own.
     """
 
@@ -19,7 +22,7 @@ class Priority(Struct, frozen=True):
 
 # For a limit with one user, such as that on a socket's messages.
 SOLE_USER = Priority(0, ceiling=1.0)
-# Listings and the time. They are small, and no price flows without them.
+# Instrument lists and the time service. They are small, and a feed cannot start without them.
 LISTING = Priority(1, ceiling=1.0, cap=0.25)
 OWED_BARS = Priority(2, ceiling=0.98)
 
@@ -29,7 +32,7 @@ _BELOW_OWED_BARS = 0.88
 READERS_RESERVE = 0.13
 _ROUTINE = _BELOW_OWED_BARS - READERS_RESERVE
 
-# Quotes that are polled, not streamed. The next poll is their second try.
+# Quotes that are polled, not streamed. A failed poll is not retried: the next one follows soon.
 POLL = Priority(3, _ROUTINE)
 FUNDING = Priority(3, _ROUTINE)
 # The hourly bar that has just closed, which every signal in a snapshot needs.
@@ -40,7 +43,7 @@ SNAPSHOT = Priority(6, _ROUTINE, cap=0.27)
 READER = Priority(7, _BELOW_OWED_BARS, cap=0.3, reader="")
 BACKFILL = Priority(8, ceiling=0.5, cap=0.2)
 
-# The ceiling of a reader that has asked for more than its cap, for one window.
+# A reader that has asked for more than its cap gets this lower ceiling for one window.
 GREEDY_CEILING = 0.6
 
 

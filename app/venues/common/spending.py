@@ -1,4 +1,4 @@
-"""What has been spent of a rate limit within its window, and the copy of that which outlives the process."""
+"""The weight used within a rate limit's window. It is saved, so that a restart does not exceed the limit."""
 
 import asyncio
 from collections import Counter, deque
@@ -10,19 +10,19 @@ from app.clock import Machine
 from app.concurrency import loop_time
 from app.venues.common.priorities import OWED_BARS, Priority
 
-# A saved copy also covers a little spending ahead, for this long, so that not every request needs a write.
+# Each save reserves some extra weight for this long, so that not every request needs a write.
 _CREDIT_S = 5.0
 
 
 class SavedSpending(NamedTuple):
-    """Each spend is the seconds for which it still counted when it was saved, its rank and its weight."""
+    """Each spend is: the seconds left in its window when it was saved, its rank, and its weight."""
 
     unix_s: float
     monotonic_s: float
     spends: list[tuple[int, int, int]]
 
     def age_s(self, unix_s: float) -> float:
-        """The Unix clock may have stepped, and the monotonic one may be another machine's, so the less is taken."""
+        """The Unix clock may have stepped, and the monotonic one may be another machine's, so take the smaller age."""
         by_unix_s, by_monotonic_s = max(0.0, unix_s - self.unix_s), loop_time() - self.monotonic_s
         return min(by_unix_s, by_monotonic_s) if by_monotonic_s >= 0 else by_unix_s
 
@@ -75,7 +75,7 @@ class Spending:
         return next(times_s, loop_time() + self._window_s)
 
     def resume(self, saved: SavedSpending | None, save: Save, machine: Machine) -> None:
-        """Goes on from the last engine's spending. That includes ours, if this process has been the engine before."""
+        """Replaces the count with the last engine's, which includes any that this process made earlier."""
         self._save, self._machine, self._saved_until_s = save, machine, -inf
         if saved is None:
             return
@@ -89,7 +89,7 @@ class Spending:
             self._count(priority, weight)
 
     async def save_ahead(self) -> None:
-        """Returns once all that has begun is saved. Requests that begin together share one write."""
+        """Returns once every started request is saved. Requests that begin together share one write."""
         if self._save is None:
             return
         wanted = self._ever_spent

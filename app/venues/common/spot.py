@@ -13,11 +13,11 @@ from app.venues.common.socket_loop import Timing
 from app.venues.source import Offering, Sink
 
 # A ping after each silent second, so that a live socket never leaves its books unconfirmed for long.
-ATTENTIVE = Timing(quiet_ping_ticks=1)
+FREQUENT_PINGS = Timing(quiet_ping_ticks=1)
 
 _REPEAT_MS = SECOND_MS
-_DOUBT_MS = 20 * SECOND_MS
-# A halted market is as silent as a quiet one, so a book that the venue does not send again is given up.
+_REFRESH_MS = 20 * SECOND_MS
+# A halted market is as silent as a quiet one, so a book is repeated for at most this long.
 _STANDS_MS = 60 * SECOND_MS
 
 _FINEST = Decimal("1e-8")
@@ -25,7 +25,7 @@ _SIGNIFICANT_FIGURES = 8
 
 
 class NamedMarkets:
-    """Each starts on a fine grid and takes the venue's own once that is known. None is ever dropped."""
+    """Instruments allow eight decimals until the venue's own tick and lot sizes are known. None is ever delisted."""
 
     def __init__(self, venue: str, symbols: Iterable[str]) -> None:
         self._venue = venue
@@ -58,7 +58,7 @@ class _Book:
 
 
 class StandingBooks:
-    """A socket delivers in order, so each frame shows that the books which it has not changed still stand."""
+    """Repeats unchanged books. A socket delivers in order, so any frame confirms that they are still current."""
 
     def __init__(self, venue: str, clock: Clock) -> None:
         self.watched: Set[str] = frozenset()
@@ -68,7 +68,7 @@ class StandingBooks:
         self._swept_ms = 0
 
     def change(self, symbol: str, bid: Decimal, ask: Decimal, sink: Sink, at_ms: int | None = None) -> bool:
-        """Whether it is a watched book with a price. One without a stamp gets the time of its arrival."""
+        """Returns whether the book is watched and has a price. Without `at_ms` it is stamped on arrival."""
         if symbol in self.watched:
             if at_ms:
                 self._clock.note_stamp(self._venue, at_ms)
@@ -94,9 +94,9 @@ class StandingBooks:
         self.watched = frozenset(symbols)
         self._books = {symbol: book for symbol, book in self._books.items() if symbol in symbols}
 
-    def is_in_doubt(self, symbol: str) -> bool:
+    def needs_refresh(self, symbol: str) -> bool:
         """Whether the venue should be asked for this book."""
-        return symbol not in self._books or abs(self._clock.now_ms() - self._books[symbol].heard_ms) > _DOUBT_MS
+        return symbol not in self._books or abs(self._clock.now_ms() - self._books[symbol].heard_ms) > _REFRESH_MS
 
     def forget(self) -> None:
         """Call it when a change may have been missed."""

@@ -119,7 +119,7 @@ class HyperliquidFrames:
         self.changed.set()
 
     def allow(self, coins: Set[str]) -> None:
-        """Sets the names that may be subscribed to. Any other could cost the socket, with every market on it."""
+        """Sets the names that may be subscribed to. The venue closes a socket that names any other."""
         self._traded = coins
         self.changed.set()
 

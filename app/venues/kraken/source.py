@@ -21,7 +21,7 @@ from app.venues.common.parsing import UNREADABLE, Number, read_number
 from app.venues.common.priorities import READER, Priority
 from app.venues.common.rate_limit import RateLimit
 from app.venues.common.socket_loop import SocketLoop, Timing
-from app.venues.common.spot import ATTENTIVE, NamedMarkets, StandingBooks
+from app.venues.common.spot import FREQUENT_PINGS, NamedMarkets, StandingBooks
 from app.venues.source import Offering, Sink, Source, SourceError
 
 log = logging.getLogger(__name__)
@@ -70,7 +70,7 @@ _decode = msgspec.json.Decoder(_Frame, strict=False).decode
 
 
 def _pair(symbol: str) -> str:
-    """Both venues write BTCUSD as BTC/USD."""
+    """Kraken and Alpaca write BTCUSD as BTC/USD."""
     return _QUOTE_CURRENCY.sub(r"\1/\2", symbol)
 
 
@@ -115,12 +115,12 @@ class KrakenFrames:
         return DATA if has_price else CONTROL if is_control else UNKNOWN
 
     def requests(self) -> list[str]:
-        """A book in doubt is subscribed to afresh, which brings a snapshot of it."""
+        """Resubscribes to a book that has been quiet too long, which makes Kraken send a snapshot."""
         now_ms, watched = self._clock.now_ms(), self._books.watched
         dropped = sorted(
             symbol
             for symbol, at_ms in self._subscribed_ms.items()
-            if symbol not in watched or (self._books.is_in_doubt(symbol) and abs(now_ms - at_ms) > _ASK_AGAIN_MS)
+            if symbol not in watched or (self._books.needs_refresh(symbol) and abs(now_ms - at_ms) > _ASK_AGAIN_MS)
         )
         for symbol in dropped:
             del self._subscribed_ms[symbol]
@@ -142,7 +142,7 @@ class KrakenSource(Source):
     venue = VENUE
 
     def __init__(
-        self, ws_url: str, alpaca: AlpacaBars, symbols: Iterable[str], clock: Clock, *, timing: Timing = ATTENTIVE
+        self, ws_url: str, alpaca: AlpacaBars, symbols: Iterable[str], clock: Clock, *, timing: Timing = FREQUENT_PINGS
     ) -> None:
         self._alpaca = alpaca
         self._markets = NamedMarkets(VENUE, symbols)
@@ -177,7 +177,7 @@ class KrakenSource(Source):
         await self._alpaca.aclose()
 
     async def _look_up(self) -> None:
-        """On a socket of its own, so that a refusal costs no quotes."""
+        """Reads tick and lot sizes on a separate socket, so that a refusal cannot interrupt the quotes."""
         socket = await self._socket.open()
         try:
             await socket.send(_request("subscribe", channel="instrument"))

@@ -1,4 +1,4 @@
-"""Yahoo's charts as bars in known shares. It adjusts its history for splits, but not always, nor at every interval."""
+"""Turns Yahoo's charts into split-adjusted bars. Yahoo adjusts its own history, but not reliably."""
 
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
