@@ -8,6 +8,7 @@ from app.concurrency import end
 from app.venues.bybit.source import BybitSource
 from app.venues.common.socket_loop import Timing
 from app.venues.hyperliquid.source import HyperliquidSource
+from tests.support.inprocess.world import VirtualMachine
 
 BTC = {"bybit": "BTCUSDT", "hyperliquid": "BTC"}
 ETH = {"bybit": "ETHUSDT", "hyperliquid": "ETH"}
@@ -41,9 +42,13 @@ class SetClock(Clock):
         return self.at_ms
 
 
+def clock_of(exchange):
+    return Clock(machine=exchange.world and VirtualMachine(exchange.world))
+
+
 def connected(exchange, venue, clock=None, timing=QUICK):
     kind = {"bybit": BybitSource, "hyperliquid": HyperliquidSource}[venue]
-    return aclosing(kind(*exchange.urls(venue), clock or Clock(), timing=timing))
+    return aclosing(kind(*exchange.urls(venue), clock or clock_of(exchange), timing=timing))
 
 
 @asynccontextmanager

@@ -1,57 +1,42 @@
-"""A source and its metered venue on an event loop whose time jumps to the next timer, so minutes take milliseconds.
+"""A source and its metered venue in a `World` that starts on a whole hour, so minutes take milliseconds.
 
     @on_virtual_time
     async def test_something():
         world = VirtualVenue("hyperliquid")
         await world.source.bars(...)
 
-Only REST is served, and nothing here may wait for a thread or a socket.
+Only REST is served, without a socket.
 """
 
 import asyncio
 import functools
 import json
-import selectors
 
 import httpx
 
 from app.clock import Clock
+from app.engine.times import rfc3339
 from app.venues.bybit.source import BybitSource
 from app.venues.hyperliquid.source import HyperliquidSource
 from tests.support.exchange_markets import HOUR_MS
 from tests.support.exchange_venues import Bybit, Hyperliquid
+from tests.support.inprocess import World
+from tests.support.inprocess.loop import FIRST_UPTIME_MS
 
 START_MS = 500_000 * HOUR_MS
-
-
-class _SkippingSelector(selectors.SelectSelector):
-    now_s = 0.0
-
-    def select(self, timeout=None):
-        assert timeout is not None, "every task is waiting, and no timer is set"
-        self.now_s += timeout
-        return []
-
-
-class VirtualTimeLoop(asyncio.SelectorEventLoop):
-    def __init__(self):
-        super().__init__(_SkippingSelector())
-
-    def time(self):
-        return self._selector.now_s
 
 
 def on_virtual_time(test):
     @functools.wraps(test)
     def run(*args, **kwargs):
-        with asyncio.Runner(loop_factory=VirtualTimeLoop) as runner:
-            runner.run(test(*args, **kwargs))
+        with World(rfc3339(START_MS)) as world:
+            world.run(functools.partial(test, *args, **kwargs))
 
     return run
 
 
 def elapsed_s():
-    return asyncio.get_running_loop().time()
+    return (asyncio.get_running_loop().now_ms - FIRST_UPTIME_MS) / 1000
 
 
 async def sleep_until(at_s):

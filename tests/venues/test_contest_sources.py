@@ -22,9 +22,9 @@ from app.venues.source import SourceError
 from app.venues.spy import spy_hours
 from tests.support.contest_exchange import ContestExchange
 from tests.support.contest_venues import KEYS
-from tests.support.exchange_clients import SetClock, streaming, until
+from tests.support.exchange_clients import SetClock, clock_of, streaming, until
 
-pytestmark = pytest.mark.anyio
+pytestmark = pytest.mark.usefixtures("world")
 
 BTC = {"kraken": "BTCUSD", "binance": "BTCUSDT"}
 BARS_FROM = {"kraken": "alpaca", "binance": "binance"}
@@ -39,13 +39,13 @@ both = pytest.mark.parametrize("venue", BTC)
 
 
 @pytest.fixture
-def exchange():
-    with ContestExchange() as exchange:
+def exchange(world):
+    with ContestExchange(world=world) as exchange:
         yield exchange
 
 
 def connected(exchange, venue, clock=None, others=(), timing=BRISK):
-    clock, symbols, socket = clock or Clock(), [BTC[venue], *others], exchange.urls(venue)[0]
+    clock, symbols, socket = clock or clock_of(exchange), [BTC[venue], *others], exchange.urls(venue)[0]
     if venue == "binance":
         return aclosing(BinanceSource(socket, exchange.rest_url, symbols, clock, timing=timing))
     alpaca = AlpacaBars(Settings(alpaca_rest=exchange.rest_url), clock)
@@ -197,7 +197,7 @@ async def test_the_settings_give_each_venue_of_a_contest_its_named_markets(excha
     for setting, value in exchange.env.items():
         monkeypatch.setenv(setting, value)
     rules = load_rulebook(name)
-    sources = live_sources(read_settings(), rules, Clock())
+    sources = live_sources(read_settings(), rules, clock_of(exchange))
     assert [source.venue for source in sources] == list(rules.venues)
     for source in sources:
         async with aclosing(source):

@@ -10,7 +10,7 @@ from app.venues.common.funding import PriceTrail
 from app.venues.source import SourceError
 from tests.support.exchange_clients import BTC, SetClock, connected, streaming, until
 
-pytestmark = pytest.mark.anyio
+pytestmark = pytest.mark.usefixtures("world")
 
 RATE = Decimal("0.0001")
 HOUR = 500_000 * HOUR_MS

@@ -10,9 +10,15 @@ from app.venues.source import SourceError
 from tests.support.exchange import Exchange
 from tests.support.exchange_clients import BTC, ETH, connected
 
-pytestmark = pytest.mark.anyio
+pytestmark = pytest.mark.usefixtures("world")
 
 both_venues = pytest.mark.parametrize("venue", ["bybit", "hyperliquid"])
+
+
+@pytest.fixture
+def exchange(world):
+    with Exchange(instruments_per_page=5, world=world) as exchange:
+        yield exchange
 
 
 def bybit_page(rows, cursor=""):

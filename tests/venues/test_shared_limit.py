@@ -29,7 +29,7 @@ async def gather_for_ever(world, fetcher):
             async with asyncio.timeout(4):
                 await fetcher.top_up(world.clock.now_ms())
         with suppress(TimeoutError):
-            async with asyncio.timeout_at(next_cycle_s):
+            async with asyncio.timeout(next_cycle_s - elapsed_s()):
                 while True:
                     await fetcher.top_up(world.clock.now_ms(), ahead=True)
                     await asyncio.sleep(1)

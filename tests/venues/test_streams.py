@@ -10,7 +10,7 @@ from app.venues.common.addresses import may_use_proxy
 from app.venues.common.socket_loop import Timing
 from tests.support.exchange_clients import BTC, ETH, Recorder, connected, streaming, until
 
-pytestmark = pytest.mark.anyio
+pytestmark = pytest.mark.usefixtures("world")
 
 both_venues = pytest.mark.parametrize("venue", ["bybit", "hyperliquid"])
 

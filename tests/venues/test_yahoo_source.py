@@ -1,7 +1,6 @@
 """US equities against the loopback Yahoo."""
 
 import asyncio
-from contextlib import aclosing
 from decimal import Decimal
 
 import pytest
@@ -16,7 +15,7 @@ from tests.support.contest_exchange import ContestExchange
 from tests.support.exchange_clients import SetClock, streaming, until
 from tests.support.snapshots import build_snapshot
 
-pytestmark = pytest.mark.anyio
+pytestmark = pytest.mark.usefixtures("world")
 
 # Wednesday, and the half day after Thanksgiving.
 WEDNESDAY_CLOSE_MS = from_rfc3339("2025-11-26T21:00:00Z")
@@ -30,17 +29,18 @@ class ExchangeClock(SetClock):
 
 
 @pytest.fixture
-def exchange(monkeypatch):
+def exchange(world, monkeypatch):
     monkeypatch.setattr("app.venues.yahoo.source._PERIOD_A_SYMBOL_S", 0)
-    with ContestExchange() as exchange:
+    with ContestExchange(world=world) as exchange:
         exchange.set_clock(OPEN_MS + 10 * MINUTE_MS)
         yield exchange
 
 
 @pytest.fixture
-async def source(exchange):
-    async with aclosing(YahooSource(exchange.rest_url, ["AAPL"], ExchangeClock(exchange), least_period_s=0)) as source:
-        yield source
+def source(world, exchange):
+    source = YahooSource(exchange.rest_url, ["AAPL"], ExchangeClock(exchange), least_period_s=0)
+    yield source
+    world.run(source.aclose)
 
 
 def prices(sink, symbol="AAPL"):

@@ -7,7 +7,7 @@ from concurrent.futures import Executor
 from math import ceil
 
 # Code may take zero to mean "long ago".
-_FIRST_UPTIME_MS = 1_000_000
+FIRST_UPTIME_MS = 1_000_000
 
 
 class _Selector(selectors.DefaultSelector):
@@ -24,7 +24,7 @@ class VirtualLoop(asyncio.SelectorEventLoop):
     """`on_idle` moves `now_ms` or calls `wait`, and returns what that found. Timers fall on a grid of `timer_ms`."""
 
     def __init__(self, on_idle, timer_ms=1):
-        self.now_ms, self.timer_ms = _FIRST_UPTIME_MS, timer_ms
+        self.now_ms, self.timer_ms = FIRST_UPTIME_MS, timer_ms
         self._listeners, self._outgoing = {}, []
         selector = _Selector()
         selector.on_idle, self.wait = on_idle, selector.wait
