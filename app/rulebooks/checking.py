@@ -3,63 +3,21 @@
 import difflib
 import re
 from collections.abc import Collection
-from datetime import UTC, date, datetime, time
-from decimal import Decimal, InvalidOperation
-from types import UnionType
-from typing import Any, Literal, Union, get_args, get_origin
+from contextlib import suppress
+from decimal import Decimal
+from functools import reduce
+from operator import getitem
+from typing import Any, Literal, get_args, get_origin
 
-from msgspec import Struct
-from msgspec.structs import asdict, fields
+from msgspec.structs import asdict
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
 
 from app.engine.money import plain
 from app.engine.rulebook import Edition, Rulebook, Venue
-from app.engine.times import DAY_MS, HOUR_MS, MINUTE_MS
+from app.engine.times import DAY_MS
+from app.rulebooks.schema import RULES, SCHEMA, SYMBOL, TABLES, Rule
 from app.venues.registry import VENUES
-
-_MOST_SYMBOLS = 200
-
-# The least and the most of each number, by the last part of its key.
-_SHARES = {
-    "taker_fee": ("0", "0.01"),
-    "maker_fee": ("0", "0.01"),
-    "slippage": ("0", "0.01"),
-    "max_jump": ("0.01", "0.9"),
-    "position_risk": ("0.0001", "1"),
-    "total_risk": ("0.0001", "1"),
-    "daily_loss": ("0.0001", "0.99"),
-    "range_share": ("0.5", "0.999"),
-}
-_RANGES: dict[str, tuple[int | str, int | str]] = {
-    **_SHARES,
-    "version": (1, 10**6),
-    "capital": (1, 10**9),
-    "cycle_ms": (500, DAY_MS),
-    "webhook_failures": (1, 1000),
-    "stale_after_ms": (1000, HOUR_MS),
-    "markets_per_venue": (1, _MOST_SYMBOLS),
-    "min_turnover": (0, 10**12),
-    "book_wait_ms": (100, MINUTE_MS),
-    "clock_tolerance_ms": (0, 1000),
-    "leverage": ("0.1", 100),
-    "positions": (1, _MOST_SYMBOLS),
-    "idle_days": (1, 3650),
-    "resamples": (100, 100_000),
-    "min_trades": (1, 10_000),
-    "candidate_days": (1, 3650),
-    "open_losses_gap": (0, 10),
-    "small_moves_below": (0, 10),
-    "mark_interval_ms": (500, DAY_MS),
-    "walk_ins_per_day": (0, 10**6),
-    "min_days": (0, 3650),
-    "days": (1, 3650),
-}
-_TEXTS = {
-    "name": (r"[A-Za-z0-9][A-Za-z0-9._-]{0,39}", "up to 40 letters, digits, dots, dashes and underscores"),
-    "title": (r"[^\x00-\x1f]{0,80}", "one line of up to 80 characters"),
-    "description": (r"[^\x00-\x1f]{0,400}", "one line of up to 400 characters"),
-}
-_SYMBOL = (r"[A-Za-z0-9][A-Za-z0-9./-]{0,29}", 'a symbol as the venue writes it, such as "BTCUSDT" or "BRK-B"')
-_YEARS = range(2015, 2071)
 
 
 class Wrong(Exception):
@@ -67,7 +25,12 @@ class Wrong(Exception):
 
 
 def checked(values: dict[str, Any]) -> Rulebook:
-    rules = Rulebook(**asdict(_table("", values, Edition)))
+    try:
+        rules = Rulebook(**asdict(SCHEMA.validate_python(values)))
+    except ValidationError as error:
+        # A misspelt key also leaves one missing, and the misspelling is the more useful to report.
+        misspelt = (each for each in error.errors() if each["type"] == "extra_forbidden" or each["loc"][-1] == "[key]")
+        raise _explained(values, next(misspelt, error.errors()[0])) from None
     _check_venues(rules)
     _check_times(rules)
     _check_ranking(rules)
@@ -95,116 +58,49 @@ def _wrong(key: str, value: object, allowed: str, advice: str = "") -> Wrong:
     return Wrong(f"{key} is {shown(value)}, and must be {allowed}.{advice}")
 
 
-def _value(key: str, value: object, kind: Any) -> Any:
-    if get_origin(kind) in (Union, UnionType):
-        # The other choice is None, or the `str` with which a client reads a newer league's value.
-        kind = get_args(kind)[0]
-    origin, parts = get_origin(kind), get_args(kind)
-    if origin is Literal:
-        if value not in parts:
-            raise _wrong(key, value, f"one of: {', '.join(parts)}", nearest(value, parts))
-        return value
-    if origin is dict:
-        return _venues(key, value, parts[1])
-    if origin is tuple:
-        return _symbols(key, value)
-    if issubclass(kind, Struct):
-        return _table(f"{key}.", value, kind)
-    if kind is bool:
-        if not isinstance(value, bool):
-            raise _wrong(key, value, "true or false, without quotes")
-        return value
-    if kind is str:
-        return _text(key, value, *_TEXTS[key])
-    return _moment(key, value) if kind is datetime else _number(key, value, kind)
+def _explained(values: Any, error: ErrorDetails) -> Wrong:
+    *tables, name = path = [part for part in error["loc"] if isinstance(part, str)]
+    key, table = ".".join(path), TABLES[tables[0]] if tables else Edition
+    if error["type"] == "extra_forbidden":
+        key, known = ".".join([*tables, shown(name)[1:-1]]), table.__struct_fields__
+        advice = _home_of(name) or nearest(name, known)
+        return Wrong(f"{key} is not a key.{advice} The keys there are: {', '.join(known)}.")
+    if error["type"] == "missing":
+        advice = 'To give only what differs, begin with extends = "open".'
+        if table is Venue:
+            advice = "A venue needs taker_fee, maker_fee and slippage, unless the rulebook that is extended has it."
+        return Wrong(f"{key} is missing. {advice}")
+    # As it was written: the error has a number only after its conversion to text.
+    value = error["input"] if name == "[key]" else reduce(getitem, error["loc"], values)
+    if error["type"] == "model_type":
+        return _wrong(key, value, f"a table, such as [{key}]")
+    if key == "venues":
+        return Wrong("venues must hold at least one table, such as [venues.bybit].")
+    if name == "[key]":
+        return Wrong(f"{shown(value)} is not a venue.{nearest(value, VENUES)} The venues are: {', '.join(VENUES)}.")
+    if isinstance(error["loc"][-1], int):
+        return _wrong(f"an item of {key}", value, SYMBOL.allowed)
+    return _not_allowed(key, value, RULES[name])
 
 
-def _table(prefix: str, value: object, kind: type[Struct]) -> Any:
-    if not isinstance(value, dict):
-        raise _wrong(prefix[:-1], value, f"a table, such as [{prefix[:-1]}]")
-    known = {field.name: field for field in fields(kind)}
-    for name in value:
-        if name not in known:
-            raise Wrong(
-                f"{prefix}{shown(name)[1:-1]} is not a key.{_home_of(name) or nearest(name, known)} {_keys(known)}"
-            )
-    for name, field in known.items():
-        if field.required and name not in value:
-            advice = 'To give only what differs, begin with extends = "open".'
-            if kind is Venue:
-                advice = "A venue needs taker_fee, maker_fee and slippage, unless the rulebook that is extended has it."
-            raise Wrong(f"{prefix}{name} is missing. {advice}")
-    return kind(**{name: _value(prefix + name, each, known[name].type) for name, each in value.items()})
-
-
-def _keys(known: Collection[str]) -> str:
-    return f"The keys there are: {', '.join(known)}."
+def _not_allowed(key: str, value: object, rule: Rule) -> Wrong:
+    if rule.share_range is not None:
+        (least, most), text = rule.share_range, str(value).strip()
+        with suppress(ArithmeticError):
+            share = (percent := Decimal(text.removesuffix("%"))) / 100
+            if (text.endswith("%") or percent > most) and least <= share <= most and abs(percent.adjusted()) <= 20:
+                advice = f" Shares are fractions: for {plain(percent)}%, write {plain(share)}."
+                return _wrong(key, value, f"a number from {least} to {most}", advice)
+    choices = get_args(rule.type) if get_origin(rule.type) is Literal else ()
+    return _wrong(key, value, rule.allowed, nearest(value, choices))
 
 
 def _home_of(name: str) -> str:
     """For a true key in the wrong place, which is what adding a line to the end of a file often gives."""
     if name == "extends" or name in Edition.__struct_fields__:
         return " It belongs at the top of the file, before any [table]."
-    for section in fields(Edition):
-        if name in getattr(section.type, "__struct_fields__", ()):
-            return f" It belongs under [{section.name}]."
-    return ""
-
-
-def _venues(key: str, value: object, kind: type[Struct]) -> dict[str, Any]:
-    if not isinstance(value, dict) or not value:
-        raise Wrong(f"{key} must hold at least one table, such as [{key}.bybit].")
-    for name in value:
-        if name not in VENUES:
-            raise Wrong(f"{shown(name)} is not a venue.{nearest(name, VENUES)} The venues are: {', '.join(VENUES)}.")
-    return {name: _table(f"{key}.{name}.", each, kind) for name, each in value.items()}
-
-
-def _symbols(key: str, value: object) -> tuple[str, ...]:
-    if not isinstance(value, list) or len(value) > _MOST_SYMBOLS:
-        raise _wrong(key, value, f'a list of up to {_MOST_SYMBOLS} symbols, such as ["AAPL", "MSFT"]')
-    return tuple(dict.fromkeys(_text(f"an item of {key}", each, *_SYMBOL) for each in value))
-
-
-def _text(key: str, value: object, pattern: str, allowed: str) -> str:
-    if not isinstance(value, str) or not re.fullmatch(pattern, value.strip()):
-        raise _wrong(key, value, allowed)
-    return value.strip()
-
-
-def _number(key: str, value: object, kind: type) -> Decimal | int:
-    name = key.rpartition(".")[2]
-    least, most = map(Decimal, _RANGES[name])
-    allowed = f"a {'whole ' if kind is int else ''}number from {plain(least)} to {plain(most)}"
-    is_percent = name in _SHARES and isinstance(value, str) and value.strip().endswith("%")
-    try:
-        number = Decimal(str(value).strip().removesuffix("%") if is_percent else str(value))
-    except InvalidOperation:
-        raise _wrong(key, value, allowed) from None
-    if not number.is_finite() or abs(number.adjusted()) > 20:
-        raise _wrong(key, value, allowed)
-    if name in _SHARES and (is_percent or number > most) and least <= number / 100 <= most:
-        advice = f" Shares are fractions: for {plain(number)}%, write {plain(number / 100)}."
-        raise _wrong(key, value, allowed, advice)
-    if is_percent or not least <= number <= most or number != round(number, 0 if kind is int else 8):
-        raise _wrong(key, value, allowed if kind is int else f"{allowed}, with at most 8 decimal places")
-    return int(number) if kind is int else number
-
-
-def _moment(key: str, value: object) -> datetime:
-    """A date is its first moment. A time with no offset is UTC, like every time in the league."""
-    allowed = f"a date from {_YEARS[0]} to {_YEARS[-1]}, such as 2027-03-01 or 2027-03-01T14:30:00Z"
-    moment = value
-    if isinstance(value, str):
-        try:
-            moment = datetime.fromisoformat(value.strip())
-        except ValueError:
-            raise _wrong(key, value, allowed) from None
-    if not isinstance(moment, date) or moment.year not in _YEARS:
-        raise _wrong(key, value, allowed)
-    if not isinstance(moment, datetime):
-        moment = datetime.combine(moment, time())
-    return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
+    homes = (home for home, table in TABLES.items() if table is not Venue and name in table.__struct_fields__)
+    return next((f" It belongs under [{home}]." for home in homes), "")
 
 
 def _check_venues(rules: Rulebook) -> None:
