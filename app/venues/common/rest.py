@@ -18,7 +18,9 @@ from skill_league.errors import retry_after_s
 
 _TIMEOUT_S = 10.0
 _MAX_BODY_BYTES = 16 * 2**20
-_WHEN_BUSY, _WHEN_BLOCKED = Backoff(1, 60), Backoff(1, 600)
+_FIRST_PAUSE_S = 1.0
+_MAX_BUSY_PAUSE_S = 60.0
+_MAX_PAUSE_S = 600.0
 
 
 class Answer(Struct, frozen=True):
@@ -91,10 +93,10 @@ class RestClient:
                 self._check(answer)
                 self._check_status(answer)
             except Busy as error:
-                self.limit.pause(self._next_pause_s(answer.retry_after_s, _WHEN_BUSY), str(error))
+                self.limit.pause(self._next_pause_s(answer.retry_after_s, _MAX_BUSY_PAUSE_S), str(error))
                 raise
             except Blocked as error:
-                until_s = loop_time() + self._next_pause_s(error.pause_s, _WHEN_BLOCKED)
+                until_s = loop_time() + self._next_pause_s(error.pause_s, _MAX_PAUSE_S)
                 if until_s > self._blocked_until_s:
                     self._blocked_until_s, self._block_reason = until_s, str(error)
                 raise
@@ -113,11 +115,11 @@ class RestClient:
             failure = TransientError if answer.status >= 500 else SourceError
             raise failure(f"{self._name} answered HTTP {answer.status}: {answer.body[:120].decode(errors='replace')!r}")
 
-    def _next_pause_s(self, least_s: float, backoff: Backoff) -> float:
+    def _next_pause_s(self, least_s: float, longest_s: float) -> float:
         # Requests that were in flight together count as one refusal.
         if loop_time() >= self._paused_until_s:
-            self._pause_s = backoff.next_pause_s(self._pause_s)
-        pause_s = min(_WHEN_BLOCKED.max, max(self._pause_s, least_s))
+            self._pause_s = Backoff(_FIRST_PAUSE_S, longest_s).next_pause_s(self._pause_s)
+        pause_s = min(_MAX_PAUSE_S, max(self._pause_s, least_s))
         self._paused_until_s = max(self._paused_until_s, loop_time() + pause_s)
         return pause_s
 
