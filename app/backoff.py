@@ -13,15 +13,15 @@ class Backoff(wait_exponential):
         super().__init__(multiplier=first_s, max=longest_s)
 
     def attempts(self, **policy: Any) -> AsyncRetrying:
-        """For one call that is tried again. `policy` is tenacity's, and its `retry` must let a cancellation through."""
+        """Retries one call. `policy` has tenacity's arguments, and its `retry` must let a cancellation through."""
         return AsyncRetrying(sleep=asyncio.sleep, wait=self, reraise=True, **policy)
 
     def pause_s(self, failures: int) -> float:
-        """For a count of failures that outlives a call, because it is shared or stored. The first failure is 1."""
+        """The pause after this many failures in a row, counting from 1, for a count that is shared or stored."""
         state = RetryCallState(Retrying(), None, (), {})
         state.attempt_number = failures
         return self(state)
 
     def next_pause_s(self, last_s: float) -> float:
-        """For a pause that is kept instead of a count. Zero is no failure yet."""
+        """The pause that follows this one, for a caller that keeps no count. Pass zero after a success."""
         return Backoff(last_s, self.max).pause_s(2) if last_s else self.pause_s(1)

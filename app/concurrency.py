@@ -25,7 +25,7 @@ def loop_time() -> float:
 
 
 async def wait_at_most(seconds: float, work: Awaitable[object]) -> None:
-    """Work that is not done by then is cancelled, and that is no error."""
+    """Awaits the work up to a timeout, and then cancels it without raising."""
     with suppress(TimeoutError):
         async with asyncio.timeout(seconds):
             await work

@@ -1,7 +1,6 @@
 """Applies blocks and rate limits to a call.
 
-A close or a cancel is subject only to the operator's blocks and its own limit, so an agent can always exit.
-The same holds for tightening a stop.
+Closes, cancels and tightening a stop face only the operator's blocks and their own limits, so an agent can always exit.
 """
 
 from functools import lru_cache

@@ -45,10 +45,7 @@ _Figures = TypeVar("_Figures", bound=Struct)
 
 
 class SnapshotBuilder:
-    """Takes one market at a time, so that its caller can let other work run in between.
-
-    Bars that had not closed by `at_ms` are ignored.
-    """
+    """Takes one market at a time, so that other work can run in between. Ignores bars not closed by `at_ms`."""
 
     def __init__(self, at_ms: int, interval: str = "1h", periods: Periods = STANDARD) -> None:
         if interval not in INTERVALS_MS:

@@ -49,10 +49,7 @@ class EngineService:
         await self.writer.start()
 
     async def run(self) -> None:
-        """Runs until cancelled, and then commits what is left. It can be started again.
-
-        Raises `Deposed` if another engine takes over.
-        """
+        """Runs until cancelled, then commits what is left. It can run again. Raises `Deposed` after a takeover."""
         committing = asyncio.create_task(self.writer.run())
         working = [
             asyncio.create_task(work)

@@ -20,7 +20,7 @@ from app.venues.source import Offering, Source, SourceError
 log = logging.getLogger(__name__)
 
 _NOT_CONNECTED = "it has not connected yet"
-# A listing that is due is asked for after these pauses, and one that is only in doubt after the longest.
+# The retry pauses for a listing that is due. A suspected delisting is checked at the longest of them.
 _LISTING_BACKOFF = Backoff(1, 60)
 # A market in use that stays silent this long after going stale, while its venue is connected, may have been delisted.
 _SUSPICIOUS_SILENCE_MS = 5000

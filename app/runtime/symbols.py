@@ -34,10 +34,7 @@ class Symbols:
         return venue
 
     def split(self, written_venue: str | None, written: str) -> tuple[str | None, str]:
-        """The venue and the symbol, where the symbol may be written as `bybit:DOGEUSDT`.
-
-        Other colons belong to the symbol, as in `BTC/USDT:USDT`.
-        """
+        """Splits `bybit:DOGEUSDT` into venue and symbol. Other colons belong to the symbol, as in `BTC/USDT:USDT`."""
         prefix, _, symbol = (part.strip() for part in written.partition(":"))
         if not symbol or prefix.lower() not in self._league.rules.venues:
             return written_venue, written

@@ -26,10 +26,7 @@ _decode_rows = Decoder(list[list[Any]]).decode
 
 
 def insert_rows(session: Session, model: type[SQLModel], rows: Rows, *, replacing: tuple[str, ...] = ()) -> None:
-    """Each row has the table's columns in order. Where a key exists, the `replacing` columns are overwritten.
-
-    With no `replacing`, an existing key is an error.
-    """
+    """Inserts rows given in column order. An existing key has its `replacing` columns overwritten, or is an error."""
     for start in range(0, len(rows), ROWS_AT_A_TIME):
         connection = session.connection()
         statement = _insert(model, connection.dialect.name, replacing)

@@ -1,7 +1,4 @@
-"""The tables, one module for each area.
-
-Times are epoch milliseconds. Money is text, because SQLite has no exact decimal.
-"""
+"""The tables, one module for each area. Times are epoch milliseconds. Money is text: SQLite has no exact decimal."""
 
 import importlib
 import pkgutil
