@@ -68,7 +68,7 @@ def _extended(own: _Table) -> _Table:
 
 
 def _merged(base: _Table, own: _Table) -> _Table:
-    """Tables merge and all else replaces. `false` takes away what the base has, unless that is itself a switch."""
+    """Merges tables and replaces all else. `false` removes the base's value, unless that is a boolean."""
     merged = dict(base)
     for key, value in own.items():
         if isinstance(value, dict) and isinstance(base.get(key), dict):

@@ -96,7 +96,7 @@ def _not_allowed(key: str, value: object, rule: Rule) -> Wrong:
 
 
 def _home_of(name: str) -> str:
-    """For a true key in the wrong place, which is what adding a line to the end of a file often gives."""
+    """Says where a valid key belongs. Appending a line to a file often puts it in the wrong table."""
     if name == "extends" or name in Edition.__struct_fields__:
         return " It belongs at the top of the file, before any [table]."
     homes = (home for home, table in TABLES.items() if table is not Venue and name in table.__struct_fields__)
@@ -134,6 +134,6 @@ def _check_times(rules: Rulebook) -> None:
         raise Wrong(f"dates.end is {dates.end} and dates.days is {dates.days}. Take one of them out.")
     if dates.start is not None and dates.end is not None and dates.end <= dates.start:
         raise _wrong("dates.end", dates.end, f"later than dates.start, {dates.start}")
-    # A price must not outlive a night, in which an exchange's shares can split.
+    # A cycle's price must not last overnight, when shares can split.
     if rules.fills.price == "cycle" and DAY_MS // 2 < rules.cycle_ms < DAY_MS:
         raise _wrong("cycle_ms", rules.cycle_ms, f"at most half a day, {DAY_MS // 2}, or a whole one, {DAY_MS}")

@@ -25,7 +25,7 @@ async def repeat(name: str, period_s: float, work: Callable[[], Awaitable[object
 
 
 async def keep_saving(name: str, period_s: float, save: Callable[[], Awaitable[object]]) -> None:
-    """Like `repeat`, but runs `work` once more when cancelled, so that a shutdown loses nothing."""
+    """Like `repeat`, but saves once more when cancelled, so that a shutdown loses nothing."""
     try:
         await repeat(name, period_s, save)
     finally:
