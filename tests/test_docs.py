@@ -52,7 +52,9 @@ def test_links_and_anchors(page):
 
 @pytest.mark.parametrize("file", PAGES + DEPLOY_FILES, ids=lambda file: str(file.relative_to(ROOT)))
 def test_source_paths(file):
-    named = re.findall(rf"(?<![\w/.-]){FOLDERS}/[\w./*@#<>-]*[\w/*>]", file.read_text())
+    # A comment that holds only a path names the new file that an example belongs in.
+    text = re.sub(r"^# \S+$", "", file.read_text(), flags=re.MULTILINE)
+    named = re.findall(rf"(?<![\w/.-]){FOLDERS}/[\w./*@#<>-]*[\w/*>]", text)
     paths = [path for path in named if not PLACEHOLDER.search(path)]
     assert [path for path in paths if not (any(ROOT.glob(path)) if "*" in path else leads_somewhere(path, ROOT))] == []
 
