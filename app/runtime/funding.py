@@ -38,6 +38,7 @@ class FundingBooker:
         self._clock = clock
         self._tasks = NamedTasks()
         self._progress: dict[str, FundingProgress] = {}
+        self._reading = asyncio.Lock()
         self._last_held_ms: dict[str, int] = {}
         self._saved_ms: dict[str, int] = {}
         self._failing: set[str] = set()
@@ -124,11 +125,11 @@ class FundingBooker:
             self._last_held_ms[holding.market] = max(holding.to_ms, self._last_held_ms.get(holding.market, 0))
 
     async def _progress_of(self, key: str) -> FundingProgress | None:
-        if (
-            key not in self._progress
-            and (stored := await self._database.order_path.read(funding_progress, key)) is not None
-        ):
-            self._progress[key], self._saved_ms[key] = stored, stored.funded_ms
+        async with self._reading:
+            if key not in self._progress:
+                for market, stored in (await self._database.order_path.read(funding_progress)).items():
+                    if market not in self._progress:
+                        self._progress[market], self._saved_ms[market] = stored, stored.funded_ms
         return self._progress.get(key)
 
     async def _is_durable(self, engine: Engine) -> bool:

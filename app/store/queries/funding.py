@@ -20,13 +20,14 @@ class FundingProgress(Struct):
     last_held_ms: int
 
 
-def funding_progress(session: Session, market: str) -> FundingProgress | None:
-    funded_ms = session.exec(select(MarketRow.funded_ms).where(MarketRow.market == market)).first()
-    if funded_ms is None:
-        return None
-    booked = select(SettlementRow.at_ms).where(SettlementRow.market == market, SettlementRow.at_ms > funded_ms)
-    last_held_ms = session.exec(select(func.max(HoldingRow.to_ms)).where(HoldingRow.market == market)).one()
-    return FundingProgress(funded_ms, set(session.exec(booked)), last_held_ms or 0)
+def funding_progress(session: Session) -> dict[str, FundingProgress]:
+    last_held_ms = select(func.max(HoldingRow.to_ms)).where(HoldingRow.market == MarketRow.market).scalar_subquery()
+    markets = session.exec(select(MarketRow.market, MarketRow.funded_ms, last_held_ms))
+    progress = {market: FundingProgress(funded_ms, set(), held_ms or 0) for market, funded_ms, held_ms in markets}
+    is_open = SettlementRow.market == MarketRow.market, SettlementRow.at_ms > MarketRow.funded_ms
+    for market, at_ms in session.exec(select(SettlementRow.market, SettlementRow.at_ms).where(*is_open)):
+        progress[market].booked.add(at_ms)
+    return progress
 
 
 def unfunded(session: Session, settlement: Settlement, still_held: list[Holding]) -> list[Holding]:
