@@ -33,8 +33,7 @@ def main() -> None:
     report = run_faults(folder, options.seed, plan(options.seed, options.faults), say=partial(print, flush=True))
 
     print(f"\n{report.faults.total()} faults in {time.monotonic() - began_s:.0f} s")
-    for name, count in (*sorted(report.faults.items()), *report.counts.items()):
-        print(f"{count:>8,}  {name}")
+    print(*report.lines(), sep="\n")
     for name, times_s in sorted(report.takeovers_s.items()):
         print(
             f"{name}: a standby traded after {statistics.median(times_s):.1f} s (median), {max(times_s):.1f} s (worst)"

@@ -1,4 +1,4 @@
-"""A few faults at once, with 80 markets held. `python -m benchmarks.faults` is the long run, and it also times."""
+"""The faults that only real processes can show. `python -m benchmarks.faults` is the long run, and it also times."""
 
 import pytest
 
@@ -6,15 +6,14 @@ from tests.support.faults import kinds
 from tests.support.faults.run import plan, run_faults
 
 ROUNDS = [
-    [kinds.close_sockets_twice, kinds.step_clock_ahead, kinds.kill_jobs, kinds.flush_redis],
-    [kinds.kill_engine, kinds.fail_rest, kinds.lose_commit_reply, kinds.kill_api],
-    [kinds.pause_engine, kinds.fill_disk, kinds.restart_redis],
+    [kinds.kill_engine, kinds.lose_commit_reply, kinds.restart_redis],
+    [kinds.pause_engine, kinds.crash_postgres],
 ]
 
 
 @pytest.mark.timeout(600)
 def test_no_fault_loses_or_doubles_a_command_a_stop_or_a_settlement(tmp_path):
-    report = run_faults(tmp_path, 1, ROUNDS, agents=3)
+    report = run_faults(tmp_path, 1, ROUNDS, agents=2, per_venue=3)
     assert report.findings == []
     assert report.counts["acknowledged"]
     assert report.counts["stops filled from bars"]

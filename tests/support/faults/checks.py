@@ -79,7 +79,7 @@ def check_rows(record, mids):
             yield f"{trade.id}'s row does not show the auditor's result"
 
 
-def check_public_ledger(record, url):
-    result = verify(f"{url}/api/agents/{record.slug}/ledger", "--head", record.audit.hash)
+def check_public_ledger(record, url_or_file):
+    result = verify(url_or_file, "--head", record.audit.hash)
     if result.exit_code:
         yield f"league verify rejects {record.slug}: {result.output.strip().splitlines()[-1]}"

@@ -21,7 +21,7 @@ DAY_MS = 24 * HOUR_MS
 
 def kill_engine(stage, chance):
     engine = stage.leader()
-    stage.begin_gap()
+    stage.exchange.begin_gap()
     began_s = time.monotonic()
     stage.kill(engine)
     stage.cross_stops()
@@ -30,7 +30,7 @@ def kill_engine(stage, chance):
 
 def pause_engine(stage, chance):
     engine = stage.leader()
-    stage.begin_gap()
+    stage.exchange.begin_gap()
     os.kill(engine.process.pid, signal.SIGSTOP)
     try:
         stage.cross_stops()
@@ -50,7 +50,7 @@ def kill_jobs(stage, chance):
 
 
 def stop_for_a_day(stage, chance):
-    stage.begin_gap()
+    stage.exchange.begin_gap()
     for server in stage.league.everything:
         stage.kill(server)
     # It ends just before an hour, so that new rates fall due while the day's bars are being fetched.
@@ -69,7 +69,7 @@ def flush_redis(stage, chance):
 
 
 def restart_postgres(stage, chance, crash=False):
-    stage.begin_gap()
+    stage.exchange.begin_gap()
     stage.postgres.stop(crash=crash)
     time.sleep(chance.uniform(0, 1))
     stage.cross_stops()
@@ -85,7 +85,7 @@ def fill_disk(stage, chance, for_ms=0):
         return sum(engine.log.count("No space left on device") for engine in stage.league.engines)
 
     failures = failed_commits()
-    stage.begin_gap()
+    stage.exchange.begin_gap()
     stage.execute("UPDATE disk SET is_full = true")
     wait_for(lambda: failed_commits() > failures, "a commit to fail", PATIENCE_S)
     stage.cross_stops()
@@ -99,7 +99,7 @@ def fill_disk_for_long(stage, chance):
 
 
 def lose_commit_reply(stage, chance, delivered=True):
-    stage.begin_gap()
+    stage.exchange.begin_gap()
     broken = stage.store.break_a_commit(delivered=delivered)
     stage.cross_stops()
     # The agents may all be waiting for bars, and fill nothing until time has passed.
@@ -113,7 +113,7 @@ def strand_commit(stage, chance):
 
 def cut_feed(stage, chance):
     venues = _some_venues(chance)
-    stage.begin_gap(venues)
+    stage.exchange.begin_gap(venues)
     for venue in venues:
         stage.exchange.refuse(venue)
     stage.cross_stops(venues)
@@ -178,7 +178,7 @@ def _some_venues(chance):
 
 
 def _close_sockets(stage, venues):
-    stage.begin_gap(venues)
+    stage.exchange.begin_gap(venues)
     for venue in venues:
         stage.exchange.drop(venue, clean=True)
 

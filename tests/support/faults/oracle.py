@@ -31,6 +31,7 @@ class Gap(NamedTuple):
     venue: str
     from_ms: int
     to_ms: float
+    is_lost: bool = False  # it was so long that the venue no longer had its first bars
 
 
 class Truth(NamedTuple):
@@ -92,6 +93,7 @@ def judge(entries, truth):
         verdict.findings += [f"{position.id} in {position.market} {problem}" for problem in problems]
         verdict.counts += {
             "positions": 1,
+            "stops crossed in a gap": bool(crossing) and _is_in_a_gap(crossing, gaps),
             "stops filled": is_stopped,
             "stops filled from bars": is_stopped and position.last_order["fill"].get("recovered", False),
             "marked unwatched": position.is_unwatched,
@@ -176,12 +178,16 @@ def _first_crossing(position, ticks):
     return None
 
 
+def _is_in_a_gap(tick, gaps):
+    return any(gap.from_ms <= tick.at_ms <= gap.to_ms for gap in gaps)
+
+
 def _is_filled_at(position, crossing, gaps):
     """Of a crossing in a gap, bars tell only the minute."""
     fill = position.last_order["fill"]
     if _is_from_late_bar(position):
         return True
-    if fill.get("recovered") or any(gap.from_ms <= crossing.at_ms <= gap.to_ms for gap in gaps):
+    if fill.get("recovered") or _is_in_a_gap(crossing, gaps):
         return _minute_of(fill["at_ms"]) == _minute_of(crossing.at_ms)
     return fill["at_ms"] - crossing.at_ms <= _LIVE_SLACK_MS and _quote_of(position) == position.price(crossing)
 
@@ -219,11 +225,11 @@ def _stop_fill_problems(position, ticks):
 
 
 def _is_mark_explained(position, ticks, gaps):
-    """It ended before a gap's bars came, or a bar of the gap cannot say whether its stop was set before a crossing."""
+    """It ended before a gap's bars came, they never came, or one cannot say if its stop was set before a crossing."""
     for gap in gaps:
         if position.closed_ms < gap.from_ms:
             continue
-        if position.closed_ms <= gap.to_ms:
+        if position.closed_ms <= gap.to_ms or (gap.is_lost and position.sizes[0][0] <= gap.to_ms):
             return True
         for set_ms, stop in position.stops:
             if _minute_of(gap.from_ms) <= set_ms <= gap.to_ms:

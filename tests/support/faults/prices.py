@@ -3,15 +3,13 @@
 import random
 from collections import defaultdict
 from decimal import Decimal
+from math import inf
 
 from tests.support.exchange import Exchange, on_loop
 from tests.support.exchange_markets import HOUR_MS, MINUTE_MS
-from tests.support.faults.oracle import Tick
+from tests.support.faults.oracle import Gap, Tick, Truth
 
 VENUES = ("bybit", "hyperliquid")
-MARKETS = [f"bybit:SIM{n}USDT" for n in range(40)] + [f"hyperliquid:SIM{n}" for n in range(40)]
-# Where the agents that trade all the time do so.
-BUSY_MARKETS = [*MARKETS[:3], MARKETS[40]]
 
 # Bids are whole cents and stops half cents, so a stop is never inside a spread, where bars of mids would miss it.
 _CENT, _SPREAD = Decimal("0.01"), Decimal("0.001")
@@ -21,6 +19,8 @@ FAR_STOPS = {"buy": "49.005", "sell": "50.995"}
 
 _FUNDING_EVERY_MS = {"bybit": 8 * HOUR_MS, "hyperliquid": HOUR_MS}
 _STEP_S = 0.1
+# A gap begins at the last quote that the league had stored.
+_STORED_WITHIN_MS = 10_000
 
 
 def stop_near(price):
@@ -30,9 +30,14 @@ def stop_near(price):
 class SimulatedVenues(Exchange):
     """Every market walks at random inside a band. `path` and `rates` are the truth, whoever was listening."""
 
-    def __init__(self, clock, seed):
+    def __init__(self, clock, seed, per_venue=40, heartbeat_s=0.3, world=None):
         self._clock = clock
-        super().__init__(heartbeat_s=0.3, instruments_per_page=100, markets=0)
+        super().__init__(heartbeat_s, instruments_per_page=100, markets=0, world=world)
+        self.per_venue = per_venue
+        self.markets = [name.format(n) for name in ("bybit:SIM{}USDT", "hyperliquid:SIM{}") for n in range(per_venue)]
+        # Where the agents that trade all the time do so.
+        self.busy_markets = [*self.markets[:3], self.markets[per_venue]]
+        self.gaps = []
         self.path = defaultdict(list)
         self.rates = defaultdict(dict)
         self._random = random.Random(f"prices {seed}")
@@ -41,7 +46,7 @@ class SimulatedVenues(Exchange):
 
     def __enter__(self):
         super().__enter__()
-        for key in MARKETS:
+        for key in self.markets:
             self.add_market(*key.split(":"), _CENTRE, _CENTRE + _SPREAD, tick=_SPREAD)
             self.path[key].append(Tick(0, _CENTRE, _CENTRE + _SPREAD))
         return self
@@ -52,10 +57,24 @@ class SimulatedVenues(Exchange):
     def bid(self, key):
         return self.path[key][-1].bid
 
+    def truth(self):
+        return Truth(self.path, self.rates, self.gaps, self.now_ms())
+
+    def begin_gap(self, venues=VENUES, *, is_lost=False):
+        """Tells the oracle that the league is about to lose sight of these venues."""
+        self.gaps += [Gap(venue, self.now_ms() - _STORED_WITHIN_MS, inf, is_lost) for venue in venues]
+
+    def end_gaps(self):
+        self.gaps = [gap._replace(to_ms=min(gap.to_ms, self.now_ms())) for gap in self.gaps]
+
+    def has_caught_up(self, readiness):
+        """Whether a league with this answer from /readyz trades in every market and is owed no bars."""
+        return all(venue["tradable"] == self.per_venue and not venue.get("owed") for venue in readiness["venues"])
+
     def run(self, stopping):
         while not stopping.wait(_STEP_S):
-            self._step()
-        self._publish_all()
+            self.step()
+        self.publish_all()
 
     @on_loop
     def spike(self, signs):
@@ -68,7 +87,7 @@ class SimulatedVenues(Exchange):
         """Skips a long time at once and makes up its prices, with one spike in each of those markets."""
         times_ms = range(self.now_ms() + MINUTE_MS, self.now_ms() + span_ms, 37 * MINUTE_MS)
         self._clock.skip(span_ms)
-        for key in MARKETS:
+        for key in self.markets:
             spike_ms = self._random.choice(times_ms)
             for at_ms in times_ms:
                 self._walk(key, at_ms)
@@ -87,19 +106,19 @@ class SimulatedVenues(Exchange):
         return len(self._venues["hyperliquid"].requests)
 
     @on_loop
-    def _step(self):
+    def step(self):
         chance, now_ms = self._random, self.now_ms()
-        for key in (*BUSY_MARKETS, *chance.sample(MARKETS, 2)):
+        for key in (*self.busy_markets, *chance.sample(self.markets, 2)):
             self._walk(key, now_ms)
-        key = chance.choice(BUSY_MARKETS)
+        key = chance.choice(self.busy_markets)
         Exchange.trade.__wrapped__(self, *key.split(":"), self.bid(key))
         # Bybit may settle at any instant, so that every fault meets some settlements.
         if chance.random() < 0.1:
-            key = chance.choice(chance.choice((MARKETS[:3], MARKETS[:40])))
+            key = chance.choice(chance.choice((self.markets[:3], self.markets[: self.per_venue])))
             Exchange.announce_funding.__wrapped__(self, *key.split(":"), now_ms + 300)
             self._settle(key, now_ms + 300)
         for hour_ms in range(self._settled_ms // HOUR_MS * HOUR_MS + HOUR_MS, now_ms + 1, HOUR_MS):
-            for key in MARKETS:
+            for key in self.markets:
                 if hour_ms % _FUNDING_EVERY_MS[key.split(":")[0]] == 0:
                     self._settle(key, hour_ms)
         self._settled_ms = now_ms
@@ -124,8 +143,8 @@ class SimulatedVenues(Exchange):
         self._unpublished.append((at_ms + self._random.randrange(5000), key, at_ms, rate))
 
     @on_loop
-    def _publish_all(self):
-        self._publish(float("inf"))
+    def publish_all(self):
+        self._publish(inf)
 
     def _publish(self, now_ms):
         for published_ms, key, at_ms, rate in self._unpublished:

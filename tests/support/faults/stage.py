@@ -5,7 +5,6 @@ import threading
 import time
 from contextlib import ExitStack, suppress
 from functools import partial
-from math import inf
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -14,8 +13,7 @@ import psycopg
 
 from tests.support.exchange_markets import HOUR_MS, MINUTE_MS
 from tests.support.faults.clock import ClockedServer, RunClock
-from tests.support.faults.oracle import Gap, Truth
-from tests.support.faults.prices import MARKETS, VENUES, SimulatedVenues
+from tests.support.faults.prices import VENUES, SimulatedVenues
 from tests.support.faults.wire import Wire
 from tests.support.server import wait_for
 from tests.support.services import PostgresServer, RedisServer
@@ -26,8 +24,6 @@ _NOON_COMES_IN_MS = 90_000
 # Far less than the silence that counts as a gap. Skips do make some reads from Redis time out, which is one more fault.
 _SKIP_MS = 2000
 _SKIP_PAUSE_S = 0.06
-# A gap begins at the last quote that the league had stored.
-_STORED_WITHIN_MS = 10_000
 _LONGEST_CATCH_UP_MS = 30 * MINUTE_MS
 
 # Deferred, so that it is the COMMIT that fails, with the error of a full disk.
@@ -45,21 +41,20 @@ _FULL_DISK = """
 
 
 class Stage:
-    def __init__(self, folder, seed):
-        self.gaps = []
+    def __init__(self, folder, seed, per_venue):
         # For this round, the markets that spike in a gap, and which way.
         self.spikes = {}
-        self.folder, self._seed = Path(folder), seed
+        self.folder, self._seed, self._per_venue = Path(folder), seed, per_venue
         self._killed = []
         self._skipping = threading.Lock()
-        self._probed = itertools.cycle(key.split(":")[1] for key in MARKETS[:40])
+        self._probed = itertools.cycle(f"SIM{n}USDT" for n in range(per_venue))
 
     def __enter__(self):
         with ExitStack() as stack:
             self.postgres, self.redis = stack.enter_context(PostgresServer()), stack.enter_context(RedisServer())
             self.clock = clock = RunClock(self.folder / "clock")
             clock.skip((12 * HOUR_MS - _NOON_COMES_IN_MS - clock.now_ms()) % (24 * HOUR_MS))
-            self.exchange = exchange = stack.enter_context(SimulatedVenues(clock, self._seed))
+            self.exchange = exchange = stack.enter_context(SimulatedVenues(clock, self._seed, self._per_venue))
             socket_port = urlsplit(exchange.urls("bybit")[0]).port
             self.feed, self.store = (stack.enter_context(Wire(port)) for port in (socket_port, self.postgres.port))
             self.database_url = self.postgres.create_database()
@@ -78,14 +73,7 @@ class Stage:
     def __exit__(self, *_):
         self._stack.close()
 
-    def truth(self):
-        return Truth(self.exchange.path, self.exchange.rates, self.gaps, self.clock.now_ms())
-
     # Breaking and mending
-
-    def begin_gap(self, venues=VENUES):
-        """Tells the oracle that the league is about to lose sight of these venues."""
-        self.gaps += [Gap(venue, self.clock.now_ms() - _STORED_WITHIN_MS, inf) for venue in venues]
 
     def cross_stops(self, venues=VENUES):
         self.exchange.spike({key: sign for key, sign in self.spikes.items() if key.split(":")[0] in venues})
@@ -102,7 +90,7 @@ class Stage:
         self.wait_for_a_trade()
         has_caught_up = self.skip_until(self._has_caught_up, _LONGEST_CATCH_UP_MS)
         assert has_caught_up, f"the league never caught up: {self.league.apis[0].http.get('/readyz').text}"
-        self.gaps = [gap._replace(to_ms=min(gap.to_ms, self.clock.now_ms())) for gap in self.gaps]
+        self.exchange.end_gaps()
 
     def leader(self):
         def alone():
@@ -135,8 +123,7 @@ class Stage:
         return taken_s
 
     def _has_caught_up(self):
-        venues = self.league.apis[0].http.get("/readyz").json()["venues"]
-        return all(venue["tradable"] == 40 and not venue.get("owed") for venue in venues)
+        return self.exchange.has_caught_up(self.league.apis[0].http.get("/readyz").json())
 
     # Skipping idle time
 

@@ -111,10 +111,17 @@ def test_a_short_is_stopped_by_the_ask():
     assert_finds(verdict([sold, filled(130_000, "buy", "exit", "51", "stop")], bids), None)
 
 
+LOST = GAP._replace(is_lost=True)
 NEVER_CAME = {"unwatched": {"from_ms": 125_000, "to_ms": 140_000}}
 MARKS = {
     "ended while bars were owed": ([bought(), closed(450_000), marked(450_000)], GAP._replace(to_ms=500_000), None),
     "the bars never came": ([bought(), amended(500_000, "49", **NEVER_CAME)], GAP._replace(to_ms=inf), None),
+    "the venue no longer had the bars": ([bought(), amended(500_000, "49", **NEVER_CAME)], LOST, None),
+    "entered after a gap without bars": (
+        [bought(200_000), amended(500_000, "49", **NEVER_CAME)],
+        LOST,
+        "no gap explains",
+    ),
     "set within the gap's bar": ([bought(121_000), closed(200_000), marked(200_000)], GAP, None),
     "the bars came in time": ([bought(), closed(200_000), marked(200_000)], GAP, "no gap explains"),
     "open, and the bars came": ([bought(), amended(500_000, "49", **NEVER_CAME)], GAP, "no gap explains"),

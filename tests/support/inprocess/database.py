@@ -22,13 +22,13 @@ _STATEMENTS = _Statements()
 
 
 class LoopDatabase(Database):
-    def __init__(self, url):
+    def __init__(self, url, is_disk_full=lambda: False):
         super().__init__(url, LoopExecutor)
-        self._is_cut_off = False
+        self._is_cut_off, self._is_disk_full = False, is_disk_full
         self._faults = deque()
         for engine in (self._for_reading, self._for_writing):
             engine.update_execution_options(compiled_cache=_STATEMENTS)
-        event.listen(self.engine, "commit", self._refuse_if_cut_off)
+        event.listen(self.engine, "commit", self._refuse_if_broken)
         if self.is_sqlite:
             event.listen(self.engine, "connect", lambda connection, _: connection.execute("PRAGMA synchronous = OFF"))
 
@@ -47,7 +47,8 @@ class LoopDatabase(Database):
             await super().commit(change, *args, **kwargs)
         raise StoreError("the test made this commit fail")
 
-    def _refuse_if_cut_off(self, connection):
-        if self._is_cut_off and connection.get_execution_options().get("isolation_level") != "AUTOCOMMIT":
+    def _refuse_if_broken(self, connection):
+        is_broken = self._is_cut_off or self._is_disk_full()
+        if is_broken and connection.get_execution_options().get("isolation_level") != "AUTOCOMMIT":
             connection.connection.rollback()
-            raise StoreError("the server has been killed")
+            raise StoreError("the server has been killed" if self._is_cut_off else "No space left on device")

@@ -49,9 +49,9 @@ class InProcessServer(BaseServer):
         self.league = self.database = None
         self._rulebook = str(rulebook)
         self._work = [each for each in BACKGROUND_WORK if snapshots or each.name != "build_snapshots"]
-        self._lines, self._requests = [], set()
+        self._lines, self._requests = [], {}
         self._life = self._app = self._stopping = None
-        self._is_killed = False
+        self._is_killed = self.is_disk_full = False
 
     @property
     def log(self):
@@ -90,8 +90,8 @@ class InProcessServer(BaseServer):
         if self._app is None:
             raise httpx.ConnectError("the server is down", request=request)
         answering = asyncio.create_task(self._answer(self._app, request))
-        self._requests.add(answering)
-        answering.add_done_callback(self._requests.discard)
+        self._requests[answering] = request
+        answering.add_done_callback(self._requests.pop)
         if not (await asyncio.wait([answering], timeout=_REQUEST_TIMEOUT_S))[0]:
             await end(answering)
             raise httpx.ReadTimeout("the server did not answer", request=request)
@@ -119,7 +119,7 @@ class InProcessServer(BaseServer):
         settings = Settings(**{name.removeprefix("LEAGUE_").lower(): value for name, value in self.env.items()})
         clock, identity = Clock(machine=self.machine), Identity(load_rulebook(self._rulebook), LIVE_PRICES)
         self.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self.database = database = LoopDatabase(database_url(settings, self.data_dir))
+        self.database = database = LoopDatabase(database_url(settings, self.data_dir), lambda: self.is_disk_full)
         with closing(_Log(self, settings)), closing(database), sole_engine(database):
             migrate(database)
             store = claim_store(database, settings, self.data_dir, identity, clock.now_ms())

@@ -71,11 +71,12 @@ class World:
         """The true time."""
         return self._epoch_ms + self.loop.now_ms
 
-    def run(self, function, *args):
+    def run(self, function, *args, patience_s=_REAL_PATIENCE_S):
         """Calls a function or a coroutine function on the loop, and returns once the loop is idle again."""
         if threading.current_thread() is self._thread:
             return function(*args)
-        return self._call("jump" if threading.current_thread() is self._test_thread else "flow", function, args)
+        how = "jump" if threading.current_thread() is self._test_thread else "flow"
+        return self._call(how, function, args, patience_s)
 
     def advance(self, seconds):
         """Lives through this time: every timer in it fires."""
