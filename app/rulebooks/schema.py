@@ -41,7 +41,8 @@ def _share(least: str, most: str) -> Rule:
 
 
 def _text(pattern: str, allowed: str) -> Rule:
-    return Rule(Annotated[StrictStr, AfterValidator(str.strip), Predicate(re.compile(pattern).fullmatch)], allowed)
+    matches = Predicate(lambda text: re.fullmatch(pattern, text) is not None)
+    return Rule(Annotated[StrictStr, AfterValidator(str.strip), matches], allowed)
 
 
 def _in_utc(written: object) -> datetime:

@@ -6,12 +6,11 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from app.clock import SMALL_STEP_MS, Clock, describe_step
-from app.concurrency import end
-from app.engine.prices import Print, Quote
 from app.engine.times import MINUTE_MS
 from app.store.db.database import Database
 from app.store.identity import LIVE_PRICES, Identity
 from app.store.queries.trading import latest_seen_ms
+from app.venues.first_quote import FirstQuote
 from app.venues.registry import spec_of
 from app.venues.source import Source, SourceError
 
@@ -50,7 +49,7 @@ class ClockSync:
         is_restart = 0 <= clock.now_ms() - await database.read(latest_seen_ms) < _RESTART_MS
         if clock.disputed_correction_ms() or not (clock.is_confirmed or is_restart):
             for source in self._stamping:
-                if await _wait_for_quote(source):
+                if await _wait_for_quote(source, clock):
                     break
         if not clock.is_confirmed:
             clock.trust_time_service()
@@ -89,39 +88,15 @@ class ClockSync:
         self._checked_ms = self._machine.monotonic_ms()
 
 
-class _FirstQuote:
-    """A sink that waits for one quote, or for the connection to fail."""
-
-    def __init__(self) -> None:
-        self.is_over = asyncio.Event()
-        self.has_quote = False
-
-    def on_quote(self, quote: Quote) -> None:
-        self.has_quote = True
-        self.is_over.set()
-
-    def on_print(self, trade: Print) -> None:
-        """Ignored: a trade that is sent on subscribing may be old."""
-
-    def on_connected(self, venue: str) -> None:
-        """Ignored: the first quote is still to come."""
-
-    def on_disconnected(self, venue: str, reason: str) -> None:
-        self.is_over.set()
-
-
-async def _wait_for_quote(source: Source) -> bool:
+async def _wait_for_quote(source: Source, clock: Clock) -> bool:
     """Streams the busiest market until its first quote, whose timestamp the source passes to the clock."""
-    sink = _FirstQuote()
+    sink = FirstQuote(clock)
     with suppress(SourceError, TimeoutError):
         async with asyncio.timeout(_TIMEOUT_S):
             offerings = await source.offerings()
         source.watch({each.instrument.symbol for each in sorted(offerings, key=lambda each: each.turnover)[-1:]})
-        streaming = asyncio.create_task(source.stream(sink))
         try:
-            async with asyncio.timeout(_TIMEOUT_S):
-                await sink.is_over.wait()
+            await sink.listen(source, _TIMEOUT_S)
         finally:
-            await end(streaming)
             source.watch(set())
-    return sink.has_quote
+    return sink.lead_ms is not None

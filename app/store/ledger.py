@@ -62,18 +62,14 @@ def read_entry(text: str) -> LedgerEntry:
     return LedgerEntry(envelope.agent, envelope.seq, from_rfc3339(envelope.at), event)
 
 
-def published_line(row: LedgerRow) -> str:
-    return _published(row.text, row.hash)
-
-
 def published_lines(reader: Reader, agent: int, after: int, count: int) -> list[str]:
     """Up to `count` entries, oldest first. A ledger has no gaps, so they can be asked for by number."""
     keys = [(agent, seq) for seq in range(after + 1, after + count + 1)]
     rows = select_rows(reader, LedgerRow, ("agent_id", "seq"), keys, ("seq", "text", "hash"))
-    return [_published(text, digest) for _, text, digest in sorted(rows)]
+    return [published_line(text, digest) for _, text, digest in sorted(rows)]
 
 
-def _published(text: str, digest: str) -> str:
+def published_line(text: str, digest: str) -> str:
     """An entry as the public gets it: its text, with its own hash as one more key."""
     return f'{text[:-1]},"hash":"{digest}"}}\n'
 

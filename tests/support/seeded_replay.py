@@ -12,7 +12,6 @@ from app.engine.engine import Engine
 from app.engine.prices import Bar, Instrument, Print, Quote, Settlement
 from app.rulebooks import load_rulebook
 from app.store.ledger import GENESIS, published_line, seal
-from app.store.tables.trading import LedgerRow
 
 TICK, STEP = Decimal("0.0001"), Decimal("0.1")
 INSTRUMENTS = [
@@ -159,4 +158,4 @@ class _Replay:
         self.holdings += changes.holdings
         for entry in changes.entries:
             text, self.heads[entry.agent] = seal(entry, self.heads[entry.agent])
-            self.ledgers[entry.agent] += published_line(LedgerRow(hash=self.heads[entry.agent], text=text))
+            self.ledgers[entry.agent] += published_line(text, self.heads[entry.agent])

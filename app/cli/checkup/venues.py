@@ -5,13 +5,12 @@ from contextlib import aclosing, suppress
 
 from app.cli.checkup.finding import Finding
 from app.clock import Clock
-from app.concurrency import end, wait_at_most
-from app.engine.prices import Print, Quote
 from app.engine.rulebook import Rulebook
 from app.engine.times import DAY_MS, rfc3339
 from app.runtime.listing import chosen
 from app.settings import Settings, SetupError
 from app.venues.common.priorities import OWED_BARS
+from app.venues.first_quote import FirstQuote
 from app.venues.live import live_sources
 from app.venues.registry import VENUES
 from app.venues.source import Source, SourceError
@@ -20,31 +19,6 @@ _SYNCHRONISE = "Synchronise it, with chrony or systemd-timesyncd for example."
 _AT_ONCE = 4
 # Longer than a weekend with a holiday at each end.
 _LOOK_BACK_MS = 5 * DAY_MS
-
-
-class _FirstQuote:
-    """A sink that waits for one quote, or for the reason why none will come."""
-
-    def __init__(self, clock: Clock) -> None:
-        self.heard = asyncio.Event()
-        # How far the quote's stamp was ahead of the machine's clock.
-        self.lead_ms: int | None = None
-        self.trouble = "No quote came in time."
-        self._clock = clock
-
-    def on_quote(self, quote: Quote) -> None:
-        self.lead_ms = quote.at_ms - self._clock.now_ms()
-        self.heard.set()
-
-    def on_print(self, trade: Print) -> None:
-        pass
-
-    def on_connected(self, venue: str) -> None:
-        pass
-
-    def on_disconnected(self, venue: str, reason: str) -> None:
-        self.trouble = reason
-        self.heard.set()
 
 
 async def check_venues(settings: Settings, rules: Rulebook) -> list[Finding]:
@@ -61,7 +35,7 @@ async def check_venues(settings: Settings, rules: Rulebook) -> list[Finding]:
 class _VenueCheck:
     def __init__(self, source: Source, rules: Rulebook, clock: Clock) -> None:
         self.offset_ms: int | None = None
-        self.socket = _FirstQuote(clock)
+        self.socket = FirstQuote(clock)
         self._source = source
         self._rules = rules
         self._clock = clock
@@ -116,9 +90,7 @@ class _VenueCheck:
         if (opens_ms := self._source.closed_until_ms(symbol, self._clock.now_ms())) is not None:
             return Finding("note", subject, f"Not checked, because the exchange is closed until {rfc3339(opens_ms)}.")
         self._source.watch({symbol})
-        streaming = asyncio.create_task(self._source.stream(self.socket))
-        await wait_at_most(self._rules.freshness.stale_after_ms / 1000, self.socket.heard.wait())
-        await end(streaming)
+        await self.socket.listen(self._source, self._rules.freshness.stale_after_ms / 1000)
         if self.socket.lead_ms is None:
             return self._fault(subject, self.socket.trouble, self.spec.setting_for("_ws"))
         return Finding("ok", subject, f"It sent a quote for {symbol}.")
