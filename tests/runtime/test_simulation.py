@@ -57,7 +57,7 @@ def forget_debts_at_a_restart(monkeypatch):
 
 def book_no_funding(monkeypatch):
     monkeypatch.setattr(funding, "unfunded", lambda *_: [])
-    return [kinds.crash]
+    return [kinds.stay_down_for_hours]
 
 
 @pytest.mark.parametrize(
