@@ -2,10 +2,18 @@
 
 from contextlib import contextmanager
 
-from axe_playwright_python.sync_playwright import Axe
+from axe_playwright_python.base import AXE_SCRIPT
 
 PHONE, DESKTOP = 360, 1280
 PATIENCE_MS = 40_000
+
+# A violation has the impact of its rule, so the lesser rules need not run. The whole result is slow to bring over.
+_SERIOUS_VIOLATIONS = """async () => {
+    const lesser = axe._audit.rules.filter(rule => ["minor", "moderate"].includes(rule.impact));
+    const rules = Object.fromEntries(lesser.map(rule => [rule.id, {enabled: false}]));
+    const {violations} = await axe.run({rules, resultTypes: ["violations"]});
+    return violations.map(each => [each.id, each.nodes[0].html]);
+}"""
 
 
 @contextmanager
@@ -36,6 +44,6 @@ def assert_fits(page):
 
 
 def assert_accessible(page):
-    found = Axe().run(page, options={"resultTypes": ["violations"]}).response["violations"]
-    serious = [(each["id"], each["nodes"][0]["html"]) for each in found if each["impact"] in ("serious", "critical")]
-    assert serious == [], page.url
+    page.evaluate(AXE_SCRIPT)
+    found = page.evaluate(_SERIOUS_VIOLATIONS)
+    assert found == [], (page.url, found)

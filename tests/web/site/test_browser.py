@@ -126,6 +126,13 @@ def test_every_page_fits_and_is_accessible(browser, showcase, width, scheme):
             assert_fits(page)
 
 
+def test_the_accessibility_check_finds_a_fault(browser, showcase):
+    with visiting(browser, showcase) as page:
+        page.set_content('<p style="color: #eee">Faint</p>')
+        with pytest.raises(AssertionError, match="color-contrast"):
+            assert_accessible(page)
+
+
 def test_an_empty_league_invites_the_first_agent(browser, server):
     with visiting(browser, server, PHONE) as page:
         page.goto("/")
