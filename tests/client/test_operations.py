@@ -21,9 +21,9 @@ from app.operations.registry import OPERATIONS
 from app.rulebooks import load_rulebook
 from skill_league import AsyncClient, Client, Code, Refused, operations
 from skill_league.types.events import EventList, EventPage, TradeData
-from tests.support.exchange import Exchange
+from tests.support.inprocess import running_league
 from tests.support.ledgers import verify
-from tests.support.server import ROOT, Server
+from tests.support.server import ROOT
 
 FUNCTIONS = {
     name: function
@@ -58,11 +58,7 @@ def league(tmp_path_factory):
     # Dates make it a contest, which has two more downloads.
     (folder / "cup.toml").write_text('extends = "open"\nname = "cup"\n[dates]\nstart = 2020-01-01\n')
     settings = {"LEAGUE_WEBHOOK_ALLOW_PRIVATE": "true"}
-    with (
-        Exchange() as exchange,
-        Server(folder, exchange.env | settings, "--rulebook", str(folder / "cup.toml")) as server,
-    ):
-        server.rulebook = load_rulebook(str(folder / "cup.toml"))
+    with running_league(folder, settings, rulebook=folder / "cup.toml", snapshots=True) as server:
         yield server
 
 
@@ -114,13 +110,13 @@ def test_every_method_against_a_league(connect, league, tmp_path):
     assert zipfile.ZipFile(io.BytesIO(client.export_archive())).testzip() is None
     client.download(f"/api/agents/{slug}/ledger", tmp_path / "ledger", {"limit": last})
     assert (tmp_path / "ledger").read_bytes() == client.ledger(slug, limit=last)
-    assert verify(tmp_path / "ledger", "--rulebook", league.data_dir.parent / "cup.toml").exit_code == 0
+    assert verify(tmp_path / "ledger", "--rulebook", league.rulebook).exit_code == 0
 
 
 @pytest.mark.anyio
 async def test_the_released_client_still_gives_a_plain_rulebook(league):
     async with ReleasedClient(league.url) as client:
-        assert await client.rules() == league.rulebook
+        assert await client.rules() == load_rulebook(str(league.rulebook))
 
 
 def test_the_first_trade_in_the_readme_runs_beside_a_users_own_app(league, tmp_path):

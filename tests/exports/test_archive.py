@@ -1,4 +1,4 @@
-"""A short season on a real server: its result is frozen at the end, and its archive is enough to check it."""
+"""A short season: its result is frozen at the end, and its archive is enough to check it."""
 
 import hashlib
 import io
@@ -18,13 +18,13 @@ from app.engine.times import DAY_MS, HOUR_MS, rfc3339
 from app.settings import Settings
 from tests.support.contest_exchange import ContestExchange
 from tests.support.contest_showcase import TODAY_MS, rulebook_file
+from tests.support.inprocess import InProcessServer, World
 from tests.support.ledgers import store_of, verify
 from tests.support.seeding import new_store
-from tests.support.server import ROOT, Server, accepted, refused, wait_for
+from tests.support.server import ROOT, accepted, refused, wait_for
 
 START_MS = TODAY_MS + 2 * DAY_MS
 END_MS = START_MS + 6 * HOUR_MS
-# The league takes its time from Bybit, so the test can move it.
 BYBIT = """
 [venues.bybit]
 taker_fee = "0.001"
@@ -61,11 +61,9 @@ def season(tmp_path_factory):
     """One agent is long 2 ETH and another short 1 from 3,000, and the season ends with ETH at 3,300."""
     folder = tmp_path_factory.mktemp("season")
     file = rulebook_file(folder, "season", (START_MS, END_MS), BYBIT)
-    with ContestExchange() as exchange:
-        exchange.set_clock(START_MS + HOUR_MS)
+    with World(rfc3339(START_MS + HOUR_MS)) as world, ContestExchange(world=world) as exchange:
         quote_eth(exchange, 3000)
-        with Server(folder, exchange.env | {"LEAGUE_VENUES": "bybit"}, "--rulebook", file) as server:
-            server.exchange = exchange
+        with InProcessServer(folder, exchange, {"LEAGUE_VENUES": "bybit"}, rulebook=file, snapshots=True) as server:
             server.snapshot = snapshot = accepted(server.http.get("/api/snapshot"))
             bear, server.bull = invited(server, "Bear"), invited(server, "Bull")
             call = {"snapshot_id": snapshot["id"], "prompt": PROMPT, "raw_reply": REPLY, "cost": "10"}
@@ -78,7 +76,7 @@ def season(tmp_path_factory):
             wait_for(lambda: Decimal(server.market("ETH", "bybit")["bid"]) == 3299)
             server.running_board, server.running_archive = board(server), download(server)
             server.stop()
-            exchange.set_clock(END_MS + 2 * DAY_MS)
+            world.jump((END_MS + 2 * DAY_MS - world.now_ms()) / 1000)
             server.start("alive")
             wait_for(lambda: board(server)["final"], "the final result")
             yield server

@@ -5,6 +5,7 @@ import json
 from contextlib import ExitStack, closing
 from types import SimpleNamespace
 
+import httpx
 import pytest
 
 from app.access import pacing
@@ -16,9 +17,9 @@ from app.store.db.bulk import insert_rows
 from app.store.tables.trading import AccountRow, LedgerRow
 from app.web import rest
 from tests.support.callers import BEHIND_PROXY, Place
-from tests.support.exchange import Exchange
+from tests.support.inprocess import running_league
 from tests.support.seeding import new_store, seed_agent
-from tests.support.server import Server, refused, wait_for
+from tests.support.server import refused, wait_for
 
 LEDGER = "/api/agents/long/ledger"
 
@@ -32,7 +33,7 @@ def server(tmp_path_factory):
         lines = (json.dumps({"seq": seq, "pad": "x" * 400}) for seq in range(1, ENTRIES_OF_AN_EXPORT + 1))
         insert_rows(session, LedgerRow, [(agent, seq, f"h{seq}", line) for seq, line in enumerate(lines, 1)])
     env = BEHIND_PROXY | {"LEAGUE_EXPORT_RATE": f"{PER_ADDRESS + 1}/hour"}
-    with Exchange() as exchange, Server(folder, exchange.env | env) as server:
+    with running_league(folder, env) as server:
         yield server
 
 
@@ -48,9 +49,10 @@ def test_a_part_of_a_ledger_is_exact_and_no_export(server, after, limit, count):
 
 def test_an_address_has_so_many_slots_and_gets_them_back_by_hanging_up(server):
     place = Place(server)
-    with ExitStack() as stack:
+    # Over the port, where a reply that is not read stays open.
+    with httpx.Client(base_url=server.url, trust_env=False, verify=False) as http, ExitStack() as stack:
         for _ in range(PER_ADDRESS):
-            download = server.http.stream("GET", LEDGER, headers={"X-Forwarded-For": place.address})
+            download = http.stream("GET", LEDGER, headers={"X-Forwarded-For": place.address})
             assert stack.enter_context(download).status_code == 200
         for reply in (place.get(LEDGER), place.get(LEDGER, limit=2000)):
             assert "downloads running" in refused(reply, 429, "rate_limited")["message"]

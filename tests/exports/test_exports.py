@@ -21,9 +21,10 @@ from app.rulebooks import load_rulebook
 from app.store.queries.agents import agent_by_slug
 from app.store.queries.marks import Basket, write_marks
 from app.store.tables.journal import DecisionRow
-from tests.support.exchange import Exchange
+from tests.support.inprocess import running_league
 from tests.support.ledgers import store_of
-from tests.support.server import ROOT, Server, accepted, refused
+from tests.support.server import ROOT, accepted, refused
+from tests.support.templates import copy_postgres_template
 
 EXPORTS = ("trades", "equity", "decisions")
 AWKWARD = 'a "quoted", two-line;\r\nreason, 日本語'
@@ -39,20 +40,14 @@ def frames(trader, name):
     return pd.read_csv(io.StringIO(export(trader, name))), pd.read_json(io.StringIO(export(trader, name, "json")))
 
 
-@pytest.fixture(scope="module")
-def exchange():
-    with Exchange() as exchange:
-        yield exchange
-
-
 @pytest.fixture(scope="module", params=["sqlite", "postgres"])
-def any_server(request, tmp_path_factory, exchange):
+def any_server(request, tmp_path_factory):
     env = {}
     if request.param == "postgres":
         postgres = request.getfixturevalue("postgres_server")
         postgres.start()
-        env["LEAGUE_DATABASE_URL"] = postgres.create_database()
-    with Server(tmp_path_factory.mktemp("exports"), exchange.env | env) as server:
+        env["LEAGUE_DATABASE_URL"] = copy_postgres_template(postgres)
+    with running_league(tmp_path_factory.mktemp("exports"), env) as server:
         yield server
 
 
@@ -62,8 +57,8 @@ def database(any_server):
         yield database
 
 
-def test_trades(any_server, exchange, database, tmp_path):
-    trader = any_server.join()
+def test_trades(any_server, database, tmp_path):
+    trader, exchange = any_server.join(), any_server.exchange
     documented = set(re.findall(r"`(\w+)`", (ROOT / "docs/exports.md").read_text()))
     for name in EXPORTS:
         table, listing = frames(trader, name)

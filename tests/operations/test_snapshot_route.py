@@ -1,25 +1,26 @@
 import threading
-import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
 from app.engine.codec import encode
-from app.engine.times import DAY_MS, MINUTE_MS, from_rfc3339
+from app.engine.times import DAY_MS, MINUTE_MS, floor_ms, from_rfc3339
 from app.venues.common.trading_hours import hour_on_day_ms
-from tests.support.cycles import rulebook_with_cycle, start_of_a_cycle
+from tests.support.cycles import rulebook_with_cycle
 from tests.support.exchange import Exchange
-from tests.support.server import Server, accepted, refused, wait_for
+from tests.support.inprocess import InProcessServer, World, running_league
+from tests.support.inprocess.world import START
+from tests.support.server import accepted, refused, wait_for
 
 
 @pytest.fixture(scope="module")
 def league(tmp_path_factory):
-    with Exchange() as exchange:
-        at_ms = start_of_a_cycle(exchange)
+    with World("2026-03-04T15:39:02Z") as world, Exchange(world=world) as exchange:
+        at_ms = floor_ms(world.now_ms(), MINUTE_MS)
         exchange.set_candle("bybit", "BTCUSDT", at_ms - MINUTE_MS, "100000", "100900", "99900", "100700", "7")
         exchange.set_candle("bybit", "BTCUSDT", at_ms, "100700", "120000", "100700", "120000", "9")
         exchange.fail_rest("bybit", 500, "broken", only="kline?category=linear&symbol=ADAUSDT")
-        with Server(tmp_path_factory.mktemp("league"), exchange.env) as server:
+        with InProcessServer(tmp_path_factory.mktemp("league"), exchange, snapshots=True) as server:
             yield server, exchange, at_ms
 
 
@@ -80,10 +81,10 @@ def test_bad_requests_name_their_cause(league):
     refused(get(server, id="gone"), 404, "not_found")
 
 
-def test_a_restart_serves_the_same_bytes(tmp_path, exchange, database_url):
-    at_ms = start_of_a_cycle(exchange)
-    env = exchange.env | {"LEAGUE_DATABASE_URL": database_url, "LEAGUE_VENUES": "bybit"}
-    with Server(tmp_path, env) as server:
+def test_a_restart_serves_the_same_bytes(tmp_path, world, exchange, store_url):
+    at_ms = floor_ms(world.now_ms(), MINUTE_MS)
+    env = {"LEAGUE_DATABASE_URL": store_url, "LEAGUE_VENUES": "bybit"}
+    with InProcessServer(tmp_path, exchange, env, snapshots=True) as server:
         before = get(server, symbols="BTC")
         exchange.set_candle("bybit", "BTCUSDT", at_ms - MINUTE_MS, "1", "1", "1", "1")
         server.restart()
@@ -95,7 +96,7 @@ class Yahoo(BaseHTTPRequestHandler):
     """Forty days of SPY, rising evenly."""
 
     def do_GET(self):
-        closes_s = [hour_on_day_ms(int(time.time() * 1000) - days * DAY_MS) // 1000 for days in range(40, 0, -1)]
+        closes_s = [hour_on_day_ms(from_rfc3339(START) - days * DAY_MS) // 1000 for days in range(40, 0, -1)]
         starts_s = [close_s - 1800 - 3600 * hours for close_s in closes_s for hours in range(6, -1, -1)]
         prices = [400 + number for number in range(len(starts_s))]
         quote = {
@@ -113,11 +114,11 @@ class Yahoo(BaseHTTPRequestHandler):
         pass
 
 
-def test_each_cycle_has_a_new_snapshot_with_the_market_state(tmp_path, exchange):
+def test_each_cycle_has_a_new_snapshot_with_the_market_state(tmp_path):
     with ThreadingHTTPServer(("127.0.0.1", 0), Yahoo) as yahoo:
         threading.Thread(target=yahoo.serve_forever, args=(0.02,), daemon=True).start()
-        env = exchange.env | {"LEAGUE_VENUES": "bybit", "LEAGUE_YAHOO_REST": f"http://127.0.0.1:{yahoo.server_port}"}
-        with Server(tmp_path, env, "--rulebook", rulebook_with_cycle(tmp_path, 2000)) as server:
+        env = {"LEAGUE_VENUES": "bybit", "LEAGUE_YAHOO_REST": f"http://127.0.0.1:{yahoo.server_port}"}
+        with running_league(tmp_path, env, rulebook=rulebook_with_cycle(tmp_path, 2000), snapshots=True) as server:
             first = wait_for(lambda: (reply := get(server).json()).get("market_state", {}).get("state") and reply)
             later = wait_for(lambda: (reply := get(server).json()).get("at", "") >= first["next_at"] and reply)
             assert accepted(get(server, id=first["id"])) == first

@@ -3,14 +3,13 @@
 BTC goes from 80,000 to 100,000 and ETH from 3,750 to 3,000, so that holding both gains (25% - 20%) / 2 = 2.5%.
 """
 
-import time
 from contextlib import ExitStack, closing, contextmanager
 from decimal import Decimal
 
 from app.engine.codec import encode
 from app.engine.markets import SavedMarket
 from app.engine.prices import Instrument, Quote
-from app.engine.times import DAY_MS, HOUR_MS, floor_ms, rfc3339
+from app.engine.times import DAY_MS, HOUR_MS, floor_ms, from_rfc3339, rfc3339
 from app.leaderboard.nightly.run import score_midnight
 from app.rulebooks import load_rulebook
 from app.scoring.trades import Trade
@@ -21,11 +20,12 @@ from app.store.queries.marks import Basket, finish_mark, write_equities
 from app.store.tables.journal import DecisionRow, TranscriptRow
 from app.store.tables.league import MarketRow
 from tests.support.contest_exchange import ContestExchange
+from tests.support.inprocess import InProcessServer, World
+from tests.support.inprocess.world import START
 from tests.support.seeding import new_store, seed_agent
-from tests.support.server import Server
 
 DAYS = 10
-TODAY_MS = floor_ms(time.time_ns() // 1_000_000, DAY_MS)
+TODAY_MS = floor_ms(from_rfc3339(START), DAY_MS)
 START_MS = TODAY_MS - DAYS * DAY_MS
 FIRST, LAST = Basket(Decimal(80_000), Decimal(3750)), Basket(Decimal(100_000), Decimal(3000))
 
@@ -98,20 +98,16 @@ def end_contest(session, rules):
 
 
 @contextmanager
-def served_contest(folder, name, days_left=None, more=""):
+def served_contest(folder, name, days_left=None, more="", snapshots=False):
     """On the day after the tenth. With `days_left` it has dates, and with none left it is over."""
     file = rulebook_file(folder, name, None if days_left is None else (START_MS, TODAY_MS + days_left * DAY_MS), more)
     rules = load_rulebook(file)
-    with closing(new_store(Settings(), folder / "data", rules)) as database:
+    with closing(new_store(Settings(), folder / "data", rules, TODAY_MS)) as database:
         with database.writing() as session:
             seed_contest(session, rules)
             if days_left == 0:
                 end_contest(session, rules)
         score_midnight(database, rules, TODAY_MS, {})
-    with ContestExchange() as exchange, ExitStack() as stack:
-        if name == "hold-challenge":
-            # It stays on this day if a midnight falls within the test run. The season has no time service to follow.
-            exchange.set_clock(TODAY_MS + 12 * HOUR_MS)
-        server = stack.push(Server(folder, exchange.env, "--rulebook", file))
-        server.exchange = exchange
+    with World() as world, ContestExchange(world=world) as exchange, ExitStack() as stack:
+        server = stack.push(InProcessServer(folder, exchange, rulebook=file, snapshots=snapshots))
         yield server.start("alive" if days_left == 0 else "trading")

@@ -1,7 +1,6 @@
 """Making an agent's events, and reading them by poll and by socket."""
 
 import json
-import time
 from contextlib import closing
 
 from websockets.sync.client import connect
@@ -42,6 +41,6 @@ def block(server, trader):
     """Blocks the agent as the operator would, and returns the block's subject."""
     with store_of(server) as database, database.writing() as session:
         subject = agent_subject(agent_by_slug(session, trader.slug).id)
-        put_block(session, BlockRow(subject=subject, automatic=False, since_ms=time.time_ns() // 1_000_000))
+        put_block(session, BlockRow(subject=subject, automatic=False, since_ms=server.world.now_ms()))
     wait_for(lambda: trader.get("/api/me").status_code == 403, "the block")
     return subject

@@ -17,10 +17,10 @@ RULEBOOK = load_rulebook()
 RISK = Decimal(10)
 
 
-def new_store(settings, data_dir, rules=RULEBOOK):
+def new_store(settings, data_dir, rules=RULEBOOK, now_ms=None):
     database = open_store(settings, data_dir)
     with database.writing() as session:
-        claim_identity(session, Identity(rules, LIVE_PRICES), Clock().now_ms())
+        claim_identity(session, Identity(rules, LIVE_PRICES), now_ms or Clock().now_ms())
     return database
 
 

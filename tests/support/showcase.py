@@ -1,15 +1,15 @@
 """A league with a past, for the site's tests: a flagged agent on top, a sound leader, and awkward names."""
 
-import time
 from contextlib import closing
 from decimal import Decimal
 
-from app.engine.times import DAY_MS, HOUR_MS, floor_ms
+from app.engine.times import DAY_MS, HOUR_MS, floor_ms, from_rfc3339
 from app.leaderboard.nightly.run import score_midnight
 from app.scoring.trades import Trade
 from app.settings import Settings
 from app.store.queries.marks import Basket, finish_mark, write_equities
 from app.store.tables.agents import AgentRow
+from tests.support.inprocess.world import START
 from tests.support.seeding import RULEBOOK, new_store, seed_agent
 
 DAYS = 12
@@ -34,7 +34,7 @@ RENAMED = {"Markup": MARKUP, "Arabic": ARABIC, "Long": LONG_WORD}
 
 
 def seed_showcase(data_dir):
-    midnight_ms = floor_ms(time.time_ns() // 1_000_000, DAY_MS)
+    midnight_ms = floor_ms(from_rfc3339(START), DAY_MS)
     start_ms = midnight_ms - DAYS * DAY_MS
     with closing(new_store(Settings(), data_dir)) as database:
         with database.writing() as session:

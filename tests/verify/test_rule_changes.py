@@ -15,10 +15,11 @@ from app.engine.times import DAY_MS, to_datetime
 from app.rulebooks import RulebookError, load_rulebook
 from app.views.rule_changes import rule_change_notice
 from tests.support.callers import admin
+from tests.support.inprocess import InProcessServer
 from tests.support.ledgers import entries_in, verify
 from tests.support.random_league import RandomLeague
 from tests.support.released import released_verify
-from tests.support.server import Server, accepted, wait_for
+from tests.support.server import accepted, wait_for
 
 OPEN = load_rulebook()
 
@@ -126,12 +127,12 @@ def edition(folder, version, *lines, name="open"):
 
 def change(server, rulebook):
     assert server.stop() == 0
-    server.arguments[-1] = rulebook
+    server.rulebook = rulebook
     server.start()
 
 
-def test_two_changes_of_costs_capital_and_scoring(tmp_path, exchange, database_url):
-    with Server(tmp_path, exchange.env | {"LEAGUE_DATABASE_URL": database_url}, "--rulebook", "open") as server:
+def test_two_changes_of_costs_capital_and_scoring(tmp_path, world, exchange, store_url):
+    with InProcessServer(tmp_path, exchange, {"LEAGUE_DATABASE_URL": store_url}) as server:
         early = server.join()
         stopped = early.enter()["position"]
         kept = early.enter(symbol="ETH", qty="0.1", stop="2900")["position"]
@@ -170,9 +171,9 @@ def test_two_changes_of_costs_capital_and_scoring(tmp_path, exchange, database_u
         assert (old.returncode, "agrees" in old.stdout) == (0, True), old.stdout + old.stderr
 
 
-def test_a_halt_at_a_new_limit_verifies_from_the_archive_of_a_restored_backup(tmp_path, exchange):
+def test_a_halt_at_a_new_limit_verifies_from_the_archive_of_a_restored_backup(tmp_path, world, exchange):
     closed = "admission.invite_only = true"
-    with Server(tmp_path, exchange.env, "--rulebook", edition(tmp_path, 1, closed, name="cup")) as server:
+    with InProcessServer(tmp_path, exchange, rulebook=edition(tmp_path, 1, closed, name="cup")) as server:
         trader = server.join(invite=admin(server, "invite"))
         trader.enter(qty="0.04")
         tighter = ["limits.daily_loss = 0.02", "venues.bybit.taker_fee = 0.003"]
@@ -183,7 +184,7 @@ def test_a_halt_at_a_new_limit_verifies_from_the_archive_of_a_restored_backup(tm
         rules = accepted(trader.get("/api/rules"))
         admin(server, "backup", str(tmp_path / "backup"))
     (tmp_path / "restored").mkdir()
-    restored = Server(tmp_path / "restored", exchange.env, "--rulebook", second)
+    restored = InProcessServer(tmp_path / "restored", exchange, rulebook=second)
     admin(restored, "restore", str(tmp_path / "backup"))
     with restored:
         ZipFile(BytesIO(restored.http.get("/api/export/archive").content)).extractall(tmp_path / "archive")

@@ -1,4 +1,4 @@
-"""Ledgers from a real server that between them hold every type of entry, and forgeries of them."""
+"""Ledgers from a running league that between them hold every type of entry, and forgeries of them."""
 
 import copy
 import json
@@ -12,12 +12,10 @@ from sqlmodel import update
 
 from app.engine.events import EVENT_TYPES
 from app.engine.times import DAY_MS
-from app.leaderboard.nightly.run import score_now
-from app.rulebooks import load_rulebook
 from app.store.tables.agents import AgentRow
-from tests.support.exchange import Exchange
+from tests.support.inprocess import running_league
 from tests.support.ledgers import as_lines, entries_in, rehashed, store_of, verify
-from tests.support.server import ROOT, Server, accepted, wait_for
+from tests.support.server import ROOT, accepted, wait_for
 from tests.support.services import free_port
 
 
@@ -66,28 +64,29 @@ def lose_everything(trader, exchange):
     wait_for(lambda: trader.me()["status"] == "bust")
 
 
-def score_now_on(server, exchange):
-    with store_of(server) as database:
-        score_now(database, load_rulebook(), exchange.now_ms())
+def score_now_on(server):
+    assert server.run("nightly").returncode == 0
 
 
 @pytest.fixture(scope="module")
 def league(tmp_path_factory):
-    with Exchange() as exchange, Server(tmp_path_factory.mktemp("league"), exchange.env) as server:
-        trader, loser = server.join(), server.join()
+    with running_league(tmp_path_factory.mktemp("league")) as server:
+        trader, loser, exchange = server.join(), server.join(), server.exchange
         trade_in_every_way(trader, exchange)
         lose_everything(loser, exchange)
         server.kill()
-        exchange.shift_clock(DAY_MS)
+        server.world.jump(DAY_MS / 1000)
         with store_of(server) as database, database.writing() as session:
             session.exec(update(AgentRow).values(last_seen_ms=0))
-        score_now_on(server, exchange)
+        score_now_on(server)
         server.start()
         wait_for(lambda: server.http.get(f"/api/agents/{trader.slug}").json()["status"] == "frozen")
         accepted(trader.post("/api/me/resume"))
         trader.close(trader.enter(symbol="SOL", qty="1", stop="90")["position"])
         trader.enter(symbol="SOL", qty="1", stop="90")
-        score_now_on(server, exchange)
+        # A position counts as open only if it began before the cut-off.
+        server.world.advance(1)
+        score_now_on(server)
         trader.close(trader.enter(symbol="LINK", qty="1", stop="14")["position"])
         path = f"/api/agents/{trader.slug}"
         text = server.http.get(f"{path}/ledger").text

@@ -6,8 +6,8 @@ import pytest
 
 from app.engine.refusal import Code
 from tests.support.examples import GUIDED_ORDERS, run_examples
-from tests.support.exchange import Exchange
-from tests.support.server import ROOT, Server
+from tests.support.inprocess import InProcessServer, running_league
+from tests.support.server import ROOT
 
 CONTEST = {
     'name = "open"': 'name = "contest"',
@@ -26,7 +26,7 @@ CONTEST = {
 @pytest.fixture(scope="module")
 def open_league(tmp_path_factory):
     defaults = {"LEAGUE_KEY_RATE": None, "LEAGUE_WALK_INS_PER_DAY": None}
-    with Exchange() as exchange, Server(tmp_path_factory.mktemp("open"), exchange.env | defaults) as server:
+    with running_league(tmp_path_factory.mktemp("open"), defaults) as server:
         yield server
 
 
@@ -39,17 +39,14 @@ def contest(tmp_path_factory):
         rulebook = rulebook.replace(usual, changed)
     (folder / "contest.toml").write_text(rulebook)
     settings = {"LEAGUE_VENUES": "hyperliquid", "LEAGUE_KEY_RATE": "77/minute"}
-    with (
-        Exchange() as exchange,
-        Server(folder, exchange.env | settings, "--rulebook", str(folder / "contest.toml")) as server,
-    ):
+    with running_league(folder, settings, rulebook=folder / "contest.toml", snapshots=True) as server:
         yield server
 
 
 @pytest.mark.parametrize(("bid", "ask"), [("3123.4", "3123.5"), ("287654.3", "287654.4")])
-def test_the_examples_in_llms_txt_run_at_any_price(tmp_path, exchange, bid, ask):
+def test_the_examples_in_llms_txt_run_at_any_price(tmp_path, world, exchange, bid, ask):
     exchange.quote("bybit", "BTCUSDT", bid, ask)
-    with Server(tmp_path, exchange.env) as server:
+    with InProcessServer(tmp_path, exchange, snapshots=True) as server:
         assert run_examples(server, server.http.get("/llms.txt").text) == GUIDED_ORDERS
 
 

@@ -9,8 +9,8 @@ import pytest
 import schemathesis
 from jsonschema import Draft202012Validator
 
-from tests.support.exchange import Exchange
-from tests.support.server import Server, accepted, wait_for
+from tests.support.inprocess import running_league
+from tests.support.server import accepted, wait_for
 from tests.support.services import free_port
 
 CHECKS = (
@@ -25,7 +25,7 @@ CHECKS = (
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     settings = {"LEAGUE_WEBHOOK_ALLOW_PRIVATE": "true"}
-    with Exchange() as exchange, Server(tmp_path_factory.mktemp("openapi"), exchange.env | settings) as server:
+    with running_league(tmp_path_factory.mktemp("openapi"), settings, snapshots=True) as server:
         wait_for(lambda: server.http.get("/api/snapshot").is_success, "the first snapshot")
         yield server
 

@@ -7,8 +7,8 @@ from app.engine.times import HOUR_MS
 from app.settings import SetupError
 from app.web.operator.sessions import Sessions
 from tests.support.callers import BEHIND_PROXY, Place
-from tests.support.exchange import Exchange
-from tests.support.server import Server, accepted, wait_for
+from tests.support.inprocess import running_league
+from tests.support.server import accepted, wait_for
 
 PASSWORD = "correct horse & bättery"
 CHEAP = PasswordHasher(time_cost=1, memory_cost=64, parallelism=1)
@@ -18,7 +18,7 @@ HASH = CHEAP.hash(PASSWORD)
 @pytest.fixture(scope="module")
 def guarded(tmp_path_factory):
     env = BEHIND_PROXY | {"LEAGUE_OPERATOR_PASSWORD_HASH": HASH}
-    with Exchange() as exchange, Server(tmp_path_factory.mktemp("op"), exchange.env | env) as server:
+    with running_league(tmp_path_factory.mktemp("op"), env) as server:
         yield server
 
 

@@ -13,9 +13,10 @@ from app.operations.registry import OPERATIONS
 from app.store.tables import all_tables
 from tests.support.callers import BEHIND_PROXY, Place, admin
 from tests.support.events import open_stream, read_events, store_of
-from tests.support.exchange import Exchange
+from tests.support.inprocess import running_league
 from tests.support.receiver import Receiver
-from tests.support.server import Server, accepted, refused, wait_for
+from tests.support.server import accepted, refused, wait_for
+from tests.support.templates import copy_postgres_template
 
 PASTED = f"sk-ant-api03-{secrets.token_hex(20)}"
 PASSWORD = secrets.token_hex(12)
@@ -126,17 +127,13 @@ def busy_run(server, receiver):
 
 @pytest.fixture(scope="module", params=["sqlite", "postgres"])
 def run(request, tmp_path_factory):
-    url = request.getfixturevalue("postgres_server").create_database() if request.param == "postgres" else None
+    url = copy_postgres_template(request.getfixturevalue("postgres_server")) if request.param == "postgres" else None
     env = BEHIND_PROXY | {
         "LEAGUE_DATABASE_URL": url,
         "LEAGUE_WEBHOOK_ALLOW_PRIVATE": "true",
         "LEAGUE_OPERATOR_PASSWORD_HASH": PasswordHasher(1, 64, 1).hash(PASSWORD),
     }
-    with (
-        Exchange() as exchange,
-        Receiver() as receiver,
-        Server(tmp_path_factory.mktemp("privacy"), exchange.env | env) as server,
-    ):
+    with Receiver() as receiver, running_league(tmp_path_factory.mktemp("privacy"), env, snapshots=True) as server:
         yield busy_run(server, receiver)
 
 

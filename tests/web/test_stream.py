@@ -14,13 +14,13 @@ from app.runtime.league import League
 from app.settings import Settings
 from app.web import stream
 from tests.support.events import block, events_of, open_stream, read_events, store_of, take_turns
-from tests.support.exchange import Exchange
-from tests.support.server import Server, accepted, refused, wait_for
+from tests.support.inprocess import running_league
+from tests.support.server import accepted, refused, wait_for
 
 
 @pytest.fixture(scope="module")
 def league(tmp_path_factory):
-    with Exchange() as exchange, Server(tmp_path_factory.mktemp("stream"), exchange.env) as server:
+    with running_league(tmp_path_factory.mktemp("stream")) as server:
         yield server
         assert "Exception in ASGI" not in server.log
 

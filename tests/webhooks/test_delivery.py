@@ -1,30 +1,31 @@
-import time
+from datetime import datetime
+from types import SimpleNamespace
 
 import httpx
 import pytest
 from sqlalchemy import text
 from standardwebhooks import Webhook, WebhookVerificationError
 
-from app.engine.times import DAY_MS, from_rfc3339
+from app.engine.times import DAY_MS, from_rfc3339, to_datetime
 from app.store.queries.blocks import lift_blocks
 from app.webhooks.delivery import pause_ms
 from tests.support.events import block, events_of, store_of, take_turns
-from tests.support.exchange import Exchange
+from tests.support.inprocess import running_league
 from tests.support.receiver import Receiver
-from tests.support.server import Server, accepted, refused, wait_for
+from tests.support.server import accepted, refused, wait_for
 
 PRIVATE = {"LEAGUE_WEBHOOK_ALLOW_PRIVATE": "true"}
 
 
 @pytest.fixture(scope="module")
 def league(tmp_path_factory):
-    with Exchange() as exchange, Server(tmp_path_factory.mktemp("hooks"), exchange.env | PRIVATE) as server:
+    with running_league(tmp_path_factory.mktemp("hooks"), PRIVATE) as server:
         yield server
 
 
 @pytest.fixture
-def any_league(tmp_path, exchange, database_url):
-    with Server(tmp_path, exchange.env | PRIVATE | {"LEAGUE_DATABASE_URL": database_url}) as server:
+def any_league(tmp_path, store_url):
+    with running_league(tmp_path, PRIVATE | {"LEAGUE_DATABASE_URL": store_url}) as server:
         yield server
 
 
@@ -46,7 +47,7 @@ def hook_once(trader, **wanted):
     return wait_for(look, f"a webhook with {wanted}")
 
 
-def test_a_kill_loses_no_event_and_repeats_only_the_one_under_way(any_league, receiver):
+def test_a_kill_loses_no_event_and_repeats_only_the_one_under_way(any_league, receiver, monkeypatch):
     trader, stranger = any_league.join(), any_league.join()
     secret = set_hook(trader, receiver.url)["secret"]
     take_turns(trader, 1)
@@ -61,6 +62,9 @@ def test_a_kill_loses_no_event_and_repeats_only_the_one_under_way(any_league, re
     any_league.start("alive")
     assert hook_once(trader, delivered_seq=7)["secret"] == secret
 
+    # The library refuses a stamp that is far from the receiver's time.
+    clock = SimpleNamespace(now=lambda tz: to_datetime(any_league.world.now_ms()), fromtimestamp=datetime.fromtimestamp)
+    monkeypatch.setattr("standardwebhooks.webhooks.datetime", clock)
     events = events_of(trader)
     verified = [Webhook(secret).verify(request.body, request.headers) for request in receiver.requests]
     assert verified == [events[seq - 1] for seq in (2, 3, 4, 5, 5, 6, 7)]
@@ -206,10 +210,10 @@ def test_gone_switches_it_off_at_once_and_says_why(league, receiver):
 
 def test_retry_after_puts_off_the_next_attempt(league, receiver):
     trader, receiver.status, receiver.headers = league.join(), 429, {"Retry-After": "600"}
-    began_s = time.time()
+    began_s = league.world.now_ms() / 1000
     set_hook(trader, receiver.url, after=0)
     due_s = from_rfc3339(hook_once(trader, failures=1)["next_attempt_at"]) / 1000
-    assert began_s + 598 < due_s < time.time() + 602
+    assert began_s + 598 < due_s < league.world.now_ms() / 1000 + 602
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import logging
 from contextlib import closing
 from contextvars import ContextVar
 from functools import partial
+from types import SimpleNamespace
 from unittest import mock
 
 import httpx
@@ -47,7 +48,7 @@ class InProcessServer(BaseServer):
         super().__init__(folder, exchange.env | (env or {}), _Transport(self))
         self.exchange, self.world, self.machine = exchange, exchange.world, VirtualMachine(exchange.world)
         self.league = self.database = None
-        self._rulebook = str(rulebook)
+        self.rulebook = rulebook
         self._work = [each for each in BACKGROUND_WORK if snapshots or each.name != "build_snapshots"]
         self._lines, self._requests = [], {}
         self._life = self._app = self._stopping = None
@@ -79,8 +80,14 @@ class InProcessServer(BaseServer):
         self.start()
 
     def run_here(self, *arguments, input=None):
-        """The command reads this server's machine clock, which stands still meanwhile."""
-        with mock.patch.object(clock_module, "Machine", return_value=self.machine):
+        """The command reads this server's machine clock, which stands still unless `nightly` waits for a quote."""
+        world_time = SimpleNamespace(monotonic=self.world.loop.time, sleep=self.world.advance)
+        with (
+            mock.patch.object(clock_module, "Machine", return_value=self.machine),
+            mock.patch("app.leaderboard.nightly.quotes.time", world_time),
+            # At a low priority it would wait for every other test on the machine.
+            mock.patch("app.leaderboard.nightly.run._NICENESS", 0),
+        ):
             return super().run_here(*arguments, input=input)
 
     run = run_here
@@ -117,7 +124,7 @@ class InProcessServer(BaseServer):
     async def _live(self, started):
         _OWNER.set(self)
         settings = Settings(**{name.removeprefix("LEAGUE_").lower(): value for name, value in self.env.items()})
-        clock, identity = Clock(machine=self.machine), Identity(load_rulebook(self._rulebook), LIVE_PRICES)
+        clock, identity = Clock(machine=self.machine), Identity(load_rulebook(str(self.rulebook)), LIVE_PRICES)
         self.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.database = database = LoopDatabase(database_url(settings, self.data_dir), lambda: self.is_disk_full)
         with closing(_Log(self, settings)), closing(database), sole_engine(database):

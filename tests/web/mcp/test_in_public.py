@@ -2,9 +2,9 @@
 
 import pytest
 
-from tests.support.exchange import Exchange
+from tests.support.inprocess import running_league
 from tests.support.mcp_calls import post, tool_error, tool_reply
-from tests.support.server import Server, refused
+from tests.support.server import refused
 
 PUBLIC = {"Host": "league.example"}
 
@@ -12,7 +12,7 @@ PUBLIC = {"Host": "league.example"}
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     settings = {"LEAGUE_PUBLIC_URL": "https://league.example", "LEAGUE_KEY_RATE": "3/hour"}
-    with Exchange() as exchange, Server(tmp_path_factory.mktemp("public"), exchange.env | settings) as server:
+    with running_league(tmp_path_factory.mktemp("public"), settings) as server:
         yield server
 
 

@@ -7,8 +7,9 @@ from contextlib import closing
 import pytest
 
 from tests.support.exchange import Exchange
+from tests.support.inprocess import InProcessServer, World
 from tests.support.mcp_calls import tool_reply, tool_text
-from tests.support.server import Server, accepted
+from tests.support.server import accepted
 
 LARGEST_REPLY = 20_000
 ROUND_TRIPS = 12
@@ -23,13 +24,13 @@ def longest(characters):
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    with Exchange(heartbeat_s=0.1, instruments_per_page=100) as exchange:
+    with World() as world, Exchange(world=world) as exchange:
         for number in range(MARKETS_PER_VENUE - 2):
             for venue, symbol in [("bybit", f"LONGCOIN{number}USDT"), ("hyperliquid", f"LONGCOIN{number}")]:
                 exchange.add_market(venue, symbol, "1234.5", "1234.6", turnover=BUSIEST)
                 exchange.announce_funding(venue, symbol, rate="-0.0000123456")
         exchange.set_turnover("bybit", "BTCUSDT", BUSIEST)
-        with Server(tmp_path_factory.mktemp("small"), exchange.env) as server:
+        with InProcessServer(tmp_path_factory.mktemp("small"), exchange, snapshots=True) as server:
             yield server
 
 

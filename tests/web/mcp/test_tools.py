@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from jsonschema import Draft202012Validator
 
-from tests.support.exchange import Exchange
+from tests.support.inprocess import running_league
 from tests.support.mcp_calls import HEADERS, error_in, post, result, tool_error, tool_reply
-from tests.support.server import ROOT, Server
+from tests.support.server import ROOT
 
 READING = {
     *("get_account", "get_rules", "list_markets", "get_candles", "get_snapshot", "list_orders", "list_trades"),
@@ -24,7 +24,7 @@ ORDER = {"symbol": "BTC", "side": "buy", "qty": "0.01", "stop": "98000"}
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    with Exchange() as exchange, Server(tmp_path_factory.mktemp("mcp"), exchange.env) as server:
+    with running_league(tmp_path_factory.mktemp("mcp"), snapshots=True) as server:
         yield server
 
 

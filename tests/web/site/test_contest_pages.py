@@ -13,9 +13,10 @@ from tests.support.browsing import PHONE, assert_accessible, assert_fits, visiti
 from tests.support.contest_exchange import ContestExchange
 from tests.support.contest_showcase import TODAY_MS, rulebook_file, served_contest
 from tests.support.examples import GUIDED_ORDERS, run_examples
+from tests.support.inprocess import InProcessServer
 from tests.support.ledgers import store_of
 from tests.support.mcp_calls import result
-from tests.support.server import Server, accepted
+from tests.support.server import accepted
 
 PAGES = ["/", "/report", "/join", "/rules", "/privacy", "/agents/thrifty", "/agents/big-spender", "/agents/latecomer"]
 # True of the open league, and of neither contest.
@@ -36,7 +37,7 @@ def challenge(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def season(tmp_path_factory):
-    with served_contest(tmp_path_factory.mktemp("season"), "season", days_left=3) as server:
+    with served_contest(tmp_path_factory.mktemp("season"), "season", days_left=3, snapshots=True) as server:
         yield server
 
 
@@ -139,9 +140,9 @@ def test_the_examples_run_in_a_season(season):
         assert re.search(r"basis.: ?.cycle", ran.stdout), ran.stdout + ran.stderr
 
 
-def test_before_the_start_nobody_is_ranked(tmp_path):
+def test_before_the_start_nobody_is_ranked(tmp_path, world):
     file = rulebook_file(tmp_path, "hold-challenge", (TODAY_MS + 2 * DAY_MS, TODAY_MS + 20 * DAY_MS))
-    with ContestExchange() as exchange, Server(tmp_path, exchange.env, "--rulebook", file) as server:
+    with ContestExchange(world=world) as exchange, InProcessServer(tmp_path, exchange, rulebook=file) as server:
         assert "There is no result yet." in words(server, "/report")
         early = server.join("Early Bird", invite=invite(server))
         front = words(server, "/")

@@ -10,7 +10,8 @@ from app.leaderboard.nightly.run import score_now
 from app.rulebooks import load_rulebook
 from app.settings import Settings
 from app.store.opening import open_store
-from tests.support.server import ROOT, Server, accepted
+from tests.support.inprocess import running_league
+from tests.support.server import ROOT, accepted
 from tests.support.showcase import MARKUP
 
 PAGES = ["/", "/agents/steady-hand", "/join", "/rules", "/reference", "/privacy", "/missing"]
@@ -158,15 +159,14 @@ def test_the_form_issues_a_key_once_and_keeps_what_was_typed(showcase):
     assert 'value="a &lt;b&gt;bold&lt;/b&gt; idea"' in again.text
 
 
-def test_pages_follow_the_rulebook_and_the_limit_in_force(tmp_path, exchange):
+def test_pages_follow_the_rulebook_and_the_limit_in_force(tmp_path):
     rules = (ROOT / "app/rulebooks/open.toml").read_text()
     rules = re.sub(r"(?m)^(description|position_risk|total_risk|daily_loss|idle_days) = .*\n", "", rules)
     changes = {'"2000"': '"100000"', "min_trades = 15": "min_trades = 40", "invite_only = false": "invite_only = true"}
     for old, new in changes.items():
         rules = rules.replace(old, new)
     (tmp_path / "own.toml").write_text(rules)
-    env = exchange.env | {"LEAGUE_ADDRESS_RATE": "4/hour"}
-    with Server(tmp_path, env, "--rulebook", str(tmp_path / "own.toml")) as server:
+    with running_league(tmp_path, {"LEAGUE_ADDRESS_RATE": "4/hour"}, rulebook=tmp_path / "own.toml") as server:
         text = " ".join(words(server.http.get(path)) for path in ("/", "/rules", "/join", "/privacy"))
         for present in ("$100,000", "40 finished trades", "This league is by invite", "has not published a contact"):
             assert present in text
