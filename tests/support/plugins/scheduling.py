@@ -6,10 +6,12 @@ import pytest
 FIRST = (
     "tests/runtime/test_faults.py",
     "tests/cli/test_demo.py",
+    "tests/web/site/test_browser.py",
     "tests/deploy/test_compose.py",
     "tests/runtime/test_durability.py",
     "tests/runtime/test_roles.py",
     "tests/release/",
+    "tests/engine/test_simulation.py",
 )
 
 
