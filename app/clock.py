@@ -65,6 +65,7 @@ class Clock:
         self._service_epoch_ms: int | None = None
         # For each venue, when its latest stamp arrived and how far that was ahead of this clock.
         self._leads: dict[str, tuple[int, int]] = {}
+        self._stamps_ms: dict[str, int] = {}
         self._arrivals_ms: deque[int] = deque(maxlen=_BUSY_STAMPS)
 
     def now_ms(self) -> int:
@@ -93,10 +94,11 @@ class Clock:
         if self._epoch_ms is None:
             return
         lead_ms, arrival_ms = at_ms - self.now_ms(), self.machine.monotonic_ms()
-        self._leads[venue] = (arrival_ms, lead_ms)
+        has_gone_back = at_ms < self._stamps_ms.get(venue, 0) - SMALL_STEP_MS
+        self._leads[venue], self._stamps_ms[venue] = (arrival_ms, lead_ms), at_ms
         self._arrivals_ms.append(arrival_ms)
         if self.step_ms or self._service_epoch_ms is not None or not self.is_confirmed:
-            self._weigh_stamp(venue, lead_ms)
+            self._weigh_stamp(venue, lead_ms, has_gone_back)
 
     def note_time_service(self, epoch_ms: int) -> None:
         """Records a time service's answer. A large correction needs the machine's clock or a timestamp to agree."""
@@ -127,11 +129,13 @@ class Clock:
     def disagrees_with_stamps(self) -> bool:
         return any(abs(lead_ms) > _AGREEMENT_MS for lead_ms in self._recent_leads().values())
 
-    def _weigh_stamp(self, venue: str, lead_ms: int) -> None:
+    def _weigh_stamp(self, venue: str, lead_ms: int, has_gone_back: bool) -> None:
         correction_ms = self.disputed_correction_ms()
+        # A late book looks like a small step back, but stamps that are only late neither go back nor stay unopposed.
+        is_sure = has_gone_back or self.machine.monotonic_ms() - self._unopposed_since_ms >= UNCONFIRMED_STEP_WAIT_MS
         # The machine's clock may have stepped along with the true time, or have been put right.
         for step_ms in (self.step_ms, self.step_ms - self.offset_ms) if self.step_ms else ():
-            if _agrees(lead_ms, step_ms):
+            if _agrees(lead_ms, step_ms) and (is_sure or not -UNCONFIRMED_STEP_WAIT_MS < step_ms < 0):
                 self._move(step_ms, f"the machine's clock and the messages of {venue} agree")
                 return
         if correction_ms and _agrees(lead_ms, correction_ms):

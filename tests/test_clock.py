@@ -84,6 +84,18 @@ def test_the_time_service_needs_the_stamps_of_every_venue(machine, step_ms):
     assert (clock.now_ms(), clock.offset_ms) == (machine.true_ms + step_ms, step_ms)
 
 
+@pytest.mark.parametrize(("late_for_s", "taken_ms"), [(20, 0), (40, -5000)])
+def test_late_books_confirm_a_small_step_back_only_if_they_stay_late(machine, late_for_s, taken_ms):
+    clock = guarded()
+    clock.note_stamp("bybit", machine.true_ms)
+    machine.error_ms = -5000
+    machine.wait(4000)
+    for _ in range(late_for_s):
+        clock.note_stamp("bybit", machine.true_ms - 4000)
+        machine.wait(1000)
+    assert clock.now_ms() == machine.true_ms + taken_ms
+
+
 def test_a_stray_stamp_moves_nothing(machine):
     clock = guarded()
     clock.note_stamp("hyperliquid", machine.true_ms)

@@ -102,8 +102,8 @@ class MemoryVenues(SimulatedVenues):
         venue = self._venues[venue]
         return any(topics and socket not in venue.frozen for socket, topics in venue.clients.items())
 
-    def is_refusing(self):
-        return any(venue.refusal for venue in self._venues.values())
+    def tells_the_time(self):
+        return self._venues["bybit"].override is None
 
     async def _connect(self, url, **_):
         path = urlsplit(url).path

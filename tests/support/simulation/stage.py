@@ -95,9 +95,9 @@ class Stage:
         await (self.server._kill() if crash else self.server._stop())
 
     async def start(self):
-        """Tries until it is up, as a service manager would. With no book to read, it cannot tell a wrong clock."""
+        """Tries until it is up, as a service manager would. With no time service it may believe a wrong clock."""
         while not self.server.is_alive():
-            await self.until(lambda: not (self.server.machine.error_ms and self.exchange.is_refusing()))
+            await self.until(lambda: self.exchange.tells_the_time() or not self.server.machine.error_ms)
             try:
                 await self.server._launch()
             except StoreError:
