@@ -30,6 +30,21 @@ tests:
           - { labels: '{alertname="LeagueRefusingCommands"}', value: 1 }
           - { labels: '{alertname="LeagueJobLate"}', value: 1 }
 
+  - name: bars that stay owed for five minutes raise an alert for their venue, and those that soon arrive none
+    interval: 1m
+    input_series:
+      - { series: 'league_markets_owed_bars{instance="e", venue="bybit"}', values: 0 3+0x9 0+0x9 }
+      - { series: 'league_markets_owed_bars{instance="e", venue="hyperliquid"}', values: 0 40 25 10 0+0x16 }
+    alert_rule_test:
+      - { alertname: LeagueBarsOwed, eval_time: 5m, exp_alerts: [] }
+      - alertname: LeagueBarsOwed
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: e, venue: bybit }
+            exp_annotations:
+              summary: bybit has not sent the bars of an outage, so trades that end are marked unwatched.
+      - { alertname: LeagueBarsOwed, eval_time: 11m, exp_alerts: [] }
+
   - name: every other fault raises its alert, and a closed stock exchange none
     interval: 1m
     input_series:
