@@ -25,6 +25,7 @@ from app.engine.prices import market_key
 from app.runtime.feeds import Feed
 from app.runtime.writer import Writer
 from app.store.db.database import Database
+from app.store.db.ownership import raise_epoch
 from app.venues.bybit.frames import VENUE, BybitFrames
 from app.venues.bybit.source import BybitSource
 from app.venues.common.parsing import read_number
@@ -64,7 +65,7 @@ async def league_s(database: Database, bids: dict[str, Decimal], frames: list[by
     clock = Clock()
     reader = BybitFrames(clock)
     writer = Writer(database, IDENTITY, clock)
-    await writer.start()
+    await writer.start(await database.write(raise_epoch))
     markets = writer.engine.state.markets.values()
     for market in markets:
         market.accept(market.quote, clock.now_ms())

@@ -20,6 +20,7 @@ from app.runtime.spending import resume_spending
 from app.runtime.tasks import in_slices, repeat
 from app.runtime.writer import Writer
 from app.store.db.database import Database
+from app.store.db.ownership import raise_epoch
 from app.store.identity import Identity
 from app.venues.source import FundingOutlook, Source
 
@@ -44,9 +45,10 @@ class EngineService:
         self._clock_sync = ClockSync(clock, sources, identity, self.clock_is_slow)
 
     async def start(self) -> None:
-        await resume_spending(self._sources.values(), self._database, self._clock.machine)
+        epoch = await self._database.write(raise_epoch)
+        await resume_spending(self._sources.values(), self._database, epoch, self._clock.machine)
         await self._clock_sync.start(self._database)
-        await self.writer.start()
+        await self.writer.start(epoch)
 
     async def run(self) -> None:
         """Runs until cancelled, then commits what is left. It can run again. Raises `Deposed` after a takeover."""

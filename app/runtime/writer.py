@@ -29,7 +29,7 @@ from app.runtime.metrics import Metrics
 from app.runtime.write_health import WriteHealth
 from app.store.commit import Batch, Committer
 from app.store.db.database import Database, StoreError
-from app.store.db.ownership import Deposed, raise_epoch
+from app.store.db.ownership import Deposed
 from app.store.idempotency import AgentKey, Receipt, Submission, find_receipts
 from app.store.identity import Identity
 
@@ -116,8 +116,8 @@ class Writer:
 
     # Running
 
-    async def start(self) -> None:
-        self.epoch = await self._database.write(raise_epoch)
+    async def start(self, epoch: int) -> None:
+        self.epoch = epoch
         await self._load()
 
     async def run(self) -> None:

@@ -19,6 +19,7 @@ from app.settings import Settings
 from app.store.db.batched_lookup import MOST_ASKED, BatchedLookup
 from app.store.db.database import StoreError
 from app.store.db.db_executor import MOST_QUEUED, DbExecutor, ExecutorBusy
+from app.store.db.ownership import raise_epoch
 from app.store.idempotency import Submission
 from app.store.identity import LIVE_PRICES, Identity
 from app.store.queries.trading import trades_before
@@ -57,7 +58,7 @@ class WriterRig:
 @pytest.fixture
 async def rig(store):
     rig = WriterRig(store)
-    await rig.writer.start()
+    await rig.writer.start(await store.write(raise_epoch))
     for symbol in ("BUSY", "QUIET"):
         rig.writer.engine.list_market(Instrument("bybit", symbol, D("0.01"), D(1), D(1), D(5)))
         rig.quote(f"bybit:{symbol}", 100)

@@ -131,6 +131,7 @@ async def test_the_limit_holds_across_a_crash(venue, symbol, before, after, is_p
     async def save(spending):
         await asyncio.sleep(0.01)
         store.append(spending)
+        return True
 
     def start():
         source = world.new_source()

@@ -12,6 +12,7 @@ from app.venues.common.priorities import OWED_BARS, Priority
 
 # Each save reserves some extra weight for this long, so that not every request needs a write.
 _CREDIT_S = 5.0
+_SAVE_RETRY_S = 0.5
 
 
 class SavedSpending(NamedTuple):
@@ -27,7 +28,8 @@ class SavedSpending(NamedTuple):
         return min(by_unix_s, by_monotonic_s) if by_monotonic_s >= 0 else by_unix_s
 
 
-Save = Callable[[SavedSpending], Awaitable[None]]
+# Returns whether it was saved.
+Save = Callable[[SavedSpending], Awaitable[bool]]
 
 
 class _Spend(NamedTuple):
@@ -94,10 +96,12 @@ class Spending:
             return
         wanted = self._ever_spent
         async with self._saving:
-            if wanted > self._saved_up_to or loop_time() > self._saved_until_s:
+            while wanted > self._saved_up_to or loop_time() > self._saved_until_s:
                 up_to, until_s = self._ever_spent + self._credit, loop_time() + _CREDIT_S
-                await self._save(self._to_save())
-                self._saved_up_to, self._saved_until_s = up_to, until_s
+                if await self._save(self._to_save()):
+                    self._saved_up_to, self._saved_until_s = up_to, until_s
+                else:
+                    await asyncio.sleep(_SAVE_RETRY_S)
 
     def _to_save(self) -> SavedSpending:
         longest_s = ceil(self._window_s + _CREDIT_S)
