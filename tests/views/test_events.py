@@ -35,7 +35,9 @@ FUNDING = events.FundingBooked(
         (
             events.PositionAmended("pos_1_2", "hyperliquid:kPEPE", Decimal(1), None, "digest"),
             "position.amended",
-            POSITION | {"stop": "1", "target": None, "client_order_id": "a", "why": None, "why_withheld": True},
+            POSITION
+            | {"stop": "1", "target": None, "unwatched": None}
+            | {"client_order_id": "a", "why": None, "why_withheld": True},
         ),
         (
             events.AccountHalted(Decimal(1800), Decimal(2000), MIDNIGHT_MS),
