@@ -66,7 +66,7 @@ def test_an_address_has_so_many_slots_and_gets_them_back_by_hanging_up(server):
 
 
 def downloads_by_address():
-    return Downloads(SimpleNamespace(part=lambda _: SimpleNamespace(payer=lambda call: call.address)))
+    return Downloads(SimpleNamespace(singleton=lambda _: SimpleNamespace(payer=lambda call: call.address)))
 
 
 def test_the_server_has_so_many_slots_in_all():
@@ -89,7 +89,7 @@ async def test_a_client_that_stalls_loses_its_slot(monkeypatch):
 
     monkeypatch.setattr(rest, "LONGEST_STALL_S", 0.01)
     downloads = downloads_by_address()
-    call = SimpleNamespace(address="a", headers={}, league=SimpleNamespace(part=lambda _: downloads))
+    call = SimpleNamespace(address="a", headers={}, league=SimpleNamespace(singleton=lambda _: downloads))
     download, scope = Download("text/plain", chunks()), {"type": "http", "method": "GET"}
     await asyncio.gather(*(rest.send_download(download, call, scope, never, never) for _ in range(PER_ADDRESS)))
     downloads.check_room(call)
