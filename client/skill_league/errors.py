@@ -4,11 +4,14 @@ import time
 from contextlib import suppress
 from datetime import UTC
 from email.utils import parsedate_to_datetime
+from typing import TYPE_CHECKING
 
-import httpx
 import msgspec
 
 from skill_league.types.errors import Code, ErrorView
+
+if TYPE_CHECKING:
+    import httpx
 
 
 class LeagueError(Exception):
@@ -42,7 +45,7 @@ def is_season_over(error: LeagueError) -> bool:
     return isinstance(error, Refused) and error.code == Code.SEASON_OVER
 
 
-def refusal_in(response: httpx.Response) -> Refused:
+def refusal_in(response: "httpx.Response") -> Refused:
     status = response.status_code
     try:
         error = msgspec.convert({"retryable": False} | response.json()["error"], ErrorView)
@@ -54,7 +57,7 @@ def refusal_in(response: httpx.Response) -> Refused:
     return Refused(status, error, retry_after_s(response))
 
 
-def retry_after_s(response: httpx.Response, now_s: float | None = None) -> float | None:
+def retry_after_s(response: "httpx.Response", now_s: float | None = None) -> float | None:
     """The `Retry-After` header in seconds. It may hold a date instead, which counts from `now_s` or from now."""
     header = response.headers.get("retry-after", "").strip()
     if header.isascii() and header.isdigit():
