@@ -22,7 +22,8 @@ from agents_house.strategies.actions import Action, Portfolio
 from agents_house.strategies.execution import carry_out
 from app.engine.times import HOUR_MS, floor_ms
 from tests.support.exchange import Exchange
-from tests.support.server import ROOT, Server, wait_for
+from tests.support.inprocess import InProcessServer, World
+from tests.support.server import ROOT, wait_for
 from tests.support.services import free_port
 
 pytestmark = pytest.mark.anyio
@@ -56,12 +57,12 @@ class Flaky(BaseHTTPRequestHandler):
 
 @pytest.fixture(scope="module")
 def league(tmp_path_factory):
-    with Exchange() as exchange:
-        # For the starter agent: ETH's last hour closes below its mean, also if the hour turns meanwhile.
+    with World() as world, Exchange(heartbeat_s=0.05, world=world, markets=3) as exchange:
+        # For the starter agent: ETH's last hour closes below its mean.
         hour_ms = floor_ms(exchange.now_ms(), HOUR_MS)
         exchange.set_candle("bybit", "ETHUSDT", hour_ms - 5 * HOUR_MS - 1, 3200, 3200, 3200, 3200)
         exchange.set_candle("bybit", "ETHUSDT", hour_ms - 4 * HOUR_MS - 1, 3000, 3000, 3000, 3000)
-        with Server(tmp_path_factory.mktemp("league"), exchange.env) as server:
+        with InProcessServer(tmp_path_factory.mktemp("league"), exchange) as server:
             yield server
 
 

@@ -8,22 +8,19 @@ from typer.testing import CliRunner
 from app.admin.reports import Report
 from app.cli.main import league
 from app.cli.terminal import print_report
-from app.clock import Clock
 from app.engine.times import DAY_MS, floor_ms
 from app.store.queries.visits import Tally, add_visits
 from tests.support.callers import BEHIND_PROXY, Place, admin
 from tests.support.events import store_of
-from tests.support.exchange import Exchange
-from tests.support.server import Server, accepted, refused, wait_for
+from tests.support.inprocess import InProcessServer, running_league
+from tests.support.server import accepted, refused, wait_for
+from tests.support.templates import copy_postgres_template
 
 
 @pytest.fixture(scope="module", params=["sqlite", "postgres"])
 def server(request, tmp_path_factory):
-    url = request.getfixturevalue("postgres_server").create_database() if request.param == "postgres" else None
-    with (
-        Exchange() as exchange,
-        Server(tmp_path_factory.mktemp("admin"), exchange.env | BEHIND_PROXY | {"LEAGUE_DATABASE_URL": url}) as server,
-    ):
+    url = copy_postgres_template(request.getfixturevalue("postgres_server")) if request.param == "postgres" else None
+    with running_league(tmp_path_factory.mktemp("admin"), BEHIND_PROXY | {"LEAGUE_DATABASE_URL": url}) as server:
         yield server
 
 
@@ -50,13 +47,9 @@ def test_a_mistyped_folder_holds_no_league_and_nothing_is_made(tmp_path, databas
             assert connection.execute("SELECT * FROM pg_tables WHERE schemaname = 'public'").fetchall() == []
 
 
-def test_an_invite_made_before_the_first_start_works_as_often_as_it_says(tmp_path, exchange):
-    unstarted = Server(tmp_path, exchange.env | {"LEAGUE_WALK_INS_PER_DAY": "0"})
-    once = (
-        CliRunner()
-        .invoke(league, ["admin", "--data-dir", str(unstarted.data_dir), "invite", "--create"])
-        .stdout.strip()
-    )
+def test_an_invite_made_before_the_first_start_works_as_often_as_it_says(tmp_path, world, exchange):
+    unstarted = InProcessServer(tmp_path, exchange, {"LEAGUE_WALK_INS_PER_DAY": "0"})
+    once = admin(unstarted, "invite", "--create")
     twice = admin(unstarted, "invite", "--house", "--uses", "2")
     assert "no league" in admin(unstarted, "blocks", exit_code=1)
     with unstarted as server:
@@ -124,8 +117,8 @@ def test_each_kind_of_text_can_be_hidden_and_shown_again_under_the_same_ledger(s
 def test_a_hidden_strategy_leaves_the_last_nights_results_at_once(server):
     trader = server.join()
     trades = [trader.close(trader.enter(strategy=label)["position"])["trade"] for label in ("coarse", "fine")]
-    night = CliRunner().invoke(league, ["nightly", "--data-dir", str(server.data_dir)], env=server.env)
-    assert night.exit_code == 0, night.output
+    night = server.run("nightly")
+    assert night.returncode == 0, night.stderr
 
     def labels():
         return [each["strategy"] for each in server.http.get(f"/api/agents/{trader.slug}").json()["strategies"]]
@@ -178,7 +171,7 @@ def test_the_operator_reads_what_is_private_and_the_totals(server):
     assert admin(server, "agents", trader.slug).splitlines()[1].endswith("\ta friend\tI am [bold]shy[/bold]")
     assert "a friend\t1" in admin(server, "joins").splitlines()
 
-    today_ms = floor_ms(Clock().now_ms(), DAY_MS)
+    today_ms = floor_ms(server.world.now_ms(), DAY_MS)
     with store_of(server) as database, database.writing() as session:
         add_visits(session, {Tally(today_ms, "page", "/"): 5, Tally(today_ms, "page", "/join"): 2})
     assert "\t7\t/ 5, /join 2" in admin(server, "visits")

@@ -12,7 +12,6 @@ from app.cli.demo import past as demo_past
 from app.cli.demo.market import as_named, claim_market
 from app.cli.main import league
 from app.cli.recordings import open_recording
-from app.clock import Clock
 from app.engine.times import DAY_MS, HOUR_MS, from_rfc3339
 from app.market.recording import read_recording, write_market
 from app.market.simulated import Simulation
@@ -20,10 +19,10 @@ from app.rulebooks import load_rulebook
 from app.settings import Settings, SetupError
 from app.store.identity import LIVE_PRICES, Identity, claim_identity
 from app.store.opening import open_store
+from tests.support.demo import NOW_MS, DemoServer
 from tests.support.server import Server, accepted, wait_for
 
 RULES = load_rulebook()
-NOW_MS = 20_000 * DAY_MS + 10 * HOUR_MS + 123_456
 
 
 @pytest.fixture(scope="module")
@@ -64,40 +63,29 @@ def orders_of_the_house(server):
     return [order for path in paths for order in accepted(server.http.get(path))["orders"]]
 
 
-def test_the_demo_serves_a_scored_month_and_a_restart_continues_it(tmp_path):
-    server = Server(tmp_path, {}, command="demo")
-    try:
-        started(server)
-        assert f"simulated prices. Open {server.url}" in server.log
-        board = accepted(server.http.get("/api/leaderboard"))
-        assert [(row["house"], row["trading_days"] > 20) for row in board["ranked"]] == [(True, True)] * 7
-        assert len(accepted(server.http.get("/api/agents/house-breakout/scores"))["scores"]) >= 30
-        assert all(trade["why"] for trade in accepted(server.http.get("/api/agents/house-breakout/trades"))["trades"])
+def test_the_demo_serves_a_scored_month_and_a_restart_continues_it(first_demo, demo, tmp_path):
+    assert f"simulated prices. Open {first_demo.url}" in first_demo.log
+    board = accepted(demo.http.get("/api/leaderboard"))
+    assert [(row["house"], row["trading_days"] > 20) for row in board["ranked"]] == [(True, True)] * 7
+    assert len(accepted(demo.http.get("/api/agents/house-breakout/scores"))["scores"]) >= 30
+    assert all(trade["why"] for trade in accepted(demo.http.get("/api/agents/house-breakout/trades"))["trades"])
 
-        trader = server.join()
-        trader.enter(qty="0.001", stop=float(server.market()["bid"]) / 2)
-        assert trader.me()["prices"] == "simulated prices"
-        candles = server.http.get("/api/candles?symbol=BTC&interval=1h").json()["candles"]
-        ledger = server.http.get("/api/agents/house-momentum/ledger").text
+    trader = demo.join()
+    trader.enter(qty="0.001", stop=float(demo.market()["bid"]) / 2)
+    assert trader.me()["prices"] == "simulated prices"
+    candles = demo.http.get("/api/candles?symbol=BTC&interval=1h").json()["candles"]
+    ledger = demo.http.get("/api/agents/house-momentum/ledger").text
 
-        server.restart()
-        assert server.log.count("trading their past") == 1
-        assert candles[-1] in server.http.get("/api/candles?symbol=BTC&interval=1h").json()["candles"]
-        again = server.http.get("/api/agents/house-momentum/ledger").text
-        assert again.startswith(ledger)
-        (tmp_path / "ledger.jsonl").write_text(again)
-        verified = CliRunner().invoke(league, ["verify", str(tmp_path / "ledger.jsonl")])
-        assert verified.exit_code == 0, verified.output
-        assert "funding.booked" in again
-        assert "ERROR" not in server.log
-    finally:
-        server.__exit__()
-
-
-def started(server):
-    server.launch()
-    wait_for(lambda: "Serving the" in server.log or not server.process.is_alive(), "the past", timeout_s=150)
-    server.wait_trading()
+    demo.restart()
+    assert [each.log.count("trading their past") for each in (first_demo, demo)] == [1, 0]
+    assert candles[-1] in demo.http.get("/api/candles?symbol=BTC&interval=1h").json()["candles"]
+    again = demo.http.get("/api/agents/house-momentum/ledger").text
+    assert again.startswith(ledger)
+    (tmp_path / "ledger.jsonl").write_text(again)
+    verified = CliRunner().invoke(league, ["verify", str(tmp_path / "ledger.jsonl")])
+    assert verified.exit_code == 0, verified.output
+    assert "funding.booked" in again
+    assert "ERROR" not in first_demo.log + demo.log
 
 
 def short_rulebook(folder, text):
@@ -107,9 +95,7 @@ def short_rulebook(folder, text):
 
 def test_a_contest_is_shown_under_way_and_a_visitor_joins_with_the_printed_invite(tmp_path):
     rulebook = short_rulebook(tmp_path, 'extends = "hold-challenge"\ndates.days = 4\nranking.min_days = 2')
-    server = Server(tmp_path, {}, "--rulebook", rulebook, command="demo")
-    try:
-        started(server)
+    with DemoServer(tmp_path, "--rulebook", rulebook) as server:
         board = accepted(server.http.get("/api/leaderboard"))
         figures = [row["cost_adjusted_pct"] for row in board["ranked"]]
         assert (board["prices"], board["final"], len(figures)) == ("simulated prices", False, 7)
@@ -122,8 +108,6 @@ def test_a_contest_is_shown_under_way_and_a_visitor_joins_with_the_printed_invit
         assert visitor.enter(stop="1000")["order"]["fill"]["basis"] == "cycle"
         wait_for(lambda: server.http.get("/api/agents/house-squeeze/journal").json()["notes"], "the house's cycle")
         assert "ERROR" not in server.log
-    finally:
-        server.__exit__()
 
 
 def test_a_finished_season_has_its_report_and_its_house_traded_only_as_a_contestant_could(tmp_path):
@@ -132,9 +116,7 @@ def test_a_finished_season_has_its_report_and_its_house_traded_only_as_a_contest
         venues.binance.symbols = ["ETHUSDT"]
         venues.hyperliquid.symbols = ["HYPE"]
         venues.yahoo.symbols = ["AAPL", "MSFT"]"""
-    server = Server(tmp_path, {}, "--rulebook", short_rulebook(tmp_path, rulebook), "--finished", command="demo")
-    try:
-        started(server)
+    with DemoServer(tmp_path, "--rulebook", short_rulebook(tmp_path, rulebook), "--finished") as server:
         board = accepted(server.http.get("/api/leaderboard"))
         returns = [row["return_pct"] for row in board["ranked"]]
         assert (board["final"], len(returns), returns) == (True, 7, sorted(returns, reverse=True))
@@ -149,8 +131,6 @@ def test_a_finished_season_has_its_report_and_its_house_traded_only_as_a_contest
         assert {from_rfc3339(trade["opened_at"]) % (6 * HOUR_MS) for trade in trades} == {0}
         assert {trade["opened_at"][11:13] for trade in trades if trade["venue"] == "yahoo"} <= {"18"}
         assert "ERROR" not in server.log
-    finally:
-        server.__exit__()
 
 
 def test_a_contest_keeps_its_length_and_the_dates_of_its_first_start(tmp_path):
@@ -183,8 +163,8 @@ def test_a_recording_takes_the_names_of_a_rulebooks_markets(thin_recording):
 def test_the_house_goes_on_through_the_api(tmp_path, monkeypatch):
     # A store from some hours ago, whose last decisions are thus still to be made, under another secret.
     monkeypatch.setattr(demo_past, "PAST_MS", DAY_MS)
-    play(Settings(), tmp_path / "data", Clock().now_ms() - 3 * HOUR_MS)
-    with Server(tmp_path, {}, command="demo") as server:
+    play(Settings(), tmp_path / "data", NOW_MS - 3 * HOUR_MS)
+    with DemoServer(tmp_path) as server:
         for slug in ("house-squeeze", "house-momentum-reversed"):
             # A note is written after the agent's first cycle.
             wait_for(lambda slug=slug: server.http.get(f"/api/agents/{slug}/journal").json()["notes"], "a note")
@@ -192,10 +172,10 @@ def test_the_house_goes_on_through_the_api(tmp_path, monkeypatch):
         assert "missed a cycle" not in server.log
 
 
-def test_a_start_that_is_cut_short_ends_as_one_that_was_not(tmp_path, monkeypatch, database_url):
+def test_a_start_that_is_cut_short_ends_as_one_that_was_not(tmp_path, monkeypatch, store_url):
     monkeypatch.setattr(demo_past, "PAST_MS", 2 * DAY_MS)
     whole = play(Settings(), tmp_path / "whole", NOW_MS)
-    settings, write_marks = Settings(database_url=database_url), demo_past.write_marks
+    settings, write_marks = Settings(database_url=store_url), demo_past.write_marks
 
     def fail_on_the_second_day(session, rules, at_ms, *rest):
         if at_ms > NOW_MS - DAY_MS:
@@ -211,7 +191,7 @@ def test_a_start_that_is_cut_short_ends_as_one_that_was_not(tmp_path, monkeypatc
 
 
 def test_a_thin_recording_is_listed_under_its_own_label(tmp_path, thin_recording):
-    with Server(tmp_path, {}, "--recording", str(thin_recording), command="demo") as server:
+    with DemoServer(tmp_path, "--recording", str(thin_recording)) as server:
         listed = accepted(server.http.get("/api/markets"))
         assert {market["symbol"] for market in listed["markets"]} == {"SOLUSDT", "DOGEUSDT"}
         assert listed["prices"].startswith(f"recorded prices ({thin_recording.name}), then simulated prices from")
@@ -230,7 +210,7 @@ def test_a_store_keeps_the_prices_that_it_began_with(tmp_path, thin_recording):
 @pytest.mark.parametrize("by_url", [False, True])
 def test_the_demo_leaves_a_live_store_untouched(tmp_path, by_url):
     with closing(open_store(Settings(), tmp_path)) as database, database.writing() as session:
-        claim_identity(session, Identity(RULES, LIVE_PRICES), Clock().now_ms())
+        claim_identity(session, Identity(RULES, LIVE_PRICES), NOW_MS)
     path = tmp_path / "league.db"
     with closing(sqlite3.connect(path)) as connection, connection:
         # As if an older server ran it, whose store a newer one would upgrade on opening.

@@ -19,10 +19,11 @@ from agents_house.runner.roster_file import read_roster
 from agents_house.runner.run import run_roster
 from app.cli.house import house
 from app.cli.main import league
+from tests.support.callers import admin
 from tests.support.contest_exchange import ContestExchange
+from tests.support.inprocess import InProcessServer, World
 from tests.support.provider import HOLD, INPUT_TOKENS, OUTPUT_TOKENS, LoopbackProvider
 from tests.support.server import ROOT, accepted, wait_for
-from tests.support.time_travel import SharedClock, TravellingServer
 
 # Each contestant's slug, its model, and dollars per million input and output tokens. They join in this order.
 MODELS = {
@@ -40,23 +41,18 @@ DAY = "2025-03-03"
 
 
 class Contest:
-    def __init__(self, stack, folder, monkeypatch, rulebook, at, roster=""):
-        self.folder, self.clock = folder, SharedClock(folder, monkeypatch, f"{DAY}T{at}Z")
-        self.exchange = stack.enter_context(ContestExchange(heartbeat_s=0.25))
+    def __init__(self, stack, folder, rulebook, at, roster=""):
+        self.folder, self.world = folder, stack.enter_context(World(f"{DAY}T{at}Z"))
+        self.exchange = stack.enter_context(ContestExchange(world=self.world))
         self.provider = stack.enter_context(LoopbackProvider())
         # So that a move of the clock is no outage.
         (folder / "cup.toml").write_text(f'name = "cup"\n{rulebook}\n[freshness]\nstale_after_ms = 3600000')
-        server = TravellingServer(self.clock, folder, self.exchange.env, "--rulebook", str(folder / "cup.toml"))
+        server = InProcessServer(folder, self.exchange, rulebook=folder / "cup.toml", snapshots=True)
         self.server = stack.enter_context(server)
-        self.invite = self.admin("invite", "--house", "--uses", "7").strip()
+        self.invite = admin(server, "invite", "--house", "--uses", "7")
         shipped = CliRunner().invoke(house, ["roster", "--models"]).stdout
         local = re.sub(r'base_url = ".*"', f'base_url = "{self.provider.url}/v1"', shipped)
         (folder / "roster.toml").write_text(local + roster)
-
-    def admin(self, *arguments):
-        result = CliRunner().invoke(league, ["admin", *arguments, "--data-dir", str(self.server.data_dir)])
-        assert result.exit_code == 0, result.output
-        return result.stdout
 
     def get(self, path, **params):
         return accepted(self.server.http.get(path, params=params))
@@ -69,12 +65,14 @@ class Contest:
 
     def run(self, at=None, **scripts):
         if at is not None:
-            self.clock.move_to(f"{DAY}T{at}Z")
+            self.world.jump_to(f"{DAY}T{at}Z")
+            wait_for(lambda: self.server.http.get("/api/snapshot").json().get("at", "") >= f"{DAY}T{at}", "the cycle")
         for slug, script in scripts.items():
             self.provider.script[MODELS[slug][0]] = script
         roster = read_roster(self.folder / "roster.toml", KEYS)
         running = run_roster(self.server.url, roster, self.folder / "state", KEYS, invite=self.invite, cycles=1)
-        asyncio.run(asyncio.wait_for(running, 60))
+        with self.server.on_its_machine():
+            asyncio.run(asyncio.wait_for(running, 60))
 
     def slowly(self, reply, market, price):
         """Answers only when the fast model has been filled and the market has moved."""
@@ -95,12 +93,12 @@ class Contest:
 
     def finish(self, at):
         """The final board, and the unpacked archive."""
-        self.clock.move_to(f"{DAY}T{at}Z")
+        self.world.jump_to(f"{DAY}T{at}Z")
         calls = sum(map(len, self.provider.requests.values()))
         self.run()
         assert sum(map(len, self.provider.requests.values())) == calls
         wait_for(lambda: self.get("/api/leaderboard")["final"], "the final result", timeout_s=120)
-        self.admin("archive", str(self.folder / "cup.zip"))
+        admin(self.server, "archive", str(self.folder / "cup.zip"))
         with zipfile.ZipFile(self.folder / "cup.zip") as archive:
             archive.extractall(self.folder / "archive")
         assert [self.server.http.get(path).status_code for path in ("/", "/report", f"/agents/{KIMI}")] == [200] * 3
@@ -142,9 +140,9 @@ class Contest:
 
 
 @pytest.fixture
-def contest(tmp_path, monkeypatch):
+def contest(tmp_path):
     with ExitStack() as stack:
-        yield lambda *arguments: Contest(stack, tmp_path, monkeypatch, *arguments)
+        yield lambda *arguments: Contest(stack, tmp_path, *arguments)
 
 
 def does(action, market, size=None, stop=None):
@@ -248,7 +246,7 @@ def test_the_season_ranks_by_return_across_three_venues_and_an_opening_bell(cont
         GPT: [scan, does("BUY", "BTC", 0.5, 90000)],
     }
     cup.run("14:20:00", **first)
-    cup.clock.move_to(f"{DAY}T14:35:00Z")
+    cup.world.jump_to(f"{DAY}T14:35:00Z")
     cup.quote(aapl, "205")
     cup.quote(hype, "31", "0.01")
     second = {slug: [{"explore": ["AAPL"]}, HOLD] for slug in MODELS}

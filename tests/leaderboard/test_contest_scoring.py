@@ -54,10 +54,10 @@ def test_the_challenge_ranks_by_return_less_holding_and_cost_from_seven_days(tmp
     assert lines[0].skill == float(naive_range(CONTESTANTS["Thrifty"][3])[0])
 
 
-def test_a_season_is_scored_once_at_its_end_and_only_when_its_books_are_closed(tmp_path, database_url):
+def test_a_season_is_scored_once_at_its_end_and_only_when_its_books_are_closed(tmp_path, store_url):
     end_ms = TODAY_MS + 6 * HOUR_MS
     rules = load_rulebook(rulebook_file(tmp_path, "season", (START_MS, end_ms)))
-    with seeded(tmp_path, database_url, rules) as database:
+    with seeded(tmp_path, store_url, rules) as database:
         with pytest.raises(NotEnded, match="positions have not been closed"):
             score_now(database, rules, end_ms + 3 * DAY_MS)
         with database.writing() as session:
@@ -97,10 +97,10 @@ def test_days_count_from_the_start_and_a_tie_goes_to_the_earlier_to_join(tmp_pat
     assert rank(entrants, replace(rules, ranking=Ranking("return")), week_ms) == [3, 2, 1]
 
 
-def test_a_chart_of_a_long_history_takes_the_latest_mark_up_to_each_of_its_times(tmp_path, database_url, monkeypatch):
+def test_a_chart_of_a_long_history_takes_the_latest_mark_up_to_each_of_its_times(tmp_path, store_url, monkeypatch):
     monkeypatch.setattr(marks, "_MOST_MARKS_COUNTED", 50)
     rules = load_rulebook("hold-challenge")
-    with seeded(tmp_path, database_url, rules) as database, database.writing() as session:
+    with seeded(tmp_path, store_url, rules) as database, database.writing() as session:
         agent = agent_by_slug(session, "thrifty")
         # There is one mark a day, so the times at 2.5 and 7.5 days have none.
         four, every = (marks.thinned_marks(session, rules, agent, most) for most in (4, 300))

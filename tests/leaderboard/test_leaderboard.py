@@ -5,15 +5,16 @@ from contextlib import closing, contextmanager
 import pytest
 from sqlmodel import update
 
-from app.engine.times import DAY_MS, HOUR_MS
+from app.engine.times import DAY_MS, HOUR_MS, rfc3339
 from app.leaderboard.cache import ALWAYS_FRESH_AGENTS
 from app.leaderboard.nightly.run import score_now
 from app.settings import Settings
 from app.store.tables.agents import AgentRow
 from tests.support.exchange import Exchange
+from tests.support.inprocess import InProcessServer, World
 from tests.support.scoring import START_MS, trades_by_day
 from tests.support.seeding import RULEBOOK, new_store, seed_agent
-from tests.support.server import Server, accepted, refused, wait_for
+from tests.support.server import accepted, refused, wait_for
 
 NOW_MS = START_MS + 10 * DAY_MS + HOUR_MS // 2
 RANKED = ["sprinter", "house-trend", "steady", "loser"]
@@ -22,13 +23,16 @@ SAMPLING = ["lucky", "idle", "unlucky"]
 
 @contextmanager
 def seeded_league(folder, seed, now_ms):
-    with Exchange() as exchange, closing(new_store(Settings(), folder / "data")) as database:
+    with (
+        World(rfc3339(now_ms)) as world,
+        Exchange(world=world) as exchange,
+        closing(new_store(Settings(), folder / "data")) as database,
+    ):
         with database.writing() as session:
             seed(session)
         score_now(database, RULEBOOK, now_ms)
-        exchange.shift_clock(now_ms - exchange.now_ms())
-        with Server(folder, exchange.env | {"LEAGUE_VENUES": "bybit"}) as server:
-            server.exchange, server.database = exchange, database
+        with InProcessServer(folder, exchange, {"LEAGUE_VENUES": "bybit"}) as server:
+            server.seeded = database
             yield server
 
 
@@ -58,7 +62,7 @@ def slugs(rows):
 @contextmanager
 def delisted(server, slug):
     def set_to(value):
-        with server.database.writing() as session:
+        with server.seeded.writing() as session:
             session.exec(update(AgentRow).where(AgentRow.slug == slug).values(delisted=value))
 
     set_to(True)
@@ -152,7 +156,7 @@ def test_a_large_league_shows_a_new_night_at_once_and_a_newcomer_soon(tmp_path):
 
     with seeded_league(tmp_path, seed, START_MS + HOUR_MS // 2) as server:
         before = board(server)["as_of"]
-        score_now(server.database, RULEBOOK, server.exchange.now_ms())
+        score_now(server.seeded, RULEBOOK, server.exchange.now_ms())
         assert board(server)["as_of"] > before
         server.join("Newcomer")
         wait_for(lambda: board(server, search="newcomer")["sampling"], "the newcomer")

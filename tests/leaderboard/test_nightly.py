@@ -31,8 +31,8 @@ from tests.support.seeding import RULEBOOK, new_store, seed_agent
 
 
 @pytest.fixture
-def database(tmp_path, database_url):
-    with closing(new_store(Settings(database_url=database_url), tmp_path)) as database:
+def database(tmp_path, store_url):
+    with closing(new_store(Settings(database_url=store_url), tmp_path)) as database:
         yield database
 
 

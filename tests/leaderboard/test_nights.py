@@ -1,7 +1,6 @@
-"""Trading, marking and scoring through a real server, with R worked out here from the quotes."""
+"""Trading, marking and scoring through a served league, with R worked out here from the quotes."""
 
 import os
-import time
 from decimal import Decimal
 from fractions import Fraction
 
@@ -11,8 +10,9 @@ from typer.testing import CliRunner
 from app.cli.main import league
 from app.engine.times import DAY_MS, HOUR_MS, MINUTE_MS, from_rfc3339, rfc3339
 from app.scoring.trades import Trade
+from tests.support.inprocess import InProcessServer
 from tests.support.scoring import naive_evidence, naive_range
-from tests.support.server import Server, accepted, wait_for
+from tests.support.server import accepted, wait_for
 
 QTY, FEE, SLIP = Decimal("0.01"), Decimal("0.00055"), Decimal("0.0002")
 ENTRY = Decimal("100000.1") * (1 + SLIP)
@@ -28,13 +28,9 @@ def r_at(bid, funding=0):
     return round(Fraction(net_at(bid) - funding) / Fraction(-net_at(98000)), 6)
 
 
-def set_clock(exchange, at_ms):
-    exchange.shift_clock(at_ms - time.time_ns() // 1_000_000)
-
-
-def restart_at(server, exchange, at_ms):
+def restart_at(server, at_ms):
     server.kill()
-    set_clock(exchange, at_ms)
+    server.world.jump_to(at_ms)
     server.start()
 
 
@@ -66,18 +62,18 @@ def as_scored(trades):
 
 
 @pytest.fixture
-def today_ms(exchange):
+def today_ms(world):
     """A midnight, with the league's clock some hours after it and well clear of a mark."""
-    midnight_ms = (exchange.now_ms() // DAY_MS + 1) * DAY_MS
-    set_clock(exchange, midnight_ms + 21 * HOUR_MS + 10 * MINUTE_MS)
+    midnight_ms = (world.now_ms() // DAY_MS + 1) * DAY_MS
+    world.jump_to(midnight_ms + 21 * HOUR_MS + 10 * MINUTE_MS)
     return midnight_ms
 
 
-def test_midnight_is_marked_and_scored_and_missed_ones_are_caught_up(tmp_path, exchange, database_url, today_ms):
+def test_midnight_is_marked_and_scored_and_missed_ones_are_caught_up(tmp_path, exchange, store_url, today_ms):
     first_day, second_day = [101000, 99000, 104000, 99500] * 2, [102000, 98500, 100500, 103000] * 2
     days = [[r_at(bid) for bid in bids] for bids in (first_day, second_day)]
-    env = exchange.env | {"LEAGUE_DATABASE_URL": database_url, "LEAGUE_VENUES": "bybit"}
-    with Server(tmp_path, env) as server:
+    env = {"LEAGUE_DATABASE_URL": store_url, "LEAGUE_VENUES": "bybit"}
+    with InProcessServer(tmp_path, exchange, env) as server:
         trader, idle = server.join(), server.join()
         trade_to(exchange, trader, first_day, strategy="swing")
         accepted(trader.post("/api/decisions", action="hold", cost="5"))
@@ -86,7 +82,7 @@ def test_midnight_is_marked_and_scored_and_missed_ones_are_caught_up(tmp_path, e
         assert [(row["slug"], row["trades"]) for row in board["sampling"]] == [(trader.slug, 8), (idle.slug, 0)]
 
         exchange.quote("bybit", "ETHUSDT", "3300", "3300.011")
-        restart_at(server, exchange, today_ms + DAY_MS - 1500)
+        restart_at(server, today_ms + DAY_MS - 1500)
         (first,) = scores_of(trader, 1)
         equity = 2000 + sum(map(net_at, first_day))
         gain_pct = float(equity / 20 - 100)
@@ -101,7 +97,7 @@ def test_midnight_is_marked_and_scored_and_missed_ones_are_caught_up(tmp_path, e
         position = trader.enter()["position"]
         server.kill()
         move(exchange, 98100)
-        restart_at(server, exchange, today_ms + 3 * DAY_MS + 30 * MINUTE_MS)
+        restart_at(server, today_ms + 3 * DAY_MS + 30 * MINUTE_MS)
         third, second, unchanged = scores_of(trader, 3)
         assert unchanged == first
         assert [second["as_of"], third["as_of"]] == [rfc3339(today_ms + day * DAY_MS) for day in (2, 3)]
@@ -139,7 +135,7 @@ def test_midnight_is_marked_and_scored_and_missed_ones_are_caught_up(tmp_path, e
 
 
 def test_the_command_scores_at_once_and_a_later_run_takes_in_late_funding(tmp_path, exchange, today_ms):
-    with Server(tmp_path, exchange.env | {"LEAGUE_VENUES": "bybit"}) as server:
+    with InProcessServer(tmp_path, exchange, {"LEAGUE_VENUES": "bybit"}) as server:
         trader = server.join()
         position = trader.enter()["position"]
         settled_ms = exchange.now_ms() + 300
@@ -151,6 +147,8 @@ def test_the_command_scores_at_once_and_a_later_run_takes_in_late_funding(tmp_pa
 
         done = server.run("nightly")
         assert (done.returncode, done.stderr) == (0, "")
+        # A cutoff is exclusive, so it is the millisecond after the command's.
+        exchange.world.advance(0.001)
         (first,) = scores_of(trader)
         assert (first["scheduled"], first["average_r"]) == (False, float(r_at(101000)))
         assert today_ms + 21 * HOUR_MS < from_rfc3339(first["as_of"]) <= exchange.now_ms()
@@ -158,7 +156,7 @@ def test_the_command_scores_at_once_and_a_later_run_takes_in_late_funding(tmp_pa
 
         exchange.settle_funding("bybit", "BTCUSDT", settled_ms, "0.001")
         wait_for(lambda: trader.trades()[0]["funding"] == "1", "the funding")
-        restart_at(server, exchange, today_ms + DAY_MS + 30 * MINUTE_MS)
+        restart_at(server, today_ms + DAY_MS + 30 * MINUTE_MS)
         second, unchanged = scores_of(trader, 2)
         assert unchanged == first
         assert (second["scheduled"], second["average_r"]) == (True, float(r_at(101000, funding=1)))

@@ -1,5 +1,6 @@
 """Contests on a served league, against the loopback sources."""
 
+from contextlib import ExitStack
 from decimal import Decimal as D
 
 import pytest
@@ -9,8 +10,9 @@ from app.engine.times import DAY_MS, from_rfc3339
 from app.store.queries.contest import ended_at
 from app.store.queries.marks import equity_changes
 from tests.support.contest_exchange import ContestExchange
+from tests.support.inprocess import InProcessServer, World
 from tests.support.ledgers import store_of, verify
-from tests.support.server import ROOT, Server, accepted, refused, wait_for
+from tests.support.server import ROOT, accepted, refused, wait_for
 from tests.support.topology import Topology
 
 # A Monday, in New York's afternoon. Bybit is in the rulebook because its time service sets the league's clock.
@@ -31,18 +33,23 @@ ETH = {"symbol": "ETH", "qty": "1", "stop": "2700"}
 
 
 @pytest.fixture
-def exchange():
-    with ContestExchange() as exchange:
+def world():
+    """An hour before the cup starts."""
+    with World("2026-03-01T23:00:00Z") as world:
+        yield world
+
+
+@pytest.fixture
+def exchange(world):
+    with ContestExchange(world=world) as exchange:
+        exchange.quote("binance", "ETHUSDT", "3000", "3002")
         yield exchange
 
 
 @pytest.fixture
-def cup(tmp_path, exchange):
-    """The arguments that run it. ETH's mid is 3001."""
-    exchange.set_clock(MONDAY)
-    exchange.quote("binance", "ETHUSDT", "3000", "3002")
+def cup(tmp_path):
     (path := tmp_path / "cup.toml").write_text(CUP)
-    return "--rulebook", str(path)
+    return path
 
 
 def invited(server):
@@ -104,8 +111,7 @@ def verified(server, trader, *options):
 
 
 def test_the_shipped_season_takes_a_plain_order_though_most_of_its_symbols_have_no_price(tmp_path, exchange):
-    exchange.quote("binance", "ETHUSDT", "3000", "3002")
-    server = Server(tmp_path, exchange.env, "--rulebook", "season")
+    server = InProcessServer(tmp_path, exchange, rulebook="season", snapshots=True)
     try:
         server.start(until="ready")
         refused(server.http.post("/api/agents", json={"name": "Walk In"}), 403, "invite_required")
@@ -124,7 +130,7 @@ def test_the_shipped_season_takes_a_plain_order_though_most_of_its_symbols_have_
 def test_a_cycle_has_its_snapshot_when_no_bars_can_be_had(tmp_path, exchange):
     exchange.fail_rest("alpaca", 500)
     (path := tmp_path / "quick.toml").write_text('extends = "hold-challenge"\nname = "quick"\ncycle_ms = 3000')
-    with Server(tmp_path, exchange.env, "--rulebook", str(path)) as server:
+    with InProcessServer(tmp_path, exchange, rulebook=path, snapshots=True) as server:
         assert snapshot_of(server)[1] == {"BTC/USD": D("100000.05"), "ETH/USD": D("3000.005")}
         assert "500" in str(server.http.get("/api/snapshot").json()["incomplete"])
 
@@ -132,7 +138,7 @@ def test_a_cycle_has_its_snapshot_when_no_bars_can_be_had(tmp_path, exchange):
 def test_an_edited_copy_of_the_hold_challenge_trades_at_the_mid_for_nothing_and_verifies(tmp_path, exchange):
     shipped = (ROOT / "app/rulebooks/hold-challenge.toml").read_text()
     (path := tmp_path / "copy.toml").write_text(shipped.replace('"100000"', '"50000"'))
-    with Server(tmp_path, exchange.env, "--rulebook", str(path)) as server:
+    with InProcessServer(tmp_path, exchange, rulebook=path, snapshots=True) as server:
         trader = invited(server)
         refused(trader.order(qty="2.1", stop="50000"), 422, "leverage_limit")
         assert paid(trader.enter(qty="1.9", stop="50000")) == (D("100000.05"), 0)
@@ -142,8 +148,9 @@ def test_an_edited_copy_of_the_hold_challenge_trades_at_the_mid_for_nothing_and_
         assert (held_to_shipped.exit_code, "its capital" in held_to_shipped.output) == (1, True)
 
 
-def test_a_cycle_keeps_its_prices_through_a_restart_and_a_failing_source(tmp_path, exchange, cup):
-    with Server(tmp_path, exchange.env, *cup) as server:
+def test_a_cycle_keeps_its_prices_through_a_restart_and_a_failing_source(tmp_path, world, exchange, cup):
+    world.jump_to(MONDAY)
+    with InProcessServer(tmp_path, exchange, rulebook=cup, snapshots=True) as server:
         quick, slow = invited(server), invited(server)
         snapshot_id, prices = snapshot_of(server)
         assert (prices["ETHUSDT"], "BTCUSDT" in prices) == (3001, False)
@@ -159,7 +166,7 @@ def test_a_cycle_keeps_its_prices_through_a_restart_and_a_failing_source(tmp_pat
         exchange.refuse("binance")
         wait_for(lambda: server.market("SOL", "binance")["stale"])
         refused(quick.order(symbol="SOL", qty="1", stop="90"), 503, "stale_price")
-        exchange.set_clock("2026-03-03T18:00:05Z")
+        world.jump_to("2026-03-03T18:00:05Z")
         next_id, prices = wait_for(lambda: (each := snapshot_of(server))[0] != snapshot_id and each)
         assert prices.keys() & {"LINKUSDT", "ETHUSDT"} == {"LINKUSDT"}
         link = {"symbol": "LINK", "qty": "10", "stop": "10"}
@@ -173,21 +180,22 @@ def test_a_cycle_keeps_its_prices_through_a_restart_and_a_failing_source(tmp_pat
         verified(server, quick)
 
 
-def test_equities_through_a_night_with_a_gap_and_a_split_to_the_end(tmp_path, exchange, cup):
-    with Server(tmp_path, exchange.env, *cup) as server:
+def test_equities_through_a_night_with_a_gap_and_a_split_to_the_end(tmp_path, world, exchange, cup):
+    world.jump_to(MONDAY)
+    with InProcessServer(tmp_path, exchange, rulebook=cup, snapshots=True) as server:
         holder, waiter = invited(server), invited(server)
         apple = holder.enter(symbol="AAPL", qty="10", stop="150")["position"]
         holder.enter(symbol="MSFT", qty="5", stop="380")
         waiter.enter(symbol="AAPL", qty="10", price="160", stop="120")
 
-        exchange.set_clock("2026-03-02T22:00:00Z")
+        world.jump_to("2026-03-02T22:00:00Z")
         wait_for(lambda: "closed_until" in server.market("AAPL", "yahoo"))
         error = refused(holder.post(f"/api/positions/{apple['id']}/close"), 422, "market_closed")
         assert "2026-03-03T14:30:00" in error["message"]
 
         exchange.split("AAPL", 4, 1)
         exchange.open_at("MSFT", "360")
-        exchange.set_clock("2026-03-03T14:30:20Z")
+        world.jump_to("2026-03-03T14:30:20Z")
         seen(server, "AAPL", "yahoo", 50)
         holder.finished_trade()
         assert exits(holder) == {"MSFT": ("stop", 360)}
@@ -206,22 +214,23 @@ def test_equities_through_a_night_with_a_gap_and_a_split_to_the_end(tmp_path, ex
 
         exchange.price("yahoo", "AAPL", "55")
         seen(server, "AAPL", "yahoo", 55)
-        exchange.set_clock(END)
+        world.jump_to(END)
         wait_ended(server)
         assert exits(holder)["AAPL"] == ("ended", 55)
         assert D(holder.me()["equity"]) == 10_000 - 4 - 200 - D("1.8") + 40 * 5 - D("2.2")
         assert [order["cancel_reason"] for order in waiter.orders()] == ["ended"]
         refused(holder.order(**ETH), 422, "season_over")
         assert "Balance       9992\n" in verified(server, holder)
-        verified(server, waiter, *cup)
+        verified(server, waiter, "--rulebook", cup)
 
 
-def test_nothing_trades_before_the_start_and_an_end_that_was_missed_closes_at_its_own_prices(tmp_path, exchange, cup):
-    exchange.set_clock("2026-03-01T23:00:00Z")
-    with Server(tmp_path, exchange.env, *cup) as server:
+def test_nothing_trades_before_the_start_and_an_end_that_was_missed_closes_at_its_own_prices(
+    tmp_path, world, exchange, cup
+):
+    with InProcessServer(tmp_path, exchange, rulebook=cup, snapshots=True) as server:
         trader = invited(server)
         refused(trader.order(**ETH), 422, "not_started")
-        exchange.set_clock("2026-03-03T23:00:00Z")
+        world.jump_to("2026-03-03T23:00:00Z")
         wait_for(lambda: trader.order(**ETH).is_success, "the start")
         entered(trader, symbol="SOL", qty="1", stop="90")
         server.kill()
@@ -229,7 +238,7 @@ def test_nothing_trades_before_the_start_and_an_end_that_was_missed_closes_at_it
         end_ms = from_rfc3339(END)
         exchange.set_candle("binance", "SOLUSDT", end_ms - 600_000, 100, 100, 85, 99)
         exchange.set_candle("binance", "ETHUSDT", end_ms - 1, 3001, 3100, 3001, 3080)
-        exchange.set_clock(end_ms + 600_000)
+        world.jump_to(end_ms + 600_000)
         exchange.quote("binance", "ETHUSDT", "2600", "2602")
         server.start(until="ready")
         wait_ended(server)
@@ -237,9 +246,12 @@ def test_nothing_trades_before_the_start_and_an_end_that_was_missed_closes_at_it
         verified(server, trader)
 
 
-def test_roles_apart_show_and_fill_one_price_across_a_takeover(tmp_path, exchange, cup, postgres_url, redis_url):
-    env = exchange.env | {"LEAGUE_DATABASE_URL": postgres_url, "LEAGUE_REDIS_URL": redis_url}
-    with Topology(tmp_path, env, *cup, apis=1) as league:
+def test_roles_apart_show_and_fill_one_price_across_a_takeover(tmp_path, cup, postgres_url, redis_url):
+    with ContestExchange() as exchange, ExitStack() as stack:
+        exchange.set_clock(MONDAY)
+        exchange.quote("binance", "ETHUSDT", "3000", "3002")
+        env = exchange.env | {"LEAGUE_DATABASE_URL": postgres_url, "LEAGUE_REDIS_URL": redis_url}
+        league = stack.enter_context(Topology(tmp_path, env, "--rulebook", str(cup), apis=1))
         (api,) = league.apis
         quick, slow = invited(api), invited(api)
         snapshot_id, prices = snapshot_of(api)

@@ -6,7 +6,8 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal as D
 
-from tests.support.server import Server, accepted, wait_for
+from tests.support.inprocess import InProcessServer
+from tests.support.server import accepted, wait_for
 
 
 def rows_of(path):
@@ -23,7 +24,7 @@ def on_next_book(command, send_book):
         return accepted(reply.result())
 
 
-def test_the_recorded_bybit_stream(tmp_path, exchange, shared):
+def test_the_recorded_bybit_stream(tmp_path, world, exchange, shared):
     frames = [
         json.loads(row["message"])
         for row in rows_of(shared / "market/bybit_wire_2026-08-09/linear_ws.csv.gz")
@@ -41,7 +42,7 @@ def test_the_recorded_bybit_stream(tmp_path, exchange, shared):
         exchange.send_raw("bybit", frame | {"ts": now_ms, "data": data})
 
     exchange.silence("bybit", "SOLUSDT")
-    server = Server(tmp_path, exchange.env)
+    server = InProcessServer(tmp_path, exchange)
     try:
         server.start(until="ready")
         exchange.wait_subscribed("bybit", "SOLUSDT")
@@ -58,7 +59,7 @@ def test_the_recorded_bybit_stream(tmp_path, exchange, shared):
         server.__exit__()
 
 
-def test_the_recorded_hyperliquid_ticks(tmp_path, exchange, shared):
+def test_the_recorded_hyperliquid_ticks(tmp_path, world, exchange, shared):
     folder = shared / "market/hyperliquid_ticks_2025-09-04"
     books, trades = rows_of(folder / "BTC_bbo.csv.gz")[:1500], rows_of(folder / "BTC_trades.csv.gz")
     ticks = sorted(books + [t for t in trades if t["time"] <= books[-1]["time"]], key=lambda row: int(row["time"]))
@@ -67,7 +68,7 @@ def test_the_recorded_hyperliquid_ticks(tmp_path, exchange, shared):
     stopped_at = next(D(book["ask"]) for book in books if D(book["ask"]) >= stop)
 
     exchange.quote("hyperliquid", "BTC", bid, ask)
-    with Server(tmp_path, exchange.env) as server:
+    with InProcessServer(tmp_path, exchange) as server:
         short, long = server.join(), server.join()
         entered = short.enter(venue="hyperliquid", side="sell", stop=str(stop))
         long.enter(venue="hyperliquid", price=str(bid), stop="100000", side="buy")

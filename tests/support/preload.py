@@ -1,6 +1,11 @@
 """Imported once by the process from which test servers are forked."""
 
+# ruff: noqa: E402
+
 import gc
+
+# Nearly all that an import makes lives for ever, so looking for garbage in it is wasted.
+gc.disable()
 
 import psycopg  # noqa: F401
 
@@ -16,3 +21,4 @@ _tools()
 read_name("Warm")
 # Or the collector would touch, and so copy, all of this memory in each server.
 gc.freeze()
+gc.enable()

@@ -11,7 +11,7 @@ import itertools
 import multiprocessing
 import os
 import subprocess
-import sys
+import tempfile
 from pathlib import Path
 
 import httpx
@@ -38,13 +38,12 @@ _PROCESSES.set_forkserver_preload(["tests.support.preload"])
 _NUMBERS = itertools.count(1)
 
 
-def _run_league(arguments, env, log_path):
+def _run_league(arguments, env, log_path, error_path=None):
     os.environ.update(env)
     # The server starts processes of its own, in the ordinary way.
     multiprocessing.current_process().daemon = False
-    log = os.open(log_path, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
-    os.dup2(log, 1)
-    os.dup2(log, 2)
+    for stream, path in ((1, log_path), (2, error_path or log_path)):
+        os.dup2(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND), stream)
     league(arguments, prog_name="league")
 
 
@@ -145,10 +144,18 @@ class Server(BaseServer):
             self.process.kill()
             self.process.join(40)
 
-    def run(self, *arguments, **options):
-        """Another `league` command on the same store."""
-        command = [sys.executable, "-m", "app.cli", *arguments, "--data-dir", str(self.data_dir)]
-        return subprocess.run(command, env=os.environ | self.env, cwd=ROOT, capture_output=True, text=True, **options)
+    def run(self, *arguments, timeout=120):
+        """Another `league` command on the same store, in a process of its own."""
+        command = [*arguments, "--data-dir", str(self.data_dir)]
+        with tempfile.TemporaryDirectory() as folder:
+            outputs = Path(folder, "stdout"), Path(folder, "stderr")
+            process = _PROCESSES.Process(target=_run_league, args=(command, self.env, *outputs), daemon=True)
+            process.start()
+            process.join(timeout)
+            if process.exitcode is None:
+                process.kill()
+                raise subprocess.TimeoutExpired(command, timeout)
+            return subprocess.CompletedProcess(command, process.exitcode, *(path.read_text() for path in outputs))
 
 
 class Trader:

@@ -49,10 +49,13 @@ class MachineClock:
     def set_error(self, ahead_ms):
         self._shared[:] = _OFFSET.pack(ahead_ms * 1_000_000)
 
+    def move_to(self, at_ms):
+        self.set_error(at_ms - _real_time_ns() // 1_000_000)
+
 
 class TravellingServer(Server):
-    def __init__(self, clock, *arguments):
-        super().__init__(*arguments)
+    def __init__(self, clock, *arguments, **options):
+        super().__init__(*arguments, **options)
         self._clock = clock
 
     def launch(self):

@@ -6,7 +6,6 @@ import os
 import stat
 import subprocess
 import sys
-import time
 from decimal import Decimal
 
 import pytest
@@ -19,27 +18,32 @@ from agents_house.runner.run import agent_folder, league_folder, run_roster
 from app.contract.snapshot import MarketState
 from app.engine.times import DAY_MS, HOUR_MS, from_rfc3339, rfc3339
 from skill_league import AsyncClient
-from tests.support.cycles import rulebook_with_cycle, start_of_a_cycle
+from tests.support.cycles import rulebook_with_cycle
 from tests.support.exchange import Exchange
+from tests.support.inprocess import InProcessServer, World
 from tests.support.provider import HOLD, LoopbackProvider, answer, crash, cut_off, hang
-from tests.support.server import ROOT, Server, Trader, wait_for
+from tests.support.server import ROOT, Trader, wait_for
 
 KEY = "sk-test-0123456789abcdefghij"
 LONG = {"action": "BUY", "market": "BTC", "confidence": 0.8, "size": 0.5, "stop": 98000, "target": 104000}
 # 1,200 tokens at $3 a million and 80 at $15.
 CALL_COST = Decimal("0.0048")
+# In the future, so that a runner on this machine's real clock never finds the cycle over.
+START = "2099-03-04T15:39:02Z"
 
 
 @pytest.fixture(scope="module")
 def league(tmp_path_factory):
-    with Exchange(heartbeat_s=0.1) as exchange:
-        start_of_a_cycle(exchange)
-        folder = tmp_path_factory.mktemp("league")
-        rulebook = rulebook_with_cycle(folder, HOUR_MS)
-        with Server(folder, exchange.env | {"LEAGUE_VENUES": "bybit"}, "--rulebook", rulebook) as server:
-            wait_for(lambda: server.http.get("/api/snapshot").is_success, "the first snapshot")
-            server.invite = server.run("admin", "invite", "--house", "--uses", "100").stdout.strip()
-            yield server
+    folder = tmp_path_factory.mktemp("league")
+    options = {"rulebook": rulebook_with_cycle(folder, HOUR_MS), "snapshots": True}
+    with (
+        World(START) as world,
+        Exchange(heartbeat_s=0.05, world=world) as exchange,
+        InProcessServer(folder, exchange, {"LEAGUE_VENUES": "bybit"}, **options) as server,
+    ):
+        wait_for(lambda: server.http.get("/api/snapshot").is_success, "the first snapshot")
+        server.invite = server.run("admin", "invite", "--house", "--uses", "100").stdout.strip()
+        yield server
 
 
 class House:
@@ -63,7 +67,8 @@ class House:
         for path in self.folder.glob("last-run.json*"):
             path.unlink()
         roster, keys = read_roster(self.path, {"KEY": KEY}), {"KEY": KEY}
-        asyncio.run(run_roster(self.server.url, roster, self.state_dir, keys, invite=self.server.invite, cycles=1))
+        with self.server.on_its_machine():
+            asyncio.run(run_roster(self.server.url, roster, self.state_dir, keys, invite=self.server.invite, cycles=1))
 
     def records(self, name):
         paths = sorted(agent_folder(self.folder, name).glob("records-*.jsonl"))
@@ -210,7 +215,7 @@ def test_no_model_is_called_in_a_cycle_that_is_nearly_over_and_a_forgotten_agent
     house.model("Late")
     house.folder.mkdir(parents=True)
     (house.folder / "keys.json").write_text('{"Late": "a key of an earlier league"}')
-    now_ms = int(time.time() * 1000)
+    now_ms = house.server.world.now_ms()
     times = {"at": rfc3339(now_ms - HOUR_MS), "next_at": rfc3339(now_ms + 50_000)}
     change_snapshots(monkeypatch, lambda view: replace(view, **times))
     house.cycle()

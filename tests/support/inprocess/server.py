@@ -79,11 +79,15 @@ class InProcessServer(BaseServer):
         self.world.jump(down_s)
         self.start()
 
+    def on_its_machine(self):
+        """Within this context, a new `Clock` reads this server's machine."""
+        return mock.patch.object(clock_module, "Machine", return_value=self.machine)
+
     def run_here(self, *arguments, input=None):
         """The command reads this server's machine clock, which stands still unless `nightly` waits for a quote."""
         world_time = SimpleNamespace(monotonic=self.world.loop.time, sleep=self.world.advance)
         with (
-            mock.patch.object(clock_module, "Machine", return_value=self.machine),
+            self.on_its_machine(),
             mock.patch("app.leaderboard.nightly.quotes.time", world_time),
             # At a low priority it would wait for every other test on the machine.
             mock.patch("app.leaderboard.nightly.run._NICENESS", 0),

@@ -90,6 +90,12 @@ class World:
 
         self.run(skip)
 
+    def jump_to(self, at):
+        """Epoch milliseconds, or an RFC 3339 time."""
+        ahead_ms = (from_rfc3339(at) if isinstance(at, str) else at) - self.now_ms()
+        assert ahead_ms >= 0, "the true time never goes back"
+        self.jump(ahead_ms / 1000)
+
     def sleep(self, seconds):
         """`advance`, unless something outside needs real time to answer."""
         self.run(asyncio.sleep, seconds)

@@ -18,8 +18,10 @@ FIRST = (
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        # Or each worker would build the module's fixtures again.
-        if _uses_a_module_fixture(item) and not item.get_closest_marker("xdist_group"):
+        # Or each worker would build these fixtures again.
+        if "first_demo" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group("demo"))
+        elif _uses_a_module_fixture(item) and not item.get_closest_marker("xdist_group"):
             item.add_marker(pytest.mark.xdist_group(item.nodeid.partition("::")[0]))
     items.sort(key=_place)
 

@@ -1,19 +1,11 @@
 """League servers that trade against the loopback exchange."""
 
-import gc
-
 import pytest
 
 from tests.support import waiting
 from tests.support.inprocess import InProcessServer, World
 from tests.support.server import Server
 from tests.support.templates import copy_postgres_template, copy_sqlite_template
-
-
-def pytest_collection_finish():
-    """As a server does, or the collector would walk through every imported module again and again."""
-    gc.freeze()
-    gc.set_threshold(20_000, 20, 100)
 
 
 @pytest.fixture(autouse=True)

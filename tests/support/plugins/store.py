@@ -9,7 +9,7 @@ from app.store.opening import open_store
 
 
 @pytest.fixture
-def database(database_url, tmp_path):
+def database(store_url, tmp_path):
     """Runs the test once on SQLite and once on PostgreSQL."""
-    with closing(open_store(Settings(database_url=database_url), tmp_path)) as database:
+    with closing(open_store(Settings(database_url=store_url), tmp_path)) as database:
         yield database
