@@ -6,6 +6,7 @@ import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from functools import partial
 from hashlib import sha256
 from types import SimpleNamespace
 
@@ -25,14 +26,16 @@ from app.store.tables import all_tables
 from tests.support.callers import admin
 from tests.support.ledgers import store_of, verify
 from tests.support.seeding import RULEBOOK, new_store
-from tests.support.server import Server, Trader, accepted, wait_for
+from tests.support.server import BaseServer, Server, Trader, accepted, wait_for
 
 SAMPLES = {int: 7, float: 0.1, bool: True, bytes: b"\x00\xff\n", str: 'é😀\n\t"\\%s\u2028'}
 
 
 def place(folder, url=None, **env):
     """Where `league admin` is pointed."""
-    return SimpleNamespace(data_dir=folder, env=env | {"LEAGUE_DATABASE_URL": url})
+    where = SimpleNamespace(data_dir=folder, env=env | {"LEAGUE_DATABASE_URL": url})
+    where.run_here = partial(BaseServer.run_here, where)
+    return where
 
 
 def warnings_of(where, verb, file):
