@@ -19,7 +19,7 @@ async def test_a_missing_rate_is_written_off_only_after_an_hour_of_answers_and_w
     progress = FundingProgress(DOWN_MS, booked, 0)
 
     async def stored(*_):
-        return progress
+        return {KEY: progress}
 
     market = SimpleNamespace(
         instrument=(await world.source.offerings())[0].instrument,

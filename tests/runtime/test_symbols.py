@@ -20,9 +20,9 @@ def refusal_of(written, down=None):
         if name != down
     ]
     instruments = {each.market: each for each in listed}
-    board = Fields(instruments=lambda: instruments, venues=lambda: [Fields(venue=down, trouble="It is down.")])
+    market_data = Fields(instruments=lambda: instruments, venues=lambda: [Fields(venue=down, trouble="It is down.")])
     with pytest.raises(Refusal) as caught:
-        Symbols(Fields(rules=rules, venues=list(rules.venues), board=board)).resolve(None, written)
+        Symbols(Fields(rules=rules, venues=list(rules.venues), market_data=market_data)).resolve(None, written)
     return caught.value
 
 
