@@ -9,12 +9,8 @@ from app.engine.times import rfc3339
 from app.store.queries.marks import baskets_at_joining
 from app.store.queries.nights import Night
 from app.store.queries.scores import standings_in_order
+from app.views.fields import same_fields
 from app.views.scores import score_view
-
-_FROM_SCORE = (
-    *("equity", "return_pct", "excess_pct", "cost_adjusted_pct", "trades", "trading_days"),
-    *("win_rate", "average_r", "skill", "range_high", "evidence", "confirmed"),
-)
 
 
 def results_of(session: Session, rules: Rulebook, night: Night, limit: int | None = None) -> list[ResultLine]:
@@ -25,14 +21,12 @@ def results_of(session: Session, rules: Rulebook, night: Night, limit: int | Non
         score = score_view(night, result, start, rules.joined_under(agent.id))
         line = ResultLine(
             rank=None if placed.place is None else index,
-            slug=agent.slug,
-            name=agent.name,
-            house=agent.house,
+            **same_fields(ResultLine, agent),
             joined_at=rfc3339(agent.joined_ms),
             buy_and_hold_pct=start.gain_pct(night.basket),
             flags=" ".join(score.flags),
             model_cost=result.model_cost,
-            **{name: getattr(score, name) for name in _FROM_SCORE},
+            **same_fields(ResultLine, score, but=("rank", "flags")),
             **asdict(placed.standing.figures),
             head_seq=result.head.seq,
             head_hash=result.head.hash,

@@ -22,6 +22,7 @@ from app.operations.operation import operation
 from app.runtime.league import League
 from app.runtime.symbols import Symbols
 from app.snapshots.snapshot_cache import SnapshotCache
+from app.views.fields import same_fields
 
 # Over MCP a reply lands in a model's context, so these keep the default under 20,000 characters.
 _MCP_BARS = 24
@@ -61,13 +62,8 @@ async def view_snapshot(league: League, given: GetSnapshot, *, small: bool) -> S
     if brief:
         ranking = ranking[:_BRIEF_RANKS] + ranking[_BRIEF_RANKS:][-_BRIEF_RANKS:]
     return SnapshotView(
-        id=snapshot.id,
-        at=snapshot.at,
+        **same_fields(SnapshotView, snapshot, but=("cross_market", "scorecards", "details", "incomplete")),
         next_at=rfc3339(stored.cycle_ms + league.rules.cycle_ms),
-        prices=snapshot.prices,
-        interval=snapshot.interval,
-        periods=snapshot.periods,
-        market_state=snapshot.market_state,
         cross_market=replace(snapshot.cross_market, relative_strength=ranking),
         scorecards=tuple(_card_view(cards[market], brief=brief) for market in chosen),
         details=tuple(_cut(detail, given, few) for detail in details),

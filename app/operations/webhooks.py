@@ -10,6 +10,7 @@ from app.operations.operation import operation
 from app.runtime.league import League
 from app.runtime.ledger_waiter import LedgerWaiter
 from app.store.queries.webhooks import Webhook, find_webhooks, put_webhook, remove_webhook
+from app.views.fields import same_fields
 from app.webhooks.delivery import dns_lookups, signing_secret
 from app.webhooks.dns import NoAnswer
 from app.webhooks.sending import GONE
@@ -62,12 +63,8 @@ async def delete_webhook(call: Call, given: Input) -> WebhookView:
 
 def _view(league: League, webhook: Webhook, notice: str | None) -> WebhookView:
     return WebhookView(
-        url=webhook.url,
+        **same_fields(WebhookView, webhook),
         secret=signing_secret(league, webhook),
-        active=webhook.active,
-        delivered_seq=webhook.delivered_seq,
-        failures=webhook.failures,
-        last_error=webhook.last_error,
         next_attempt_at=rfc3339(webhook.retry_ms) if webhook.active and webhook.failures else None,
         notice=notice,
     )

@@ -13,6 +13,7 @@ from app.engine.times import rfc3339
 from app.runtime.league import League
 from app.store.idempotency import Remark
 from app.store.ledger import entries_after
+from app.views.fields import same_fields
 from app.views.trading import NO_REMARK, Remarks, order_view, remarks_by_digest, trade_view
 
 
@@ -49,13 +50,20 @@ def _data(event: events.Event, remarks: Remarks) -> EventData:
         case events.PositionAmended():
             return _amended(event, remarks.get(event.remark, NO_REMARK))
         case events.PositionSplit():
-            return _split(event)
+            venue, symbol = split_market(event.market)
+            return shapes.PositionSplitData(**same_fields(shapes.PositionSplitData, event), venue=venue, symbol=symbol)
         case events.OrderSplit():
             return shapes.OrderSplitData(order_view(event.order, remarks), event.numerator, event.denominator)
         case events.TradeFinished():
             return shapes.TradeData(trade_view(event.trade, remarks))
         case events.FundingBooked():
-            return _funding(event)
+            venue, symbol = split_market(event.market)
+            return shapes.FundingData(
+                **same_fields(shapes.FundingData, event),
+                venue=venue,
+                symbol=symbol,
+                settled_at=rfc3339(event.settled_ms),
+            )
         case events.AccountHalted():
             return shapes.HaltedData(event.equity, event.midnight_equity, rfc3339(event.until_ms))
         case events.AccountBust():
@@ -70,42 +78,11 @@ def _amended(event: events.PositionAmended, remark: Remark) -> shapes.AmendedDat
     venue, symbol = split_market(event.market)
     withheld = remark.withheld is not None
     return shapes.AmendedData(
-        position_id=event.position_id,
+        **same_fields(shapes.AmendedData, event, but=("unwatched",)),
         venue=venue,
         symbol=symbol,
-        stop=event.stop,
-        target=event.target,
         client_order_id=remark.client_order_id,
         why=None if withheld else remark.why,
         why_withheld=withheld,
         unwatched=None if (span := event.unwatched) is None else shapes.SpanView(*map(rfc3339, astuple(span))),
-    )
-
-
-def _split(event: events.PositionSplit) -> shapes.PositionSplitData:
-    venue, symbol = split_market(event.market)
-    return shapes.PositionSplitData(
-        position_id=event.position_id,
-        venue=venue,
-        symbol=symbol,
-        numerator=event.numerator,
-        denominator=event.denominator,
-        qty=event.qty,
-        entry_price=event.entry_price,
-        stop=event.stop,
-        target=event.target,
-    )
-
-
-def _funding(event: events.FundingBooked) -> shapes.FundingData:
-    venue, symbol = split_market(event.market)
-    return shapes.FundingData(
-        position_id=event.position_id,
-        venue=venue,
-        symbol=symbol,
-        settled_at=rfc3339(event.settled_ms),
-        qty=event.qty,
-        price=event.price,
-        rate=event.rate,
-        amount=event.amount,
     )

@@ -2,15 +2,14 @@
 
 from msgspec.structs import asdict
 
-from app.contract.standings import (
-    ScoreView,
-)
+from app.contract.standings import ScoreView
 from app.engine.rulebook import Edition
 from app.engine.times import rfc3339
 from app.scoring.returns import returns_of
 from app.store.queries.marks import Basket
 from app.store.queries.nights import Night
 from app.store.queries.scores import Result
+from app.views.fields import same_fields
 from app.views.trading import head_view
 
 
@@ -23,12 +22,8 @@ def score_view(night: Night, result: Result, start: Basket, rules: Edition) -> S
         scheduled=night.scheduled,
         rulebook=night.rulebook,
         head=head_view(result.head),
-        rank=result.rank,
+        **same_fields(ScoreView, result, but=("head",)),
         **asdict(result.score),
-        open_quotes=result.open_quotes,
-        confirmed=result.confirmed,
-        crowd=result.crowd,
-        equity=equity,
         return_pct=None if returns is None else returns.return_pct,
         excess_pct=None if returns is None else returns.excess_pct,
         cost_adjusted_pct=None if returns is None else returns.cost_adjusted_pct,

@@ -60,26 +60,16 @@ def backtest(
 def _row(name: str, result: "BacktestResult", joined_at: str) -> "Row":
     """What needs other agents, such as the rank, is null."""
     from app.contract.standings import Row
+    from app.views.fields import same_fields
 
-    score = result.score
     return Row(
         slug=name,
         name=name,
         house=True,
         status=result.status,
-        level=score.level.value,
-        trades=score.trades,
-        trading_days=score.trading_days,
-        average_r=score.average_r,
-        skill=score.skill,
-        range_high=score.range_high,
-        flags=score.flags,
-        skill_with_open=score.skill_with_open,
-        evidence=score.evidence,
+        **same_fields(Row, result.score),
         equity=result.equity,
-        return_pct=result.returns.return_pct,
-        excess_pct=result.returns.excess_pct,
-        cost_adjusted_pct=result.returns.cost_adjusted_pct,
+        **same_fields(Row, result.returns),
         joined_at=joined_at,
     )
 
