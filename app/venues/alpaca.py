@@ -56,8 +56,7 @@ class AlpacaBars:
     def __init__(self, settings: Settings, clock: Clock) -> None:
         headers = {header: key.get_secret_value() for header, name in KEYS.items() if (key := getattr(settings, name))}
         address = address_of(settings, "alpaca_rest")
-        self.limit = RateLimit("Alpaca", 190, 60, credit=5)
-        self._rest = RestClient("Alpaca", address, clock, self.limit, _check, headers)
+        self.rest = RestClient("Alpaca", address, clock, RateLimit("Alpaca", 190, 60, credit=5), _check, headers)
 
     async def crypto(
         self, market: str, pair: str, interval: str, start_ms: int, end_ms: int, priority: Priority
@@ -77,7 +76,7 @@ class AlpacaBars:
         return [bar for bar in US_STOCK_HOURS.session_bars(halves, HOUR_MS, now_ms) if bar.last_ms < now_ms]
 
     async def aclose(self) -> None:
-        await self._rest.aclose()
+        await self.rest.aclose()
 
     async def _bars(
         self, path: str, market: str, symbol: str, span_ms: int, start_ms: int, end_ms: int, priority: Priority
@@ -88,7 +87,7 @@ class AlpacaBars:
         query = {"symbols": symbol, "timeframe": _timeframe(span_ms), **window, "limit": str(_PAGE)}
         bars: dict[int, Bar] = {}
         for _ in range(_MAX_PAGES):
-            answer = await self._rest.request(path + urlencode(query), priority)
+            answer = await self.rest.request(path + urlencode(query), priority)
             page = read_body(answer.body, _Page, f"Alpaca's bars of {symbol}")
             for row in (page.bars or {}).get(symbol) or ():
                 if start_ms - span_ms < (at_ms := to_ms(row.t)) <= end_ms:

@@ -8,10 +8,13 @@ import pytest
 
 from app.clock import Machine
 from app.concurrency import end
-from app.venues.common.priorities import BACKFILL, FUNDING, OWED_BARS, SNAPSHOT, SNAPSHOT_HOUR, reader_priority
+from app.venues.common.priorities import FUNDING, OWED_BARS, SNAPSHOT, SNAPSHOT_HOUR, Priority, reader_priority
 from app.venues.common.rate_limit import RateLimit
 from app.venues.source import RateLimited, SourceError
 from tests.support.virtual_venue import START_MS, VirtualVenue, elapsed_s, on_virtual_time, sleep_until
+
+# Work that ranks below all of the league's own.
+BACKFILL = Priority(8, ceiling=0.5, cap=0.2)
 
 
 async def ask(source, symbol="BTC", **options):

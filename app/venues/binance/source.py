@@ -15,11 +15,11 @@ from app.engine.times import floor_ms
 from app.settings import Settings
 from app.venues.common.addresses import address_of
 from app.venues.common.frame_watch import CONTROL, DATA, UNKNOWN, FrameKind
-from app.venues.common.parsing import UNREADABLE, Candle, Number, interval_ms, read_body, read_number
+from app.venues.common.parsing import UNREADABLE, CandleArray, Number, interval_ms, read_body, read_number
 from app.venues.common.priorities import LISTING, POLL, READER, Priority
 from app.venues.common.rate_limit import RateLimit
 from app.venues.common.rest import Answer, Blocked, RestClient
-from app.venues.common.socket_loop import SocketLoop, Timing
+from app.venues.common.socket_loop import SocketLoop, SocketSource, Timing
 from app.venues.common.spot import FREQUENT_PINGS, NamedMarkets, StandingBooks
 from app.venues.source import Offering, Sink, Source, SourceError
 
@@ -66,10 +66,6 @@ class _Pair(Struct):
 
 class _Info(Struct):
     symbols: list[_Pair]
-
-
-class _Kline(Candle, array_like=True):
-    pass
 
 
 class _UnknownSymbol(SourceError):
@@ -120,7 +116,7 @@ class BinanceFrames:
         self.books.forget()
 
 
-class BinanceSource(Source):
+class BinanceSource(SocketSource):
     venue = VENUE
 
     def __init__(
@@ -152,12 +148,6 @@ class BinanceSource(Source):
     async def stream(self, sink: Sink) -> None:
         await together(self._socket.run(sink), self._refresh_quiet_books(sink))
 
-    def stream_trouble(self) -> str | None:
-        return self._socket.frames.trouble
-
-    def rate_limits(self) -> list[RateLimit]:
-        return [self._rest.limit]
-
     async def bars(
         self, symbol: str, interval: str, start_ms: int, end_ms: int, *, priority: Priority = READER
     ) -> list[Bar]:
@@ -170,7 +160,7 @@ class BinanceSource(Source):
             window = {"startTime": first_ms, "endTime": end_ms, "limit": _CANDLE_PAGE}
             target = f"/api/v3/klines?{urlencode({'symbol': symbol, 'interval': interval, **window})}"
             answer = await self._rest.request(target, priority, weight=_CANDLES_WEIGHT)
-            rows = read_body(answer.body, list[_Kline], f"Binance's candles of {symbol}")
+            rows = read_body(answer.body, list[CandleArray], f"Binance's candles of {symbol}")
             for row in rows:
                 if first_ms <= row.start_ms <= end_ms:
                     bars[row.start_ms] = row.bar(market, span_ms, answer.sent_ms)
@@ -179,9 +169,6 @@ class BinanceSource(Source):
                 return [bars[at_ms] for at_ms in sorted(bars)]
             first_ms = next_ms
         raise SourceError(f"At most {_MAX_PAGES * _CANDLE_PAGE} of Binance's candles can be read at once.")
-
-    async def aclose(self) -> None:
-        await self._rest.aclose()
 
     async def _look_up(self, symbols: list[str]) -> None:
         query = urlencode({"symbols": msgspec.json.encode(symbols)})

@@ -15,12 +15,12 @@ from app.settings import Settings
 from app.venues.bybit.frames import FORBIDDEN, VENUE, BybitFrames
 from app.venues.common.addresses import address_of
 from app.venues.common.funding import POLL_MS, FundingRates
-from app.venues.common.parsing import Candle, Number, interval_ms, read_body, read_optional, read_positive
+from app.venues.common.parsing import CandleArray, Number, interval_ms, read_body, read_optional, read_positive
 from app.venues.common.priorities import FUNDING, LISTING, READER, Priority
 from app.venues.common.rate_limit import RateLimit
 from app.venues.common.rest import Answer, Blocked, Busy, RestClient, TransientError
-from app.venues.common.socket_loop import SocketLoop, Timing
-from app.venues.source import FundingOutlook, Offering, Sink, Source, SourceError
+from app.venues.common.socket_loop import SocketLoop, SocketSource, Timing
+from app.venues.source import FundingOutlook, Offering, Source, SourceError
 
 _INSTRUMENT_PAGE = 1000
 _CANDLE_PAGE = 1000
@@ -89,10 +89,6 @@ class _Ticker(Struct):
     turnover24h: Number = None
 
 
-class _Candle(Candle, array_like=True):
-    pass
-
-
 class _Funding(Struct, rename="camel"):
     funding_rate_timestamp: int
     funding_rate: Number = None
@@ -127,7 +123,7 @@ def _check(answer: Answer) -> None:
         raise (TransientError if status.ret_code in (10000, 10016) else SourceError)(failure)
 
 
-class BybitSource(Source):
+class BybitSource(SocketSource):
     venue = VENUE
 
     def __init__(self, ws_url: str, rest_url: str, clock: Clock, *, timing: Timing | None = None) -> None:
@@ -158,17 +154,8 @@ class BybitSource(Source):
     def watch(self, symbols: Set[str]) -> None:
         self._frames.watch(symbols)
 
-    async def stream(self, sink: Sink) -> None:
-        await self._socket.run(sink)
-
     def outlook(self, symbol: str) -> FundingOutlook:
         return self._frames.outlook(symbol)
-
-    def stream_trouble(self) -> str | None:
-        return self._socket.frames.trouble
-
-    def rate_limits(self) -> list[RateLimit]:
-        return [self._rest.limit]
 
     async def bars(
         self, symbol: str, interval: str, start_ms: int, end_ms: int, *, priority: Priority = READER
@@ -196,9 +183,6 @@ class BybitSource(Source):
         if venue_ns <= 0:
             raise SourceError("Bybit's time service gave no time.")
         return round((venue_ns - best.sent_ns - best.round_trip_ns // 2) / 1_000_000)
-
-    async def aclose(self) -> None:
-        await self._rest.aclose()
 
     def streamed_price(self, symbol: str, at_ms: int) -> Decimal | None:
         return self._frames.marks(symbol).price_at(at_ms)
@@ -253,7 +237,7 @@ class BybitSource(Source):
             from_ms = max(first_ms, newest_ms - (_CANDLE_PAGE - 1) * span_ms)
             page, answer = await self._page(
                 path,
-                _Listing[_Candle],
+                _Listing[CandleArray],
                 priority,
                 symbol=symbol,
                 interval=interval,

@@ -75,3 +75,7 @@ class Candle(msgspec.Struct):
             raise SourceError(f"The candle of {market} at {self.start_ms} has a missing or unreadable price.")
         last_ms = max(self.start_ms, min(self.start_ms + span_ms - 1, read_ms))
         return Bar(market, self.start_ms, last_ms, open_, high, low, close, read_positive(self.volume) or ZERO)
+
+
+class CandleArray(Candle, array_like=True):
+    """A candle as Bybit and Binance send it."""

@@ -41,8 +41,6 @@ SNAPSHOT_HOUR = Priority(4, _ROUTINE)
 FUNDING_RETRY = Priority(5, _ROUTINE, cap=0.4)
 SNAPSHOT = Priority(6, _ROUTINE, cap=0.27)
 READER = Priority(7, _BELOW_OWED_BARS, cap=0.3, reader="")
-BACKFILL = Priority(8, ceiling=0.5, cap=0.2)
-
 # A reader that has asked for more than its cap gets this lower ceiling for one window.
 GREEDY_CEILING = 0.6
 

@@ -15,7 +15,8 @@ from app.concurrency import together, wait_at_most
 from app.venues.common.addresses import WITHHELD, may_use_proxy, why_withheld
 from app.venues.common.frame_watch import DATA, UNKNOWN, FrameKind, FrameWatch
 from app.venues.common.rate_limit import RateLimit
-from app.venues.source import Sink, SourceError
+from app.venues.common.rest import RestClient
+from app.venues.source import Sink, Source, SourceError
 
 log = logging.getLogger(__name__)
 
@@ -182,3 +183,22 @@ class SocketLoop:
         if isinstance(error, InvalidStatus) and error.response.status_code in (403, 451):
             return self._protocol.forbidden
         return f"The socket could not be opened: {str(error) or type(error).__name__}."
+
+
+class SocketSource(Source):
+    """A source whose quotes come by `_socket`, and whose bars by `_rest`."""
+
+    _socket: SocketLoop
+    _rest: RestClient
+
+    async def stream(self, sink: Sink) -> None:
+        await self._socket.run(sink)
+
+    def stream_trouble(self) -> str | None:
+        return self._socket.frames.trouble
+
+    def rate_limits(self) -> list[RateLimit]:
+        return [self._rest.limit]
+
+    async def aclose(self) -> None:
+        await self._rest.aclose()

@@ -18,7 +18,7 @@ from app.venues.common.parsing import Candle, Number, interval_ms, read_body, re
 from app.venues.common.priorities import FUNDING, FUNDING_RETRY, LISTING, OWED_BARS, READER, Priority
 from app.venues.common.rate_limit import RateLimit
 from app.venues.common.rest import Answer, Blocked, RestClient
-from app.venues.common.socket_loop import SocketLoop, Timing
+from app.venues.common.socket_loop import SocketLoop, SocketSource, Timing
 from app.venues.hyperliquid.frames import FORBIDDEN, VENUE, HyperliquidFrames
 from app.venues.source import FundingOutlook, Offering, Sink, Source, SourceError
 
@@ -73,7 +73,7 @@ def _check(answer: Answer) -> None:
         raise SourceError(f"Hyperliquid does not know that coin (HTTP {answer.status} with no content).")
 
 
-class HyperliquidSource(Source):
+class HyperliquidSource(SocketSource):
     venue = VENUE
 
     def __init__(self, ws_url: str, rest_url: str, clock: Clock, *, timing: Timing | None = None) -> None:
@@ -114,9 +114,6 @@ class HyperliquidSource(Source):
     def outlook(self, symbol: str) -> FundingOutlook:
         return self._frames.outlook(symbol)
 
-    def stream_trouble(self) -> str | None:
-        return self._socket.frames.trouble
-
     def rate_limits(self) -> list[RateLimit]:
         return [self._rest.limit, self._connects, self._sends]
 
@@ -149,9 +146,6 @@ class HyperliquidSource(Source):
     def unsettled_ms(self, symbol: str, after_ms: int, until_ms: int, known: Set[int]) -> list[int]:
         hours_ms = range(floor_ms(after_ms, HOUR_MS) + HOUR_MS, until_ms + 1, HOUR_MS)
         return [at_ms for at_ms in hours_ms if at_ms not in known]
-
-    async def aclose(self) -> None:
-        await self._rest.aclose()
 
     def streamed_price(self, symbol: str, at_ms: int) -> Decimal | None:
         return self._frames.oracle(symbol).price_at(at_ms)

@@ -20,7 +20,7 @@ from app.venues.common.frame_watch import CONTROL, DATA, UNKNOWN, FrameKind
 from app.venues.common.parsing import UNREADABLE, Number, read_number
 from app.venues.common.priorities import READER, Priority
 from app.venues.common.rate_limit import RateLimit
-from app.venues.common.socket_loop import SocketLoop, Timing
+from app.venues.common.socket_loop import SocketLoop, SocketSource, Timing
 from app.venues.common.spot import FREQUENT_PINGS, NamedMarkets, StandingBooks
 from app.venues.source import Offering, Sink, Source, SourceError
 
@@ -138,13 +138,14 @@ class KrakenFrames:
         self._books.forget()
 
 
-class KrakenSource(Source):
+class KrakenSource(SocketSource):
     venue = VENUE
 
     def __init__(
         self, ws_url: str, alpaca: AlpacaBars, symbols: Iterable[str], clock: Clock, *, timing: Timing = FREQUENT_PINGS
     ) -> None:
         self._alpaca = alpaca
+        self._rest = alpaca.rest
         self._markets = NamedMarkets(VENUE, symbols)
         self._frames = KrakenFrames(clock)
         connects, sends = RateLimit("Kraken", 120, 600), RateLimit("Kraken", 20, 1)
@@ -159,22 +160,10 @@ class KrakenSource(Source):
     def watch(self, symbols: Set[str]) -> None:
         self._frames.watch(symbols)
 
-    async def stream(self, sink: Sink) -> None:
-        await self._socket.run(sink)
-
-    def stream_trouble(self) -> str | None:
-        return self._socket.frames.trouble
-
-    def rate_limits(self) -> list[RateLimit]:
-        return [self._alpaca.limit]
-
     async def bars(
         self, symbol: str, interval: str, start_ms: int, end_ms: int, *, priority: Priority = READER
     ) -> list[Bar]:
         return await self._alpaca.crypto(market_key(VENUE, symbol), _pair(symbol), interval, start_ms, end_ms, priority)
-
-    async def aclose(self) -> None:
-        await self._alpaca.aclose()
 
     async def _look_up(self) -> None:
         """Reads tick and lot sizes on a separate socket, so that a refusal cannot interrupt the quotes."""
