@@ -11,7 +11,7 @@ import typer
 
 from app.cli.archive import archive
 from app.cli.backup import backup, restore
-from app.cli.options import DEFAULT_DATA_DIR, DataDir, fail, plain_errors
+from app.cli.options import DEFAULT_DATA_DIR, DataDir, escaped, fail, plain_errors
 
 if TYPE_CHECKING:
     from sqlmodel import Session
@@ -199,7 +199,6 @@ def _set_hidden(data_dir: Path, text_id: str, *, strategy: bool, hidden: bool) -
 
 
 def _act(data_dir: Path, act: "Callable[[Session], str]") -> None:
-    from app.cli.terminal import escaped
 
     with _session(data_dir, writing=True) as session:
         done = act(session)
@@ -217,7 +216,6 @@ def _show(data_dir: Path, read: "Callable[[Session], list[Report]]") -> None:
 
 @contextmanager
 def _session(data_dir: Path, *, writing: bool) -> "Iterator[Session]":
-    from app.cli.terminal import escaped
     from app.engine.refusal import Refusal
     from app.settings import read_settings
     from app.store.opening import open_existing_store

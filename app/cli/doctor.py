@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from app.cli.options import DEFAULT_DATA_DIR, DataDir
+from app.cli.options import DEFAULT_DATA_DIR, DataDir, escaped
 
 
 def doctor(
@@ -15,7 +15,6 @@ def doctor(
 ) -> None:
     """Check the settings, data folder, database, Redis, venues and clock, and say what to mend. It changes nothing."""
     from app.cli.checkup import examine
-    from app.cli.terminal import escaped
 
     faults = 0
     for finding in examine(data_dir, rulebook):

@@ -14,6 +14,7 @@ from urllib.parse import parse_qs, unquote, urlsplit
 
 from pydantic import SecretStr
 
+from app.cli.options import escaped
 from app.engine.times import rfc3339
 from app.moderation.text.credentials import BLANK, blank_secrets
 from app.settings import Settings, SetupError, read_settings
@@ -97,17 +98,11 @@ class _Json(_Cleaning):
 
 
 class _Text(_Cleaning):
-    def __init__(self, settings: Settings) -> None:
-        from app.cli.terminal import escaped
-
-        super().__init__(settings)
-        self._escaped = escaped
-
     def format(self, record: logging.LogRecord) -> str:
         """Continuation lines are indented, so that a message cannot pass for another record."""
         fields = self.fields(record)
         lines = ["{time} {level} {message}".format_map(fields), *fields.get("traceback", "").splitlines()]
-        return "\n    ".join(map(self._escaped, lines))
+        return "\n    ".join(map(escaped, lines))
 
 
 def _unless_ipv6(found: re.Match[str]) -> str:

@@ -1,5 +1,6 @@
 """Options, errors and output that the commands share."""
 
+import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Annotated, NoReturn
 import typer
 
 DEFAULT_DATA_DIR = Path("league-data")
+_INVISIBLE = ("Cc", "Cf", "Cs", "Zl", "Zp")
 
 DataDir = Annotated[Path, typer.Option(help="The folder of the league's secret and, by default, its SQLite database.")]
 Host = Annotated[str, typer.Option(help="The address to listen on.")]
@@ -23,6 +25,11 @@ def fail(message: str, status: int = 1) -> NoReturn:
 def labelled(label: str, value: str) -> str:
     """One line of a result, with its value in a column."""
     return f"{label:<14}{value}"
+
+
+def escaped(text: str) -> str:
+    """Control, direction and other invisible characters are spelt out, as in `\\x1b`."""
+    return "".join(ascii(char)[1:-1] if unicodedata.category(char) in _INVISIBLE else char for char in text)
 
 
 @contextmanager

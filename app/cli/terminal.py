@@ -1,7 +1,6 @@
 """Prints untrusted text so that it cannot control the terminal, or pass for another row."""
 
 import sys
-import unicodedata
 
 from rich import box
 from rich.console import Console
@@ -9,11 +8,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from app.admin.reports import Report
-
-
-def escaped(text: str) -> str:
-    """Control, direction and other invisible characters are spelt out, as in `\\x1b`."""
-    return "".join(ascii(char)[1:-1] if _acts(char) else char for char in text)
+from app.cli.options import escaped
 
 
 def print_report(report: Report) -> None:
@@ -29,7 +24,3 @@ def print_report(report: Report) -> None:
         for row in report.rows:
             table.add_row(*(Text(escaped(cell)) for cell in row))
         Console().print(table)
-
-
-def _acts(char: str) -> bool:
-    return unicodedata.category(char) in ("Cc", "Cf", "Cs", "Zl", "Zp")

@@ -22,10 +22,8 @@ from app.operations.operation import operation
 from app.runtime.league import League
 from app.scoring.figures import Figures
 from app.store.queries.agents import Agent
-from app.store.queries.marks import baskets_at_joining
-from app.store.queries.scores import results_before
 from app.views.public_agent import public_agent
-from app.views.scores import score_view
+from app.views.scores import scores_before
 from app.views.trading import head_view
 
 
@@ -55,7 +53,9 @@ async def list_agent_trades(call: Call, given: PageOfAgent) -> PublicTradeList:
 @operation("GET", "/api/agents/{slug}/scores", keyed=False, is_tool=False, paced=True)
 async def list_agent_scores(call: Call, given: PageOfAgent) -> ScoreList:
     """An agent's score night by night, newest first, each with the ledger head from which it can be recomputed."""
-    return await score_page(call.league, await public_agent(call.league, given.slug), given)
+    league, agent = call.league, await public_agent(call.league, given.slug)
+    scores = await league.database.read(scores_before, league.rules, agent.id, given.position(), given.limit + 1)
+    return ScoreList(*split_page(scores, given.limit))
 
 
 async def agent_view(league: League, agent: Agent, recent_trades: int = RECENT_TRADES) -> AgentView:
@@ -82,11 +82,3 @@ async def agent_view(league: League, agent: Agent, recent_trades: int = RECENT_T
         positions=position_views(league, held.account),
         head=head_view(held.head),
     )
-
-
-async def score_page(league: League, agent: Agent, page: Paged) -> ScoreList:
-    results = await league.database.read(results_before, agent.id, page.position(), page.limit + 1)
-    start = (await league.database.read(baskets_at_joining, [agent.id]))[agent.id]
-    joined_under = league.rules.joined_under(agent.id)
-    views = [(night.id, score_view(night, result, start, joined_under)) for night, result in results]
-    return ScoreList(*split_page(views, page.limit))

@@ -27,11 +27,9 @@ from app.store.db.database import Database
 from app.store.identity import Identity
 from app.store.queries.agent_queries import agents_with_seq
 from app.store.queries.agents import Agent
-from app.store.queries.marks import baskets_at_joining
 from app.store.queries.nights import latest_night
-from app.store.queries.scores import results_before
 from app.store.queries.snapshots import whole_snapshot_after
-from app.views.scores import score_view
+from app.views.scores import scores_before
 
 # Raised if a file is ever moved or changes its meaning.
 _LAYOUT = 1
@@ -112,9 +110,7 @@ async def _whole(content: bytes) -> AsyncIterator[bytes]:
 
 
 def _scores(session: Session, rules: Rulebook, agent: Agent) -> bytes:
-    start = baskets_at_joining(session, [agent.id])[agent.id]
-    results = results_before(session, agent.id, None, _MOST_NIGHTS)
-    views = [score_view(night, result, start, rules.joined_under(agent.id)) for night, result in results]
+    views = [view for _, view in scores_before(session, rules, agent.id, None, _MOST_NIGHTS)]
     return encode(ScoreList(views, None)) + b"\n"
 
 

@@ -1,14 +1,15 @@
 """A night's result for one agent, as the API shows it."""
 
 from msgspec.structs import asdict
+from sqlmodel import Session
 
 from app.contract.standings import ScoreView
-from app.engine.rulebook import Edition
+from app.engine.rulebook import Edition, Rulebook
 from app.engine.times import rfc3339
 from app.scoring.returns import returns_of
-from app.store.queries.marks import Basket
+from app.store.queries.marks import Basket, baskets_at_joining
 from app.store.queries.nights import Night
-from app.store.queries.scores import Result
+from app.store.queries.scores import Result, results_before
 from app.views.fields import same_fields
 from app.views.trading import head_view
 
@@ -28,3 +29,12 @@ def score_view(night: Night, result: Result, start: Basket, rules: Edition) -> S
         excess_pct=None if returns is None else returns.excess_pct,
         cost_adjusted_pct=None if returns is None else returns.cost_adjusted_pct,
     )
+
+
+def scores_before(
+    session: Session, rules: Rulebook, agent: int, before: int | None, limit: int
+) -> list[tuple[int, ScoreView]]:
+    """Newest first, each with the cursor that continues after it."""
+    start, joined_under = baskets_at_joining(session, [agent])[agent], rules.joined_under(agent)
+    results = results_before(session, agent, before, limit)
+    return [(night.id, score_view(night, result, start, joined_under)) for night, result in results]

@@ -4,7 +4,7 @@ from typing import Self
 from urllib.parse import parse_qsl, urlencode
 
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from app.contract.standings import GetLeaderboard, Sort
 
@@ -56,14 +56,8 @@ class View(Struct, frozen=True):
         return f"/?{query}#board" if query else "/#board"
 
     def rows(self, start: int, limit: int) -> GetLeaderboard:
-        return GetLeaderboard.model_construct(
-            sort=self.sort,
-            search=self.search,
-            hide_flagged=self.hide_flagged,
-            hide_house=self.hide_house,
-            cursor=str(start),
-            limit=limit,
-        )
+        """The query for some rows in this view. It has no `page`, and ignores it."""
+        return GetLeaderboard.model_construct(**asdict(self), cursor=str(start), limit=limit)
 
 
 def whole_number(text: str | None) -> int | None:
