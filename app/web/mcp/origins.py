@@ -1,9 +1,9 @@
 """Which web pages may call /mcp. It uses no cookie, so the only danger is a page that reaches a private league."""
 
-from ipaddress import ip_address
 from urllib.parse import urlsplit
 
 from app.contract.errors import Unreadable
+from app.webhooks.targets import literal_address
 
 _LOOPBACK_HOSTS = ("localhost", "127.0.0.1", "::1")
 _PREFLIGHT_S = 7200
@@ -28,17 +28,9 @@ def _is_allowed(origin: str, own_host: str | None, *, is_public: bool) -> bool:
         return True
     if page.hostname == own_host:
         # Without a public URL this is only the Host header, which a rebinding page sets to its own name.
-        return is_public or _is_address(own_host)
+        return is_public or literal_address(own_host or "") is not None
     # A rebinding page must be plain http, because the league has no certificate for its name.
     return page.scheme == "https"
-
-
-def _is_address(host: str | None) -> bool:
-    try:
-        ip_address(host or "")
-    except ValueError:
-        return False
-    return True
 
 
 def cors_headers(origin: str, *, is_public: bool) -> dict[str, str]:
