@@ -79,7 +79,7 @@ class Recovery:
         except SourceError:
             return gap is not None and not gap.is_outage
         async with self._requests:
-            await self._wait_after_failure()
+            await self._wait_after_failure(engine)
             bars = await self._fetch(market, span)
         # A quote may have arrived meanwhile, and started or finished a recovery of its own.
         if not self._is_current(engine) or market.held is not None or _gap_until(market, until_ms) != gap:
@@ -113,7 +113,7 @@ class Recovery:
         incomplete = 0
         while True:
             async with self._requests:
-                await self._wait_after_failure()
+                await self._wait_after_failure(engine)
                 # Read the span after the wait, so that one request also covers the gaps that appeared meanwhile.
                 if not self._is_current(engine) or (span := engine.owed_span(market.key)) is None:
                     self._failures.pop(market.key, None)
@@ -128,11 +128,12 @@ class Recovery:
                 incomplete = 0
                 await self._settle(engine, market, span, bars)
 
-    async def _wait_after_failure(self) -> None:
+    async def _wait_after_failure(self, engine: Engine) -> None:
         """While the venue fails, its markets retry one at a time, so that failures do not use up its rate limit."""
         if self._pause_s:
             async with self._retrying:
-                await asyncio.sleep(self._pause_s)
+                # A replaced engine's task makes no request, so its turn would only hold up the others.
+                await asyncio.sleep(self._pause_s if self._is_current(engine) else 0)
 
     async def _fetch(self, market: Market, span: tuple[int, int]) -> list[Bar] | None:
         """The span's one-minute bars, or None if the request failed."""
