@@ -42,12 +42,29 @@ def test_no_kind_of_fault_loses_anything_and_another_process_writes_the_same_led
 
 
 def test_80_held_markets_recover_within_the_venues_limits(tmp_path):
-    report = run_episode(tmp_path, 1, [[kinds.crash, kinds.close_socket_twice, kinds.read_candles_greedily]])
+    report = run_episode(
+        tmp_path, 1, [[kinds.stay_down_for_minutes, kinds.close_socket_twice, kinds.read_candles_greedily]]
+    )
     assert report.findings == []
     assert report.counts["positions"] >= 160
     assert report.counts["stops filled from bars"]
     # Hyperliquid allows 1,200.
     assert report.counts["peak weight at hyperliquid"] > 1000
+
+
+def test_owed_bars_do_not_queue_behind_those_of_engines_that_have_been_reloaded(server, exchange, world):
+    trader = server.join()
+    trader.enter()
+    exchange.fail_rest("bybit", 503, only="kline")
+    exchange.drop("bybit")
+    world.advance(20)
+    for _ in range(12):
+        server.database.fail_commits()
+        world.advance(2.5)
+    exchange.restore("bybit")
+    # The longest pause between tries is 8 s.
+    world.advance(20)
+    assert [venue["owed"] for venue in server.http.get("/readyz").json()["venues"]] == [0, 0]
 
 
 def forget_debts_at_a_restart(monkeypatch):

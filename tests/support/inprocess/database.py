@@ -48,7 +48,10 @@ class LoopDatabase(Database):
         raise StoreError("the test made this commit fail")
 
     def _refuse_if_broken(self, connection):
-        is_broken = self._is_cut_off or self._is_disk_full()
-        if is_broken and connection.get_execution_options().get("isolation_level") != "AUTOCOMMIT":
+        options = connection.get_execution_options()
+        is_writing = options == self._for_writing.get_execution_options()
+        if (self._is_cut_off or (is_writing and self._is_disk_full())) and options.get(
+            "isolation_level"
+        ) != "AUTOCOMMIT":
             connection.connection.rollback()
             raise StoreError("the server has been killed" if self._is_cut_off else "No space left on device")
