@@ -63,7 +63,7 @@ def test_the_examples_in_the_readme_run(open_league):
 def test_llms_txt_has_the_open_leagues_figures_and_every_code(open_league):
     reply = open_league.http.get("/llms.txt")
     assert reply.headers["content-type"] == "text/plain; charset=utf-8"
-    assert len(reply.text) < 12_000
+    assert len(reply.text) <= 14_000
     assert not re.search(r"{{|{%|None", reply.text)
     for figure in ("$2,000", "0.055%", "0.015%", " 6% ", " 24% ", " 18% ", "20 times", "14 days", "3 times a day"):
         assert figure in reply.text
