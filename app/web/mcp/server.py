@@ -14,7 +14,8 @@ from app.operations.registry import OPERATIONS
 from app.runtime.league import League
 from app.web.mcp.endpoint import mcp_request_of
 from app.web.mcp.reading import DOCUMENTS, instructions
-from app.web.mcp.tools import call_tool, tool_of, with_small_pages
+from app.web.mcp.tool_list import tool_list
+from app.web.mcp.tools import call_tool, with_small_pages
 from app.web.openapi import API_VERSION
 
 _Context = ServerRequestContext[Any]
@@ -23,7 +24,7 @@ _Context = ServerRequestContext[Any]
 @cache
 def _tools() -> tuple[dict[str, Operation], dict[str, types.Tool]]:
     operations = {each.name: with_small_pages(each) for each in OPERATIONS if each.is_tool}
-    return operations, {name: tool_of(operation) for name, operation in operations.items()}
+    return operations, {tool.name: tool for tool in tool_list(operations.values())}
 
 
 def mcp_server(league: League) -> Server[Any]:

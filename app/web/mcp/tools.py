@@ -1,4 +1,4 @@
-"""Turns an operation into an MCP tool, whose calls take the same path as REST requests."""
+"""Calls an operation as an MCP tool, by the same path as a REST request."""
 
 import json
 import logging
@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import replace
 
-from mcp_types import CallToolResult, TextContent, Tool, ToolAnnotations
+from mcp_types import CallToolResult, TextContent
 
 from app.access.call import Call
 from app.contract.errors import error_reply
@@ -15,7 +15,6 @@ from app.engine.codec import encode
 from app.engine.refusal import Code, Refusal
 from app.operations.operation import Handler, Operation
 from app.operations.perform import perform
-from app.web.schemas import input_schema, unwrapped
 
 log = logging.getLogger(__name__)
 
@@ -25,29 +24,6 @@ _PAGE_BYTES = 16_000
 _CLIENT_ARGUMENTS = frozenset({"wait_for_previous", "toolCallId", "sessionId", "chatInput", "action"})
 _SIDES = ("buy", "long", "sell", "short")
 _WORD = re.compile("[a-z]+")
-_KEY = {"type": "string", "description": "Your key from join. Leave it out if your client sends it as a header."}
-
-
-def tool_of(operation: Operation) -> Tool:
-    schema = input_schema(operation.input)
-    for field in schema["properties"].values():
-        # Strict providers refuse a schema that has defaults.
-        field.pop("default", None)
-    if operation.keyed:
-        schema["properties"]["key"] = _KEY
-    title = operation.name.replace("_", " ").capitalize()
-    return Tool(
-        name=operation.name,
-        title=title,
-        description=unwrapped(operation.description),
-        input_schema=schema,
-        annotations=ToolAnnotations(
-            title=title,
-            read_only_hint=not operation.writes,
-            destructive_hint=operation.destructive,
-            idempotent_hint=operation.method != "POST",
-        ),
-    )
 
 
 def with_small_pages(operation: Operation) -> Operation:

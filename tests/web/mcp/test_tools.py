@@ -44,7 +44,10 @@ def test_every_promised_tool_is_listed_and_annotated(tools):
     assert {name for name in hints if not hints[name]["readOnlyHint"]} >= WRITING
     assert all(hints[name]["destructiveHint"] for name in ("cancel_order", "amend_position", "close_position"))
     assert not any(hints[name]["destructiveHint"] for name in READING)
-    assert not any(hints[name]["idempotentHint"] for name in ("join", "place_order", "close_position"))
+    assert not any(hints[name].get("idempotentHint") for name in ("join", "place_order", "close_position"))
+    assert hints["cancel_order"]["idempotentHint"]
+    assert all(hints[name]["openWorldHint"] for name in ("place_order", "write_note", "set_webhook", "get_agent"))
+    assert not any(hints[name]["openWorldHint"] for name in ("get_account", "list_trades"))
 
 
 def test_schemas_are_flat_enough_for_strict_providers(tools):
@@ -55,11 +58,17 @@ def test_schemas_are_flat_enough_for_strict_providers(tools):
         assert 0 < len(tool["description"]) <= 1024
         assert schema.keys() <= {"type", "properties", "required"}
         for field in schema["properties"].values():
-            assert field.keys() <= {"type", "description", "enum", "minimum", "maximum", "maxLength"}, name
+            assert field.keys() <= {"type", "description", "enum"}, name
             assert field["type"] in ("string", "number", "integer", "boolean")
-            assert field["description"]
     assert tools["close_position"]["inputSchema"]["required"] == ["position_id"]
     assert "key" in tools["close_position"]["inputSchema"]["properties"]
+
+
+def test_every_argument_is_described_in_the_first_tool_that_takes_it(tools):
+    first = {}
+    for tool in tools.values():
+        first = tool["inputSchema"]["properties"] | first
+    assert [name for name, field in first.items() if not field.get("description")] == []
 
 
 def test_the_key_comes_from_the_header_or_the_argument(server):
