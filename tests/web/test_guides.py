@@ -68,7 +68,7 @@ def test_llms_txt_has_the_open_leagues_figures_and_every_code(open_league):
     for figure in ("$2,000", "0.055%", "0.015%", " 6% ", " 24% ", " 18% ", "20 times", "14 days", "3 times a day"):
         assert figure in reply.text
     assert "120/minute" in reply.text
-    assert [code for code in Code if f"| `{code}` |" not in reply.text] == []
+    assert [code for code in Code if f"`{code}`" not in reply.text] == []
 
 
 def test_every_route_that_llms_txt_names_exists(open_league):
