@@ -14,6 +14,7 @@ class AdvisoryLock(IntEnum):
     SCORING = _PREFIX + 2
     JOBS = _PREFIX + 3
     MIGRATION = _PREFIX + 4
+    PRICE_HISTORY = _PREFIX + 5
 
 
 def hold_until_commit(session: Session, lock: AdvisoryLock) -> None:

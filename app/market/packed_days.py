@@ -1,0 +1,84 @@
+"""The stored form of one market's day of one-minute bars and funding. Nothing is rounded.
+
+Each price is kept as its distance from a neighbour, which is a small number. The numbers' bytes are then sorted by
+significance, so that the empty high bytes form runs that zlib removes.
+"""
+
+import zlib
+from decimal import Decimal
+from typing import Literal
+
+import msgspec
+import numpy as np
+from msgspec import Struct
+
+from app.engine.prices import Instrument, Settlement
+from app.engine.times import MINUTE_MS
+from app.market.series import Series
+from app.signals.columns import Floats, Integers
+
+_MOST_VOLUME_PLACES = 10
+_LARGEST_EXACT_FLOAT = 2**53
+
+
+class _Day(Struct, array_like=True):
+    # None where volumes are not short decimals, and so are kept as the bits of their floats.
+    volume_places: int | None
+    columns: list[bytes]
+    settlements: list[tuple[int, Decimal, Decimal, Literal["mark", "oracle", "open"]]]
+
+
+_decode = msgspec.msgpack.Decoder(_Day).decode
+
+
+def pack_day(series: Series) -> bytes:
+    open_, high, low, close = series.ticks.T
+    places, volume = _whole_volumes(series.volume)
+    columns = (
+        np.diff(series.start_ms // MINUTE_MS, prepend=0),
+        open_ - np.append(0, close[:-1]),
+        close - open_,
+        high - np.maximum(open_, close),
+        np.minimum(open_, close) - low,
+        volume,
+    )
+    settlements = [(each.at_ms, each.rate, each.price, each.price_basis) for each in series.settlements]
+    return msgspec.msgpack.encode(_Day(places, [_packed(column) for column in columns], settlements))
+
+
+def unpack_day(instrument: Instrument, packed: bytes) -> Series:
+    day = _decode(packed)
+    minutes, jump, body, upper_wick, lower_wick, volume = map(_unpacked, day.columns)
+    close = np.cumsum(jump + body)
+    open_ = close - body
+    high, low = np.maximum(open_, close) + upper_wick, np.minimum(open_, close) - lower_wick
+    return Series(
+        instrument,
+        np.cumsum(minutes) * MINUTE_MS,
+        np.column_stack([open_, high, low, close]),
+        volume.view(np.float64) if day.volume_places is None else volume / 10.0**day.volume_places,
+        tuple(Settlement(instrument.market, *each) for each in day.settlements),
+    )
+
+
+def _whole_volumes(volume: Floats) -> tuple[int | None, Integers]:
+    for places in range(_MOST_VOLUME_PLACES + 1):
+        whole = np.rint(volume * 10.0**places)
+        if (whole < _LARGEST_EXACT_FLOAT).all() and (whole / 10.0**places == volume).all():
+            return places, whole.astype(np.int64)
+    return None, np.ascontiguousarray(volume, np.float64).view(np.int64)
+
+
+def _packed(column: Integers) -> bytes:
+    # Zigzag coding moves the sign to the lowest bit, so that a small negative number has empty high bytes too.
+    zigzag = ((column << 1) ^ (column >> 63)).astype("<i8")
+    # Runs are all that there is to find in such numbers, and looking only for them is ten times as fast.
+    packer = zlib.compressobj(strategy=zlib.Z_RLE)
+    return packer.compress(zigzag.view(np.uint8).reshape(-1, 8).T.tobytes()) + packer.flush()
+
+
+def _unpacked(packed: bytes) -> Integers:
+    planes = np.frombuffer(zlib.decompress(packed), np.uint8).reshape(8, -1)
+    zigzag = np.ascontiguousarray(planes.T).view("<u8").ravel()
+    column: Integers = (zigzag >> 1).astype(np.int64) ^ -(zigzag & 1).astype(np.int64)
+    return column
