@@ -7,9 +7,10 @@ from typing import Annotated, ClassVar
 
 from pydantic import Field
 
-from app.contract.fields import Number, OptionalWord, Reader, Switch, Text, Whole, shown
+from app.contract.fields import Choice, Number, OptionalWord, Reader, Switch, Text, Whole, shown
 from app.contract.inputs import Input
 from skill_league.types.journal import *
+from skill_league.types.journal import CallOutcome as CallOutcome
 
 LONGEST_NOTE = 4000
 LONGEST_ACTION = 200
@@ -71,4 +72,7 @@ class LogDecision(Input):
     ] = None
     raw_reply: Annotated[
         str | None, _Verbatim(), Field(description="The model's reply as it came. Kept where the prompt is.")
+    ] = None
+    call: Annotated[
+        CallOutcome | None, Choice("answered", "failed", "unreadable"), Field(description="How the model call went.")
     ] = None

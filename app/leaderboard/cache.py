@@ -15,10 +15,9 @@ from app.engine.accounts import Account, Mids
 from app.engine.money import cash
 from app.engine.rulebook import Rulebook
 from app.engine.times import NEVER_MS
-from app.leaderboard.valuation import current_basket, read_returns
+from app.leaderboard.valuation import Valuation, current_basket, read_valuations
 from app.runtime.league import League
 from app.scoring.ranking import Entrant, rank, ranking_pct
-from app.scoring.returns import Returns
 from app.store.db.batched_lookup import BatchedLookup
 from app.store.queries.agent_queries import accounts_of, agents_with_seq, trade_counts
 from app.store.queries.agents import Agent
@@ -42,7 +41,7 @@ class Contender(Struct, frozen=True, gc=False):
     trades: int
     summary: Summary | None
     # Set when ranking by return, so that a page shows exactly the figures that it was ordered by.
-    returns: Returns | None = None
+    valuation: Valuation | None = None
 
 
 def ranks_are_live(rules: Rulebook, night: Night | None) -> bool:
@@ -154,11 +153,13 @@ class LeaderboardCache:
     def _rank_now(self, session: Session, listed: list[Agent]) -> LeaderboardTable:
         rules, now_ms = self._league.rules, self._league.clock.now_ms()
         contenders = {agent.id: self._contender(agent, None) for agent in listed}
+        entrants = []
         for agents in _batches(list(contenders)):
             equities = {agent: contenders[agent].equity for agent in agents}
-            for agent, returns in read_returns(session, rules, equities, self._basket, now_ms).items():
-                contenders[agent] = replace(contenders[agent], returns=returns)
-        entrants = [Entrant(agent, each.agent.joined_ms, returns=each.returns) for agent, each in contenders.items()]
+            for agent, valuation in read_valuations(session, rules, equities, self._basket, now_ms).items():
+                each = contenders[agent] = replace(contenders[agent], valuation=valuation)
+                never_played = valuation.calls.never_answered and not (each.trades or each.account.positions)
+                entrants.append(Entrant(agent, each.agent.joined_ms, None, valuation.returns, never_played))
         order = rank(entrants, rules, min(now_ms, rules.dates.end_ms or NEVER_MS))
         ranked = [replace(contenders.pop(agent), rank=place) for place, agent in enumerate(order, 1)]
         return LeaderboardTable(self._night, ranked, self._best_first(contenders.values()))
@@ -167,7 +168,7 @@ class LeaderboardCache:
         """Sorts by the ranking figure where that is known already, and otherwise by return."""
 
         def order(each: Contender) -> tuple[bool, float, Decimal, int]:
-            figure = each.returns and ranking_pct(each.returns, self._league.rules)
+            figure = each.valuation and ranking_pct(each.valuation.returns, self._league.rules)
             return figure is None, -(figure or 0), -each.equity, each.agent.joined_ms
 
         return sorted(unranked, key=order)

@@ -30,6 +30,7 @@ def results_of(session: Session, rules: Rulebook, night: Night, limit: int | Non
             **asdict(placed.standing.figures),
             head_seq=result.head.seq,
             head_hash=result.head.hash,
+            **asdict(result.calls),
         )
         lines.append(line)
     return lines

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from decimal import Decimal
 
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 from sqlmodel import Session
 
 from app.contract.standings import Row
@@ -13,12 +13,13 @@ from app.engine.money import cash
 from app.engine.rulebook import Rulebook
 from app.engine.times import NEVER_MS, rfc3339
 from app.leaderboard.cache import LeaderboardCache, ranks_are_live
-from app.leaderboard.valuation import costs_so_far, current_basket
+from app.leaderboard.valuation import Valuation, current_basket, usage_so_far
 from app.runtime.league import League
 from app.scoring.flags import Flag, explain
 from app.scoring.returns import Returns, returns_of
 from app.store.queries.agent_queries import trade_counts
 from app.store.queries.agents import Agent
+from app.store.queries.journal import ModelUsage
 from app.store.queries.marks import Basket, baskets_at_joining
 from app.store.queries.nights import Night, latest_night
 from app.store.queries.scores import Result, Standing, find_standing
@@ -34,7 +35,7 @@ class Stored(Struct, frozen=True):
     standing: Standing | None
     trades: int
     basket_at_joining: Basket
-    model_cost: Decimal
+    usage: ModelUsage
 
 
 def flag_notes(flags: Iterable[str], rules: Rulebook) -> dict[str, str]:
@@ -46,13 +47,13 @@ def make_row(
     account: Account,
     now_ms: int,
     equity: Decimal,
-    returns: Returns,
+    valuation: Valuation,
     *,
     rank: int | None,
     trades: int,
     result: Result | None,
 ) -> Row:
-    scored = {}
+    scored, returns = {}, valuation.returns
     if result is not None:
         scored = {name: getattr(result.score, name) for name in _FROM_SCORE}
         scored |= {"confirmed": result.confirmed, "crowd": result.crowd}
@@ -68,6 +69,7 @@ def make_row(
         excess_pct=returns.excess_pct,
         cost_adjusted_pct=returns.cost_adjusted_pct,
         joined_at=rfc3339(agent.joined_ms),
+        **asdict(valuation.calls),
         **scored,
     )
 
@@ -87,17 +89,17 @@ def _read_stored(session: Session, rules: Rulebook, agent: Agent, now_ms: int) -
     else:
         trades = trade_counts(session, [agent.id]).get(agent.id, 0)
     basket = baskets_at_joining(session, [agent.id])[agent.id]
-    return Stored(night, rank, standing, trades, basket, costs_so_far(session, rules, [agent.id], now_ms)[agent.id])
+    return Stored(night, rank, standing, trades, basket, usage_so_far(session, rules, [agent.id], now_ms)[agent.id])
 
 
 def current_row(league: League, agent: Agent, account: Account, stored: Stored) -> tuple[Row, Returns]:
     equity, night = cash(account.equity(league.market_data.mids())), stored.night
     basket = night.basket if night and night.is_final(league.rules) else current_basket(league)
     joined_under = league.rules.joined_under(agent.id)
-    returns = returns_of(equity, stored.basket_at_joining.gain_pct(basket), stored.model_cost, joined_under)
+    returns = returns_of(equity, stored.basket_at_joining.gain_pct(basket), stored.usage.cost, joined_under)
     result = None if stored.standing is None else stored.standing.result
-    now_ms = row_time_ms(league)
-    row = make_row(agent, account, now_ms, equity, returns, rank=stored.rank, trades=stored.trades, result=result)
+    now_ms, valuation = row_time_ms(league), Valuation(returns, stored.usage.calls)
+    row = make_row(agent, account, now_ms, equity, valuation, rank=stored.rank, trades=stored.trades, result=result)
     return row, returns
 
 

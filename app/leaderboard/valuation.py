@@ -3,15 +3,22 @@
 from collections.abc import Mapping
 from decimal import Decimal
 
+from msgspec import Struct
 from sqlmodel import Session
 
 from app.engine.rulebook import Rulebook
 from app.engine.times import DAY_MS
 from app.runtime.league import League
 from app.runtime.symbols import Symbols
+from app.scoring.model_calls import ModelCalls
 from app.scoring.returns import Returns, returns_of
-from app.store.queries.journal import model_costs
+from app.store.queries.journal import ModelUsage, model_usage
 from app.store.queries.marks import Basket, baskets_at_joining
+
+
+class Valuation(Struct, frozen=True, gc=False):
+    returns: Returns
+    calls: ModelCalls
 
 
 def current_basket(league: League, *, fresh: bool = False) -> Basket:
@@ -26,17 +33,20 @@ def current_basket(league: League, *, fresh: bool = False) -> Basket:
     return Basket(mid("BTC"), mid("ETH"))
 
 
-def costs_so_far(session: Session, rules: Rulebook, agents: list[int], now_ms: int) -> dict[int, Decimal]:
+def usage_so_far(session: Session, rules: Rulebook, agents: list[int], now_ms: int) -> dict[int, ModelUsage]:
     # A decision is stamped by whichever process took it, whose clock may be a little ahead.
-    return model_costs(session, agents, rules.dates.end_ms or now_ms + DAY_MS)
+    return model_usage(session, agents, rules.dates.end_ms or now_ms + DAY_MS)
 
 
-def read_returns(
+def read_valuations(
     session: Session, rules: Rulebook, equities: Mapping[int, Decimal], basket: Basket, now_ms: int
-) -> dict[int, Returns]:
+) -> dict[int, Valuation]:
     agents = list(equities)
-    starts, costs = baskets_at_joining(session, agents), costs_so_far(session, rules, agents, now_ms)
+    starts, used = baskets_at_joining(session, agents), usage_so_far(session, rules, agents, now_ms)
     return {
-        agent: returns_of(equities[agent], starts[agent].gain_pct(basket), costs[agent], rules.joined_under(agent))
+        agent: Valuation(
+            returns_of(equities[agent], starts[agent].gain_pct(basket), used[agent].cost, rules.joined_under(agent)),
+            used[agent].calls,
+        )
         for agent in agents
     }

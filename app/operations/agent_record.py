@@ -73,7 +73,7 @@ async def agent_view(league: League, agent: Agent, recent_trades: int = RECENT_T
         flag_notes=flag_notes(row.flags, league.rules),
         figures=FiguresView(
             **asdict(returns),
-            model_cost=stored.model_cost,
+            model_cost=stored.usage.cost,
             model_cost_basis="metered" if agent.house else "self-reported",
             **asdict(Figures() if standing is None else standing.figures),
             win_rate=None if standing is None else standing.result.score.win_rate,

@@ -12,12 +12,12 @@ from app.moderation.text_filter import screen
 from app.operations.journal import repeat_conflict, repeat_digest
 from app.operations.operation import operation
 from app.store.queries.hiding import BY_OPERATOR
-from app.store.queries.journal import add_decision
+from app.store.queries.journal import RUNNING_TOTALS, add_decision
 from app.store.tables.journal import DecisionRow, TranscriptRow
 
 # Far below the price of one token, and above the noise of a cost that was worked out in floats.
 _COST_UNIT = Decimal("1e-12")
-_NOT_THE_SENDERS = {"id", "at_ms", "withheld", "total_cost"}
+_NOT_THE_SENDERS = {"id", "at_ms", "withheld", *RUNNING_TOTALS}
 _NO_TRANSCRIPT = (
     "The decision is logged without its prompt and raw_reply, which are kept only for house agents and in invite-only "
     "leagues."
@@ -64,6 +64,7 @@ def _screened(call: Call, given: LogDecision) -> tuple[DecisionRow, TranscriptRo
         output_tokens=given.output_tokens,
         latency_ms=None if given.latency_ms is None else round(given.latency_ms),
         cost=None if given.cost is None else plain(given.cost.quantize(_COST_UNIT)),
+        call=given.call,
     )
     decision.reasoning, decision.withheld = text("reasoning")
     transcript = None
@@ -96,4 +97,5 @@ def decision_view(row: DecisionRow) -> DecisionView:
         output_tokens=row.output_tokens,
         cost=None if row.cost is None else Decimal(row.cost),
         latency_ms=row.latency_ms,
+        call=row.call,
     )

@@ -7,7 +7,7 @@ from app.contract.replies import time_or_none
 from app.contract.standings import GetLeaderboard, Leaderboard, Row
 from app.leaderboard.cache import Contender, LeaderboardCache
 from app.leaderboard.standings import flag_notes, make_row, row_time_ms
-from app.leaderboard.valuation import current_basket, read_returns
+from app.leaderboard.valuation import current_basket, read_valuations
 from app.operations.operation import operation
 from app.runtime.league import League
 from app.store.queries.agents import Agent
@@ -85,13 +85,13 @@ def _filtered(contenders: list[Contender], given: GetLeaderboard) -> list[Conten
 
 async def _lines(league: League, contenders: list[Contender], final: Night | None) -> list[LeaderboardLine]:
     now_ms, basket = row_time_ms(league), current_basket(league) if final is None else final.basket
-    unvalued = {each.agent.id: each.equity for each in contenders if each.returns is None}
-    valued = await league.database.read(read_returns, league.rules, unvalued, basket, now_ms) if unvalued else {}
+    unvalued = {each.agent.id: each.equity for each in contenders if each.valuation is None}
+    valued = await league.database.read(read_valuations, league.rules, unvalued, basket, now_ms) if unvalued else {}
     lines = []
     for each in contenders:
         agent, summary, equity = each.agent, each.summary, each.equity
-        returns, result = each.returns or valued[agent.id], None if summary is None else summary.result
-        row = make_row(agent, each.account, now_ms, equity, returns, rank=each.rank, trades=each.trades, result=result)
+        value, result = each.valuation or valued[agent.id], None if summary is None else summary.result
+        row = make_row(agent, each.account, now_ms, equity, value, rank=each.rank, trades=each.trades, result=result)
         past = (float(league.rules.joined_under(agent.id).capital),) if summary is None else summary.sparkline
         lines.append(LeaderboardLine(agent, row, (*past, float(equity))))
     return lines

@@ -18,6 +18,8 @@ class Entrant(Struct, frozen=True):
     joined_ms: int
     score: Score | None = None
     returns: Returns | None = None
+    # Its model never gave a readable answer and it never traded, so its return is no result.
+    never_played: bool = False
 
 
 def ranked_from_ms(joined_ms: int, rules: Rulebook) -> int:
@@ -47,5 +49,5 @@ def _merit(entrant: Entrant, rules: Rulebook) -> tuple[float, ...] | None:
         if score is None or score.skill is None:
             return None
         return rules.scoring.strict and bool(score.flags), -score.skill, -score.trades
-    figure = None if returns is None else ranking_pct(returns, rules)
+    figure = None if returns is None or entrant.never_played else ranking_pct(returns, rules)
     return None if figure is None else (-figure,)

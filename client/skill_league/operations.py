@@ -14,7 +14,7 @@ from skill_league.request import Reply, Request
 from skill_league.types.account import AccountView, Joined, NewKey
 from skill_league.types.events import EventPage
 from skill_league.types.exports import Format
-from skill_league.types.journal import DecisionReply, NoteList, NoteReply, PublicNoteList
+from skill_league.types.journal import CallOutcome, DecisionReply, NoteList, NoteReply, PublicNoteList
 from skill_league.types.markets import CandleList, MarketList
 from skill_league.types.rules import RulesInForce
 from skill_league.types.snapshot import SnapshotView
@@ -204,6 +204,7 @@ def log_decision(
     latency_ms: Amount | None = None,
     prompt: str | None = None,
     raw_reply: str | None = None,
+    call: CallOutcome | None = None,
     idempotency_key: str | None = None,
     **fields: object,
 ) -> Request[DecisionReply]:

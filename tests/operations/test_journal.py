@@ -5,8 +5,9 @@ from decimal import Decimal
 from functools import partial
 
 from app.engine.times import from_rfc3339
+from app.scoring.model_calls import ModelCalls
 from app.store.queries.agents import agent_by_slug
-from app.store.queries.journal import model_costs
+from app.store.queries.journal import ModelUsage, model_usage
 from tests.support.ledgers import store_of
 from tests.support.server import accepted, refused
 
@@ -26,15 +27,17 @@ def test_notes_and_decisions(any_server):
     assert [(note["text"], note["withheld"]) for note in public] == [(None, True), ("RSI<30 & a<b", False)]
     refused(other.get("/api/agents/nobody/journal"), 404, "not_found")
 
+    calls = [None, "answered", "failed", "failed", "failed", "unreadable"] * 2
     with ThreadPoolExecutor(6) as pool:
-        replies = pool.map(lambda _: trader.post("/api/decisions", action="hold", cost="0.1"), range(12))
+        replies = pool.map(lambda call: trader.post("/api/decisions", action="hold", cost="0.1", call=call), calls)
         times = [from_rfc3339(accepted(reply)["decision"]["at"]) for reply in replies]
     with store_of(any_server) as database, database.reading() as session:
         paying, idle = (agent_by_slug(session, each.slug).id for each in (trader, other))
-        assert model_costs(session, [paying, idle], max(times) + 1) == {paying: Decimal("1.2"), idle: 0}
+        used = {paying: ModelUsage(Decimal("1.2"), ModelCalls(10, 6, 2)), idle: ModelUsage()}
+        assert model_usage(session, [paying, idle], max(times) + 1) == used
         for until_ms in times:
             before = sum(at_ms < until_ms for at_ms in times)
-            assert model_costs(session, [paying], until_ms) == {paying: before * Decimal("0.1")}
+            assert model_usage(session, [paying], until_ms)[paying].cost == before * Decimal("0.1")
 
 
 def test_repeats_secrets_and_limits(server):

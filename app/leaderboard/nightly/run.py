@@ -142,7 +142,13 @@ def _standings(
 ) -> list[Placed]:
     """Computes what compares agents: rank, crowd and Confirmed. A delisted agent has no rank and no mark."""
     entrants = [
-        Entrant(inputs.agent.id, inputs.agent.joined_ms, score, inputs.returns)
+        Entrant(
+            inputs.agent.id,
+            inputs.agent.joined_ms,
+            score,
+            inputs.returns,
+            never_played=inputs.usage.calls.never_answered and not inputs.ever_traded,
+        )
         for inputs, score in zip(all_inputs, scores, strict=True)
     ]
     order = rank(entrants, rules, as_of_ms)
@@ -158,7 +164,8 @@ def _standings(
         result = Result(
             head=inputs.head,
             score=score,
-            model_cost=inputs.model_cost,
+            model_cost=inputs.usage.cost,
+            calls=inputs.usage.calls,
             equity=inputs.equity,
             rank=ranks.get(agent),
             confirmed=agent in marked,

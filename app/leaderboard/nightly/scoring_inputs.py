@@ -27,7 +27,7 @@ from app.store.db.database import Database
 from app.store.ledger import Head
 from app.store.queries.agent_queries import accounts_of, agents_with_seq, all_trades, strategy_labels
 from app.store.queries.agents import Agent
-from app.store.queries.journal import model_costs
+from app.store.queries.journal import ModelUsage, model_usage
 from app.store.queries.marks import Basket, baskets_at_joining, equity_changes, mark_times
 from app.store.queries.nights import Night
 from app.store.queries.trading import decode_trade
@@ -44,7 +44,7 @@ class ScoringInput(Struct, frozen=True):
     ever_traded: bool
     open_quotes: tuple[ClosingQuote, ...]
     equity: Decimal | None
-    model_cost: Decimal
+    usage: ModelUsage
     returns: Returns | None
     week: NDArray[np.float64]
     figures: Figures
@@ -69,13 +69,13 @@ class ScoringInputs:
             agents = {agent.id: agent for agent in self._agents[start : start + _AGENTS_IN_A_SNAPSHOT]}
             with self._database.reading() as session:
                 accounts = accounts_of(session, agents)
-                costs = model_costs(session, agents, self._night.cutoff_ms)
+                used = model_usage(session, agents, self._night.cutoff_ms)
                 starts = baskets_at_joining(session, agents)
-                found = [self._read(session, agents[key], *accounts[key], costs[key], starts[key]) for key in agents]
+                found = [self._read(session, agents[key], *accounts[key], used[key], starts[key]) for key in agents]
             yield from found
 
     def _read(
-        self, session: Session, agent: Agent, account: Account, head: Head, model_cost: Decimal, start: Basket
+        self, session: Session, agent: Agent, account: Account, head: Head, usage: ModelUsage, start: Basket
     ) -> tuple[ScoringInput, TradeTally]:
         cutoff_ms = self._night.cutoff_ms
         joined_under = self._rules.joined_under(agent.id)
@@ -97,14 +97,14 @@ class ScoringInputs:
         equity = self._equity(account, capital, times_ms, changes)
         returns = None
         if equity is not None:
-            returns = returns_of(equity, start.gain_pct(self._night.basket), model_cost, joined_under)
+            returns = returns_of(equity, start.gain_pct(self._night.basket), usage.cost, joined_under)
         inputs = ScoringInput(
             agent=agent,
             head=head,
             ever_traded=bool(record.days) or record.days_with_open is not None,
             open_quotes=tuple(ClosingQuote(position.id, quote.bid, quote.ask) for position, quote in held),
             equity=equity,
-            model_cost=model_cost,
+            usage=usage,
             returns=returns,
             week=week_of_returns(zip(times_ms[recent].tolist(), marks[recent].tolist(), strict=True), cutoff_ms),
             figures=supporting_figures(capital, marks),

@@ -4,13 +4,24 @@ from collections.abc import Collection
 from decimal import Decimal
 from typing import TypeVar
 
+import sqlalchemy as sa
+from msgspec import Struct
+from sqlalchemy.orm import aliased
 from sqlmodel import Session, col, select
 
-from app.engine.money import plain
+from app.engine.money import ZERO, plain
+from app.scoring.model_calls import NO_CALLS, ModelCalls
 from app.store.tables.agents import AgentRow
 from app.store.tables.journal import DecisionRow, NoteRow, TranscriptRow
 
 _Row = TypeVar("_Row", NoteRow, DecisionRow)
+
+RUNNING_TOTALS = ("total_cost", "total_calls", "total_failed", "total_unreadable")
+
+
+class ModelUsage(Struct, frozen=True):
+    cost: Decimal = ZERO
+    calls: ModelCalls = NO_CALLS
 
 
 def add_note(session: Session, note: NoteRow) -> NoteRow:
@@ -26,12 +37,13 @@ def add_decision(session: Session, decision: DecisionRow, transcript: Transcript
     """Returns the decision, or the one that was stored earlier under its `id_digest`."""
     if (earlier := _begin(session, decision)) is not None:
         return earlier
-    total = Decimal(decision.cost or 0)
-    for last in decisions_before(session, decision.agent_id, None, 1):
-        total += Decimal(last.total_cost)
-        # Total costs are looked up by time, so an agent's decision times must never decrease.
-        decision.at_ms = max(decision.at_ms, last.at_ms)
-    decision.total_cost = plain(total)
+    last = next(iter(decisions_before(session, decision.agent_id, None, 1)), DecisionRow(agent_id=0, at_ms=0))
+    # Totals are looked up by time, so an agent's decision times must never decrease.
+    decision.at_ms = max(decision.at_ms, last.at_ms)
+    decision.total_cost = plain(Decimal(last.total_cost) + Decimal(decision.cost or 0))
+    decision.total_calls = last.total_calls + (decision.call is not None)
+    decision.total_failed = last.total_failed + (decision.call == "failed")
+    decision.total_unreadable = last.total_unreadable + (decision.call == "unreadable")
     session.add(decision)
     session.flush()
     if transcript is not None:
@@ -68,17 +80,21 @@ def decisions_before(session: Session, agent: int, before: int | None, limit: in
     return list(session.exec(query.order_by(col(DecisionRow.id).desc()).limit(limit)))
 
 
-def model_costs(session: Session, agents: Collection[int], until_ms: int) -> dict[int, Decimal]:
-    """Each agent's total model cost before `until_ms`, at one index look-up an agent."""
+def model_usage(session: Session, agents: Collection[int], until_ms: int) -> dict[int, ModelUsage]:
+    """Each agent's totals before `until_ms`, at two index look-ups an agent."""
+    earlier = aliased(DecisionRow)
     latest = (
-        select(DecisionRow.total_cost)
-        .where(DecisionRow.agent_id == AgentRow.id, DecisionRow.at_ms < until_ms)
-        .order_by(col(DecisionRow.at_ms).desc(), col(DecisionRow.id).desc())
+        select(earlier.id)
+        .where(earlier.agent_id == AgentRow.id, earlier.at_ms < until_ms)
+        .order_by(col(earlier.at_ms).desc(), col(earlier.id).desc())
         .limit(1)
         .scalar_subquery()
     )
-    totals = dict(session.exec(select(AgentRow.id, latest).where(col(AgentRow.id).in_(agents))).all())
-    return {agent: Decimal(totals.get(agent) or 0) for agent in agents}
+    wanted = select(latest).select_from(AgentRow).where(col(AgentRow.id).in_(agents))
+    totals = (col(getattr(DecisionRow, name)) for name in ("agent_id", *RUNNING_TOTALS))
+    rows = session.connection().execute(sa.select(*totals).where(col(DecisionRow.id).in_(wanted)))
+    found = {agent: ModelUsage(Decimal(cost), ModelCalls(*counts)) for agent, cost, *counts in rows}
+    return dict.fromkeys(agents, ModelUsage()) | found
 
 
 def decisions_after(

@@ -15,6 +15,7 @@ from sqlmodel import Session, col, delete, func, or_, select
 from app.contract.standings import ClosingQuote, StrategyView
 from app.engine.codec import encode
 from app.scoring.figures import Figures
+from app.scoring.model_calls import NO_CALLS, ModelCalls
 from app.scoring.skill import Score
 from app.store.db.bulk import insert_rows, select_rows
 from app.store.ledger import Head
@@ -36,6 +37,7 @@ class Result(Struct, frozen=True, omit_defaults=True):
     confirmed: bool = False
     crowd: float | None = None
     open_quotes: tuple[ClosingQuote, ...] = ()
+    calls: ModelCalls = NO_CALLS
 
 
 class Summary(Struct, frozen=True):

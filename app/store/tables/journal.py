@@ -49,8 +49,12 @@ class DecisionRow(SQLModel, table=True):
     output_tokens: int | None = Field(default=None, sa_type=Int64)
     latency_ms: int | None = Field(default=None, sa_type=Int64)
     cost: str | None = None
-    # The agent's cost up to and including this decision, so that no total reads its history.
+    call: str | None = None
+    # The agent's totals up to and including this decision, so that no total reads its history.
     total_cost: str = "0"
+    total_calls: int = Field(default=0, sa_column_kwargs={"server_default": "0"})
+    total_failed: int = Field(default=0, sa_column_kwargs={"server_default": "0"})
+    total_unreadable: int = Field(default=0, sa_column_kwargs={"server_default": "0"})
 
 
 class TranscriptRow(SQLModel, table=True):

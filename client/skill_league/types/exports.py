@@ -64,3 +64,6 @@ class ResultLine(Struct, frozen=True, kw_only=True):
     calmar: float | None
     head_seq: int
     head_hash: str
+    model_calls: int = 0
+    failed_calls: int = 0
+    unreadable_calls: int = 0

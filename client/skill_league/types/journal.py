@@ -1,10 +1,13 @@
 """Notes and decisions."""
 
 from decimal import Decimal
+from typing import Literal
 
 from msgspec import Struct
 
 from skill_league.types.common import UNTRUSTED, Time
+
+CallOutcome = Literal["answered", "failed", "unreadable"]
 
 
 class NoteView(Struct, frozen=True, gc=False):
@@ -32,7 +35,13 @@ class PublicNoteList(NoteList, frozen=True):
     untrusted: str = UNTRUSTED
 
 
-class DecisionView(Struct, frozen=True, gc=False):
+class _LaterDecisionFields(Struct, frozen=True, gc=False, kw_only=True):
+    """Keyword-only fields come last, so the columns of an export keep their places."""
+
+    call: CallOutcome | str | None = None
+
+
+class DecisionView(_LaterDecisionFields, frozen=True, gc=False):
     """As the public sees it: a text that is withheld is null."""
 
     id: str

@@ -36,6 +36,9 @@ class _RowFields(Struct, frozen=True, kw_only=True):
     excess_pct: float | None = None
     cost_adjusted_pct: float | None = None
     joined_at: Time
+    model_calls: int = 0
+    failed_calls: int = 0
+    unreadable_calls: int = 0
 
 
 class Row(_RowFields, frozen=True, kw_only=True):
@@ -43,6 +46,7 @@ class Row(_RowFields, frozen=True, kw_only=True):
 
     An agent that is still sampling has no rank, and its `trades` is current too. Where the rulebook ranks by a
     return, so are everyone's `rank` and `trades`, and a row may have a rank but no `skill`, or the reverse.
+    `model_calls` counts the calls that its decisions report, `failed_calls` and `unreadable_calls` included.
     """
 
     trades: int = 0
