@@ -17,6 +17,22 @@ Port = Annotated[int, typer.Option(min=0, max=65535, help="The port to listen on
 RulebookName = Annotated[str, typer.Option("--rulebook", help="The name of a rulebook, or a rulebook file.")]
 
 
+def _print_version(context: typer.Context, wanted: bool) -> None:
+    if wanted:
+        from app.version import release_version
+
+        typer.echo(f"{context.command.name} {release_version()}")
+        raise typer.Exit
+
+
+def version_option(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the release, and exit.")
+    ] = False,
+) -> None:
+    """The callback that gives a command its `--version`."""
+
+
 def fail(message: str, status: int = 1) -> NoReturn:
     typer.echo(message, err=True)
     raise typer.Exit(status) from None

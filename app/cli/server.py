@@ -20,6 +20,7 @@ from app.server.build import RunningLeague, build_league
 from app.server.role import Role
 from app.server.store import LeagueStore
 from app.venues.source import Source
+from app.version import release_version
 from app.web.bodies import LARGEST_BODY
 
 log = logging.getLogger(__name__)
@@ -81,5 +82,6 @@ async def _serve(running: RunningLeague, listener: socket.socket, role: Role) ->
     for duty in running.duties:
         duty.add_done_callback(server.stop)
     part = "" if role is Role.ALL else f" (role: {role})"
+    log.info("This is Skill League %s", release_version())
     log.info("Serving the %s league on %s at %s%s", league.rules.name, league.prices.label, local_url(listener), part)
     await server.serve([listener])

@@ -29,6 +29,7 @@ from app.store.queries.agent_queries import agents_with_seq
 from app.store.queries.agents import Agent
 from app.store.queries.nights import latest_night
 from app.store.queries.snapshots import whole_snapshot_after
+from app.version import release_version
 from app.views.scores import scores_before
 
 # Raised if a file is ever moved or changes its meaning.
@@ -64,6 +65,7 @@ async def archive_chunks(database: Database, identity: Identity, now_ms: int) ->
     results = [] if night is None else await database.read(results_of, rules, night)
     about = {
         "layout": _LAYOUT,
+        "release": release_version(),
         "rulebook": rules.edition,
         "prices": identity.prices.label,
         "final": is_final,

@@ -16,6 +16,7 @@ from msgspec import Struct
 
 from app.files import whole_file
 from app.settings import SetupError
+from app.version import release_version
 
 _FORMAT = 1
 _GZIP_MAGIC = b"\x1f\x8b"
@@ -27,10 +28,12 @@ class Header(Struct, frozen=True, tag_field="is", tag="skill-league-backup"):
     schema: str
     made_ms: int
     secret: bytes
+    # The first release did not name itself.
+    release: str = ""
 
     @classmethod
     def of(cls, schema: str, made_ms: int, secret: bytes) -> "Header":
-        return cls(_FORMAT, schema, made_ms, secret)
+        return cls(_FORMAT, schema, made_ms, secret, release_version())
 
 
 class Section(Struct, frozen=True, tag_field="is", tag="table"):

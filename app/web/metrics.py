@@ -16,6 +16,7 @@ from app.engine.times import DAY_MS, SECOND_MS
 from app.runtime.league import League
 from app.runtime.tasks import attempt
 from app.store.queries.nights import job_times_ms
+from app.version import release_version
 
 _READ_EVERY_S = 1
 _DATABASE_PATIENCE_S = 2
@@ -55,6 +56,7 @@ class _LeagueState(Collector):
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         league, now_ms = self._league, self._league.clock.now_ms()
+        yield _by("version", "league_build_info", "1, with the release as its label.", {release_version(): 1})
         is_open, is_slow = league.gateway.why_closed() is None, league.market_data.clock_is_slow()
         yield GaugeMetricFamily("league_accepting_commands", "1 if this process can take an order.", is_open)
         yield GaugeMetricFamily("league_database_up", "1 if the database answered in time.", self._has_answered)

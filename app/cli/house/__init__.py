@@ -3,8 +3,11 @@
 import typer
 
 from app.cli.house import backtest, fetch, run
+from app.cli.options import version_option
 
 house = typer.Typer(
+    name="league-house",
+    callback=version_option,
     help="Skill League's house agents: run them in a league, or test a strategy on recorded bars.",
     no_args_is_help=True,
     add_completion=False,

@@ -24,6 +24,7 @@ def run(
 ) -> None:
     """Run rule-based, model and reverse agents in a league, once in each of its cycles, until a contest's end."""
     import asyncio
+    import logging
     import os
     import signal
 
@@ -31,6 +32,7 @@ def run(
     from agents_house.runner.run import RunError, run_roster
     from agents_house.state import StateError
     from app.cli.logs import start_logging
+    from app.version import release_version
     from skill_league.errors import LeagueError
 
     async def run_until_stopped() -> None:
@@ -40,6 +42,7 @@ def run(
         await run_roster(url, agents, state_dir, os.environ, invite=invite, cycles=cycles, stop=stop)
 
     start_logging()
+    logging.getLogger(__name__).info("This is Skill League %s", release_version())
     try:
         asyncio.run(run_until_stopped())
     except (RosterError, RunError, StateError, LeagueError) as error:
