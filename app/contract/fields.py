@@ -2,11 +2,15 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
+from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Annotated, Any
 
 from pydantic import GetCoreSchemaHandler, GetJsonSchemaHandler
 from pydantic_core import core_schema
+
+from app.engine.times import SECOND_MS, to_ms
 
 _NUMBER = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]{1,4})?")
 # NUL cannot be stored on PostgreSQL, nor a lone surrogate anywhere. The rest would garble a terminal or a log.
@@ -14,6 +18,10 @@ _UNSTORABLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\ud800-\udfff]")
 _LONGEST_NUMBER = 60
 _LARGEST_EXPONENT = 14
 _SMALLEST_EXPONENT = -30
+_EPOCH_TIME = re.compile(r"(?P<seconds>[0-9]{9,10}(\.[0-9]{1,9})?)|[0-9]{12,13}|0")
+# A query string turns an offset's plus sign into a space.
+_LOST_PLUS = re.compile(r"(?<=:\d\d) (?=\d\d:?\d\d$)|(?<=\.\d{3}) |(?<=\.\d{6}) ")
+_LAST_MS = 10**13
 _FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
@@ -91,6 +99,23 @@ class Text(Reader):
         return text
 
 
+class Time(Reader):
+    """Read as epoch milliseconds. A date is its midnight, and a time without an offset is UTC."""
+
+    def __init__(self) -> None:
+        super().__init__(type="string")
+
+    def read(self, value: object) -> int:
+        text = str(value).strip().upper() if isinstance(value, str | int | float) else ""
+        if found := _EPOCH_TIME.fullmatch(text):
+            return int(Decimal(text) * (SECOND_MS if found["seconds"] else 1))
+        with suppress(ValueError, OverflowError):
+            moment = datetime.fromisoformat(_LOST_PLUS.sub("+", text))
+            if 0 <= (at_ms := to_ms(moment.replace(tzinfo=moment.tzinfo or UTC))) < _LAST_MS:
+                return at_ms
+        raise ValueError(f"must be a time from 1970 on, such as 2025-06-01 or 2025-06-01T12:00:00Z, not {shown(value)}")
+
+
 class Choice(Reader):
     def __init__(self, *choices: str, synonyms: Mapping[str, str] | None = None) -> None:
         super().__init__(type="string", enum=list(choices))
@@ -135,3 +160,4 @@ Amount = Annotated[Decimal | None, Number(zero_is_absent=True)]
 Switch = Annotated[bool, Flag()]
 Word = Annotated[str, Text(64)]
 OptionalWord = Annotated[str | None, Text(64)]
+OptionalTime = Annotated[int | None, Time()]
