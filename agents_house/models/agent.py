@@ -1,21 +1,22 @@
 """A language model that scans, decides and periodically reflects, and the agent that reverses its trades."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from decimal import Decimal
 from pathlib import Path
+from typing import Any, TypeVar
 
 from msgspec import Struct, field
 
 from agents_house.cycle import Cycle
 from agents_house.models.acting import Actor, awake_account, is_no_trade, why_shut
-from agents_house.models.meter import Meter
+from agents_house.models.meter import CapReached, Meter
 from agents_house.models.own_signals import OwnSignals
 from agents_house.models.prompts import Briefing, decision_prompt, reflection_prompt, scan_prompt
 from agents_house.models.providers import Provider
 from agents_house.models.records import Record, Recorder, Stage
 from agents_house.models.reflection import judge
-from agents_house.models.replies import Decision, Step, read_decision, read_proposal, read_scan
+from agents_house.models.replies import Decision, Step, json_in, read_decision, read_proposal, read_scan
 from agents_house.roster import ModelEntry, ModelSettings
 from agents_house.state import StateFile
 from agents_house.strategies.actions import find_market, reverse
@@ -26,6 +27,8 @@ from app.engine.prices import market_key
 from app.engine.times import from_rfc3339
 from skill_league import AsyncClient
 from skill_league.errors import LeagueError
+
+_T = TypeVar("_T")
 
 _LATEST_TRADES = 100
 
@@ -50,12 +53,20 @@ class _Answer(Struct, frozen=True):
 
 class ModelAgent:
     def __init__(
-        self, entry: ModelEntry, settings: ModelSettings, client: AsyncClient, provider: Provider, folder: Path
+        self,
+        entry: ModelEntry,
+        settings: ModelSettings,
+        client: AsyncClient,
+        provider: Provider,
+        folder: Path,
+        spending_folder: Path | None = None,
     ) -> None:
         self.entry = entry
         self._settings, self._client = settings, client
         self.recorder = Recorder(entry.name, client, folder)
-        self._meter = Meter(entry, provider, self.recorder, folder, allow_prose=settings.allow_prose)
+        self._meter = Meter(
+            entry, provider, self.recorder, spending_folder or folder, is_practice=bool(spending_folder)
+        )
         self._actor = Actor(client, self.recorder, entry.guardrails)
         self._own_signals = OwnSignals(entry.interval, entry.indicators)
         self._progress = StateFile(folder / "progress.json", _Progress, _Progress(0, 0))
@@ -71,6 +82,8 @@ class ModelAgent:
         try:
             await self.recorder.catch_up()
             await self._trade(cycle)
+        except CapReached:
+            raise
         except Exception as error:
             cause = str(error) if isinstance(error, LeagueError) else f"The agent crashed ({type(error).__name__})."
             await self.recorder.fail(_hold(cycle, "decide", cause))
@@ -87,7 +100,9 @@ class ModelAgent:
             return
         if (markets := await self._explore(cycle, briefing)) is not None:
             details = {market: await cycle.detail(market) if market in briefing.signals else None for market in markets}
-            decision, record = await self._meter.ask(cycle, "decide", decision_prompt(briefing, details), read_decision)
+            decision, record = await self._meter.ask(
+                cycle, "decide", decision_prompt(briefing, details), self._reader(read_decision)
+            )
             # A bare symbol means the market that was shown, before another venue's.
             prices = {each: briefing.prices[each] for each in (*markets, *briefing.prices) if each in briefing.prices}
             if decision is None:
@@ -120,6 +135,9 @@ class ModelAgent:
             strategy=self._strategy(),
         )
 
+    def _reader(self, read: Callable[[Any], _T]) -> Callable[[str], _T]:
+        return lambda text: read(json_in(text, allow_prose=self._settings.allow_prose))
+
     def _strategy(self) -> ReferenceStrategy | None:
         chosen = self._progress.value if self._progress.value.strategy else self.entry
         return None if chosen.strategy is None else tuned(chosen.strategy, chosen.parameters)
@@ -131,7 +149,7 @@ class ModelAgent:
             return held
         if len(briefing.prices) <= most:
             return list(dict.fromkeys([*held, *briefing.prices]))
-        scan, record = await self._meter.ask(cycle, "scan", scan_prompt(briefing), read_scan)
+        scan, record = await self._meter.ask(cycle, "scan", scan_prompt(briefing), self._reader(read_scan))
         markets = None
         if scan is not None:
             found = {written: find_market(written, briefing.prices) for written in scan.explore}
@@ -158,7 +176,9 @@ class ModelAgent:
 
     async def _reflect(self, cycle: Cycle, briefing: Briefing, since_ms: int) -> None:
         trades = [trade for trade in briefing.trades if from_rfc3339(trade.closed_at) >= since_ms]
-        proposal, record = await self._meter.ask(cycle, "reflect", reflection_prompt(briefing, trades), read_proposal)
+        proposal, record = await self._meter.ask(
+            cycle, "reflect", reflection_prompt(briefing, trades), self._reader(read_proposal)
+        )
         record.action = "reflect: no proposal"
         if proposal is not None:
             strategy, parameters = proposal.strategy, parameters_of(proposal.strategy)

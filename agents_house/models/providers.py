@@ -1,173 +1,132 @@
 """One call to a language model, over OpenAI's chat completions or Anthropic's messages."""
 
 import asyncio
-from typing import Annotated
+import json
+import logging
+import re
+from collections.abc import Mapping
+from typing import Any
 
 import httpx
-import msgspec
-from msgspec import Meta, Struct
+from msgspec import Struct
 
+from agents_house.models.completions import Completion, ProviderError, completion_in
 from agents_house.roster import ModelEntry
 from app.venues.common.addresses import http_client
 from skill_league.errors import retry_after_s
 
-_TEMPERATURE = 1
+log = logging.getLogger(__name__)
+
+# Where the roster sets no `max_tokens`: room for thinking, and a limit that any server takes.
+ROOMY_TOKENS, MODEST_TOKENS = 16_384, 4096
+
 # Later versions refuse any temperature.
 _ANTHROPIC_VERSION = "2023-06-01"
 # OpenAI's reasoning models refuse `max_tokens`, and many compatible servers know nothing else.
 _OPENAI_HOSTS = ("api.openai.com", ".openai.azure.com")
 _LARGEST_BYTES = 2 * 2**20
-_LONGEST_DETAIL = 500
-_CUT_OFF = "The reply was cut off at the limit of tokens."
-_DECLINED = "The model declined to answer."
-_FLAWS = {
-    "length": _CUT_OFF,
-    "max_tokens": _CUT_OFF,
-    "model_context_window_exceeded": _CUT_OFF,
-    "content_filter": _DECLINED,
-    "refusal": _DECLINED,
-}
-_STATUSES = {
-    401: "the key is wrong",
-    402: "the account has no credit",
-    403: "the key may not do this",
-    404: "there is no such model or address",
-    429: "the rate limit or the quota is used up",
-    529: "it is overloaded",
-}
-_Tokens = Annotated[int, Meta(ge=0, le=10_000_000)]
+# What a provider wraps around the messages.
+_FRAMING_TOKENS = 100
+_BAD_REQUESTS = (400, 422)
+_ABOUT_SCHEMA = re.compile(r"response.format|output.config|schema|grammar|structured", re.IGNORECASE)
+_ABOUT_LIMIT = re.compile(r"max\w*.(\w+.)?tokens|context (length|size|window)", re.IGNORECASE)
 
 
 class Prompt(Struct, frozen=True):
+    """`schema` is the JSON Schema of the reply."""
+
     system: str
     user: str
+    schema: Mapping[str, Any] | None = None
 
     @property
     def text(self) -> str:
         return f"{self.system}\n\n{self.user}"
 
-
-class Completion(Struct, frozen=True):
-    """The counts are None where the provider gave none. `flaw` says why the text must not be acted on."""
-
-    text: str
-    input_tokens: int | None
-    output_tokens: int | None
-    flaw: str | None
+    @property
+    def most_tokens(self) -> int:
+        """An upper bound, since no token is shorter than a byte."""
+        return len(self.text.encode()) + len(json.dumps(self.schema or "")) + _FRAMING_TOKENS
 
 
-class ProviderError(Exception):
-    """The message is safe to publish. `detail` is not: it is the provider's text, which can name the account."""
-
-    def __init__(self, message: str, *, may_be_billed: bool, detail: str = "", pause_s: float | None = None) -> None:
-        super().__init__(message)
-        self.may_be_billed, self.detail, self.pause_s = may_be_billed, detail, pause_s
-
-
-class _Block(Struct):
-    type: str = "text"
-    text: str = ""
-
-
-class _ChatMessage(Struct):
-    content: str | list[_Block] | None = None
-    refusal: str | None = None
-
-
-class _Choice(Struct):
-    message: _ChatMessage
-    finish_reason: str | None = None
-
-
-class _ChatUsage(Struct):
-    prompt_tokens: _Tokens | None = None
-    completion_tokens: _Tokens | None = None
-    total_tokens: _Tokens | None = None
-
-
-class _Chat(Struct):
-    choices: Annotated[list[_Choice], Meta(min_length=1)]
-    usage: _ChatUsage | None = None
-
-    def completion(self) -> Completion:
-        message, usage = self.choices[0].message, self.usage or _ChatUsage()
-        text = _text_of(message.content) if isinstance(message.content, list) else message.content
-        written = usage.completion_tokens
-        if usage.prompt_tokens is not None and usage.total_tokens is not None:
-            # xAI and Google bill for thinking, but count it only in the total.
-            written = max(written or 0, usage.total_tokens - usage.prompt_tokens)
-        flaw = _DECLINED if message.refusal else _FLAWS.get(self.choices[0].finish_reason or "")
-        return Completion(text or message.refusal or "", usage.prompt_tokens, written, flaw)
-
-
-class _MessageUsage(Struct):
-    input_tokens: _Tokens
-    output_tokens: _Tokens
-    cache_creation_input_tokens: _Tokens | None = None
-    cache_read_input_tokens: _Tokens | None = None
-
-
-class _Message(Struct):
-    content: list[_Block]
-    usage: _MessageUsage
-    stop_reason: str | None = None
-
-    def completion(self) -> Completion:
-        usage = self.usage
-        read = usage.input_tokens + (usage.cache_creation_input_tokens or 0) + (usage.cache_read_input_tokens or 0)
-        return Completion(_text_of(self.content), read, usage.output_tokens, _FLAWS.get(self.stop_reason or ""))
-
-
-def _text_of(blocks: list[_Block]) -> str:
-    return "".join(block.text for block in blocks if block.type == "text")
+class _Options(Struct, frozen=True):
+    is_structured: bool
+    max_tokens: int
 
 
 class Provider:
-    """A call is never tried again: it may have been billed, and the next cycle has fresher prices."""
+    """A call that may have been billed is never tried again: the next cycle has fresher prices.
 
-    def __init__(self, entry: ModelEntry, key: str | None) -> None:
+    If the provider refuses the schema or the default limit of tokens, it is asked without, and that is remembered.
+    """
+
+    def __init__(self, entry: ModelEntry, environment: Mapping[str, str]) -> None:
         self._entry = entry
-        self._key = key
+        self._key = entry.key_env and environment[entry.key_env].strip()
         self._http = http_client(entry.base_url, timeout=None)
+        self.is_structured = entry.structured_output
+        self.max_tokens = entry.max_tokens or ROOMY_TOKENS
 
     async def aclose(self) -> None:
         await self._http.aclose()
 
-    async def complete(self, prompt: Prompt) -> Completion:
-        response, body = await self._send(self._request(prompt))
-        # A provider may quote the key, especially in an error.
-        text = body.decode(errors="replace")
-        text = text.replace(self._key, "[key]") if self._key and len(self._key) > 8 else text
-        if (status := response.status_code) != httpx.codes.OK:
-            meaning = f": {_STATUSES[status]}" if status in _STATUSES else ""
-            message, detail = f"The provider answered HTTP {status}{meaning}.", text[:_LONGEST_DETAIL]
-            # After a gateway's error or timeout, the model may still have run and been billed.
-            billed = status in (502, 504, 524)
-            raise ProviderError(message, may_be_billed=billed, detail=detail, pause_s=retry_after_s(response))
-        try:
-            if self._entry.api == "anthropic":
-                return msgspec.json.decode(text, type=_Message).completion()
-            return msgspec.json.decode(text, type=_Chat).completion()
-        except (msgspec.DecodeError, RecursionError) as error:
-            detail = f"{error}: {text}"[:_LONGEST_DETAIL]
-            raise ProviderError(
-                "The provider's answer is not a completion.", may_be_billed=True, detail=detail
-            ) from None
+    async def complete(self, prompt: Prompt, max_tokens: int | None = None) -> Completion:
+        first = options = _Options(self.is_structured and prompt.schema is not None, max_tokens or self.max_tokens)
+        while True:
+            try:
+                completion = await self._call(self._request(prompt, options))
+                break
+            except ProviderError as error:
+                if (plainer := self._plainer(options, error)) is None:
+                    raise
+                options = plainer
+        if options.is_structured != first.is_structured:
+            log.info("%s: its provider refused structured output, so replies are read as text", self._entry.name)
+            self.is_structured = False
+        if options.max_tokens != first.max_tokens:
+            log.info("%s: its provider refused a limit of %d tokens", self._entry.name, first.max_tokens)
+            self.max_tokens = options.max_tokens
+        return completion
 
-    def _request(self, prompt: Prompt) -> httpx.Request:
+    def _plainer(self, options: _Options, error: ProviderError) -> _Options | None:
+        """What to ask for after this refusal, or None if asking for less cannot help."""
+        if error.may_be_billed:
+            return None
+        if self._entry.max_tokens is None and options.max_tokens > MODEST_TOKENS and _ABOUT_LIMIT.search(error.detail):
+            return _Options(options.is_structured, MODEST_TOKENS)
+        # Not every server says what it dislikes about a request.
+        if options.is_structured and (error.status in _BAD_REQUESTS or _ABOUT_SCHEMA.search(error.detail)):
+            return _Options(False, options.max_tokens)
+        return None
+
+    def _request(self, prompt: Prompt, options: _Options) -> httpx.Request:
         entry, base = self._entry, self._entry.base_url.rstrip("/")
-        body: dict[str, object] = {"model": entry.model, "temperature": _TEMPERATURE}
-        asked = {"role": "user", "content": prompt.user}
+        schema = prompt.schema if options.is_structured else None
         if entry.api == "anthropic":
             url = f"{base.removesuffix('/v1')}/v1/messages"
             headers = {"anthropic-version": _ANTHROPIC_VERSION} | ({"x-api-key": self._key} if self._key else {})
-            body |= {"max_tokens": entry.max_tokens, "system": prompt.system, "messages": [asked]}
+            fields = _message_fields(entry, prompt, schema) | {"max_tokens": options.max_tokens}
         else:
             url = f"{base.removesuffix('/chat/completions')}/chat/completions"
             headers = {"authorization": f"Bearer {self._key}"} if self._key else {}
             limit = "max_completion_tokens" if httpx.URL(url).host.endswith(_OPENAI_HOSTS) else "max_tokens"
-            body |= {limit: entry.max_tokens, "messages": [{"role": "system", "content": prompt.system}, asked]}
+            fields = _chat_fields(entry, prompt, schema) | {limit: options.max_tokens}
+        body = _given(model=entry.model, temperature=entry.temperature, **fields) | entry.extra_body
+        # It holds two separate options, so an extra field in it must not push them out.
+        if isinstance(ours := fields.get("output_config"), dict) and isinstance(body["output_config"], dict):
+            body["output_config"] = ours | body["output_config"]
         return self._http.build_request("POST", url, json=body, headers=headers)
+
+    async def _call(self, request: httpx.Request) -> Completion:
+        response, body = await self._send(request)
+        # A provider may quote the key, especially in an error.
+        text = body.decode(errors="replace")
+        text = text.replace(self._key, "[key]") if self._key and len(self._key) > 8 else text
+        try:
+            return completion_in(self._entry.api, response.status_code, text)
+        except ProviderError as error:
+            error.pause_s = retry_after_s(response)
+            raise
 
     async def _send(self, request: httpx.Request) -> tuple[httpx.Response, bytes]:
         body = bytearray()
@@ -190,3 +149,27 @@ class Provider:
             message = f"The connection to the provider broke ({type(error).__name__})."
             raise ProviderError(message, may_be_billed=True) from None
         return response, bytes(body)
+
+
+def _chat_fields(entry: ModelEntry, prompt: Prompt, schema: Mapping[str, Any] | None) -> dict[str, Any]:
+    wanted = {"type": "json_schema", "json_schema": {"name": "reply", "strict": True, "schema": schema}}
+    return {
+        "messages": [{"role": "system", "content": prompt.system}, {"role": "user", "content": prompt.user}],
+        "seed": entry.seed,
+        "reasoning_effort": entry.reasoning_effort,
+        "response_format": schema and wanted,
+    }
+
+
+def _message_fields(entry: ModelEntry, prompt: Prompt, schema: Mapping[str, Any] | None) -> dict[str, Any]:
+    effort = None if entry.reasoning_effort == "none" else entry.reasoning_effort
+    return {
+        "system": prompt.system,
+        "messages": [{"role": "user", "content": prompt.user}],
+        "thinking": entry.reasoning_effort and {"type": "adaptive" if effort else "disabled"},
+        "output_config": _given(effort=effort, format=schema and {"type": "json_schema", "schema": schema}) or None,
+    }
+
+
+def _given(**fields: Any) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value is not None}

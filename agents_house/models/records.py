@@ -11,7 +11,7 @@ from msgspec import Struct, field
 
 from agents_house.state import StateError, StateFile
 from app.concurrency import uninterrupted
-from app.contract.journal import LONGEST_ACTION, LONGEST_REASONING
+from app.contract.journal import LONGEST_ACTION, LONGEST_REASONING, CallOutcome
 from app.engine.codec import encode
 from app.files import owner_only
 from skill_league import AsyncClient
@@ -27,7 +27,7 @@ _REASONING_ROOM, _TRANSCRIPT_ROOM = 8000, 54_000
 
 
 class Record(Struct, kw_only=True, omit_defaults=True):
-    """`cause` says why nothing was done. `detail` is the provider's own text, and is never sent to the league."""
+    """`cause` says what was not done, and why. `detail` is the provider's own text, and is never sent to the league."""
 
     id: str = field(default_factory=lambda: secrets.token_hex(12))
     at: str
@@ -40,6 +40,7 @@ class Record(Struct, kw_only=True, omit_defaults=True):
     confidence: float | None = None
     strategy: str | None = None
     model: str | None = None
+    call: CallOutcome | None = None
     input_tokens: int | None = None
     output_tokens: int | None = None
     cost: Decimal | None = None
@@ -114,6 +115,7 @@ class Recorder:
             "strategy",
             "snapshot_id",
             "model",
+            "call",
             "input_tokens",
             "output_tokens",
             "cost",

@@ -1,6 +1,7 @@
 """Reads a roster's TOML file. A mistake is named with its line, its agent and its field."""
 
 import difflib
+import json
 import re
 import tomllib
 from collections.abc import Collection, Iterable, Mapping
@@ -11,12 +12,15 @@ from typing import Any, TypeVar, get_args
 import httpx
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
-from agents_house.roster import ModelEntry, ModelSettings, ReverseEntry, Roster, RosterEntry
+from agents_house.roster import ModelEntry, ModelSettings, ReverseEntry, Roster, RosterEntry, RuleEntry, span_ms
+from agents_house.strategies.loading import load_strategy
 from agents_house.strategies.reference import tuned
 from agents_house.strategies.vetting import Guardrails
 from app.contract.fields import shown
 from app.files import decoded
+from app.settings import SetupError
 from app.signals.periods import Periods
 
 _T = TypeVar("_T", bound=Struct)
@@ -29,6 +33,8 @@ _TABLES: dict[str, type[Struct]] = {"indicators": Periods, "guardrails": Guardra
 _AGENT_HEADER = re.compile(r"\s*\[\[\s*[\"']?agent[\"']?\s*]]")
 _VARIABLE = re.compile(r"[A-Z_][A-Z0-9_]*")
 _MARKET = re.compile(r"[a-z]+:[^\s:]+")
+# The runner reads one whole reply to its own prompt, and the cap relies on its limit of tokens.
+_NOT_EXTRA = ("model", "messages", "system", "stream", "n", "max_tokens", "max_completion_tokens")
 
 
 class RosterError(ValueError):
@@ -63,7 +69,7 @@ def read_roster(path: Path, environment: Mapping[str, str]) -> Roster:
     entries: list[RosterEntry] = []
     for index, table in enumerate(tables):
         try:
-            entries.append(_entry(table, entries, originals, environment))
+            entries.append(_entry(table, entries, originals, environment, path.parent))
         except _Mistake as mistake:
             raise RosterError(f"{path}, {_place(lines, tables, index, mistake.field)}: {mistake.message}") from None
     on = {entry.name for entry in entries if entry.enabled}
@@ -71,6 +77,14 @@ def read_roster(path: Path, environment: Mapping[str, str]) -> Roster:
     if not enabled:
         raise RosterError(f"{path} has no agent that is enabled.")
     return Roster(enabled, models)
+
+
+def model_entry(fields: dict[str, Any], environment: Mapping[str, str]) -> RosterEntry:
+    """One model from a command's options, checked as in a file. A mistake names the option."""
+    try:
+        return _entry(fields | {"kind": "model"}, [], [], environment, Path())
+    except _Mistake as mistake:
+        raise RosterError(f"--{mistake.field.replace('_', '-')}: {mistake.message}") from None
 
 
 def _text(path: Path) -> str:
@@ -94,10 +108,16 @@ def _kind_of(table: Mapping[str, object]) -> str:
 
 
 def _entry(
-    table: dict[str, Any], earlier: list[RosterEntry], originals: list[str], environment: Mapping[str, str]
+    table: dict[str, Any],
+    earlier: list[RosterEntry],
+    originals: list[str],
+    environment: Mapping[str, str],
+    folder: Path,
 ) -> RosterEntry:
     if (kind := _KINDS.get(_kind_of(table))) is None:
         raise _Mistake("kind", f"Give one of {', '.join(_KINDS)}.")
+    if kind is ModelEntry and "every" in table and span_ms(str(table["every"])) is None:
+        raise _Mistake("every", 'Give a time with its unit, such as "15m", "4h" or "1d".')
     entry: RosterEntry = _convert({name: value for name, value in table.items() if name != "kind"}, kind)
     if any(entry.name.casefold().split() == other.name.casefold().split() for other in earlier):
         raise _Mistake("name", "An earlier agent has this name.")
@@ -107,6 +127,8 @@ def _entry(
         return entry
     if wrong := [market for market in entry.markets if not _MARKET.fullmatch(market)]:
         raise _Mistake("markets", f"Write {shown(wrong[0])} as venue:symbol, such as bybit:BTCUSDT or hyperliquid:BTC.")
+    if isinstance(entry, RuleEntry) and ":" in entry.strategy:
+        return _with_own_strategy(entry, folder)
     if entry.strategy is not None:
         for field, parameters in (("strategy", {}), ("parameters", entry.parameters)):
             try:
@@ -116,8 +138,36 @@ def _entry(
     elif entry.parameters:
         raise _Mistake("parameters", "They need a strategy.")
     if isinstance(entry, ModelEntry):
+        _check_request(entry)
         _check_model(entry, environment)
     return entry
+
+
+def _with_own_strategy(entry: RuleEntry, folder: Path) -> RuleEntry:
+    """A strategy's file is found from the roster's folder, and loaded now so that a mistake shows before joining."""
+    if entry.strategy.rpartition(":")[0].endswith(".py"):
+        entry = replace(entry, strategy=str(folder / entry.strategy))
+    try:
+        if entry.enabled:
+            load_strategy(entry.strategy, entry.parameters)
+    except SetupError as error:
+        raise _Mistake("strategy", str(error)) from None
+    return entry
+
+
+def _check_request(entry: ModelEntry) -> None:
+    if entry.strategy is not None and not entry.house_strategies:
+        raise _Mistake("strategy", "It names a house strategy, and house_strategies is false.")
+    if entry.api == "anthropic" and entry.seed is not None:
+        raise _Mistake("seed", "Anthropic's API takes no seed.")
+    if entry.api == "anthropic" and entry.reasoning_effort == "minimal":
+        raise _Mistake("reasoning_effort", "Anthropic's lowest effort is low.")
+    if taken := [name for name in entry.extra_body if name in _NOT_EXTRA]:
+        raise _Mistake(f"extra_body.{taken[0]}", "The runner sets this field of the request itself.")
+    try:
+        json.dumps(entry.extra_body, allow_nan=False)
+    except (TypeError, ValueError):
+        raise _Mistake("extra_body", "JSON has no dates, times, inf or nan. Put such a value in quotes.") from None
 
 
 def _check_model(entry: ModelEntry, environment: Mapping[str, str]) -> None:
@@ -161,6 +211,8 @@ def _convert(table: object, kind: type[_T], prefix: str = "") -> _T:
             raise _Mistake(prefix + missing[1], "It is missing.") from None
         if message.startswith("Invalid enum value"):
             choices = next(get_args(each.type) for each in msgspec.structs.fields(kind) if each.name == field)
+            # Those of an optional field are one level down.
+            choices = get_args(choices[0]) or choices
             message = f"Give one of {', '.join(choices)}"
         raise _Mistake((prefix + field).rstrip("."), f"{message.rstrip('.')}.") from None
 

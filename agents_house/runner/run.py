@@ -1,34 +1,22 @@
 """Runs a roster in a league: joins its agents, keeps their keys, and hands them to the scheduler."""
 
 import asyncio
-import hashlib
 import logging
-import re
 from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack
 from pathlib import Path
-from typing import Any
 
 import httpx
 from filelock import FileLock, Timeout
 from msgspec.structs import replace
 
-from agents_house.cycle import Cycle
-from agents_house.models.agent import ModelAgent, ReverseAgent
-from agents_house.models.providers import Provider
-from agents_house.models.records import Recorder
-from agents_house.roster import ModelEntry, ReverseEntry, Roster, RosterEntry, RuleEntry
-from agents_house.runner.rule_agent import RuleAgent
-from agents_house.runner.scheduler import AgentTurn, Scheduler
+from agents_house.roster import ReverseEntry, Roster, RosterEntry
+from agents_house.runner.scheduler import Scheduler
+from agents_house.runner.turns import SharingClient, file_name, make_turns
 from agents_house.state import StateError, StateFile
 from agents_house.strategies.actions import find_market
-from agents_house.strategies.reference import Reversed, tuned
-from agents_house.strategies.strategy import Strategy
 from app.concurrency import together, wait_at_most
-from app.contract.markets import CandleList, MarketList
-from app.contract.snapshot import SnapshotView
 from app.engine.prices import market_key
-from app.engine.rulebook import RulesInForce
 from skill_league import AsyncClient
 from skill_league.errors import LeagueError, Refused, is_season_over
 
@@ -45,31 +33,6 @@ _JOINING_HINTS = {
 
 class RunError(Exception):
     pass
-
-
-class _SharingClient(AsyncClient):
-    """A client that reads market data and rules from the `Cycle`, so that they are fetched once for all agents."""
-
-    cycle: Cycle
-
-    async def rules(self) -> RulesInForce:
-        return self.cycle.rules
-
-    async def snapshot(self, *symbols: str, **fields: Any) -> SnapshotView:
-        return await super().snapshot(*symbols, **fields) if symbols or fields else self.cycle.snapshot
-
-    async def markets(self, symbol: str | None = None, venue: str | None = None, **page: Any) -> MarketList:
-        if symbol is not None or venue is not None or page:
-            return await super().markets(symbol, venue, **page)
-        return await self.cycle.listing()
-
-    async def candles(
-        self, symbol: str, interval: str, limit: int | None = None, venue: str | None = None
-    ) -> CandleList:
-        if venue is None or limit is None:
-            return await super().candles(symbol, interval, limit, venue)
-        listed = await self.cycle.candles(market_key(venue, symbol), interval)
-        return replace(listed, candles=listed.candles[-limit:])
 
 
 async def run_roster(
@@ -93,12 +56,12 @@ async def run_roster(
         listed = [market_key(each.venue, each.symbol) for each in (await league.markets()).markets]
         roster = replace(roster, agents=tuple(with_listed_markets(entry, listed) for entry in roster.agents))
         keys = StateFile(folder / "keys.json", dict[str, str], {})
-        clients: dict[str, _SharingClient] = {}
+        clients: dict[str, SharingClient] = {}
         for entry in roster.agents:
-            client = await stack.enter_async_context(_SharingClient(url, keys.value.get(entry.name)))
+            client = await stack.enter_async_context(SharingClient(url, keys.value.get(entry.name)))
             if await _is_known(client) or await _join(entry.name, client, keys, invite):
                 clients[entry.name] = client
-        turns, recorders = _turns(roster, clients, folder, environment, stack)
+        turns, recorders = make_turns(roster, clients, folder, environment, stack)
         if not turns:
             raise RunError("No agent of the roster could join the league.")
         log.info("Running %d of %d agents. Their keys and records are in %s", len(turns), len(roster.agents), folder)
@@ -130,15 +93,7 @@ def league_folder(state_dir: Path, url: str) -> Path:
         address = httpx.URL()
     if address.scheme not in ("http", "https") or not address.host:
         raise RunError("--url must be a league's address, such as http://127.0.0.1:8000.")
-    return state_dir / _file_name(f"{address.netloc.decode()}{address.path}")
-
-
-def agent_folder(folder: Path, name: str) -> Path:
-    return folder / f"{_file_name(name)}-{hashlib.sha256(name.encode()).hexdigest()[:6]}"
-
-
-def _file_name(text: str) -> str:
-    return re.sub(r"[^a-z0-9.]+", "-", text.lower()).strip("-.") or "agent"
+    return state_dir / file_name(f"{address.netloc.decode()}{address.path}")
 
 
 def _lock(stack: AsyncExitStack, folder: Path) -> None:
@@ -189,43 +144,3 @@ async def _join(name: str, client: AsyncClient, keys: StateFile[dict[str, str]],
     await keys.save()
     log.info("%s has joined: %s", name, joined.agent.page)
     return True
-
-
-def _turns(
-    roster: Roster,
-    clients: Mapping[str, _SharingClient],
-    folder: Path,
-    environment: Mapping[str, str],
-    stack: AsyncExitStack,
-) -> tuple[dict[str, AgentTurn], list[Recorder]]:
-    entries = {entry.name: entry for entry in roster.agents}
-    models: dict[str, ModelAgent] = {}
-    turns: dict[str, AgentTurn] = {}
-    recorders = []
-    for name, client in sorted(clients.items(), key=lambda item: isinstance(entries[item[0]], ReverseEntry)):
-        entry = entries[name]
-        if isinstance(entry, RuleEntry):
-            turns[name] = _rule_turn(tuned(entry.strategy, entry.parameters), entry, client)
-        elif isinstance(entry, ModelEntry):
-            provider = Provider(entry, entry.key_env and environment[entry.key_env].strip())
-            stack.push_async_callback(provider.aclose)
-            models[name] = ModelAgent(entry, roster.models, client, provider, agent_folder(folder, name))
-            turns[name] = models[name].take_turn
-            recorders.append(models[name].recorder)
-        elif isinstance(original := entries[entry.of], RuleEntry):
-            turns[name] = _rule_turn(Reversed(tuned(original.strategy, original.parameters)), original, client)
-        elif entry.of in models:
-            twin = ReverseAgent(name, models[entry.of], client, agent_folder(folder, name))
-            turns[name] = twin.take_turn
-            recorders.append(twin.recorder)
-    return turns, recorders
-
-
-def _rule_turn(strategy: Strategy, entry: RuleEntry, client: _SharingClient) -> AgentTurn:
-    agent = RuleAgent(strategy, client, entry.markets)
-
-    async def take_turn(cycle: Cycle) -> None:
-        client.cycle = cycle
-        await agent.run_cycle()
-
-    return take_turn

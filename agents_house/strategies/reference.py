@@ -243,10 +243,10 @@ STRATEGIES: Mapping[str, ReferenceStrategy] = {
 }
 
 
-def strategy_named(name: str) -> Strategy:
+def strategy_named(name: str, parameters: Mapping[str, object] | None = None) -> Strategy:
     """A reference strategy by name, or its reverse if the name ends in `-reversed`."""
     spelling = name.strip().lower().replace("_", "-").replace(" ", "-")
-    original = tuned(spelling.removesuffix("-reversed"), {})
+    original = tuned(spelling.removesuffix("-reversed"), parameters or {})
     return Reversed(original) if spelling.endswith("-reversed") else original
 
 

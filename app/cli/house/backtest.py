@@ -31,7 +31,7 @@ def backtest(
     from msgspec.structs import asdict
 
     from agents_house.backtest import run as backtester
-    from app.cli.house.strategies import load_strategy
+    from agents_house.strategies.loading import load_strategy
     from app.cli.progress import progress_bar
     from app.cli.recordings import open_recording
     from app.cli.score import score_in_words

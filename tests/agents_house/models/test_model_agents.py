@@ -14,7 +14,8 @@ from msgspec.structs import replace
 from agents_house.models import agent as model_agent
 from agents_house.models import reflection
 from agents_house.runner.roster_file import read_roster
-from agents_house.runner.run import agent_folder, league_folder, run_roster
+from agents_house.runner.run import league_folder, run_roster
+from agents_house.runner.turns import agent_folder
 from app.contract.snapshot import MarketState
 from app.engine.times import DAY_MS, HOUR_MS, from_rfc3339, rfc3339
 from skill_league import AsyncClient
@@ -109,7 +110,7 @@ def shifted(view, by_ms):
 def test_each_fault_costs_one_agent_one_cycle_and_leaves_its_cause(house, caplog, monkeypatch):
     buy = {"actions": [LONG]}
     faults = {
-        "Prose": (f"Sure! Here you go: {json.dumps(buy)} Good luck.", "prose around its JSON"),
+        "Prose": ("Sure! I would buy BTC. Good luck.", "holds no JSON"),
         "Cut": (cut_off, "cut off"),
         "Inventor": ({"actions": [LONG | {"market": "MOON"}]}, "There is no market 'MOON'"),
         "Limited": (answer(429, {"error": {"message": f"Slow down, org-7 with {KEY}"}}), "HTTP 429"),

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agents_house.models.providers import Prompt, Provider
+from agents_house.models.providers import Prompt, Provider, _Options
 from agents_house.models.records import Record, _parts
 from agents_house.models.replies import BadReply, json_in, read_decision, read_proposal, read_scan
 from agents_house.roster import ModelEntry
@@ -114,7 +114,7 @@ def entry(base_url):
 async def test_thinking_that_only_the_total_counts_is_output(usage, counts):
     with LoopbackProvider() as loopback:
         loopback.script["any"] = [answer(200, {"choices": [{"message": {"content": None}}], "usage": usage})]
-        provider = Provider(entry(loopback.url), None)
+        provider = Provider(entry(loopback.url), {})
         completion = await provider.complete(Prompt("a", "b"))
         await provider.aclose()
     assert (completion.input_tokens, completion.output_tokens) == counts
@@ -125,6 +125,6 @@ async def test_thinking_that_only_the_total_counts_is_output(usage, counts):
     [("https://api.openai.com/v1/", "max_completion_tokens"), ("http://localhost/v1", "max_tokens")],
 )
 def test_the_limit_of_tokens_has_the_name_that_the_server_knows(base_url, limit):
-    request = Provider(entry(base_url), None)._request(Prompt("a", "b"))
+    request = Provider(entry(base_url), {})._request(Prompt("a", "b"), _Options(False, 100))
     assert request.url == httpx.URL(f"{base_url.rstrip('/')}/chat/completions")
     assert json.loads(request.content).keys() == {"model", "temperature", "messages", limit}

@@ -1,8 +1,10 @@
-"""Finding the strategy that the command line names."""
+"""Finding the strategy that a command or a roster names."""
 
 import importlib
 import importlib.util
+import inspect
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 from types import ModuleType
 
@@ -13,18 +15,21 @@ from app.engine.times import INTERVALS_MS
 from app.settings import SetupError
 
 
-def load_strategy(written: str) -> Strategy:
-    """An error in the user's own code is not caught: its traceback is the best help there is."""
+def load_strategy(written: str, parameters: Mapping[str, object] | None = None) -> Strategy:
+    """`parameters` tune a reference strategy, or are the keyword arguments of one's own class.
+
+    An error in the user's own code is not caught: its traceback is the best help there is.
+    """
     place, colon, name = written.rpartition(":")
     if not colon:
         try:
-            return strategy_named(written)
+            return strategy_named(written, parameters)
         except ValueError as error:
             raise SetupError(f"{error} For your own, write file.py:name or module:name.") from None
     found = getattr(_from_file(Path(place)) if place.endswith(".py") else _from_module(place), name, None)
     if found is None:
         raise SetupError(f"{place} has nothing called {name!r}.")
-    strategy = found() if isinstance(found, type) else found
+    strategy = _made(found, name, parameters or {})
     if not isinstance(strategy, Strategy):
         raise SetupError(f"{written} is not a strategy. It needs name, interval, lookback and decide(situation).")
     if strategy.interval not in INTERVALS_MS:
@@ -35,6 +40,20 @@ def load_strategy(written: str) -> Strategy:
             "the most bars that a league sends."
         )
     return strategy
+
+
+def _made(found: object, name: str, parameters: Mapping[str, object]) -> object:
+    if not isinstance(found, type):
+        if parameters:
+            raise SetupError(f"{name} is not a class, so it takes no parameters.")
+        return found
+    try:
+        inspect.signature(found).bind(**parameters)
+    except TypeError as error:
+        raise SetupError(f"The parameters do not fit {name}: {error}.") from None
+    except ValueError:
+        pass  # A class that is built into Python has no signature.
+    return found(**parameters)
 
 
 def _from_file(path: Path) -> ModuleType:
