@@ -13,7 +13,7 @@ from app.contract.fields import shown
 from app.engine.refusal import Code, Refusal
 from app.engine.times import DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS, rfc3339
 from app.moderation.names import read_name
-from app.store.queries.agents import agent_of, free_slug, name_is_taken
+from app.store.queries.agents import agent_of, change_slug, name_is_taken
 from app.store.queries.blocks import address_subject, agent_subject, lift_blocks, put_block
 from app.store.queries.hiding import hide_strategy, hide_text, show_strategy, show_text, strategy_of
 from app.store.queries.record_version import note_moderation
@@ -69,7 +69,7 @@ def rename(session: Session, agent: str, new_name: str) -> str:
     if name.skeleton != row.skeleton and name_is_taken(session, name.skeleton):
         raise Refusal(Code.NAME_TAKEN, "That name is taken, or looks like one that is.")
     if row.slug != name.slug:
-        row.slug = free_slug(session, name.slug)
+        change_slug(session, row, name.slug)
     row.name, row.skeleton = name.text, name.skeleton
     return f"The agent is now {row.name}, at /agents/{row.slug}."
 

@@ -25,6 +25,7 @@ class GetLeaderboard(Paged):
     search: Annotated[OptionalWord, Field(description="Only agents whose name or slug holds this text.")] = None
     hide_flagged: Annotated[Switch, Field(description="Leave out rows that carry a flag.")] = False
     hide_house: Annotated[Switch, Field(description="Leave out the operator's own agents.")] = False
+    group: Annotated[OptionalWord, Field(description="Only agents invited under this label.")] = None
 
 
 class OfAgent(Input):

@@ -17,7 +17,7 @@ from app.operations.operation import operation
 from app.runtime.league import League
 from app.store.idempotency import Submission
 from app.store.queries.trading import StoredAccount, find_account
-from app.views.rule_changes import rule_change_notice
+from app.views.notices import account_notice
 from app.views.trading import head_view, order_view, position_view, remarks_for
 
 
@@ -70,7 +70,7 @@ async def _account_view(call: Call) -> AccountView:
         score=score,
         head=head_view(stored.head),
         prices=league.prices.label,
-        notice=rule_change_notice(league.rules, agent.id, league.clock.now_ms()),
+        notice=await account_notice(league, agent.id),
     )
 
 

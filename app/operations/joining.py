@@ -6,6 +6,7 @@ from sqlalchemy.exc import IntegrityError
 from sqlmodel import Session
 
 from app.access.call import Call
+from app.access.invites import use_invite
 from app.access.keys import address_hmac, new_key, secret_hash
 from app.contract.account import AgentLink, Join, Joined, NewKey
 from app.contract.inputs import Input
@@ -20,7 +21,8 @@ from app.moderation.text_filter import screen
 from app.operations.operation import operation
 from app.runtime.command_gateway import unavailable
 from app.store.idempotency import Submission
-from app.store.queries.agents import Agent, agent_of, count_walk_in, free_slug, name_is_taken, set_key_hash, use_invite
+from app.store.queries.agents import Agent, agent_of, count_walk_in, free_slug, name_is_taken, set_key_hash
+from app.store.queries.invites import folded
 from app.store.queries.marks import Basket
 from app.store.tables.agents import AgentRow
 
@@ -83,9 +85,8 @@ async def replace_key(call: Call, given: Input) -> NewKey:
 def _enrol(session: Session, call: Call, given: Join, row: AgentRow) -> Agent:
     """Creates the agent. A refusal rolls back, and so uses up neither an invite nor a walk-in."""
     if given.invite is not None:
-        if (invite := use_invite(session, secret_hash(given.invite))) is None:
-            raise Refusal(Code.INVITE_REQUIRED, "That invite is unknown, or has been used up.", field="invite")
-        row.house, row.invited = invite.house, True
+        invite = use_invite(session, given.invite, row.joined_ms)
+        row.house, row.invited, row.label = invite.house, True, invite.label and folded(invite.label)
     elif call.league.rules.admission.invite_only:
         raise Refusal(
             Code.INVITE_REQUIRED, "This league is by invite.", field="invite", hint="Ask its operator for one."

@@ -11,6 +11,7 @@ from app.leaderboard.valuation import current_basket, read_valuations
 from app.operations.operation import operation
 from app.runtime.league import League
 from app.store.queries.agents import Agent
+from app.store.queries.invites import group_members
 from app.store.queries.nights import Night
 
 
@@ -57,7 +58,8 @@ async def read_leaderboard(league: League, given: GetLeaderboard) -> Leaderboard
     start = given.position() or 0
     end = start + given.limit
     table = await league.singleton(LeaderboardCache).table()
-    ranked, sampling = (_filtered(contenders, given) for contenders in table.in_order(given.sort))
+    members = await league.database.read(group_members, given.group) if given.group else None
+    ranked, sampling = (_filtered(contenders, given, members) for contenders in table.in_order(given.sort))
     shown = ranked[start:end] + sampling[max(0, start - len(ranked)) : max(0, end - len(ranked))]
     final = table.night if table.night and table.night.is_final(league.rules) else None
     lines = await _lines(league, shown, final)
@@ -72,7 +74,9 @@ async def read_leaderboard(league: League, given: GetLeaderboard) -> Leaderboard
     )
 
 
-def _filtered(contenders: list[Contender], given: GetLeaderboard) -> list[Contender]:
+def _filtered(contenders: list[Contender], given: GetLeaderboard, members: set[int] | None) -> list[Contender]:
+    if members is not None:
+        contenders = [each for each in contenders if each.agent.id in members]
     if given.hide_house:
         contenders = [each for each in contenders if not each.agent.house]
     if given.hide_flagged:

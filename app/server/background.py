@@ -12,6 +12,7 @@ from app.jobs.schedule import score_each_night, share_the_clock, take_marks
 from app.jobs.visits import write_visits
 from app.runtime.league import League
 from app.snapshots.job import build_snapshots
+from app.views.notices import follow_notice
 from app.webhooks.delivery import deliver_webhooks
 
 Work = Callable[[League], Coroutine[Any, Any, None]]
@@ -30,6 +31,7 @@ class Background(NamedTuple):
 
 BACKGROUND_WORK = (
     Background("api", follow_blocks),
+    Background("api", follow_notice),
     Background("api", save_daily_writes),
     Background("api", write_last_seen),
     Background("api", write_visits),

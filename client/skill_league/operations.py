@@ -239,6 +239,7 @@ def leaderboard(
     hide_house: bool | None = None,
     limit: int | None = None,
     cursor: str | None = None,
+    group: str | None = None,
 ) -> Request[Leaderboard]:
     return _request("GET", "/api/leaderboard", Leaderboard, locals())
 

@@ -1,6 +1,8 @@
-"""Agents' rows: joining, finding one by key or slug, and invites."""
+"""Agents' rows: joining, and finding one by key or slug."""
 
 from collections.abc import Collection, Mapping
+from hashlib import sha256
+from itertools import chain, count
 
 from msgspec import Struct
 from sqlalchemy import bindparam
@@ -8,7 +10,7 @@ from sqlmodel import Session, col, delete, or_, select, update
 
 from app.store.db.bulk import add_counts, select_rows
 from app.store.db.raw_connection import Reader
-from app.store.tables.agents import AgentRow, Invite, WalkIn
+from app.store.tables.agents import AgentRow, ReservedSlug, WalkIn
 from app.store.tables.trading import AccountRow
 
 
@@ -66,14 +68,28 @@ def name_is_taken(session: Session, skeleton: str) -> bool:
     return session.exec(select(AgentRow.id).where(AgentRow.skeleton == skeleton)).first() is not None
 
 
-def free_slug(session: Session, stem: str) -> str:
-    similar = select(AgentRow.slug).where(col(AgentRow.slug).startswith(stem, autoescape=True))
+def free_slug(session: Session, stem: str, agent: int | None = None) -> str:
+    """The first slug from this stem that no other agent has, or has had."""
+    similar = select(AgentRow.slug).where(col(AgentRow.slug).startswith(stem, autoescape=True), AgentRow.id != agent)
     taken = set(session.exec(similar))
-    slug, number = stem, 1
-    while slug in taken:
-        number += 1
-        slug = f"{stem}-{number}"
-    return slug
+
+    def is_free(slug: str) -> bool:
+        if slug in taken:
+            return False
+        reserved = session.get(ReservedSlug, _slug_digest(slug))
+        return reserved is None or reserved.agent_id == agent
+
+    return next(filter(is_free, chain([stem], (f"{stem}-{number}" for number in count(2)))))
+
+
+def change_slug(session: Session, row: AgentRow, stem: str) -> None:
+    """Reserves the old slug, so that links and badges that still name it never lead to another agent."""
+    session.merge(ReservedSlug(digest=_slug_digest(row.slug), agent_id=agent_of(row).id))
+    row.slug = free_slug(session, stem, row.id)
+
+
+def _slug_digest(slug: str) -> str:
+    return sha256(slug.encode()).hexdigest()
 
 
 def set_key_hash(session: Session, agent: int, key_hash: str) -> None:
@@ -109,11 +125,3 @@ def count_walk_in(session: Session, day_ms: int, address_hmac: str) -> int:
     """Counts a join without an invite, and returns the address's total for the day. A rollback undoes it."""
     add_counts(session, WalkIn, {(day_ms, address_hmac): 1})
     return session.get_one(WalkIn, (day_ms, address_hmac)).count
-
-
-def use_invite(session: Session, code_hash: str) -> Invite | None:
-    invite = session.get(Invite, code_hash, with_for_update=True)
-    if invite is None or invite.uses_left <= 0:
-        return None
-    invite.uses_left -= 1
-    return invite

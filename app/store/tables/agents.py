@@ -26,6 +26,8 @@ class AgentRow(SQLModel, table=True):
     eth_at_joining: str | None = None
     # Unlike `source` and `client` this is never erased, because the agent's rate limits depend on it.
     invited: bool = Field(default=False, sa_column_kwargs={"server_default": false()})
+    # Its invite's label, folded. Agents with the same one are a group.
+    label: str | None = Field(default=None, index=True)
 
 
 class WalkIn(SQLModel, table=True):
@@ -41,3 +43,14 @@ class Invite(SQLModel, table=True):
     house: bool
     uses_left: int
     created_ms: int = Field(sa_type=Int64)
+    label: str | None = None
+    expires_ms: int | None = Field(default=None, sa_type=Int64)
+    revoked: bool = Field(default=False, sa_column_kwargs={"server_default": false()})
+
+
+class ReservedSlug(SQLModel, table=True):
+    """A slug that an agent once had, which no other may take. It is kept as a digest, so that the name is gone."""
+
+    __tablename__ = "reserved_slugs"
+    digest: str = Field(primary_key=True)
+    agent_id: int = Field(sa_type=Int64)

@@ -1,4 +1,4 @@
-"""Blocks, each agent's count of writes a day, and the values that the operator has hidden."""
+"""Blocks, each agent's count of writes and of text a day, and the values that the operator has hidden."""
 
 from sqlmodel import Field, SQLModel
 
@@ -21,6 +21,16 @@ class DailyWritesRow(SQLModel, table=True):
     agent_id: int = Field(primary_key=True, sa_type=Int64)
     day_ms: int = Field(primary_key=True, sa_type=Int64)
     count: int = Field(sa_type=Int64)
+
+
+class DailyTextRow(SQLModel, table=True):
+    """The bytes of text that an agent has stored in a day. `kind` is "decisions" or "notes"."""
+
+    __tablename__ = "daily_text"
+    agent_id: int = Field(primary_key=True, sa_type=Int64)
+    day_ms: int = Field(primary_key=True, sa_type=Int64)
+    kind: str = Field(primary_key=True)
+    size: int = Field(sa_type=Int64)
 
 
 class HiddenValue(SQLModel, table=True):
