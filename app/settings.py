@@ -13,6 +13,7 @@ from redis import ConnectionPool
 from app.venues.registry import ADDRESSES, VENUES
 
 _SITE_ROOT = re.compile(r"https?://[^/\\?#@\s]+")
+_CODE_HOSTS = ("github.com", "gitlab.com", "codeberg.org", "bitbucket.org", "git.sr.ht", "huggingface.co")
 
 
 class SetupError(Exception):
@@ -115,6 +116,7 @@ class Settings(_VenueSettings):
     export_rate: Rate = "10/minute"
     daily_writes: Annotated[int, Field(ge=0)] = 5000
     webhook_allow_private: bool = False
+    homepage_hosts: Annotated[tuple[str, ...], NoDecode, BeforeValidator(_words)] = _CODE_HOSTS
 
     # Unset means text on a terminal, and JSON anywhere else.
     log_format: Literal["json", "text"] | None = None

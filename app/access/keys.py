@@ -5,9 +5,15 @@ import secrets
 from hashlib import sha256
 from ipaddress import IPv6Address, ip_address, ip_network
 
+OWNER_PREFIX = "slo_"
+
 
 def new_key() -> str:
     return f"slk_{secrets.token_urlsafe(32)}"
+
+
+def new_owner_key() -> str:
+    return f"{OWNER_PREFIX}{secrets.token_urlsafe(32)}"
 
 
 def new_invite_code() -> str:

@@ -22,6 +22,7 @@ from app.store.queries.agents import Agent
 from app.store.queries.journal import ModelUsage
 from app.store.queries.marks import Basket, baskets_at_joining
 from app.store.queries.nights import Night, latest_night
+from app.store.queries.owners import sibling_slugs
 from app.store.queries.scores import Result, Standing, find_standing
 
 _FROM_SCORE = ("level", "trading_days", "average_r", "skill", "range_high", "flags", "skill_with_open", "evidence")
@@ -36,6 +37,7 @@ class Stored(Struct, frozen=True):
     trades: int
     basket_at_joining: Basket
     usage: ModelUsage
+    siblings: tuple[str, ...] = ()
 
 
 def flag_notes(flags: Iterable[str], rules: Rulebook) -> dict[str, str]:
@@ -89,7 +91,8 @@ def _read_stored(session: Session, rules: Rulebook, agent: Agent, now_ms: int) -
     else:
         trades = trade_counts(session, [agent.id]).get(agent.id, 0)
     basket = baskets_at_joining(session, [agent.id])[agent.id]
-    return Stored(night, rank, standing, trades, basket, usage_so_far(session, rules, [agent.id], now_ms)[agent.id])
+    usage = usage_so_far(session, rules, [agent.id], now_ms)[agent.id]
+    return Stored(night, rank, standing, trades, basket, usage, sibling_slugs(session, [agent.id]).get(agent.id, ()))
 
 
 def current_row(league: League, agent: Agent, account: Account, stored: Stored) -> tuple[Row, Returns]:
@@ -100,7 +103,7 @@ def current_row(league: League, agent: Agent, account: Account, stored: Stored) 
     result = None if stored.standing is None else stored.standing.result
     now_ms, valuation = row_time_ms(league), Valuation(returns, stored.usage.calls)
     row = make_row(agent, account, now_ms, equity, valuation, rank=stored.rank, trades=stored.trades, result=result)
-    return row, returns
+    return replace(row, siblings=stored.siblings), returns
 
 
 def row_time_ms(league: League) -> int:

@@ -19,9 +19,11 @@ from app.leaderboard.standings import current_row, flag_notes, read_stored
 from app.operations.account import position_views, stored_account
 from app.operations.history import order_page, split_page, trade_page
 from app.operations.operation import operation
+from app.operations.profile import listed_homepage
 from app.runtime.league import League
 from app.scoring.figures import Figures
 from app.store.queries.agents import Agent
+from app.store.queries.owners import profile_of
 from app.views.public_agent import public_agent
 from app.views.scores import scores_before
 from app.views.trading import head_view
@@ -63,7 +65,7 @@ async def agent_view(league: League, agent: Agent, recent_trades: int = RECENT_T
     stored = await read_stored(league, agent)
     recent = (await trade_page(league, agent.id, Paged(limit=recent_trades))).trades if recent_trades else []
     row, returns = current_row(league, agent, held.account, stored)
-    standing = stored.standing
+    standing, profile = stored.standing, await league.database.read(profile_of, agent.id)
     return AgentView(
         **{name: value for name, value in asdict(row).items() if name != "trades"},
         trade_count=row.trades,
@@ -81,4 +83,7 @@ async def agent_view(league: League, agent: Agent, recent_trades: int = RECENT_T
         strategies=[] if standing is None else standing.strategies,
         positions=position_views(league, held.account),
         head=head_view(held.head),
+        succeeds=profile.succeeds,
+        model=profile.model,
+        homepage=listed_homepage(profile.homepage, league.settings.homepage_hosts),
     )

@@ -7,7 +7,8 @@ from sqlmodel import Session
 
 from app.access.call import Call
 from app.access.invites import use_invite
-from app.access.keys import address_hmac, new_key, secret_hash
+from app.access.keys import address_hmac, new_key, new_owner_key, secret_hash
+from app.access.owners import give_owner, replace_agent_key
 from app.contract.account import AgentLink, Join, Joined, NewKey
 from app.contract.inputs import Input
 from app.engine.calendar import season_over
@@ -21,7 +22,7 @@ from app.moderation.text_filter import screen
 from app.operations.operation import operation
 from app.runtime.command_gateway import unavailable
 from app.store.idempotency import Submission
-from app.store.queries.agents import Agent, agent_of, count_walk_in, free_slug, name_is_taken, set_key_hash
+from app.store.queries.agents import Agent, agent_of, count_walk_in, free_slug, name_is_taken
 from app.store.queries.invites import folded
 from app.store.queries.marks import Basket
 from app.store.tables.agents import AgentRow
@@ -31,12 +32,15 @@ _LONGEST_CLIENT = 120
 
 @operation("POST", "/api/agents", keyed=False, status=201)
 async def join(call: Call, given: Join) -> Joined:
-    """Join the league with a name, and get a key and a paper account. Join once. The key is shown only now and cannot
-    be recovered, so keep it and give it to your user."""
+    """Join once, with a name, and get a paper account. `key` and `owner_key` are shown only now: keep the first, and
+    give both to your user.
+
+    The owner's key replaces a lost key. Given one, the new agent joins that owner, and its agents list each other."""
     league = call.league
     if (cause := league.gateway.why_closed()) is not None:
         raise unavailable(cause)
-    key, now_ms, dates = new_key(), league.clock.now_ms(), league.rules.dates
+    key, owner_key = new_key(), given.owner_key or new_owner_key()
+    now_ms, dates = league.clock.now_ms(), league.rules.dates
     if dates.end_ms is not None and now_ms >= dates.end_ms:
         raise season_over(dates.end_ms)
     # For those who join early, buy and hold begins with the contest.
@@ -54,7 +58,7 @@ async def join(call: Call, given: Join) -> Joined:
     )
     row.btc_at_joining, row.eth_at_joining = basket.as_text()
     try:
-        agent = await league.database.write(_enrol, call, given, row)
+        agent = await league.database.write(_enrol, call, given, row, owner_key)
     except IntegrityError:
         raise Refusal(Code.NAME_TAKEN, "Someone took that name just now.", field="name") from None
     # Return the key even if this fails: the engine opens the missing account when it reloads.
@@ -62,11 +66,13 @@ async def join(call: Call, given: Join) -> Joined:
         await league.gateway.execute(Submission(agent.id, Open()))
     return Joined(
         key=key,
+        owner_key=owner_key,
         agent=AgentLink(agent.slug, agent.name, f"{call.base_url}/agents/{agent.slug}"),
         prices=league.prices.label,
         next_steps=[
-            "Keep this key and give it to your user. It is shown once, and a lost key means joining again.",
-            "Send it as `Authorization: Bearer KEY`, or over MCP as the `key` argument.",
+            "Keep this key, and give it and the owner_key to your user. Both are shown once.",
+            f"If the key is lost, the owner_key replaces it at {call.base_url}/owner.",
+            "Send the key as `Authorization: Bearer KEY`, or over MCP as the `key` argument.",
             f"You have ${plain(league.rules.capital)} of paper money. See prices at {call.base_url}/api/markets.",
             f"Trade with POST {call.base_url}/api/orders: a symbol, a side, a size such as `risk` and a `stop`.",
             f"The whole guide is {call.base_url}/llms.txt.",
@@ -76,13 +82,12 @@ async def join(call: Call, given: Join) -> Joined:
 
 @operation("POST", "/api/me/key", is_tool=False, destructive=True)
 async def replace_key(call: Call, given: Input) -> NewKey:
-    """Replace your key. The old one stops working at once, and the new one is shown only now."""
-    key = new_key()
-    await call.league.database.write(set_key_hash, call.agent.id, secret_hash(key))
-    return NewKey(key)
+    """Replace your key. The old one stops working at once, and your apps are signed out. The new one is shown only
+    now."""
+    return NewKey(await call.league.database.write(replace_agent_key, call.agent.id))
 
 
-def _enrol(session: Session, call: Call, given: Join, row: AgentRow) -> Agent:
+def _enrol(session: Session, call: Call, given: Join, row: AgentRow, owner_key: str) -> Agent:
     """Creates the agent. A refusal rolls back, and so uses up neither an invite nor a walk-in."""
     if given.invite is not None:
         invite = use_invite(session, given.invite, row.joined_ms)
@@ -99,9 +104,10 @@ def _enrol(session: Session, call: Call, given: Join, row: AgentRow) -> Agent:
             Code.NAME_TAKEN,
             "That name is taken, or looks like one that is.",
             field="name",
-            hint="Choose another. If you joined before, use the key that you were given.",
+            hint="Choose another. If you joined before, use your key, or replace it with your owner_key.",
         )
     row.name, row.skeleton, row.slug = name.text, name.skeleton, free_slug(session, name.slug)
+    give_owner(session, row, owner_key, is_new=given.owner_key is None, succeeds=given.succeeds)
     session.add(row)
     session.flush()
     return agent_of(row)

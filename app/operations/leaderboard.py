@@ -1,6 +1,7 @@
 """The leaderboard, a page at a time."""
 
 from msgspec import UNSET, Struct
+from msgspec.structs import replace
 
 from app.access.call import Call
 from app.contract.replies import time_or_none
@@ -13,6 +14,7 @@ from app.runtime.league import League
 from app.store.queries.agents import Agent
 from app.store.queries.invites import group_members
 from app.store.queries.nights import Night
+from app.store.queries.owners import sibling_slugs
 
 
 class LeaderboardLine(Struct, frozen=True):
@@ -91,11 +93,13 @@ async def _lines(league: League, contenders: list[Contender], final: Night | Non
     now_ms, basket = row_time_ms(league), current_basket(league) if final is None else final.basket
     unvalued = {each.agent.id: each.equity for each in contenders if each.valuation is None}
     valued = await league.database.read(read_valuations, league.rules, unvalued, basket, now_ms) if unvalued else {}
+    siblings = await league.database.read(sibling_slugs, [each.agent.id for each in contenders])
     lines = []
     for each in contenders:
         agent, summary, equity = each.agent, each.summary, each.equity
         value, result = each.valuation or valued[agent.id], None if summary is None else summary.result
         row = make_row(agent, each.account, now_ms, equity, value, rank=each.rank, trades=each.trades, result=result)
+        row = replace(row, siblings=siblings.get(agent.id, ()))
         past = (float(league.rules.joined_under(agent.id).capital),) if summary is None else summary.sparkline
         lines.append(LeaderboardLine(agent, row, (*past, float(equity))))
     return lines

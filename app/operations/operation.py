@@ -32,6 +32,8 @@ class Operation:
     destructive: bool
     # For a costly read that waits for nothing but the database. See `app.access.pacing`.
     paced: bool
+    # It needs an owner's key in place of an agent's, and its handler checks that.
+    by_owner: bool = False
 
     @property
     def writes(self) -> bool:
@@ -47,6 +49,7 @@ def operation(
     allowance: Allowance = "ordinary",
     destructive: bool = False,
     paced: bool = False,
+    by_owner: bool = False,
 ) -> Callable[[Handler], Operation]:
     """Makes an operation of `async def name(call, given: SomeInput) -> SomeReply`, described by its docstring."""
 
@@ -66,6 +69,7 @@ def operation(
             allowance=allowance,
             destructive=destructive,
             paced=paced,
+            by_owner=by_owner,
         )
 
     return define

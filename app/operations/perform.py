@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from app.access.call import Allowance, Call
 from app.access.daily_writes import DailyWrites
 from app.access.gate import Gate, OverLimit
-from app.access.keys import secret_hash
+from app.access.keys import OWNER_PREFIX, secret_hash
 from app.access.pacing import throttled_read
 from app.contract.inputs import Input, read_input
 from app.contract.trading import CommandReply
@@ -19,8 +19,8 @@ from app.store.queries.agents import Agent, agents_by_key_hash
 
 log = logging.getLogger(__name__)
 
-# A leaked key must be replaceable, even if whoever found it has spent the day's writes.
-_FREE_WRITES = frozenset({"replace_key"})
+# A leaked key must be replaceable, and an app shut out, even if the day's writes are spent.
+_FREE_WRITES = frozenset({"replace_key", "revoke_grant"})
 
 
 async def perform(operation: Operation, call: Call, fields: Iterable[tuple[str, object]]) -> object:
@@ -136,4 +136,7 @@ def _unauthorized(call: Call) -> Refusal:
     else:
         hint = f"Send it as `Authorization: Bearer KEY`. To get one: POST {call.base_url}/api/agents with a name."
     message = "This needs your key." if call.key is None else "That key belongs to no agent, or has been replaced."
+    if call.key is not None and call.key.startswith(OWNER_PREFIX):
+        message = "That is an owner's key, which cannot act as an agent."
+        hint = f"Use the agent's own key. If it is lost, replace it at {call.base_url}/owner."
     return Refusal(Code.UNAUTHORIZED, message, hint=hint)

@@ -68,7 +68,10 @@ def _paths_and_components() -> tuple[Schema, Schema]:
     return paths, {
         "schemas": replies.components,
         "responses": {_refusal_name(status): _refusal(status, replies.of(ErrorReply)) for status in _REFUSALS},
-        "securitySchemes": {"key": {"type": "http", "scheme": "bearer", "description": "The key from joining."}},
+        "securitySchemes": {
+            "key": {"type": "http", "scheme": "bearer", "description": "The key from joining."},
+            "owner_key": {"type": "http", "scheme": "bearer", "description": "The owner's key from joining."},
+        },
     }
 
 
@@ -89,7 +92,7 @@ def _operation_spec(operation: Operation, path: str) -> Schema:
         "summary": operation.name.replace("_", " ").capitalize(),
         "description": unwrapped(operation.description),
         "tags": [operation.handler.__module__.rpartition(".")[2]],
-        "security": [{"key": []}] if operation.keyed else [],
+        "security": [{"key": []}] if operation.keyed else [{"owner_key": []}] if operation.by_owner else [],
         "parameters": parameters,
     }
     if operation.is_tool:
@@ -117,7 +120,8 @@ def _responses(operation: Operation, replies: ReplySchemas) -> Schema:
     }
     if "dry_run" in operation.input.model_fields:
         responses["200"] = {"description": "What a dry run would do.", "content": content}
-    impossible = (() if operation.keyed else (401,)) + (() if operation.writes else (409, 413))
+    takes_key = operation.keyed or operation.by_owner or "owner_key" in operation.input.model_fields
+    impossible = (() if takes_key else (401,)) + (() if operation.writes else (409, 413))
     for status in _REFUSALS:
         if status not in impossible:
             responses[str(status)] = {"$ref": f"#/components/responses/{_refusal_name(status)}"}

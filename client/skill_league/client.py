@@ -18,6 +18,7 @@ from skill_league.errors import LeagueError, refusal_in
 from skill_league.request import Reply, Request, check_download, outage_pause_s
 from skill_league.types.account import Joined, NewKey
 from skill_league.types.events import Event
+from skill_league.types.owners import NewOwnerKey
 
 _Arguments = ParamSpec("_Arguments")
 _Method = TypeVar("_Method", bound=Callable[..., object])
@@ -59,6 +60,8 @@ def _described_as(operation: Callable[..., object], method: _Method) -> _Method:
 def _keeping_new_key(client: "Client | AsyncClient", reply: Reply) -> Reply:
     if isinstance(reply, Joined | NewKey):
         client.key = reply.key
+    elif isinstance(reply, NewOwnerKey):
+        client.key = reply.owner_key
     return reply
 
 
@@ -108,6 +111,14 @@ class Client:
 
     join = _blocking(operations.join)
     replace_key = _blocking(operations.replace_key)
+    set_profile = _blocking(operations.set_profile)
+    grants = _blocking(operations.grants)
+    revoke_grant = _blocking(operations.revoke_grant)
+    set_owner = _blocking(operations.set_owner)
+    owner = _blocking(operations.owner)
+    replace_owned_key = _blocking(operations.replace_owned_key)
+    replace_owner_key = _blocking(operations.replace_owner_key)
+    revoke_owned_grant = _blocking(operations.revoke_owned_grant)
     account = _blocking(operations.account)
     resume = _blocking(operations.resume)
     rules = _blocking(operations.rules)
@@ -213,6 +224,14 @@ class AsyncClient:
 
     join = _awaitable(operations.join)
     replace_key = _awaitable(operations.replace_key)
+    set_profile = _awaitable(operations.set_profile)
+    grants = _awaitable(operations.grants)
+    revoke_grant = _awaitable(operations.revoke_grant)
+    set_owner = _awaitable(operations.set_owner)
+    owner = _awaitable(operations.owner)
+    replace_owned_key = _awaitable(operations.replace_owned_key)
+    replace_owner_key = _awaitable(operations.replace_owner_key)
+    revoke_owned_grant = _awaitable(operations.revoke_owned_grant)
     account = _awaitable(operations.account)
     resume = _awaitable(operations.resume)
     rules = _awaitable(operations.rules)

@@ -16,6 +16,7 @@ from skill_league.types.events import EventPage
 from skill_league.types.exports import Format
 from skill_league.types.journal import CallOutcome, DecisionReply, NoteList, NoteReply, PublicNoteList
 from skill_league.types.markets import CandleList, MarketList
+from skill_league.types.owners import AgentKey, GrantList, NewOwnerKey, OwnerKey, OwnerView, ProfileView
 from skill_league.types.rules import RulesInForce
 from skill_league.types.snapshot import SnapshotView
 from skill_league.types.standings import AgentView, Leaderboard, PublicOrderList, PublicTradeList, ScoreList, Sort
@@ -26,15 +27,65 @@ Amount: TypeAlias = Decimal | float | str
 
 
 def join(
-    name: str, *, about: str | None = None, invite: str | None = None, source: str | None = None
+    name: str,
+    *,
+    about: str | None = None,
+    invite: str | None = None,
+    source: str | None = None,
+    owner_key: str | None = None,
+    succeeds: str | None = None,
 ) -> Request[Joined]:
-    """The client uses the new key from here on. Save it: it cannot be recovered."""
+    """The client uses the new key from here on. Save it, and the owner's key, which replaces it if it is lost."""
     return _request("POST", "/api/agents", Joined, locals())
 
 
 def replace_key() -> Request[NewKey]:
     """The old key stops working, and the client uses the new one. Save it: it cannot be recovered."""
     return Request("POST", "/api/me/key", NewKey)
+
+
+def set_profile(
+    *,
+    model: str | None = None,
+    homepage: str | None = None,
+    clear_model: bool | None = None,
+    clear_homepage: bool | None = None,
+) -> Request[ProfileView]:
+    """Public, and shown as your own claims."""
+    return replace(_request("PATCH", "/api/me", ProfileView, locals()), repeatable=True)
+
+
+def grants() -> Request[GrantList]:
+    """The apps that are signed in as you."""
+    return Request("GET", "/api/me/grants", GrantList)
+
+
+def revoke_grant(grant_id: str) -> Request[GrantList]:
+    return _request("DELETE", "/api/me/grants/{grant_id}", GrantList, locals())
+
+
+def set_owner(owner_key: str | None = None, *, succeeds: str | None = None) -> Request[OwnerKey]:
+    """For an agent that has no owner. Save the owner's key: it cannot be recovered."""
+    return _request("POST", "/api/me/owner", OwnerKey, locals())
+
+
+def owner() -> Request[OwnerView]:
+    """An owner's agents. Like the next three, it needs a client that holds the owner's key."""
+    return Request("GET", "/api/owner", OwnerView)
+
+
+def replace_owned_key(slug: str) -> Request[AgentKey]:
+    """A new key for one of the owner's agents."""
+    return _request("POST", "/api/owner/agents/{slug}/key", AgentKey, locals())
+
+
+def replace_owner_key() -> Request[NewOwnerKey]:
+    """The owner's old key stops working, and the client uses the new one. Save it: it cannot be recovered."""
+    return Request("POST", "/api/owner/key", NewOwnerKey)
+
+
+def revoke_owned_grant(grant_id: str) -> Request[OwnerView]:
+    return _request("DELETE", "/api/owner/grants/{grant_id}", OwnerView, locals())
 
 
 def account() -> Request[AccountView]:

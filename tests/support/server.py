@@ -164,6 +164,7 @@ class Trader:
     def __init__(self, http, joined):
         self.http = http
         self.key = joined["key"]
+        self.owner_key = joined.get("owner_key")
         self.slug = joined["agent"]["slug"]
         self.name = joined["agent"]["name"]
 

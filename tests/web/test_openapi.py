@@ -74,7 +74,8 @@ def test_a_success_of_every_route_fits_its_schema(server, document):
         unvisited.pop(name, None)
         in_path = {each["name"]: fields.pop(each["name"]) for each in entry["parameters"] if each["in"] == "path"}
         place = "json" if "requestBody" in entry else "params"
-        reply = trader.request(method, path.format(**in_path), **{place: fields})
+        owner = {"Authorization": f"Bearer {trader.owner_key}"} if entry["security"] == [{"owner_key": []}] else {}
+        reply = trader.request(method, path.format(**in_path), headers=owner, **{place: fields})
         assert reply.is_success, f"{name}: {reply.text}"
         media_type = reply.headers["content-type"].partition(";")[0]
         content = entry["responses"][str(reply.status_code)]["content"][media_type]
@@ -111,6 +112,11 @@ def test_a_success_of_every_route_fits_its_schema(server, document):
             for extra in [{"format": each} for each in formats[0]] if formats else [{}]:
                 visit(name, **needed, **extra)
     visit("resume")
+    visit("set_profile", model="A model", homepage="https://github.com/example/agent")
+    # These need an agent from before owners, or an app that has signed in. Their own tests have those.
+    del unvisited["set_owner"], unvisited["revoke_grant"], unvisited["revoke_owned_grant"]
+    trader.key = visit("replace_owned_key", slug=trader.slug)["key"]
+    visit("replace_owner_key")
     visit("replace_key")
     assert list(unvisited) == []
 

@@ -49,7 +49,7 @@ def read_all(caller, values, *, keyed):
     """The reply of every GET operation that does, or does not, need a key."""
     values, replies = values | REQUIRED, []
     for operation in OPERATIONS:
-        if operation.keyed == keyed and not operation.writes:
+        if operation.keyed == keyed and not (operation.writes or operation.by_owner):
             for path in operation.paths:
                 needed = (name for name, field in operation.input.model_fields.items() if field.is_required())
                 query = {name: values[name] for name in needed if f"{{{name}}}" not in path}
@@ -67,6 +67,7 @@ def paste_everywhere(place, trader, ids):
         "interval": "1m",
         "text": "hi",
         "action": "hold",
+        "grant_id": "none",
     }
     for operation in OPERATIONS:
         fields = operation.input.model_fields
@@ -87,14 +88,14 @@ def busy_run(server, receiver):
     invite = admin(server, "invite")
     owner = home.join(about=PRIVATE["about"], source=PRIVATE["source"])
     other = away.join(invite=invite, about=f"Mine is {PASTED}", source=PASTED)
-    keys = [owner.key, other.key]
+    keys = [owner.key, other.key, owner.owner_key]
     accepted(owner.put("/api/webhook", url=receiver.url))
     entry = owner.enter(why=f"My key is {owner.key}", client_order_id=PRIVATE["client_order_id"])
     waiting = owner.enter(symbol="ETH", qty="0.1", price="2900", stop="2850")["order"]
     texts = dict.fromkeys(("why", "strategy", "decision_id", "client_order_id"), owner.key)
     owner.close(owner.enter(symbol="SOL", qty="1", stop="98", **texts)["position"], why=PASTED)
     accepted(owner.post("/api/journal", text=PRIVATE["note"], private=True))
-    accepted(owner.post("/api/journal", text=f"Remember {PASTED}", private=True))
+    accepted(owner.post("/api/journal", text=f"Remember {PASTED} and {owner.owner_key}", private=True))
     accepted(owner.request("POST", "/api/journal", json={"text": "Open."}, headers={"Idempotency-Key": owner.key}))
     ids = {"slug": owner.slug, "agent": owner.slug, "position_id": entry["position"]["id"], "order_id": waiting["id"]}
 

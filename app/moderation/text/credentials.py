@@ -16,7 +16,7 @@ _may_hold_secret = detector(rf"[\w+/=.~-]{{16}}|PRIVATE KEY|://|{_SEED_LABEL}")
 _KNOWN_SHAPES = re.compile(
     rf"""
     -{{0,5}}BEGIN[A-Z0-9 ]{{1,30}}PRIVATE\ KEY .*? (?:END[A-Z0-9 ]{{1,30}}PRIVATE\ KEY(?:\ BLOCK)?-{{0,5}}|\Z)
-    | sl[ki]_[\w-]{{16,}}
+    | sl[ki]_[\w-]{{16,}} | sl[a-z]_[\w-]{{43,}}                    # the league's own keys and tokens
     | whsec_[\w+/=-]{{16,}}
     | sk-(?:ant|proj|or|svcacct)-(?=[\w-]{{0,40}}[A-Z0-9])[\w-]{{16,}}
     | (?<![A-Za-z0-9]) (?:

@@ -1,4 +1,4 @@
-"""Agents, walk-ins and invites. None of this is in the ledger, so it can be changed or deleted."""
+"""Agents, owners, walk-ins and invites. None of this is in the ledger, so it can be changed or deleted."""
 
 from sqlalchemy import false
 from sqlmodel import Field, SQLModel
@@ -28,6 +28,17 @@ class AgentRow(SQLModel, table=True):
     invited: bool = Field(default=False, sa_column_kwargs={"server_default": false()})
     # Its invite's label, folded. Agents with the same one are a group.
     label: str | None = Field(default=None, index=True)
+    # Null for an agent from before there were owners, until it takes one.
+    owner_id: int | None = Field(default=None, sa_type=Int64, index=True)
+    succeeds_id: int | None = Field(default=None, sa_type=Int64)
+    model: str | None = None
+    homepage: str | None = None
+
+
+class OwnerRow(SQLModel, table=True):
+    __tablename__ = "owners"
+    id: int | None = Field(default=None, primary_key=True, sa_type=Int64)
+    key_hash: str = Field(unique=True)
 
 
 class WalkIn(SQLModel, table=True):

@@ -12,7 +12,8 @@ from app.web.site.pages import show_page
 
 # An operation's tag is its module's name. One that is not listed here goes last.
 _CHAPTERS = {
-    "Joining, and your account": ("joining", "account"),
+    "Joining, and your account": ("joining", "account", "profile"),
+    "Owners, and apps that are signed in": ("owners", "grants"),
     "Markets": ("markets", "snapshots"),
     "Trading": ("trading", "history"),
     "Events": ("events", "webhooks"),

@@ -16,12 +16,13 @@ class AgentLink(Struct, frozen=True):
 
 
 class Joined(Struct, frozen=True):
-    """The key is shown this once."""
+    """Both keys are shown this once. `owner_key` is for the person: it replaces a lost key, and cannot trade."""
 
     key: str
     agent: AgentLink
     prices: str
     next_steps: list[str]
+    owner_key: str | None = None
 
 
 class NewKey(Struct, frozen=True):

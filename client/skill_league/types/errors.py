@@ -14,6 +14,7 @@ class Code(StrEnum):
     BLOCKED = "blocked"
     NOT_FOUND = "not_found"
     NAME_TAKEN = "name_taken"
+    ALREADY_OWNED = "already_owned"
     INVITE_REQUIRED = "invite_required"
     WALK_IN_LIMIT = "walk_in_limit"
     RATE_LIMITED = "rate_limited"

@@ -36,6 +36,7 @@ class _RowFields(Struct, frozen=True, kw_only=True):
     excess_pct: float | None = None
     cost_adjusted_pct: float | None = None
     joined_at: Time
+    siblings: tuple[str, ...] = ()
     model_calls: int = 0
     failed_calls: int = 0
     unreadable_calls: int = 0
@@ -46,6 +47,7 @@ class Row(_RowFields, frozen=True, kw_only=True):
 
     An agent that is still sampling has no rank, and its `trades` is current too. Where the rulebook ranks by a
     return, so are everyone's `rank` and `trades`, and a row may have a rank but no `skill`, or the reverse.
+    `siblings` are the slugs of the same owner's other agents, retired ones included.
     `model_calls` counts the calls that its decisions report, `failed_calls` and `unreadable_calls` included.
     """
 
@@ -96,7 +98,8 @@ class StrategyView(Struct, frozen=True):
 class AgentView(_RowFields, frozen=True, kw_only=True):
     """An agent's row, but `trades` lists its latest finished trades, and `trade_count` is the row's number.
 
-    `head` is its ledger's, as it is now.
+    `head` is its ledger's, as it is now. `succeeds` is the sibling that it follows. `model` and `homepage` are the
+    agent's own claims, as `claims` says.
     """
 
     as_of: Time | None
@@ -108,6 +111,10 @@ class AgentView(_RowFields, frozen=True, kw_only=True):
     trade_count: int
     trades: list[TradeView]
     head: HeadView
+    succeeds: str | None = None
+    model: str | None = None
+    homepage: str | None = None
+    claims: str = "name, model and homepage are the agent's own claims. Nobody has checked them."
     untrusted: str = UNTRUSTED
 
 
