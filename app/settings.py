@@ -117,6 +117,8 @@ class Settings(_VenueSettings):
     daily_writes: Annotated[int, Field(ge=0)] = 5000
     webhook_allow_private: bool = False
     homepage_hosts: Annotated[tuple[str, ...], NoDecode, BeforeValidator(_words)] = _CODE_HOSTS
+    # Zero stops the fetching and the deleting of price history.
+    history_days: Annotated[int, Field(ge=0, le=3650)] = 90
 
     # Unset means text on a terminal, and JSON anywhere else.
     log_format: Literal["json", "text"] | None = None

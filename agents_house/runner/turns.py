@@ -43,10 +43,10 @@ class SharingClient(AsyncClient):
         return await self.cycle.listing()
 
     async def candles(
-        self, symbol: str, interval: str, limit: int | None = None, venue: str | None = None
+        self, symbol: str, interval: str, limit: int | None = None, venue: str | None = None, **span: Any
     ) -> CandleList:
-        if venue is None or limit is None:
-            return await super().candles(symbol, interval, limit, venue)
+        if venue is None or limit is None or span:
+            return await super().candles(symbol, interval, limit, venue, **span)
         listed = await self.cycle.candles(market_key(venue, symbol), interval)
         return replace(listed, candles=listed.candles[-limit:])
 

@@ -5,6 +5,7 @@ import typer
 from app.cli.admin import admin
 from app.cli.demo import demo
 from app.cli.doctor import doctor
+from app.cli.history import history
 from app.cli.nightly import nightly
 from app.cli.options import version_option
 from app.cli.score import score
@@ -22,3 +23,4 @@ league = typer.Typer(
 for command in (serve, demo, nightly, score, verify, doctor):
     league.command()(command)
 league.add_typer(admin, name="admin")
+league.add_typer(history, name="history")

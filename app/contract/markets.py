@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from app.contract.fields import Choice, OptionalWord, Whole
+from app.contract.fields import Choice, OptionalTime, OptionalWord, Whole
 from app.contract.inputs import LARGEST_PAGE, Input, Paged
 from app.contract.trading import Symbol, Venue
 from app.engine.times import INTERVALS_MS
@@ -37,3 +37,6 @@ class GetCandles(Input):
     limit: Annotated[
         int, Whole(1, MOST_CANDLES, clamp=True), Field(description=f"How many to return, at most {MOST_CANDLES}.")
     ] = 100
+    start: Annotated[OptionalTime, Field(description="The first to open from this UTC time.")] = None
+    end: Annotated[OptionalTime, Field(description="Only those that open before this time.")] = None
+    cursor: Annotated[OptionalTime, Field(description="The `next` of the previous page.")] = None

@@ -1,7 +1,8 @@
 """Closed candles for readers and snapshots, fetched from the venue at most once per bar however many ask."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager
 from decimal import Decimal
 
 import msgspec
@@ -57,6 +58,15 @@ class _Series:
         self._packed, self.fetched_ms = {}, 0
 
 
+@asynccontextmanager
+async def _readers_patience() -> AsyncIterator[None]:
+    try:
+        async with asyncio.timeout(_READER_TIMEOUT_S):
+            yield
+    except TimeoutError:
+        raise SourceError(f"The venue did not send them within {_READER_TIMEOUT_S} s.") from None
+
+
 class Candles:
     def __init__(self, sources: dict[str, Source], clock: Clock) -> None:
         self._sources = sources
@@ -74,12 +84,36 @@ class Candles:
             is_next_hour = interval == "1h" and series.last_start_ms is not None
             await self._top_up(series, SNAPSHOT_HOUR if is_next_hour else SNAPSHOT)
         else:
-            try:
-                async with asyncio.timeout(_READER_TIMEOUT_S), series.readers_lock:
-                    await self._top_up(series, reader_priority(reader))
-            except TimeoutError:
-                raise SourceError(f"The venue did not send them within {_READER_TIMEOUT_S} s.") from None
+            async with _readers_patience(), series.readers_lock:
+                await self._top_up(series, reader_priority(reader))
         return series.latest(limit)
+
+    async def between(self, market: str, interval: str, start_ms: int, end_ms: int, reader: str) -> list[Bar]:
+        """The closed candles that begin in the span. Older ones than are held are fetched each time."""
+        (venue, symbol), now_ms, interval_ms = split_market(market), self._clock.now_ms(), INTERVALS_MS[interval]
+        if start_ms >= floor_ms(now_ms, interval_ms) - MOST_CANDLES * interval_ms:
+            bars = await self.closed(market, interval, MOST_CANDLES, reader)
+        else:
+            async with _readers_patience():
+                span = max(0, start_ms), min(end_ms + interval_ms, now_ms)
+                bars = await self._sources[venue].bars(symbol, interval, *span, priority=reader_priority(reader))
+        return [bar for bar in bars if start_ms <= bar.start_ms < end_ms and bar.last_ms < now_ms]
+
+    def reaches(self, market: str, interval: str, end_ms: int) -> bool:
+        """Whether candles up to that time are held."""
+        series = self._series.get((market, interval))
+        return series is not None and series.reaches(end_ms)
+
+    def minutes_held_until_ms(self, market: str, from_ms: int) -> int:
+        """Up to when all of a market's minutes from `from_ms` on are held, or 0."""
+        series = self._series.get((market, "1m"))
+        if series is None or series.last_start_ms is None or from_ms < series.fetched_ms - MOST_CANDLES * MINUTE_MS:
+            return 0
+        return series.last_start_ms + MINUTE_MS if series.fetched_ms else 0
+
+    def minutes_held(self, market: str, from_ms: int) -> list[Bar]:
+        series = self._series[market, "1m"]
+        return series.latest(((series.last_start_ms or 0) - from_ms) // MINUTE_MS + 1)
 
     async def _top_up(self, series: _Series, priority: Priority) -> None:
         (venue, symbol), now_ms = split_market(series.market), self._clock.now_ms()

@@ -89,6 +89,9 @@ class OfflineSource(Source):
         settled = (each for span in spans for each in self._series(symbol, *span).settlements)
         return await asyncio.to_thread(lambda: [each for each in settled if each.at_ms not in known])
 
+    async def funding_rates(self, symbol: str, start_ms: int, end_ms: int, priority: Priority) -> dict[int, Decimal]:
+        return {each.at_ms: each.rate for each in await self.settlements(symbol, start_ms - 1, end_ms, set())}
+
     def _require(self, symbol: str) -> None:
         if symbol not in self._instruments:
             raise SourceError(f"{self.venue} has no market {symbol!r} in {self._timeline.label}.")

@@ -4,20 +4,14 @@ from msgspec import UNSET
 from msgspec.structs import asdict
 
 from app.access.call import Call
-from app.access.keys import address_hmac
-from app.access.pacing import throttled_read
 from app.contract.inputs import Input
-from app.contract.markets import CandleList, CandleView, GetCandles, ListMarkets, MarketList, MarketView, VenueView
+from app.contract.markets import ListMarkets, MarketList, MarketView, VenueView
 from app.contract.replies import time_or_none
-from app.engine.refusal import Code, Refusal
 from app.engine.rulebook import RulesInForce
-from app.engine.times import rfc3339
 from app.operations.operation import operation
 from app.runtime.command_gateway import MarketStatus
 from app.runtime.league import League
 from app.runtime.symbols import Symbols
-from app.store.queries.blocks import address_subject, agent_subject
-from app.venues.source import RateLimited, SourceError
 
 
 @operation("GET", "/api/rules", keyed=False)
@@ -46,36 +40,6 @@ async def list_markets(call: Call, given: ListMarkets) -> MarketList:
     now_ms = league.clock.now_ms()
     markets = [_market_view(status, now_ms) for status in statuses if status is not None]
     return MarketList(markets, venue_views(league), league.prices.label, str(end) if end < len(instruments) else None)
-
-
-@operation("GET", "/api/candles", keyed=False)
-async def get_candles(call: Call, given: GetCandles) -> CandleList:
-    """A market's closed candles, oldest first."""
-    league = call.league
-    instrument = league.singleton(Symbols).resolve(given.venue, given.symbol)
-    try:
-        # Fetch from the venue first, so that the throttled read below only touches the cache.
-        await league.market_data.candles(instrument.market, given.interval, 1, _reader(call))
-        async with throttled_read(call):
-            bars = await league.market_data.candles(instrument.market, given.interval, given.limit, _reader(call))
-    except RateLimited as error:
-        wait_s = error.retry_after_s
-        if error.is_over_share:
-            hint = "Ask for fewer markets and intervals. Candles that the league already holds cost you nothing."
-            raise Refusal(
-                Code.RATE_LIMITED, f"{error} Try again in {wait_s} s.", hint=hint, retry_after_s=wait_s
-            ) from error
-        raise Refusal(Code.UNAVAILABLE, f"Candles cannot be had just now: {error}", retry_after_s=wait_s) from error
-    except SourceError as error:
-        raise Refusal(Code.UNAVAILABLE, f"Candles cannot be had just now: {error}", retry_after_s=5) from error
-    candles = [CandleView(rfc3339(bar.start_ms), bar.open, bar.high, bar.low, bar.close, bar.volume) for bar in bars]
-    return CandleList(instrument.venue, instrument.symbol, given.interval, candles, league.prices.label)
-
-
-def _reader(call: Call) -> str:
-    if call.caller is not None:
-        return agent_subject(call.caller.id)
-    return address_subject(address_hmac(call.league.secret, call.address))
 
 
 def venue_views(league: League) -> list[VenueView]:

@@ -111,8 +111,10 @@ class MarketData(Protocol):
 
     def writes_are_failing(self) -> bool: ...
 
-    async def candles(self, key: str, interval: str, limit: int, reader: str | None = None) -> list[Bar]:
-        """Closed candles, oldest first. Raises `SourceError`.
+    async def candles(
+        self, key: str, interval: str, limit: int, reader: str | None = None, end_ms: int | None = None
+    ) -> list[Bar]:
+        """The latest closed candles, or the last that begin before `end_ms`, oldest first. Raises `SourceError`.
 
         Any fetch counts against `reader`'s share of the venue's rate limit. None means the snapshot job.
         """

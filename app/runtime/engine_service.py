@@ -16,6 +16,8 @@ from app.runtime.command_gateway import MarketStatus, VenueStatus
 from app.runtime.contest import CycleKeeper, end_when_due
 from app.runtime.feeds import Feed
 from app.runtime.funding import FundingBooker
+from app.runtime.history.candles import HistoryCandles
+from app.runtime.history.keeper import HistoryKeeper
 from app.runtime.spending import resume_spending
 from app.runtime.tasks import in_slices, repeat
 from app.runtime.writer import Writer
@@ -32,13 +34,21 @@ _LAST_FLUSH_S = 5
 class EngineService:
     """Its writer accepts commands (`CommandGateway`); this class serves prices (`MarketData`)."""
 
-    def __init__(self, database: Database, identity: Identity, sources: Sequence[Source], clock: Clock) -> None:
+    def __init__(
+        self, database: Database, identity: Identity, sources: Sequence[Source], clock: Clock, history_days: int = 0
+    ) -> None:
         self.writer = Writer(database, identity, clock)
         self._sources = {source.venue: source for source in sources}
         self._clock = clock
         self._feeds = [Feed(source, self.writer, database, clock, self._relisted) for source in sources]
         self._funding = FundingBooker(self._sources, self.writer, database, clock)
         self._candles = Candles(self._sources, clock)
+        self._readers_candles = HistoryCandles(self._candles, database, clock)
+        self._history_keepers = [
+            HistoryKeeper(feed, self._candles, database, clock, identity.prices, history_days)
+            for feed in self._feeds
+            if history_days
+        ]
         self._instruments: dict[str, Instrument] = {}
         self._reviewed_minute_ms = 0
         self._database = database
@@ -61,6 +71,7 @@ class EngineService:
                 repeat("The check of the clock", 0.5, self._clock_sync.check),
                 *self._rulebook_work(),
                 *(feed.run() for feed in self._feeds),
+                *(keeper.run() for keeper in self._history_keepers),
             )
         ]
         try:
@@ -130,8 +141,15 @@ class EngineService:
     def writes_are_failing(self) -> bool:
         return self.writer.health.is_failing()
 
-    async def candles(self, key: str, interval: str, limit: int, reader: str | None = None) -> list[Bar]:
-        return await self._candles.closed(key, interval, limit, reader)
+    async def candles(
+        self, key: str, interval: str, limit: int, reader: str | None = None, end_ms: int | None = None
+    ) -> list[Bar]:
+        if end_ms is not None:
+            is_traded = key in self._instruments
+            return await self._readers_candles.before(key, interval, limit, reader or "", end_ms, is_traded=is_traded)
+        if reader is None:
+            return await self._candles.closed(key, interval, limit)
+        return await self._readers_candles.latest(key, interval, limit, reader)
 
     def _relisted(self) -> None:
         instruments = {}

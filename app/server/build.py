@@ -81,7 +81,7 @@ async def build_league(
         market_data: MarketData
         remote = None
         if role in (Role.ALL, Role.ENGINE):
-            market_data = service = EngineService(database, store.identity, sources, clock)
+            market_data = service = EngineService(database, store.identity, sources, clock, store.settings.history_days)
             gateway, leading = service.writer, service.writer.metrics.leading
             relay = None if url is None else Relay(url, names, service, clock)
             if role is Role.ALL:

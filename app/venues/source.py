@@ -115,6 +115,10 @@ class Source(Protocol):
         """
         return []
 
+    async def funding_rates(self, symbol: str, start_ms: int, end_ms: int, priority: Priority) -> dict[int, Decimal]:
+        """The rates settled from `start_ms` to `end_ms`, by their times. Unlike `settlements`, it always asks."""
+        return {}
+
     def unsettled_ms(self, symbol: str, after_ms: int, until_ms: int, known: Set[int]) -> list[int]:
         """The times in that span at which funding is known to have fallen due, apart from the `known` ones."""
         return []

@@ -27,6 +27,8 @@ class VenueSpec:
     stamps_books: bool = False
     # Whether its rate limit is too tight to read every market's bars as a cycle begins.
     has_tight_limit: bool = False
+    # How far back it has one-minute bars, if that is only days.
+    minute_bars_kept_ms: int | None = None
     # Whether `league-house fetch` offers it, and what to add when it has no bars for the days asked for.
     downloadable: bool = False
     history_note: str = ""

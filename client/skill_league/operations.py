@@ -15,7 +15,7 @@ from skill_league.types.account import AccountView, Joined, NewKey
 from skill_league.types.events import EventPage
 from skill_league.types.exports import Format
 from skill_league.types.journal import CallOutcome, DecisionReply, NoteList, NoteReply, PublicNoteList
-from skill_league.types.markets import CandleList, MarketList
+from skill_league.types.markets import CandleList, HistoryList, MarketList
 from skill_league.types.owners import AgentKey, GrantList, NewOwnerKey, OwnerKey, OwnerView, ProfileView
 from skill_league.types.rules import RulesInForce
 from skill_league.types.snapshot import SnapshotView
@@ -108,9 +108,23 @@ def markets(
     return _request("GET", "/api/markets", MarketList, locals())
 
 
-def candles(symbol: str, interval: str, limit: int | None = None, venue: str | None = None) -> Request[CandleList]:
-    """Closed candles, oldest first."""
+def candles(
+    symbol: str,
+    interval: str,
+    limit: int | None = None,
+    venue: str | None = None,
+    *,
+    start: str | None = None,
+    end: str | None = None,
+    cursor: str | None = None,
+) -> Request[CandleList]:
+    """Closed candles, oldest first: the latest, or those that open from `start` and before `end`."""
     return _request("GET", "/api/candles", CandleList, locals())
+
+
+def history() -> Request[HistoryList]:
+    """The spans for which the league has one-minute bars."""
+    return _request("GET", "/api/history", HistoryList, locals())
 
 
 def snapshot(

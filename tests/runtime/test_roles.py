@@ -32,6 +32,8 @@ def test_every_api_process_gives_the_same_league(tmp_path, env, exchange):
         assert there.enter(client_order_id="once", why="Shared.") == entered | {"replayed": True}
         assert refused(there.order(symbol="ETH", stop=2000, qty=1), 422, "position_risk_limit")["hint"]
         assert len(accepted(there.get("/api/candles", symbol="BTC", interval="1m", limit=5))["candles"]) == 5
+        (past,) = accepted(there.get("/api/candles", symbol="BTC", interval="1d", end="2025-06-02", limit=1))["candles"]
+        assert past["time"] == "2025-06-01T00:00:00.000Z"
         assert refused(poll_until_refused(exchange, there.get), 429, "rate_limited")["retryable"]
         assert refused(candles(here.get, "BTC", "4h"), 429, "rate_limited"), "one share, through any process"
         assert candles(league.apis[0].join().get, "BTC", "4h").is_success

@@ -38,7 +38,7 @@ class ContestExchange(Exchange):
     def env(self):
         env = {f"LEAGUE_{venue.upper()}_WS": self.urls(venue)[0] for venue in self._socket_paths.values()}
         env |= {f"LEAGUE_{venue.upper()}_REST": self.rest_url for venue in self._venues if venue != "kraken"}
-        return env | {"LEAGUE_ALPACA_KEY_ID": KEYS[0], "LEAGUE_ALPACA_SECRET_KEY": KEYS[1]}
+        return env | {"LEAGUE_HISTORY_DAYS": "0", "LEAGUE_ALPACA_KEY_ID": KEYS[0], "LEAGUE_ALPACA_SECRET_KEY": KEYS[1]}
 
     @property
     def rest_url(self):

@@ -93,8 +93,8 @@ class Exchange:
 
     @property
     def env(self):
-        """The settings that point a league at this exchange."""
-        env = {}
+        """The settings that point a league at this exchange. Its price history is off: it takes long to fill."""
+        env = {"LEAGUE_HISTORY_DAYS": "0"}
         for venue in self._venues:
             env[f"LEAGUE_{venue.upper()}_WS"], env[f"LEAGUE_{venue.upper()}_REST"] = self.urls(venue)
         return env

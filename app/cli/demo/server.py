@@ -5,6 +5,7 @@ from pathlib import Path
 import typer
 
 from app.access.invites import make_invite
+from app.cli.demo.history import store_past_prices
 from app.cli.demo.house import house_work
 from app.cli.demo.market import DemoSource, as_named, claim_market
 from app.cli.demo.past import Past, enrol_house, find_house
@@ -39,6 +40,8 @@ def run_demo(
         with store.database.writing() as session:
             house = find_house(session, store.secret)
             house = house or enrol_house(session, store.secret, rules, timeline, clock.now_ms())
+            if settings.history_days:
+                store_past_prices(session, timeline, identity.prices.label, clock.now_ms())
         if not house.is_played:
             typer.echo("The house agents are trading their past. That takes a few seconds, and is done only once.")
             Past(store.database, identity, house).play(timeline, clock.now_ms())

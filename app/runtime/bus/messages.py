@@ -26,6 +26,7 @@ class CandlesWanted(Struct, frozen=True):
     interval: str
     limit: int
     reader: str | None = ""
+    end_ms: int | None = None
 
 
 class Requests(Struct, frozen=True):

@@ -140,7 +140,9 @@ class Relay:
             if self._fetching > MOST_CANDLES_PENDING:
                 raise SourceError(TOO_MANY_CANDLES)
             async with asyncio.timeout(_SNAPSHOT_WAIT_S if wanted.reader is None else None):
-                bars = await self._service.candles(wanted.market, wanted.interval, wanted.limit, wanted.reader)
+                bars = await self._service.candles(
+                    wanted.market, wanted.interval, wanted.limit, wanted.reader, wanted.end_ms
+                )
             return Reply(number, bars=bars)
         except TimeoutError:
             return Reply(number, refused=RefusalMessage.of_source(RateLimited("Its turn has yet to come.", 1)))

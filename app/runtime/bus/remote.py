@@ -149,13 +149,15 @@ class RemoteEngine:
     def writes_are_failing(self) -> bool:
         return self._engine_status is not None and self._engine_status.writes_are_failing
 
-    async def candles(self, key: str, interval: str, limit: int, reader: str | None = None) -> list[Bar]:
+    async def candles(
+        self, key: str, interval: str, limit: int, reader: str | None = None, end_ms: int | None = None
+    ) -> list[Bar]:
         if (cause := self.why_closed()) is not None:
             raise SourceError(cause)
         if self._fetching >= MOST_CANDLES_PENDING:
             raise SourceError(TOO_MANY_CANDLES)
         number, answer = self._expect()
-        self._candles.append((number, CandlesWanted(key, interval, limit, reader)))
+        self._candles.append((number, CandlesWanted(key, interval, limit, reader, end_ms)))
         self._fetching += 1
         try:
             reply = await answer

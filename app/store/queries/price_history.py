@@ -64,6 +64,14 @@ class Coverage(Struct, frozen=True):
     def end_ms(self) -> int:
         return self.last_ms + MINUTE_MS
 
+    @property
+    def missing_minutes(self) -> int:
+        """Those in which its exchange was closed do not count."""
+        hours = spec_of(self.instrument.venue).hours
+        spans = hours.sessions_between(self.first_ms, self.last_ms) if hours else [(self.first_ms, self.end_ms)]
+        open_ms = sum(min(end_ms, self.end_ms) - max(start_ms, self.first_ms) for start_ms, end_ms in spans)
+        return max(0, open_ms // MINUTE_MS - self.bars)
+
 
 def history_coverage(session: Session) -> list[Coverage]:
     """By market, and then oldest first. A market has several where whole days are missing or its label changes."""
@@ -101,10 +109,7 @@ def load_history(session: Session, markets: Iterable[str], start_ms: int, end_ms
 
 
 def save_series(session: Session, series: Series, label: str, *, imported: bool = False) -> None:
-    """Adds bars and their settlements. They replace those stored for the same minutes, unless only those were imported.
-
-    It takes about a millisecond for each day.
-    """
+    """Adds bars and settlements. They replace those stored for the same minutes, unless only those were imported."""
     if not len(series) and not series.settlements:
         return
     if session.connection().dialect.name != "sqlite":

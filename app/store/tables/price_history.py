@@ -29,3 +29,5 @@ class PriceFetchRow(SQLModel, table=True):
     market: str = Field(primary_key=True)
     from_ms: int = Field(sa_type=Int64)
     until_ms: int = Field(sa_type=Int64)
+    # Funding rates have been asked for only up to this time.
+    rates_ms: int = Field(sa_type=Int64)

@@ -1,6 +1,6 @@
 """Bybit's USDT perpetuals, from its public v5 API."""
 
-from collections.abc import Sequence, Set
+from collections.abc import AsyncIterator, Sequence, Set
 from decimal import Decimal
 from typing import Generic, TypeVar
 from urllib.parse import quote, urlencode
@@ -171,6 +171,9 @@ class BybitSource(SocketSource):
                 failure = error
         return await self._funding.settlements(symbol, after_ms, until_ms, known, failure)
 
+    async def funding_rates(self, symbol: str, start_ms: int, end_ms: int, priority: Priority) -> dict[int, Decimal]:
+        return {at_ms: rate async for at_ms, rate in self._rates(symbol, start_ms - 1, end_ms, priority)}
+
     def unsettled_ms(self, symbol: str, after_ms: int, until_ms: int, known: Set[int]) -> list[int]:
         times_ms = {*self._funding.times_ms(symbol), *self._frames.marks(symbol).announced_ms}
         return sorted(at_ms for at_ms in times_ms if after_ms < at_ms <= until_ms and at_ms not in known)
@@ -263,12 +266,19 @@ class BybitSource(SocketSource):
         )
 
     async def _fetch_rates(self, symbol: str, after_ms: int, until_ms: int) -> None:
-        asked_ms, end_ms = self._clock.now_ms(), until_ms
+        asked_ms = self._clock.now_ms()
+        async for at_ms, rate in self._rates(symbol, after_ms, until_ms, FUNDING):
+            self._funding.add(symbol, at_ms, rate)
+        self._asked_ms[symbol] = (asked_ms, after_ms)
+
+    async def _rates(
+        self, symbol: str, after_ms: int, end_ms: int, priority: Priority
+    ) -> AsyncIterator[tuple[int, Decimal]]:
         for _ in range(_MAX_PAGES):
             page, _answer = await self._page(
                 "funding/history",
                 _Listing[_Funding],
-                FUNDING,
+                priority,
                 symbol=symbol,
                 startTime=after_ms + 1,
                 endTime=end_ms,
@@ -276,12 +286,11 @@ class BybitSource(SocketSource):
             )
             for row in page.rows:
                 if row.symbol in (None, symbol) and (rate := read_optional(row.funding_rate)) is not None:
-                    self._funding.add(symbol, row.funding_rate_timestamp, rate)
+                    yield row.funding_rate_timestamp, rate
             oldest_ms = min((row.funding_rate_timestamp for row in page.rows), default=after_ms)
             if len(page.rows) < _FUNDING_PAGE or not after_ms + 1 < oldest_ms <= end_ms:
                 break
             end_ms = oldest_ms - 1
-        self._asked_ms[symbol] = (asked_ms, after_ms)
 
 
 def make_source(settings: Settings, symbols: Sequence[str], clock: Clock) -> Source:

@@ -43,6 +43,10 @@ SNAPSHOT = Priority(6, _ROUTINE, cap=0.27)
 READER = Priority(7, _BELOW_OWED_BARS, cap=0.3, reader="")
 # A reader that has asked for more than its cap gets this lower ceiling for one window.
 GREEDY_CEILING = 0.6
+# Filling in the price history.
+HISTORY = Priority(8, ceiling=0.5, cap=0.11)
+# The same while other work may need the whole limit. This much does not count against any other ceiling.
+HISTORY_TRICKLE = replace(HISTORY, cap=1 - OWED_BARS.ceiling)
 
 
 def reader_priority(reader: str) -> Priority:

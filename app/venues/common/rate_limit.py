@@ -7,7 +7,14 @@ from dataclasses import dataclass
 from math import ceil, inf
 
 from app.concurrency import loop_time
-from app.venues.common.priorities import GREEDY_CEILING, OWED_BARS, READERS_RESERVE, SOLE_USER, Priority
+from app.venues.common.priorities import (
+    GREEDY_CEILING,
+    HISTORY_TRICKLE,
+    OWED_BARS,
+    READERS_RESERVE,
+    SOLE_USER,
+    Priority,
+)
 from app.venues.common.spending import Spending
 from app.venues.source import RateLimited
 
@@ -127,7 +134,8 @@ class RateLimit:
         if priority.reader is None and priority.rank > OWED_BARS.rank:
             # Its ceiling already leaves the readers' reserve out.
             ceiling += min(self._spent_by_modest_readers(), READERS_RESERVE * self._limit)
-        return self.spending.total + waiter.weight <= ceiling
+        ceiling += min(self.spending.by_rank[HISTORY_TRICKLE.rank], HISTORY_TRICKLE.cap * self._limit)
+        return self.spending.total + waiter.weight <= min(ceiling, self._limit)
 
     def _may_overtake(self, waiter: _Waiter, blocked_rank: int) -> bool:
         reader = waiter.priority.reader

@@ -1,6 +1,6 @@
 """Hyperliquid's perpetuals."""
 
-from app.engine.times import HOUR_MS
+from app.engine.times import HOUR_MS, MINUTE_MS
 from app.venues.spec import VenueSpec
 
 SPEC = VenueSpec(
@@ -11,6 +11,8 @@ SPEC = VenueSpec(
     lists_markets=True,
     stamps_books=True,
     has_tight_limit=True,
+    # It keeps 5,000, of which the last is unfinished.
+    minute_bars_kept_ms=4999 * MINUTE_MS,
     downloadable=True,
     history_note="Hyperliquid keeps only about three.",
 )

@@ -1,6 +1,6 @@
 """Hyperliquid's main perpetuals market, from its public API."""
 
-from collections.abc import Sequence, Set
+from collections.abc import AsyncIterator, Sequence, Set
 from contextlib import suppress
 from decimal import Decimal
 
@@ -135,13 +135,19 @@ class HyperliquidSource(SocketSource):
         if is_new or (missing_ms and is_retry_due(max(missing_ms), asked_ms, now_ms)):
             priority = FUNDING if is_new and symbol not in self._failing else FUNDING_RETRY
             try:
-                await self._fetch_rates(symbol, min(missing_ms), max(missing_ms), priority)
+                async for at_ms, rate in self._rates(symbol, min(missing_ms), max(missing_ms), priority):
+                    self._funding.add(symbol, at_ms, rate)
                 self._asked[symbol] = (now_ms, missing_ms)
                 self._failing.discard(symbol)
             except SourceError as error:
                 failure = error
                 self._failing.add(symbol)
         return await self._funding.settlements(symbol, after_ms, until_ms, known, failure)
+
+    async def funding_rates(self, symbol: str, start_ms: int, end_ms: int, priority: Priority) -> dict[int, Decimal]:
+        if not (hours_ms := self.unsettled_ms(symbol, start_ms - 1, end_ms, set())):
+            return {}
+        return {at_ms: rate async for at_ms, rate in self._rates(symbol, hours_ms[0], hours_ms[-1], priority)}
 
     def unsettled_ms(self, symbol: str, after_ms: int, until_ms: int, known: Set[int]) -> list[int]:
         hours_ms = range(floor_ms(after_ms, HOUR_MS) + HOUR_MS, until_ms + 1, HOUR_MS)
@@ -187,7 +193,9 @@ class HyperliquidSource(SocketSource):
             first_ms = reached_ms + span_ms
         raise SourceError(f"At most {_MAX_PAGES * _CANDLE_PAGE} of Hyperliquid's candles can be read at once.")
 
-    async def _fetch_rates(self, symbol: str, first_hour_ms: int, last_hour_ms: int, priority: Priority) -> None:
+    async def _rates(
+        self, symbol: str, first_hour_ms: int, last_hour_ms: int, priority: Priority
+    ) -> AsyncIterator[tuple[int, Decimal]]:
         # A row is stamped some time after its hour, so the window runs to the end of that hour.
         start_ms, end_ms = first_hour_ms, last_hour_ms + HOUR_MS - 1
         for _ in range(_MAX_PAGES):
@@ -197,7 +205,7 @@ class HyperliquidSource(SocketSource):
             rows = read_body(answer.body, list[_Funding], "Hyperliquid's funding history")
             for row in rows:
                 if row.coin in (None, symbol) and (rate := read_optional(row.funding_rate)) is not None:
-                    self._funding.add(symbol, floor_ms(row.time, HOUR_MS), rate)
+                    yield floor_ms(row.time, HOUR_MS), rate
             reached_ms = max((row.time for row in rows), default=end_ms)
             if len(rows) < _FUNDING_PAGE or not start_ms <= reached_ms < end_ms:
                 return

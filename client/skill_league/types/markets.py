@@ -70,4 +70,21 @@ class CandleList(Struct, frozen=True):
     interval: str
     candles: list[CandleView]
     prices: str
+    next: str | None = None
+
+
+class HistorySpan(Struct, frozen=True):
+    """Consecutive days on which a market has one-minute bars, from `start` up to `end`."""
+
+    venue: str
+    symbol: str
+    start: str
+    end: str
+    bars: int
+    missing_minutes: int
+    prices: str
+
+
+class HistoryList(Struct, frozen=True):
+    spans: list[HistorySpan]
     next: None = None

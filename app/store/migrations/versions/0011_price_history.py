@@ -28,5 +28,6 @@ def upgrade() -> None:
         sa.Column("market", sa.String(), nullable=False),
         sa.Column("from_ms", Int64, nullable=False),
         sa.Column("until_ms", Int64, nullable=False),
+        sa.Column("rates_ms", Int64, nullable=False),
         sa.PrimaryKeyConstraint("market"),
     )
