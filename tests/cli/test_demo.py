@@ -70,6 +70,12 @@ def test_the_demo_serves_a_scored_month_and_a_restart_continues_it(first_demo, d
     assert len(accepted(demo.http.get("/api/agents/house-breakout/scores"))["scores"]) >= 30
     assert all(trade["why"] for trade in accepted(demo.http.get("/api/agents/house-breakout/trades"))["trades"])
 
+    spans = accepted(demo.http.get("/api/history"))["spans"]
+    assert [(each["prices"], each["missing_minutes"]) for each in spans] == [("simulated prices", 0)] * 6
+    for each in spans:
+        assert from_rfc3339(each["start"]) < NOW_MS - 32 * DAY_MS < NOW_MS - HOUR_MS < from_rfc3339(each["end"])
+        assert from_rfc3339(each["end"]) < NOW_MS + HOUR_MS
+
     trader = demo.join()
     trader.enter(qty="0.001", stop=float(demo.market()["bid"]) / 2)
     assert trader.me()["prices"] == "simulated prices"
@@ -195,6 +201,8 @@ def test_a_thin_recording_is_listed_under_its_own_label(tmp_path, thin_recording
         listed = accepted(server.http.get("/api/markets"))
         assert {market["symbol"] for market in listed["markets"]} == {"SOLUSDT", "DOGEUSDT"}
         assert listed["prices"].startswith(f"recorded prices ({thin_recording.name}), then simulated prices from")
+        real = accepted(server.http.get("/api/history"))["spans"][0]
+        assert (real["prices"], real["bars"] > 3 * 1440) == (f"recorded prices ({thin_recording.name})", True)
         assert orders_of_the_house(server)
 
 

@@ -1,16 +1,17 @@
 """Reads and writes the league's price history, which is stored a row for each market and UTC day."""
 
 from collections.abc import Iterable
-from itertools import groupby
+from itertools import compress, groupby, pairwise
+from operator import itemgetter
 
 import msgspec
+import numpy as np
 from msgspec import Struct
-from msgspec.structs import replace
 from sqlalchemy import bindparam, select
 from sqlmodel import Session, col
 
 from app.engine.codec import encode
-from app.engine.prices import Instrument
+from app.engine.prices import Instrument, split_market
 from app.engine.times import DAY_MS, MINUTE_MS, floor_ms
 from app.market.history import History, days
 from app.market.joining import joined, overlaid
@@ -75,21 +76,16 @@ class Coverage(Struct, frozen=True):
 
 def history_coverage(session: Session) -> list[Coverage]:
     """By market, and then oldest first. A market has several where whole days are missing or its label changes."""
-    runs: list[Coverage] = []
-    for market, label, instrument, first_ms, last_ms, bars, imported in session.connection().execute(_OUTLINES):
-        imported_bars = bars if imported else 0
-        if runs and (run := runs[-1]).market == market and run.label == label and _continues(run, first_ms):
-            runs[-1] = replace(
-                run, last_ms=last_ms, bars=run.bars + bars, imported_bars=run.imported_bars + imported_bars
-            )
-        else:
-            runs.append(Coverage(_decode_instrument(instrument), first_ms, last_ms, bars, label, imported_bars))
+    runs = []
+    for (market, label), alike in groupby(session.connection().execute(_OUTLINES).all(), itemgetter(0, 1)):
+        *_, instruments, firsts_ms, lasts_ms, bars, imported = zip(*alike, strict=True)
+        longest_ms = DAY_MS + (_LONGEST_CLOSURE_MS if spec_of(split_market(market)[0]).hours else 0)
+        breaks = np.flatnonzero(np.diff(np.array(firsts_ms) // DAY_MS) * DAY_MS > longest_ms) + 1
+        for start, end in pairwise([0, *breaks.tolist(), len(bars)]):
+            counts = bars[start:end]
+            span = _decode_instrument(instruments[start]), firsts_ms[start], lasts_ms[end - 1]
+            runs.append(Coverage(*span, sum(counts), label, sum(compress(counts, imported[start:end]))))
     return runs
-
-
-def _continues(run: Coverage, next_ms: int) -> bool:
-    missing_ms = floor_ms(next_ms, DAY_MS) - floor_ms(run.last_ms, DAY_MS) - DAY_MS
-    return missing_ms <= (_LONGEST_CLOSURE_MS if spec_of(run.instrument.venue).hours else 0)
 
 
 def load_history(session: Session, markets: Iterable[str], start_ms: int, end_ms: int) -> History:
