@@ -115,6 +115,7 @@ class Settings(_VenueSettings):
     address_rate: Rate = "600/minute"
     export_rate: Rate = "10/minute"
     daily_writes: Annotated[int, Field(ge=0)] = 5000
+    daily_text_bytes: Annotated[int, Field(ge=0)] = 4_000_000
     webhook_allow_private: bool = False
     homepage_hosts: Annotated[tuple[str, ...], NoDecode, BeforeValidator(_words)] = _CODE_HOSTS
     # Zero stops the fetching and the deleting of price history.

@@ -13,7 +13,9 @@ from msgspec.structs import replace
 from app.access.keys import secret_hash
 from app.clock import Clock
 from app.engine.commands import Close, Enter, Outcome, TradingCommand
-from app.engine.prices import Instrument, Quote, split_market
+from app.engine.funding import holding_of
+from app.engine.prices import Instrument, Quote, Settlement, split_market
+from app.engine.times import HOUR_MS, floor_ms
 from app.moderation.remarks import make_remark
 from app.runtime.loading import load_engine
 from app.settings import Settings
@@ -66,6 +68,15 @@ class Population:
     def go_round(self, market: str) -> None:
         entered = zip(self.agents, self.enter(market), strict=True)
         self._carry_out((agent, Close(outcome.position.id)) for agent, outcome in entered)
+
+    def pay_funding(self, market: str) -> None:
+        """At the next whole hour, for everyone who holds the market."""
+        self._now_ms = floor_ms(self._now_ms, HOUR_MS) + HOUR_MS
+        accounts = self._engine.state.accounts.values()
+        holdings = [holding_of(each.id, each.positions[market], self._now_ms) for each in accounts]
+        settlement = Settlement(market, self._now_ms, Decimal("0.0000125"), self._bids[market], "oracle")
+        self._engine.fund(settlement, holdings, self._now_ms)
+        self._commit([])
 
     def go_round_often(self, market: str, trades: int, apart_ms: int) -> None:
         """The first agent makes many small trades, which are committed a thousand at a time."""

@@ -7,6 +7,7 @@ from app.runtime.league import League
 from app.runtime.tasks import repeat
 from app.store.queries.agents import delete_walk_ins_before, forget_how_agents_joined
 from app.store.queries.blocks import delete_expired_blocks
+from app.store.queries.daily_text import delete_daily_text_before
 from app.store.queries.daily_writes import delete_daily_writes_before
 
 # How long an agent's source and client are kept.
@@ -23,4 +24,5 @@ def forget(session: Session, now_ms: int) -> None:
     forget_how_agents_joined(session, now_ms - JOINING_KEPT_DAYS * DAY_MS)
     delete_walk_ins_before(session, today_ms)
     delete_daily_writes_before(session, today_ms)
+    delete_daily_text_before(session, today_ms)
     delete_expired_blocks(session, now_ms)

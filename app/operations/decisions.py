@@ -3,7 +3,10 @@
 import asyncio
 from decimal import Decimal
 
+from sqlmodel import Session
+
 from app.access.call import Call
+from app.access.text_quota import charge_text
 from app.contract.journal import DecisionReply, DecisionView, LogDecision
 from app.engine.money import plain
 from app.engine.times import rfc3339
@@ -29,10 +32,17 @@ async def log_decision(call: Call, given: LogDecision) -> DecisionReply:
     """Record a decision, with your reasoning and what the model call cost. Holds count too. It is public and places no
     order: pass its id as decision_id with the order that follows from it."""
     decision, transcript, notice = await asyncio.to_thread(_screened, call, given)
-    stored = await call.league.database.write(add_decision, decision, transcript)
+    stored = await call.league.database.write(_store, call, decision, transcript)
     if stored.model_dump(exclude=_NOT_THE_SENDERS) != decision.model_dump(exclude=_NOT_THE_SENDERS):
         raise repeat_conflict("decision")
     return DecisionReply(decision_view(stored), stored is not decision, notice)
+
+
+def _store(session: Session, call: Call, decision: DecisionRow, transcript: TranscriptRow | None) -> DecisionRow:
+    if (stored := add_decision(session, decision, transcript)) is decision:
+        # A transcript is not counted: it is kept only for agents that the operator has chosen.
+        charge_text(session, call, "decisions", decision)
+    return stored
 
 
 def _screened(call: Call, given: LogDecision) -> tuple[DecisionRow, TranscriptRow | None, str | None]:

@@ -1,6 +1,9 @@
 """An agent's journal."""
 
+from sqlmodel import Session
+
 from app.access.call import Call
+from app.access.text_quota import charge_text
 from app.contract.inputs import Paged
 from app.contract.journal import NoteList, NoteReply, NoteView, PublicNoteList, WriteNote
 from app.contract.standings import PageOfAgent
@@ -30,7 +33,7 @@ async def write_note(call: Call, given: WriteNote) -> NoteReply:
         private=given.private,
         withheld=screened.withheld,
     )
-    stored = await call.league.database.write(add_note, note)
+    stored = await call.league.database.write(_store, call, note)
     if (stored.text, stored.private) != (note.text, note.private):
         raise repeat_conflict("note")
     notice = None
@@ -53,6 +56,12 @@ async def list_agent_notes(call: Call, given: PageOfAgent) -> PublicNoteList:
     agent = await public_agent(call.league, given.slug)
     page = await note_page(call.league, agent.id, given, public=True)
     return PublicNoteList(page.notes, page.next)
+
+
+def _store(session: Session, call: Call, note: NoteRow) -> NoteRow:
+    if (stored := add_note(session, note)) is note:
+        charge_text(session, call, "notes", note)
+    return stored
 
 
 async def note_page(league: League, agent: int, page: Paged, *, public: bool) -> NoteList:

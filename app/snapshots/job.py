@@ -10,6 +10,7 @@ from app.market.snapshot import SnapshotBuilder
 from app.runtime.league import League
 from app.snapshots.bar_fetcher import SLOW_VENUES, BarFetcher
 from app.store.queries.contest import latest_cycle
+from app.store.queries.snapshot_bars import latest_bases
 from app.store.queries.snapshots import StoredSnapshot, save_snapshot, snapshot_of_cycle, snapshot_rows
 from app.venues.spy import SpyBars
 
@@ -93,6 +94,8 @@ async def _build(league: League, fetcher: BarFetcher, spy: SpyBars, cycle_ms: in
         prices = {market: price for market, price in cycle.snapshot_prices().items() if not rules.is_context(market)}
         builder.show_cycle_prices(prices, cycle.fixed_ms)
     snapshot = builder.finish(league.prices.label, spy.bars, spy.why_none)
-    rows = await asyncio.to_thread(snapshot_rows, StoredSnapshot(cycle_ms, snapshot), packed)
+    # Only a contest keeps every snapshot, so only there will a base still be found.
+    bases = await league.database.read(latest_bases, cycle_ms, rules.cycle_ms) if rules.is_contest else {}
+    rows = await asyncio.to_thread(snapshot_rows, StoredSnapshot(cycle_ms, snapshot), packed, bases)
     await league.database.write(save_snapshot, rows, None if rules.is_contest else KEPT_SNAPSHOTS)
     return True

@@ -15,7 +15,7 @@ from app.engine.state import Changes
 from app.engine.times import MINUTE_MS
 from app.store.db.bulk import insert_rows
 from app.store.db.ownership import check_epoch
-from app.store.idempotency import Receipt, Submission
+from app.store.idempotency import Receipt, Submission, receipt_text
 from app.store.ledger import GENESIS, Head, seal
 from app.store.queries.contest import write_cycle, write_ended
 from app.store.queries.gaps import write_debts
@@ -85,7 +85,7 @@ class Committer:
             Receipt(outcome, Head(outcome.seq, hashes[submission.agent, outcome.seq]), submission.fingerprint)
             for submission, outcome in batch.accepted
         ]
-        _write_submissions(session, [submission for submission, _ in batch.accepted], receipts)
+        _write_submissions(session, [submission for submission, _ in batch.accepted], receipts, changes.entries)
         return receipts
 
     def _head(self, agent: int) -> Head:
@@ -130,7 +130,10 @@ def _add_late_funding(session: Session, entry: events.LedgerEntry, event: events
     row.body = _text(replace(trade, pnl=pnl, funding=trade.funding + event.amount, r=pnl / trade.risk))
 
 
-def _write_submissions(session: Session, submissions: list[Submission], receipts: list[Receipt]) -> None:
+def _write_submissions(
+    session: Session, submissions: list[Submission], receipts: list[Receipt], entries: list[events.LedgerEntry]
+) -> None:
+    by_seq = {(entry.agent, entry.seq): entry for entry in entries}
     remarks: list[_Row] = []
     kept: list[_Row] = []
     for submission, receipt in zip(submissions, receipts, strict=True):
@@ -139,7 +142,7 @@ def _write_submissions(session: Session, submissions: list[Submission], receipts
         if submission.remark is not None:
             remarks.append((submission.agent, *astuple(submission.remark)))
         if submission.id_digest is not None:
-            kept.append((submission.agent, submission.id_digest, _text(receipt)))
+            kept.append((submission.agent, submission.id_digest, receipt_text(receipt, submission.agent, by_seq)))
     insert_rows(session, RemarkRow, remarks)
     insert_rows(session, ReceiptRow, kept)
 

@@ -1,16 +1,18 @@
 """A command as it is submitted, with its free text and idempotency id, and the receipt that answers a retry."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from hashlib import sha256
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from app.engine.commands import Command, Outcome
+from app.engine.events import LedgerEntry
 from app.store.db.bulk import select_rows
 from app.store.db.raw_connection import Reader
-from app.store.ledger import Head
-from app.store.tables.trading import ReceiptRow, RemarkRow
+from app.store.ledger import Head, read_entry
+from app.store.tables.trading import LedgerRow, ReceiptRow, RemarkRow
 
 AgentKey = tuple[int, str]
 
@@ -44,7 +46,21 @@ class Receipt(Struct, frozen=True, omit_defaults=True, gc=False):
     replayed: bool = False
 
 
-_RECEIPTS = msgspec.json.Decoder(Receipt)
+class _StoredReceipt(Struct, frozen=True, omit_defaults=True, gc=False):
+    """A receipt without what the ledger holds for good: its head's hash, and the order and trade at these `seq`s.
+
+    The first release's receipts have their order and trade in `outcome`, and are read the same way.
+    """
+
+    outcome: Outcome
+    fingerprint: str = ""
+    order_seq: int | None = None
+    trade_seq: int | None = None
+
+
+_RECEIPTS = msgspec.json.Decoder(_StoredReceipt)
+# A command's order and trade are in its last entries, though a halt or cancellations may follow them.
+_ENTRIES_SEARCHED = 8
 
 
 def short_digest(data: bytes) -> str:
@@ -56,10 +72,42 @@ def client_id_digest(client_order_id: str) -> str:
     return short_digest(client_order_id.encode())
 
 
+def receipt_text(receipt: Receipt, agent: int, entries: Mapping[tuple[int, int], LedgerEntry]) -> str:
+    """The receipt as it is stored. `entries` are those that commit with it, by agent and `seq`."""
+    outcome, seqs = receipt.outcome, {}
+    for part in ("order", "trade"):
+        if (value := getattr(outcome, part)) is not None:
+            for seq in range(outcome.seq, outcome.seq - _ENTRIES_SEARCHED, -1):
+                if (entry := entries.get((agent, seq))) and getattr(entry.event, part, None) == value:
+                    seqs[part] = seq
+                    break
+    rest = replace(outcome, **dict.fromkeys(seqs))
+    return msgspec.json.encode(_StoredReceipt(rest, receipt.fingerprint, seqs.get("order"), seqs.get("trade"))).decode()
+
+
 def find_receipts(reader: Reader, keys: Collection[AgentKey]) -> dict[AgentKey, Receipt]:
+    """Needs no transaction: a receipt commits with its entries, and neither ever changes."""
     by = ("agent_id", "id_digest")
     rows = select_rows(reader, ReceiptRow, by, list(keys), (*by, "body"))
-    return {(agent, id_digest): _RECEIPTS.decode(body) for agent, id_digest, body in rows}
+    if not rows:
+        return {}
+    stored = {(agent, id_digest): _RECEIPTS.decode(body) for agent, id_digest, body in rows}
+    wanted = {
+        (agent, seq)
+        for (agent, _), each in stored.items()
+        for seq in (each.outcome.seq, each.order_seq, each.trade_seq)
+        if seq is not None
+    }
+    found = select_rows(reader, LedgerRow, ("agent_id", "seq"), list(wanted), ("agent_id", "seq", "hash", "text"))
+    ledger = {(agent, seq): (digest, text) for agent, seq, digest, text in found}
+
+    def whole(agent: int, each: _StoredReceipt) -> Receipt:
+        seqs = {"order": each.order_seq, "trade": each.trade_seq}
+        parts = {part: getattr(read_entry(ledger[agent, seq][1]).event, part) for part, seq in seqs.items() if seq}
+        head = Head(each.outcome.seq, ledger[agent, each.outcome.seq][0])
+        return Receipt(replace(each.outcome, **parts), head, each.fingerprint)
+
+    return {key: whole(key[0], each) for key, each in stored.items()}
 
 
 def find_remarks(reader: Reader, keys: Collection[AgentKey]) -> dict[AgentKey, Remark]:

@@ -4,7 +4,7 @@ The rows travel as one JSON value, both ways. The statement's text never changes
 database does its work in one call that releases the interpreter's lock once, instead of once a row.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import Any
 
@@ -15,6 +15,7 @@ from sqlmodel import Session, SQLModel
 
 from app.engine.codec import encode
 from app.store.db.raw_connection import RawConnection, Reader
+from app.store.tables.abbreviated import Abbreviated, abbreviate, expand
 
 Rows = Sequence[Sequence[object]]
 
@@ -30,7 +31,8 @@ def insert_rows(session: Session, model: type[SQLModel], rows: Rows, *, replacin
     for start in range(0, len(rows), ROWS_AT_A_TIME):
         connection = session.connection()
         statement = _insert(model, connection.dialect.name, replacing)
-        connection.exec_driver_sql(statement, (encode(rows[start : start + ROWS_AT_A_TIME]).decode(),))
+        stored = _converted(rows[start : start + ROWS_AT_A_TIME], _abbreviated_places(model), abbreviate)
+        connection.exec_driver_sql(statement, (encode(stored).decode(),))
 
 
 def select_rows(
@@ -43,7 +45,22 @@ def select_rows(
     else:
         connection = reader.connection()
         found = connection.exec_driver_sql(_select(model, connection.dialect.name, by, columns), (wanted,)).scalar_one()
-    return _decode_rows(found or "[]")
+    return _converted(_decode_rows(found or "[]"), _abbreviated_places(model, columns), expand)
+
+
+def _converted(rows: Sequence[Sequence[Any]], places: tuple[int, ...], convert: Callable[[str], str]) -> Sequence[Any]:
+    """Does the work of the column's type, which these statements bypass."""
+    for place in places:
+        rows = [(*row[:place], convert(row[place]), *row[place + 1 :]) for row in rows]
+    return rows
+
+
+@cache
+def _abbreviated_places(model: type[SQLModel], names: tuple[str, ...] | None = None) -> tuple[int, ...]:
+    columns = _table(model).columns
+    return tuple(
+        place for place, name in enumerate(names or columns.keys()) if isinstance(columns[name].type, Abbreviated)
+    )
 
 
 @cache

@@ -9,6 +9,7 @@ from sqlmodel import Session, col, delete, select
 
 from app.contract.snapshot import Snapshot
 from app.engine.codec import encode
+from app.store.queries.snapshot_bars import Base, bars_of_cycle, bars_row
 from app.store.tables.snapshots import SnapshotBarsRow, SnapshotRow
 
 
@@ -17,13 +18,12 @@ class StoredSnapshot(Struct, frozen=True):
     snapshot: Snapshot
 
 
-def snapshot_rows(stored: StoredSnapshot, packed: Mapping[str, bytes]) -> list[SnapshotRow | SnapshotBarsRow]:
+def snapshot_rows(
+    stored: StoredSnapshot, packed: Mapping[str, bytes], bases: Mapping[str, Base] | None = None
+) -> list[SnapshotRow | SnapshotBarsRow]:
     """Compressing takes a while, so it is done before the transaction."""
     head = SnapshotRow(cycle_ms=stored.cycle_ms, id=stored.snapshot.id, body=zlib.compress(encode(stored.snapshot)))
-    bars = (
-        SnapshotBarsRow(cycle_ms=stored.cycle_ms, market=market, body=zlib.compress(body, 3))
-        for market, body in packed.items()
-    )
+    bars = (bars_row(stored.cycle_ms, market, body, (bases or {}).get(market)) for market, body in packed.items())
     return [head, *bars]
 
 
@@ -48,8 +48,7 @@ def snapshot_by_id(session: Session, snapshot_id: str) -> StoredSnapshot | None:
 
 
 def packed_bars(session: Session, cycle_ms: int, market: str) -> bytes | None:
-    row = session.get(SnapshotBarsRow, (cycle_ms, market))
-    return None if row is None else zlib.decompress(row.body)
+    return bars_of_cycle(session, cycle_ms, market).get(market)
 
 
 def whole_snapshot_after(session: Session, after_ms: int) -> tuple[int, bytes, dict[str, bytes]] | None:
@@ -57,9 +56,7 @@ def whole_snapshot_after(session: Session, after_ms: int) -> tuple[int, bytes, d
     later = select(SnapshotRow).where(SnapshotRow.cycle_ms > after_ms)
     if (row := session.exec(later.order_by(col(SnapshotRow.cycle_ms)).limit(1)).first()) is None:
         return None
-    bars = select(SnapshotBarsRow.market, SnapshotBarsRow.body).where(SnapshotBarsRow.cycle_ms == row.cycle_ms)
-    packed = {market: zlib.decompress(body) for market, body in sorted(session.exec(bars))}
-    return row.cycle_ms, zlib.decompress(row.body), packed
+    return row.cycle_ms, zlib.decompress(row.body), bars_of_cycle(session, row.cycle_ms)
 
 
 def _stored(row: SnapshotRow | None) -> StoredSnapshot | None:

@@ -4,16 +4,17 @@ from sqlalchemy import Index
 from sqlmodel import Field, SQLModel
 
 from app.store.tables import Int64
+from app.store.tables.abbreviated import Abbreviated
 
 
 class LedgerRow(SQLModel, table=True):
-    """`text` is kept exactly as it was hashed."""
+    """`text` reads back exactly as it was hashed."""
 
     __tablename__ = "ledger"
     agent_id: int = Field(primary_key=True, sa_type=Int64)
     seq: int = Field(primary_key=True, sa_type=Int64)
     hash: str
-    text: str
+    text: str = Field(sa_type=Abbreviated)
 
 
 class AccountRow(SQLModel, table=True):
@@ -34,7 +35,7 @@ class OrderRow(SQLModel, table=True):
     agent_id: int = Field(primary_key=True, sa_type=Int64)
     seq: int = Field(primary_key=True, sa_type=Int64)
     status: str
-    body: str
+    body: str = Field(sa_type=Abbreviated)
 
 
 class TradeRow(SQLModel, table=True):
@@ -49,7 +50,7 @@ class TradeRow(SQLModel, table=True):
     closed_ms: int = Field(sa_type=Int64, index=True)
     pnl: str
     risk: str
-    body: str
+    body: str = Field(sa_type=Abbreviated)
 
 
 class RemarkRow(SQLModel, table=True):
@@ -73,7 +74,7 @@ class ReceiptRow(SQLModel, table=True):
     __tablename__ = "receipts"
     agent_id: int = Field(primary_key=True, sa_type=Int64)
     id_digest: str = Field(primary_key=True)
-    body: str
+    body: str = Field(sa_type=Abbreviated)
 
 
 class HoldingRow(SQLModel, table=True):

@@ -4,8 +4,10 @@ import pickle
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
-from sqlalchemy import text
+from sqlalchemy import select, text
 
+from app.engine.times import from_rfc3339
+from app.store.tables.trading import LedgerRow
 from tests.support.faults import checks, oracle
 from tests.support.faults.prices import VENUES
 from tests.support.ledgers import store_of
@@ -16,12 +18,8 @@ LOOKS_FOR_FUNDING = 30
 _LATEST_TIMES = """
     SELECT 'a night', max(cutoff_ms) FROM nights UNION ALL SELECT 'an equity mark', max(at_ms) FROM mark_times
     UNION ALL SELECT 'a snapshot', max(cycle_ms) FROM snapshots UNION ALL SELECT 'a trade', max(closed_ms) FROM trades
-    UNION ALL SELECT 'a trading day', max(day_ms) FROM accounts UNION ALL SELECT 'a ledger entry', max({}) FROM ledger
+    UNION ALL SELECT 'a trading day', max(day_ms) FROM accounts
 """
-_ENTRY_MS = {
-    "postgresql": "extract(epoch FROM (text::json->>'at')::timestamptz) * 1000",
-    "sqlite": "strftime('%s', json_extract(text, '$.at')) * 1000",
-}
 
 
 @dataclass
@@ -40,7 +38,9 @@ class Report:
 def future_findings(database, now_ms):
     """Ask after each round, because the time that a later one skips would catch up with what was published."""
     with database.reading() as session:
-        latest = session.execute(text(_LATEST_TIMES.format(_ENTRY_MS[database.engine.dialect.name])))
+        # An entry's text begins with its agent and then its time.
+        stamp = max((entry.split('"', 6)[5] for entry in session.scalars(select(LedgerRow.text))), default=None)
+        latest = [*session.execute(text(_LATEST_TIMES)), ("a ledger entry", stamp and from_rfc3339(stamp))]
         return oracle.future_findings({what: at_ms for what, at_ms in latest if at_ms}, now_ms)
 
 
