@@ -1,8 +1,8 @@
-"""Recordings: folders of one-minute bars and funding rates, in CSV."""
+"""Recordings: folders of one-minute bars and funding rates, as we write them or as vendors give them."""
 
 import gzip
+import logging
 import math
-import re
 from collections.abc import Iterable
 from decimal import Decimal
 from pathlib import Path
@@ -14,17 +14,16 @@ from app.engine.prices import Bar, Instrument, Settlement
 from app.engine.times import MINUTE_MS, SECOND_MS, floor_ms, rfc3339
 from app.files import whole_file
 from app.market.history import History
-from app.market.recording_table import RecordingError, TimedRow, fault, read_rows
+from app.market.recording_files import LABEL_FILE, SYMBOL, RecordingError, market_files
+from app.market.recording_rows import PRICES, Note, TimedRow, read_bars, read_rates
 from app.market.series import Series
 from app.signals.columns import Floats
 from app.venues.registry import VENUES
 
 __all__ = ["RecordingError", "read_label", "read_recording", "write_label", "write_market"]
 
-_BAR_COLUMNS = ("open", "high", "low", "close", "volume")
-_FILE_NAME = re.compile(r"(?P<symbol>[^.].*)_(?P<kind>1m|funding)\.csv(\.gz)?", re.IGNORECASE)
-_SYMBOL = re.compile(r"[^\W_][\w-]{0,31}")
-_LABEL_FILE = "label.txt"
+log = logging.getLogger(__name__)
+
 _LONGEST_LABEL = 120
 _EXCHANGES = tuple(spec.title for spec in VENUES.values() if not spec.hours)
 _LOWEST_PRICE, _HIGHEST_PRICE, _HIGHEST_VOLUME = 1e-12, 1e12, 1e24
@@ -37,27 +36,24 @@ _DEAREST_STEP = 10
 _MIN_NOTIONAL = Decimal(5)
 
 
-def read_recording(folder: Path, venue: str = "bybit") -> History:
-    """The folder's markets, listed under `venue`, whose costs then apply. Raises `RecordingError`."""
-    files = _files(folder)
-    if not files["1m"]:
-        raise RecordingError(f"{folder} has no bars. It needs a file named like BTCUSDT_1m.csv or BTCUSDT_1m.csv.gz.")
-    for symbol, path in files["funding"].items():
-        if symbol not in files["1m"]:
-            raise RecordingError(f"{path} has no bars to go with it. Add {symbol}_1m.csv, or remove it.")
+def read_recording(folder: Path, venue: str = "bybit", *, note: Note = log.warning) -> History:
+    """The folder's markets, listed under `venue`, whose costs then apply. Raises `RecordingError`.
+
+    `note` is told of each file or row that is skipped, and of a volume that is missing or converted.
+    """
     markets = []
-    for symbol, path in files["1m"].items():
-        series = _read_bars(path, venue, symbol)
-        funding = files["funding"].get(symbol)
-        markets.append(series.funded(_read_rates(funding)) if funding else series)
+    for symbol, files in market_files(folder, note).items():
+        if not (bars := read_bars(files.bars, symbol, note)):
+            raise RecordingError(f"{files.bars[0]} has no bars.")
+        markets.append(_series(bars, venue, symbol).funded(_rates(read_rates(files.funding, note))))
     return History(read_label(folder), markets)
 
 
 def write_market(folder: Path, symbol: str, bars: Iterable[Bar], settlements: Iterable[Settlement] = ()) -> None:
     """Replaces one symbol's files, each in one step. An unfinished bar is left out."""
-    if not _SYMBOL.fullmatch(symbol):
+    if not SYMBOL.fullmatch(symbol):
         raise RecordingError(f"{symbol!r} cannot be part of a file's name. A symbol is letters and digits.")
-    bar_lines = [",".join(["time", *_BAR_COLUMNS])]
+    bar_lines = [",".join(["time", *PRICES, "volume"])]
     for bar in bars:
         if bar.last_ms - bar.start_ms >= MINUTE_MS:
             raise RecordingError(f"The {symbol} bar at {rfc3339(bar.start_ms)} is longer than a minute.")
@@ -73,7 +69,7 @@ def write_market(folder: Path, symbol: str, bars: Iterable[Bar], settlements: It
 
 def write_label(folder: Path, label: str) -> None:
     """Records what the prices are to be called, such as "recorded Bybit prices"."""
-    _replace(folder / _LABEL_FILE, f"{label}\n".encode())
+    _replace(folder / LABEL_FILE, f"{label}\n".encode())
 
 
 def _replace(path: Path, content: bytes) -> None:
@@ -85,26 +81,8 @@ def _replace(path: Path, content: bytes) -> None:
         raise RecordingError(f"{path} cannot be written: {error.strerror}.") from None
 
 
-def _files(folder: Path) -> dict[str, dict[str, Path]]:
-    try:
-        paths = sorted(folder.iterdir())
-    except OSError as error:
-        raise RecordingError(f"{folder} cannot be read as a folder: {error.strerror}.") from None
-    files: dict[str, dict[str, Path]] = {"1m": {}, "funding": {}}
-    for path in paths:
-        if match := _FILE_NAME.fullmatch(path.name):
-            # Hyperliquid writes kPEPE, so only a name that is all lower case is changed.
-            symbol = match["symbol"].upper() if match["symbol"].islower() else match["symbol"]
-            if not _SYMBOL.fullmatch(symbol):
-                raise RecordingError(f"{path}: {symbol!r} is not a symbol. Name the file like BTCUSDT_1m.csv.")
-            other = files[match["kind"].lower()].setdefault(symbol, path)
-            if other != path:
-                raise RecordingError(f"{other} and {path.name} are both for {symbol}. Remove one of them.")
-    return files
-
-
 def read_label(folder: Path) -> str:
-    path = folder / _LABEL_FILE
+    path = folder / LABEL_FILE
     try:
         with path.open(encoding="utf-8-sig", errors="replace") as file:
             stated = "".join(filter(str.isprintable, file.readline(_LONGEST_LABEL))).strip()
@@ -117,23 +95,20 @@ def read_label(folder: Path) -> str:
     return stated or f"recorded {exchange}prices ({name})"
 
 
-def _read_bars(path: Path, venue: str, symbol: str) -> Series:
-    rows = read_rows(path, _BAR_COLUMNS)
-    if not rows:
-        raise RecordingError(f"{path} has a header and no bars.")
+def _series(rows: list[TimedRow], venue: str, symbol: str) -> Series:
     for row in rows:
         if cause := _flaw(row):
-            raise fault(path, row.line, cause)
+            raise row.fault(cause)
     starts = np.array([row.at_ms for row in rows], dtype=np.int64)
     if len(rows) > 2 and (apart := np.diff(starts).min() // MINUTE_MS) > 1:
-        raise fault(path, rows[1].line, f"the bars are {apart} minutes apart or more. They must be one-minute bars.")
+        raise rows[1].fault(f"the bars are {apart} minutes apart or more. They must be one-minute bars.")
     values = np.array([row.values for row in rows])
     prices = values[:, :4]
     places = _decimal_places(prices)
     ticks = np.rint(prices * 10.0**places).astype(np.int64)
     if not ticks.all():
-        line = rows[int(ticks.min(axis=1).argmin())].line
-        raise fault(path, line, f"the price is too small beside the file's highest, {prices.max():g}.")
+        row = rows[int(ticks.min(axis=1).argmin())]
+        raise row.fault(f"the price is too small beside the market's highest, {prices.max():g}.")
     step = Decimal(10) ** math.floor(math.log10(_DEAREST_STEP / prices[0, 0]))
     instrument = Instrument(venue, symbol, Decimal(10) ** -places, step, step, _MIN_NOTIONAL)
     return Series(instrument, starts, ticks, values[:, 4].copy())
@@ -164,14 +139,15 @@ def _decimal_places(prices: Floats) -> int:
     return most
 
 
-def _read_rates(path: Path) -> dict[int, Decimal]:
+def _rates(rows: list[TimedRow]) -> dict[int, Decimal]:
     rates: dict[int, Decimal] = {}
-    for line, at_ms, (rate,) in read_rows(path, ["rate"]):
+    for row in rows:
+        at_ms, (rate,) = row.at_ms, row.values
         if at_ms % MINUTE_MS > _FUNDING_LATE_MS:
-            raise fault(path, line, f"the time {rfc3339(at_ms)} is not the start of a minute.")
+            raise row.fault(f"the time {rfc3339(at_ms)} is not the start of a minute.")
         if abs(rate) > _LARGEST_RATE:
-            raise fault(path, line, f"the rate {rate} is impossible. It is a fraction: 0.0001 means 0.01%.")
+            raise row.fault(f"the rate {rate} is impossible. It is a fraction: 0.0001 means 0.01%.")
         exact = Decimal(f"{rate:.12g}")
         if rates.setdefault(floor_ms(at_ms, MINUTE_MS), exact) != exact:
-            raise fault(path, line, "an earlier row gives another rate for the same minute. Remove one of them.")
+            raise row.fault("an earlier row gives another rate for the same minute. Remove one of them.")
     return rates

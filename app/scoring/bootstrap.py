@@ -1,6 +1,5 @@
 """The confidence range of average R, from a reproducible bootstrap of whole trading days."""
 
-import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from fractions import Fraction
@@ -8,6 +7,7 @@ from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
+from cryptography.hazmat.primitives.hashes import SHAKE256, XOFHash
 from msgspec import Struct
 from numpy.typing import NDArray
 
@@ -79,12 +79,14 @@ def ranges(agents: Sequence[Days], rules: Scoring) -> list[Range | None]:
 @lru_cache(maxsize=2)
 def count_matrix(days: int, resamples: int) -> NDArray[np.uint8]:
     """How often each resample (a row) draws each day (a column)."""
-    stream = hashlib.shake_256(f"boot-v1:{days}".encode("ascii")).digest(4 * resamples * days)
-    numbers = np.frombuffer(stream, dtype="<u4").reshape(resamples, days)
+    # Unlike hashlib's, this SHAKE gives its output a piece at a time. All of it is four times the matrix's size.
+    stream = XOFHash(SHAKE256(digest_size=4 * resamples * days))
+    stream.update(f"boot-v1:{days}".encode("ascii"))
     # A byte is enough: the chance that a resample draws one day 256 times is under one in 256 factorial.
     counts = np.empty((resamples, days), dtype=np.uint8)
     for block in _blocks(counts):
-        picks = (numbers[block].astype(np.int64) * days) >> 32
+        numbers = np.frombuffer(stream.squeeze(4 * counts[block].size), dtype="<u4").reshape(-1, days)
+        picks = (numbers.astype(np.int64) * days) >> 32
         picks += np.arange(len(picks))[:, None] * days
         counts[block] = np.bincount(picks.ravel(), minlength=picks.size).reshape(picks.shape)
     counts.flags.writeable = False

@@ -1,9 +1,11 @@
 """Evidence of an edge, as a betting e-value that stays valid when checked nightly, and the Confirmed mark."""
 
-from collections import defaultdict
+import math
 from collections.abc import Iterable, Mapping
 from decimal import MAX_EMAX, MIN_EMIN, Context, Decimal, localcontext
 from fractions import Fraction
+from heapq import heappop, heappush
+from itertools import groupby
 from typing import TypeVar
 
 from app.engine.money import ONE, ZERO
@@ -20,6 +22,8 @@ MAX_EVIDENCE = 1e300
 _POTS = Context(prec=34, Emax=MAX_EMAX, Emin=MIN_EMIN)
 
 Key = TypeVar("Key")
+# When a trade opened, whether it is still open, when it closed, and its R in millionths.
+Bet = tuple[int, bool, int, int]
 
 
 def evidence(finished: Iterable[Trade], still_open_ms: Iterable[int] = ()) -> float | None:
@@ -28,35 +32,45 @@ def evidence(finished: Iterable[Trade], still_open_ms: Iterable[int] = ()) -> fl
     `still_open_ms` are the opening times of unfinished trades, whose stakes count as lost.
     """
     # Sorted on every field, so that trades that opened together give the same result in any input order.
-    bets = [(opened_ms, True, opened_ms, -MILLION) for opened_ms in still_open_ms]
+    bets = list(map(lost_bet, still_open_ms))
     for trade in finished:
         if trade.opened_ms is None:
             return None
         bets.append((trade.opened_ms, False, trade.closed_ms, trade.r_millionths))
-    bets.sort()
+    return evidence_of_sorted(sorted(bets))
+
+
+def lost_bet(opened_ms: int) -> Bet:
+    return opened_ms, True, opened_ms, -MILLION
+
+
+def evidence_of_sorted(bets: Iterable[Bet]) -> float:
+    """One pass, which holds only what each coming day pays back to each pot."""
+    pots = [ONE] * len(STAKE_SHARES)
+    due: dict[int, list[Decimal]] = {}
+    due_days: list[int] = []
+
+    def pay_back(before_day: float) -> None:
+        while due_days and due_days[0] < before_day:
+            pots[:] = (pot + paid for pot, paid in zip(pots, due.pop(heappop(due_days)), strict=True))
 
     with localcontext(_POTS):
-        by_day: defaultdict[int, list[tuple[int, Decimal]]] = defaultdict(list)
-        for opened_ms, _, closed_ms, r_millionths in bets:
-            last_day = max(opened_ms, closed_ms) // DAY_MS
-            by_day[opened_ms // DAY_MS].append((last_day, Decimal(MILLION + r_millionths) / MILLION))
-            by_day.setdefault(last_day, [])
-        days = sorted(by_day.items())
-        mean = sum((_final_pot(share, days) for share in STAKE_SHARES), ZERO) / len(STAKE_SHARES)
+        for day, opened in groupby(bets, lambda bet: bet[0] // DAY_MS):
+            pay_back(day)
+            betting = [(index, share) for index, share in enumerate(STAKE_SHARES) if pots[index] > 0]
+            for _, _, closed_ms, r_millionths in opened:
+                last_day = max(day, closed_ms // DAY_MS)
+                if last_day not in due:
+                    due[last_day] = [ZERO] * len(pots)
+                    heappush(due_days, last_day)
+                owed, payout = due[last_day], Decimal(MILLION + r_millionths) / MILLION
+                for index, share in betting:
+                    stake = share * pots[index]
+                    pots[index] -= stake
+                    owed[index] += stake * payout
+        pay_back(math.inf)
+        mean = sum(pots, ZERO) / len(pots)
     return min(float(max(ZERO, mean)), MAX_EVIDENCE)
-
-
-def _final_pot(share: Decimal, days: list[tuple[int, list[tuple[int, Decimal]]]]) -> Decimal:
-    pot = ONE
-    due: defaultdict[int, Decimal] = defaultdict(Decimal)
-    for day, opened in days:
-        if pot > 0:
-            for last_day, payout in opened:
-                stake = share * pot
-                pot -= stake
-                due[last_day] += stake * payout
-        pot += due.pop(day, ZERO)
-    return pot
 
 
 def confirmed(evidence_by_agent: Mapping[Key, float], ever_traded: int) -> set[Key]:

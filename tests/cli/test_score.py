@@ -48,7 +48,7 @@ def test_the_worked_example(run, tmp_path):
     for _, closed_at, r in (line.split(",") for line in text.splitlines()[1:]):
         days.setdefault(closed_at[:10], []).append(r)
     low, high = naive_range(list(days.values()))
-    expected = (float(low), float(high), naive_evidence(read_trades(tmp_path / "trades.csv").finished))
+    expected = (float(low), float(high), naive_evidence([*read_trades(tmp_path / "trades.csv").finished]))
     assert (row["skill"], row["range_high"], row["evidence"]) == pytest.approx(expected, abs=1e-9)
     assert f"picks days {str(naive_draws(len(days), 1)[0])[1:-1]}" in page
 

@@ -6,7 +6,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from app.cli.score.file import read_trades
-from app.cli.score.table import ScoreFileError
+from app.tables.sheets import TableError
 
 PLAIN = "closed_at,r,why\n2026-03-02,1.5,é\n2026-03-13,-1,b\n"
 
@@ -116,12 +116,20 @@ def test_an_opening_date_settles_the_order_of_a_closing_date(read):
     ],
 )
 def test_refusals_name_the_place_and_the_cause(read, content, message):
-    with pytest.raises(ScoreFileError, match=message):
+    with pytest.raises(TableError, match=message):
         read(content)
 
 
+def test_notes_on_rows_are_counted_past_the_tenth(tmp_path):
+    (tmp_path / "trades").write_text(PLAIN + "# a remark\n" * 13)
+    assert read_trades(tmp_path / "trades").row_notes[9:] == [
+        "line 13 is left out as a comment.",
+        "and 3 more like these.",
+    ]
+
+
 def test_a_missing_file(tmp_path):
-    with pytest.raises(ScoreFileError, match="No such file"):
+    with pytest.raises(TableError, match="No such file"):
         read_trades(tmp_path / "absent.csv")
 
 
@@ -132,5 +140,5 @@ PIECES = [*"0123456789-+/.,:; \"'\n\0TZe()²٣", "2026-03-02", "10:00", "9999999
 @given(st.lists(st.sampled_from(PIECES), max_size=8).map("".join))
 def test_any_text_is_read_or_refused(read, text):
     for template in ("closed_at;r\n{};1", "closed_at;r\n2026-03-02;{}", "{}\nclosed_at;r\n2026-03-02;1"):
-        with contextlib.suppress(ScoreFileError):
+        with contextlib.suppress(TableError):
             assert all(isinstance(r, int) for _, r in read(template.format(text)))

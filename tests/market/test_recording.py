@@ -39,8 +39,10 @@ def values(bar):
         TEXT.replace(str(START_MS), "2025-06-01 02:00:00+02:00"),
         TEXT.replace("100.5", "100.50000000000001"),
         gzip.compress(TEXT.encode(), mtime=0),
+        TEXT.replace(str(START_MS), str(START_MS // 1000)),
+        TEXT.replace(str(START_MS), str(START_MS * 1000)),
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_bars_are_read_however_they_were_saved(tmp_path, saved):
     assert [values(bar) for bar in read(tmp_path, saved).bars(BTC)] == [
@@ -52,18 +54,17 @@ def test_bars_are_read_however_they_were_saved(tmp_path, saved):
 @pytest.mark.parametrize(
     ("row", "cause"),
     [
-        (f"{START_MS // 1000},1,1,1,1,1", "looks like seconds"),
-        (f"{START_MS * 1000},1,1,1,1,1", "looks like microseconds"),
-        ("1.74874E+12,1,1,1,1,1", "shortened by a spreadsheet"),
-        ("01/06/2025 00:00,1,1,1,1,1", "neither epoch milliseconds"),
+        ("1.74874E+12,1,1,1,1,1", "lost its last digits in a spreadsheet"),
+        ("01/06/2025 00:00,1,1,1,1,1", "could be day 1 of month 6"),
+        ("1985-06-01,1,1,1,1,1", "before 1990"),
         (f"{START_MS + 59_999},1,1,1,1,1", "not the start of a minute"),
         (f"{START_MS},1,1,1,1,1", "line 2 has the same time"),
         (f"{START_MS + MINUTE_MS},5,4,3,4,1", "must lie between"),
         (f"{START_MS + MINUTE_MS},0,0,0,0,1", "impossible"),
         (f"{START_MS + MINUTE_MS},1,1,1,1,-1", "volume -1.0 is impossible"),
         (f"{START_MS + MINUTE_MS},1,nan,1,1,1", "high is 'nan'"),
-        (f"{START_MS + MINUTE_MS},1,1,1", "has 4 values"),
-        (f"{START_MS + MINUTE_MS},1,1,1,1,1,000", "has 7 values"),
+        (f"{START_MS + MINUTE_MS},1,1,1", "close is ''"),
+        (f"{START_MS + MINUTE_MS},1,1,1,1,1,000", "volume is '1,000'"),
     ],
 )
 def test_a_bad_row_is_named_with_its_cause(tmp_path, row, cause):
@@ -76,7 +77,7 @@ def test_a_bad_row_is_named_with_its_cause(tmp_path, row, cause):
     [
         ("", "no header"),
         (HEADER, "no bars"),
-        (TEXT.replace("volume", "trades"), "no column volume"),
+        (TEXT.replace("low", "trades"), "no column named low"),
         (gzip.compress(TEXT.encode())[:-9], "cannot be read"),
         (HEADER + "".join(f"{START_MS + hour * HOUR_MS},1,1,1,1,1\n" for hour in range(3)), "60 minutes apart"),
     ],

@@ -1,5 +1,7 @@
 """league score: the league's score for anyone's trades."""
 
+import re
+from decimal import Decimal
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -8,9 +10,13 @@ import typer
 from app.cli.options import fail, labelled
 
 if TYPE_CHECKING:
+    from app.cli.score.columns import Options
     from app.engine.rulebook import Scoring
-    from app.scoring.skill import Score
+    from app.scoring.skill import Score, TradeTally
 
+# Forty years. Drawing the resamples takes 10 KB a day.
+_MAX_TRADING_DAYS = 15_000
+_DOUBTFUL_R = 10
 _ROW_FIELDS = ("trades", "trading_days", "average_r", "skill", "range_high", "level", "flags", "evidence")
 
 
@@ -18,33 +24,81 @@ def score(
     file: Annotated[
         Path,
         typer.Argument(
-            metavar="FILE", help="A CSV with closed_at, r and, for evidence, opened_at; or a trades export."
+            metavar="FILE",
+            help="A table with closed_at, r and, for evidence, opened_at; or the export of a backtester or exchange.",
         ),
     ],
     json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    r: Annotated[str | None, typer.Option("--r", metavar="COLUMN", help="The column of R-multiples.")] = None,
+    pnl: Annotated[str | None, typer.Option(metavar="COLUMN", help="The column of net profits.")] = None,
+    risk: Annotated[
+        str | None, typer.Option(metavar="AMOUNT|COLUMN", help="What each trade risked, in the profit's currency.")
+    ] = None,
+    stop: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="The column of first stops, which give the risk.")
+    ] = None,
+    sheet: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The sheet, or freqtrade strategy, if there are several.")
+    ] = None,
+    zone: Annotated[
+        str, typer.Option(metavar="NAME", help="The zone of times that name none, like +02:00 or Europe/Berlin.")
+    ] = "UTC",
+    day_first: Annotated[
+        bool | None, typer.Option("--day-first/--month-first", help="How to read a date like 01/02/2026.")
+    ] = None,
 ) -> None:
     """Score a file of trades by the rules of the open league."""
     # Imported here, so that other commands start without numpy.
     import msgspec
 
-    from app.cli.score.file import read_trades
-    from app.cli.score.table import ScoreFileError
+    from app.cli.score.columns import Options
     from app.rulebooks import load_rulebook
-    from app.scoring.skill import score_agent, tally
+    from app.scoring.skill import score_agent
+    from app.tables.times import read_zone
 
+    if (r is not None and (pnl, risk, stop) != (None, None, None)) or None not in (risk, stop):
+        fail("Give one way to find R: --r, or --pnl with one of --risk and --stop.", 2)
     try:
-        read = read_trades(file)
-    except ScoreFileError as error:
-        fail(f"Cannot score {file}: {error}")
-    for note in read.notes:
-        typer.echo(f"Note: {note}", err=True)
-
+        options = Options(r, pnl, _amount_or_column(risk), stop, sheet, read_zone(zone), day_first)
+    except ValueError:
+        fail(f"--zone {zone!r} does not name one time zone. Give one like +02:00 or Europe/Berlin.", 2)
     rules = load_rulebook().scoring
-    result = score_agent(tally(read.finished, open_trades=read.still_open, as_of_ms=read.as_of_ms), rules)
+    result = score_agent(_tally(file, options), rules)
     if json:
         typer.echo(msgspec.json.encode({name: getattr(result, name) for name in _ROW_FIELDS}).decode())
     else:
         typer.echo(score_in_words(result, rules))
+
+
+def _amount_or_column(risk: str | None) -> Decimal | str | None:
+    if risk is None or not re.fullmatch(r"[-+$]*[\d.,]+ ?[%$]?", risk):
+        return risk
+    if not re.fullmatch(r"\$?\d{0,15}\.?\d{1,15}", risk) or not (amount := Decimal(risk.lstrip("$"))):
+        fail(
+            f"--risk {risk} is not an amount above zero. Write the money that each trade risked like 20 or 1250.50.", 2
+        )
+    return amount
+
+
+def _tally(file: Path, options: "Options") -> "TradeTally":
+    from app.cli.score.file import read_trades
+    from app.scoring.trades import MILLION
+    from app.tables.sheets import TableError
+
+    try:
+        read = read_trades(file, options)
+    except TableError as error:
+        fail(f"Cannot score {file}: {error}")
+    record = read.finished.tally(read.still_open_ms)
+    if len(record.days) > _MAX_TRADING_DAYS:
+        fail(f"Cannot score {file}: it has {len(record.days)} trading days. Score at most {_MAX_TRADING_DAYS}.")
+    if record.total_size_millionths > _DOUBTFUL_R * MILLION * len(read.finished):
+        read.notes.append(
+            f"the average trade wins or loses over {_DOUBTFUL_R} R. Check that R is not an amount of money."
+        )
+    for note in (*read.notes, *read.row_notes):
+        typer.echo(f"Note: {note}", err=True)
+    return record
 
 
 def score_in_words(result: "Score", rules: "Scoring") -> str:

@@ -1,76 +1,188 @@
 """The trades in a file that is given to league score."""
 
-import re
-from datetime import UTC, tzinfo
+from array import array
+from collections.abc import Iterable, Iterator
+from decimal import Decimal
+from functools import partial
 from pathlib import Path
 
-from msgspec import Struct
-
-from app.cli.score.numbers import read_numbers
-from app.cli.score.table import Cell, ScoreFileError, TradeCells, TradeTable, read_table
-from app.cli.score.times import read_times, read_zone
-from app.engine.money import ZERO
-from app.engine.times import DAY_MS, floor_ms
+from app.cli.score.columns import Options, choose_columns, how_r_is_found
+from app.cli.score.fills import positions
+from app.scoring.columns import TradeColumns
 from app.scoring.trades import Trade
+from app.tables.files import read_sheets
+from app.tables.numbers import Numbers
+from app.tables.sheets import TableError
+from app.tables.table import Notes, Row, Table, find_tables, quoted
+from app.tables.times import Times
 
-# Forty years. Drawing the resamples takes 50 KB a day.
-MAX_TRADING_DAYS = 15_000
-_MAX_NOTES = 10
-_FORMAT_REMARK = re.compile(r"yy|iso|rfc|unix|epoch|^(m?s|date|time|optional)?$", re.IGNORECASE)
-
-
-class TradeFile(Struct, frozen=True):
-    finished: list[Trade]
-    # Rows with only an opening time. They have no R, and count for evidence alone.
-    still_open: list[Trade]
-    # The first midnight after the last close.
-    as_of_ms: int
-    notes: list[str]
+MAX_FILE_MB = 200
+_MAX_R = Decimal("1e15")
+_IS_LONG = {"long": True, "buy": True, "false": True, "short": False, "sell": False, "true": False}
 
 
-def read_trades(path: Path) -> TradeFile:
-    table = read_table(path)
-    times_ms = _times_ms(table)
-    closed = [row for row in table.rows if not _is_open(row)]
-    finished = []
-    for row, r in zip(closed, read_numbers([row.r for row in closed]), strict=True):
-        opened_ms, closed_ms = times_ms.get(row.opened_at), times_ms[row.closed_at]
-        if opened_ms is not None and opened_ms > closed_ms:
-            raise row.opened_at.refused(
-                f"is after its closed_at, {row.closed_at.text!r}", "Mend one of them, and give both in the same zone"
+class TradeFile:
+    """`notes` say how the file was understood, and `row_notes` what was done with single rows."""
+
+    def __init__(self) -> None:
+        self.finished = TradeColumns()
+        # Open trades have no R, and count for evidence alone.
+        self.still_open_ms = array("q")
+        self.notes: list[str] = []
+        self.row_notes = Notes()
+
+
+def read_trades(path: Path, options: Options = Options()) -> TradeFile:  # noqa: B008
+    """Raises `TableError`."""
+    table = _table(path, options)
+    read = TradeFile()
+    if not table.header.columns:
+        return read
+    times = Times(table, zone=options.zone, day_first=options.day_first, hint=", or give --day-first or --month-first")
+    numbers = Numbers()
+    rows = table.rows(read.row_notes)
+    read.notes += _layout_notes(table, options)
+    if "coin" in table.header.columns:
+        _add_fills(read, rows, times, numbers, options)
+    else:
+        _add_rows(read, _paired(rows) if "trade" in table.header.columns else rows, times, numbers, options)
+    numbers.check()
+    return read
+
+
+def _table(path: Path, options: Options) -> Table:
+    sheets = read_sheets(path, "trade", MAX_FILE_MB * 10**6)
+    named = [sheet for sheet in sheets if options.sheet is None or sheet.name.casefold() == options.sheet.casefold()]
+    if not named:
+        raise TableError(f"it has no table {options.sheet!r} among {', '.join(quoted(s.name) for s in sheets[:20])}.")
+    tables = find_tables(named, partial(choose_columns, options), None)
+    if len(tables) > 1:
+        names = ", ".join(quoted(table.sheet.name) for table in tables[:20])
+        raise TableError(f"it has several tables of trades: {names}. Choose one with --sheet NAME.")
+    return tables[0]
+
+
+def _layout_notes(table: Table, options: Options) -> Iterator[str]:
+    header = table.header
+    if how := how_r_is_found(options, header):
+        yield how
+    if table.sheet.has_next_page:
+        yield "this is one page of a longer list. The trades export has them all."
+    if "coin" in header.columns:
+        yield "fills are joined into trades, from flat to flat. Funding is not in this file, so R leaves it out."
+    if "coin" in header.columns or "trade" in header.columns:
+        yield f"times that name no zone are read as {options.zone}. If the export was in another, give --zone."
+    elif not any(word in header.keys[header.columns["closed_at"]] for word in ("clos", "exit")):
+        yield f"each row is read as one whole trade, which closed at {header.heading('closed_at')}."
+
+
+def _add_fills(read: TradeFile, rows: Iterable[Row], times: Times, numbers: Numbers, options: Options) -> None:
+    assert isinstance(options.risk, Decimal)
+    older = 0
+    for position in positions(rows, times, numbers, read.row_notes):
+        older += position.opened_ms is None
+        if position.closed_ms is not None:
+            read.finished.append(Trade.from_pnl(position.opened_ms, position.closed_ms, position.pnl, options.risk))
+        elif position.opened_ms is not None:
+            read.still_open_ms.append(position.opened_ms)
+    if older:
+        read.notes.append(f"{older} of the trades opened before the file begins, so there is no evidence.")
+    if read.still_open_ms:
+        read.notes.append(f"{len(read.still_open_ms)} of the trades had not closed when the file ends.")
+
+
+def _add_rows(read: TradeFile, rows: Iterable[Row], times: Times, numbers: Numbers, options: Options) -> None:
+    first_undated, has_dated = None, False
+    for row in rows:
+        has_result = row["r"] or row["pnl"] or row["exit"]
+        opened_ms = times.read(row, "opened_at") if row["opened_at"] else None
+        is_said_open = row["status"].casefold() in ("open", "true")
+        if opened_ms is not None and (is_said_open or not (row["closed_at"] or has_result)):
+            read.still_open_ms.append(opened_ms)
+            read.row_notes.add(f"{row.place} has not closed, so it is an open trade.")
+            continue
+        closed_ms = times.read(row, "closed_at")
+        if opened_ms is None:
+            first_undated = first_undated or row.place
+        elif opened_ms > closed_ms:
+            fix = "Mend one of them, and give both in the same zone, each with its own date"
+            raise row.refused("opened_at", f"is after its closed_at, {row['closed_at']!r}", fix)
+        has_dated |= opened_ms is not None
+        read.finished.append(Trade.from_pnl(opened_ms, closed_ms, *_profit_and_risk(row, numbers, options)))
+    if first_undated and has_dated:
+        read.notes.append(f"{first_undated} has no opened_at, so there is no evidence.")
+
+
+def _paired(rows: Iterable[Row]) -> Iterator[Row]:
+    """One row from each of TradingView's pairs of entry and exit, which come in either order."""
+    waiting: dict[str, Row] = {}
+    for row in rows:
+        leg = row["type"].casefold().partition(" ")[0]
+        if leg not in ("entry", "exit"):
+            raise row.refused("type", "is neither an entry nor an exit", "Export the list of trades in English")
+        if (other := waiting.pop(row["trade"], None)) is None:
+            waiting[row["trade"]] = row
+            continue
+        if other["type"].casefold().startswith(leg):
+            raise row.refused("trade", f"has its {leg} in {other.place} already", "Give each trade its own number")
+        entry, exit_ = (row, other) if leg == "entry" else (other, row)
+        is_open = "open" in (exit_["signal"].casefold(), exit_["closed_at"].casefold()) or not exit_["closed_at"]
+        exit_.texts |= {column: entry[column] for column in ("entry", "stop", "risk", "r") if entry[column]}
+        exit_.texts |= {"opened_at": entry["closed_at"], "status": "open" if is_open else ""}
+        yield exit_
+    for row in waiting.values():
+        if row["type"].casefold().startswith("entry"):
+            row.texts |= {"opened_at": row["closed_at"], "status": "open"}
+        else:
+            row.texts.pop("entry", None)
+        yield row
+
+
+def _profit_and_risk(row: Row, numbers: Numbers, options: Options) -> tuple[Decimal, Decimal]:
+    def number(column: str) -> Decimal:
+        return Decimal(numbers.read(row, column))
+
+    columns = row.header.columns
+    if "r" in columns:
+        blamed, profit, risk = "r", Decimal(numbers.read(row, "r", unit="r")), Decimal(1)
+    elif "stop" in columns:
+        blamed, (profit, risk) = "stop", _from_stop(row, numbers, options)
+    elif isinstance(options.risk, Decimal):
+        blamed, profit, risk = "pnl", number("pnl"), options.risk
+    else:
+        blamed, profit, risk = "risk", number("pnl"), number("risk")
+    if risk <= 0:
+        raise row.refused(blamed, "leaves no risk", "Give what the trade stood to lose when it opened, above zero")
+    if abs(profit) >= _MAX_R * risk:
+        raise row.refused(blamed, "makes R too large", "R is the trade's net profit divided by its risk")
+    return profit, risk
+
+
+def _from_stop(row: Row, numbers: Numbers, options: Options) -> tuple[Decimal, Decimal]:
+    def number(column: str) -> Decimal:
+        return Decimal(numbers.read(row, column))
+
+    columns = row.header.columns
+    fix = "R needs the stop that the trade opened with. Give that, or --risk"
+    if not row["stop"] or (stop := number("stop")) <= 0:
+        raise row.refused("stop", "is no price", fix)
+    entry = number("entry")
+    is_long = _IS_LONG.get(row["side"].casefold().rpartition(" ")[2])
+    if "qty" in columns and (number("qty") < 0 or columns.get("side") == columns["qty"]):
+        is_long = number("qty") > 0
+    if stop == entry or is_long == (stop > entry):
+        raise row.refused("stop", f"is not on the losing side of the entry at {entry}", fix)
+    if not entry / 50 < stop < entry * 50 and options.stop:
+        raise row.refused("stop", f"is no price for an entry at {entry}", fix)
+    if "pnl" not in columns:
+        return (number("exit") - entry) * (1 if stop < entry else -1), abs(entry - stop)
+    pnl, qty = number("pnl"), abs(number("qty"))
+    if options.stop and row["exit"]:
+        # A quantity in lots, contracts or dollars would put R out by a factor. Fees explain only a small difference.
+        gross = (number("exit") - entry) * qty * (1 if stop < entry else -1)
+        if abs(pnl - gross) > abs(gross) / 2 + qty * (abs(entry - stop) / 2 + entry / 100):
+            cause = f"does not fit the {gross:.6g} that the quantity and the prices give"
+            raise row.refused(
+                "pnl", cause, "The quantity must be in coins or shares, and the stop the first. Or give --risk"
             )
-        finished.append(Trade.from_r(opened_ms, closed_ms, r))
-
-    days = {floor_ms(trade.closed_ms, DAY_MS) for trade in finished}
-    if len(days) > MAX_TRADING_DAYS:
-        raise ScoreFileError(f"it has {len(days)} trading days. Score at most {MAX_TRADING_DAYS} at a time.")
-    as_of_ms = max(days, default=0) + DAY_MS
-    unfinished = [row for row in table.rows if _is_open(row)]
-    still_open = [Trade.from_r(times_ms[row.opened_at], as_of_ms, ZERO) for row in unfinished]
-
-    notes = table.notes + [f"{row.r.place} has no closed_at and no r, so it is an open trade." for row in unfinished]
-    undated = [row for row in closed if not row.opened_at.text]
-    if 0 < len(undated) < len(closed):
-        notes.insert(0, f"{undated[0].r.place} has no opened_at, so there is no evidence.")
-    if len(notes) > _MAX_NOTES:
-        notes[_MAX_NOTES:] = [f"and {len(notes) - _MAX_NOTES} more like these."]
-    return TradeFile(finished, still_open, as_of_ms, notes)
-
-
-def _is_open(row: TradeCells) -> bool:
-    return bool(row.opened_at.text) and not row.closed_at.text and not row.r.text
-
-
-def _times_ms(table: TradeTable) -> dict[Cell, int]:
-    heading_zones = {
-        column: read_zone(remark.text, remark)
-        for column, remark in table.remarks.items()
-        if column in ("opened_at", "closed_at") and not _FORMAT_REMARK.search(remark.text)
-    }
-    cells: list[tuple[Cell, tzinfo]] = []
-    for row in table.rows:
-        row_zone = read_zone(row.time_zone.text, row.time_zone) if row.time_zone.text else UTC
-        for cell, is_needed in ((row.opened_at, False), (row.closed_at, not _is_open(row))):
-            if cell.text or is_needed:
-                cells.append((cell, heading_zones.get(cell.column, row_zone)))
-    return {cell: at_ms for (cell, _), at_ms in zip(cells, read_times(cells), strict=True)}
+    return pnl, qty * abs(entry - stop)

@@ -1,0 +1,54 @@
+"""Parses numbers as people write them, with either decimal mark."""
+
+import re
+
+from app.tables.table import CURRENCY, Row
+
+_MAX_LENGTH = 100
+_ORDINARY = re.compile(r"-?[0-9]{1,15}(\.[0-9]{1,30})?")
+_SIGNED = re.compile(r"([-+]?) ?([\d.,][\d.,' ]*?)(e[-+]?\d{1,3})? ?(-?)", re.IGNORECASE)
+_UNGROUPED = re.compile(r"\d+[.,]?\d*|[.,]\d+")
+_GROUPED = re.compile(r"[1-9]\d{0,2}(?P<group>[.,' ])\d{3}(?:(?P=group)\d{3})*(?:(?!(?P=group))[.,]\d*)?")
+# 1,234 and 1.234 are ambiguous: a little over one, or over a thousand.
+_TWO_WAYS = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
+
+
+class Numbers:
+    """Reads a table's numbers. One cell's decimal mark can settle another's, so `check` must follow the last."""
+
+    def __init__(self, *, comma_is_decimal: bool = False) -> None:
+        self._comma_is_decimal = comma_is_decimal
+        self._marks: set[str] = set()
+        self._doubts: dict[str, tuple[Row, str, str]] = {}
+
+    def read(self, row: Row, column: str, unit: str = CURRENCY) -> str:
+        """The number as `Decimal` and `float` take it. `unit` fits what may stand beside it."""
+        text = row[column]
+        if ordinary := _ORDINARY.fullmatch(text):
+            if ordinary[1] and ("." not in self._marks or "." not in self._doubts):
+                self._note_mark(".", row, column, text)
+            return text
+        bare = re.sub(rf"(?i)^([-+(]?) ?(?:{unit}) ?| ?(?:{unit})(?=\)?$)", r"\1", text[:_MAX_LENGTH], count=1)
+        match = _SIGNED.fullmatch(re.sub(r"^\((.*)\)$", r"-\1", bare)) if len(text) <= _MAX_LENGTH else None
+        sign, digits, exponent, minus = match.groups("") if match else ("",) * 4
+        if (sign and minus) or not (_UNGROUPED.fullmatch(digits) or _GROUPED.fullmatch(digits)):
+            raise row.refused(column, "is not a number", "Write it like 1.5 or -1, or remove the row")
+        # The last point or comma, unless it repeats, which only a thousands mark does.
+        marks = re.findall(r"[.,]", digits)
+        mark = marks[-1] if marks and marks.count(marks[-1]) == 1 else ""
+        if mark:
+            self._note_mark(mark, row, column, digits + exponent)
+        return sign + minus + "".join("." if c == mark else c for c in digits if c == mark or c.isdigit()) + exponent
+
+    def check(self) -> None:
+        for mark, (row, column, digits) in self._doubts.items():
+            if self._marks != {","} if mark == "," else "," in self._marks:
+                whole, rest = digits.split(mark)
+                fix = f"Write {whole}.{rest}0 or {whole}{rest}, with one decimal mark throughout"
+                raise row.refused(column, f"could mean {whole}.{rest} or {whole}{rest}", fix)
+
+    def _note_mark(self, mark: str, row: Row, column: str, digits: str) -> None:
+        if _TWO_WAYS.fullmatch(digits) and not (mark == "," and self._comma_is_decimal):
+            self._doubts.setdefault(mark, (row, column, digits))
+        else:
+            self._marks.add(mark)

@@ -1,0 +1,209 @@
+"""Finds the table in a file, and gives its rows as the text of the columns that the caller takes."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
+from itertools import islice
+
+from msgspec import Struct
+
+from app.tables.sheets import Sheet, Start, TableError
+
+CURRENCY = r"[$€£¥₹]|usd[tc]?|eur|gbp|jpy|chf|aud|cad|inr"
+_MAX_NOTES = 10
+_REMARK = re.compile(r"[(\[]([^()\[\]]*)[)\]]$|(?<=[ _])(utc|gmt)$", re.IGNORECASE)
+_MONEY = re.compile(rf"[$€£¥₹]|(?<![a-z])({CURRENCY}|dollars?|currency|cash)[)\]]?$")
+_PERCENT = re.compile(r"%|(pct|percent(age)?)[)\]]?$")
+_UNIT = re.compile(r"r|pips|points|pts|ticks|lots|value|risk")
+_SUMMARY = re.compile(r"((grand |sub)?totals?|sum(me)?|gesamt|average|mean):?", re.IGNORECASE)
+_FULL_WIDTH = {chr(code + 0xFEE0): chr(code) for code in range(ord("!"), ord("~") + 1)}
+_INVISIBLE = dict.fromkeys("\u200b\u200e\u200f")
+_PLAIN = str.maketrans(_FULL_WIDTH | _INVISIBLE | dict.fromkeys("−‐‑‒–—", "-") | dict.fromkeys("‘’", "'"))
+
+
+class WrongHeader(TableError):
+    """These headings are not the table's. Another row's may be."""
+
+
+class Notes(list[str]):
+    """The first few remarks on a file's rows, and a count of the rest."""
+
+    more = 0
+
+    def add(self, note: str) -> None:
+        self.more += len(self) >= _MAX_NOTES
+        self[_MAX_NOTES:] = [f"and {self.more} more like these." if self.more else note]
+
+
+class Header:
+    """A row of headings, from which the caller takes columns under names of its own."""
+
+    def __init__(self, unit: str, number: int, cells: list[str]) -> None:
+        self.unit, self.place = unit, f"{unit} {number}"
+        self.headings = [_plain(cell) for cell in cells]
+        self.keys = [key_of(heading[:200]) for heading in self.headings]
+        self.has_unnamed = not all(self.headings[1:])
+        self.columns: dict[str, int] = {}
+        self.time_columns: list[str] = []
+
+    def take(self, column: str, *patterns: str) -> bool:
+        """Takes the column whose key fits the first pattern that fits any."""
+        for pattern in patterns:
+            found = [index for index, key in enumerate(self.keys) if re.fullmatch(pattern, key)]
+            if found:
+                self.columns[column] = found[0]
+                if len(found) == 1:
+                    return True
+                rivals = " and ".join(quoted(self.headings[index]) for index in found[:2])
+                raise WrongHeader(f"{rivals} could both be {column}. Keep one column, named {column}.", self.place)
+        return False
+
+    def take_time(self, column: str, *patterns: str, day: tuple[str, ...] = ()) -> bool:
+        """`day` fits a column of dates, which stands alone or goes with a column of times of day."""
+        if self.take(column, *patterns):
+            self.take(f"{column} date", *day)
+        elif not self.take(column, *day):
+            return False
+        self.time_columns += [name for name in (column, f"{column} date") if name in self.columns]
+        return True
+
+    def heading(self, column: str) -> str:
+        return quoted(self.headings[self.columns[column]])
+
+    def remark(self, column: str) -> str:
+        """What the heading adds to the name, such as the zone in "Closed at (UTC+2)"."""
+        found = _REMARK.search(self.headings[self.columns[column]]) if column in self.columns else None
+        return found[1] or found[2] or "" if found else ""
+
+    def lacks(self, name: str, fix: str) -> WrongHeader:
+        among = ", ".join(map(quoted, self.headings[:20])) or "none"
+        return WrongHeader(f"there is no column named {name} among {among}. {fix}.", self.place)
+
+
+class Row(Struct):
+    header: Header
+    number: int
+    texts: dict[str, str]
+
+    def __getitem__(self, column: str) -> str:
+        return self.texts.get(column, "")
+
+    @property
+    def place(self) -> str:
+        return f"{self.header.unit} {self.number}"
+
+    def refused(self, column: str, cause: str, fix: str) -> TableError:
+        return TableError(f"{column} is {quoted(self[column])}, which {cause}. {fix}.", self.place)
+
+
+class Table(Struct):
+    sheet: Sheet
+    start: Start
+    header: Header
+    is_headed: bool = True
+
+    def rows(self, notes: Notes) -> Iterator[Row]:
+        """Reads a row at a time, from the top at each call."""
+        header, is_first = self.header, True
+        for number, cells in islice(self.start.records(), self.is_headed, None):
+            width = len(cells)
+            row = Row(header, number, {name: _plain(cells[i]) for name, i in header.columns.items() if i < width})
+            is_plain = width and "#" not in cells[0] and row[header.time_columns[0]][:1].isdigit()
+            if is_plain or not _is_aside(row, cells, notes, is_first=is_first):
+                if width > len(header.headings) or header.has_unnamed:
+                    _check_width(row, cells, self.start.separator)
+                is_first = False
+                yield row
+
+
+def find_tables(
+    sheets: Iterable[Sheet], choose: Callable[[Header], None], unheaded: Callable[[list[str]], list[str] | None] | None
+) -> list[Table]:
+    """Each sheet's table, under the first row that `choose` accepts. `unheaded` gives headings for a row of data."""
+    tables: list[Table] = []
+    best_fit, failure = (-1, 0), TableError("it is empty, with no header and no rows.")
+    for sheet in sheets:
+        if sheet.starts == ():
+            tables.append(Table(sheet, Start((0, []), lambda: iter(())), Header(sheet.unit, 0, [])))
+        first_number = None
+        for start in (start for start in sheet.starts if "".join(start.record[1]).strip()):
+            number, cells = start.record
+            first_number = number if first_number is None else first_number
+            given = unheaded(cells) if unheaded and number == first_number else None
+            try:
+                choose(header := Header(sheet.unit, number, given or cells))
+            except WrongHeader as error:
+                if (fit := (len(header.columns), len(header.headings))) > best_fit:
+                    best_fit, failure = fit, error
+            else:
+                tables.append(Table(sheet, start, header, is_headed=not given))
+                break
+    if not tables:
+        raise failure
+    return tables
+
+
+@lru_cache(maxsize=1024)
+def key_of(heading: str) -> str:
+    """Letters and digits in lower case, then any unit: "Net P&L (USDT)" is netpl$, and "Closed at (UTC)" closedat."""
+    text = heading.casefold()
+    remark = _REMARK.search(text)
+    name = re.sub(r"[\W_]", "", _PERCENT.sub("", _MONEY.sub("", _REMARK.sub("", text).strip())))
+    unit = remark[1] if remark and remark[1] != name and _UNIT.fullmatch(remark[1] or "") else ""
+    return name + ("%" if _PERCENT.search(text) else "$" if _MONEY.search(text) else unit)
+
+
+def quoted(text: str) -> str:
+    return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def _plain(text: str) -> str:
+    """A cell without what spreadsheets add: odd spaces, dashes and digits, a leading apostrophe, ="..."."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", text).translate(_PLAIN)
+    return " ".join(text.split()).removeprefix("=").strip("'\" ")
+
+
+def _is_aside(row: Row, cells: list[str], notes: Notes, *, is_first: bool) -> bool:
+    """Whether the row is plainly not data. Blank rows, rules and repeated headers need no note."""
+    header = row.header
+    words = [cell for cell in map(str.strip, cells) if any(map(str.isalnum, cell))]
+    if not words or all(key_of(row[name][:200]) == header.keys[index] for name, index in header.columns.items()):
+        return True
+    is_dated = any(char.isdigit() for name in header.time_columns for char in row[name])
+    has_values = any(text for name, text in row.texts.items() if name not in header.time_columns)
+    if re.match(r"#\s", words[0]) and not (is_dated and has_values):
+        kind = "a comment"
+    elif not is_dated and _SUMMARY.fullmatch(words[0]):
+        kind = "a total"
+    elif (
+        is_first
+        and header.unit in ("line", "row")
+        and (words[0] == "Ticker" or not any(map(str.isdigit, "".join(words))))
+    ):
+        kind = "part of the header"
+    elif not any(row.texts.values()):
+        kind = "it has no time and no value"
+    else:
+        return False
+    notes.add(f"{row.place} is left out as {kind}.")
+    return True
+
+
+def _check_width(row: Row, cells: list[str], separator: str) -> None:
+    """A decimal comma without quotes would turn 1,5 into 1."""
+    headings, columns = row.header.headings, row.header.columns
+    for name, index in columns.items():
+        after = cells[index + 1].strip() if index + 1 < len(cells) and index + 1 not in columns.values() else ""
+        is_spilled = after and separator == "," and (len(cells) > len(headings) or not headings[index + 1])
+        if is_spilled and re.fullmatch(r"[-+]?\d{1,9},\d{1,9}", joined := f"{row[name]},{after}"):
+            row.texts[name] = joined
+            fix = "Write it with a decimal point, or save the file with semicolons"
+            raise row.refused(name, "its comma splits into two cells", fix)
+    if separator and any(cell.strip() for cell in cells[len(headings) :]):
+        raise TableError(
+            f"{len(cells)} cells under {len(headings)} headings end with {quoted(cells[-1])}. "
+            f"Put quotes around any value that holds {separator!r}, or name every column.",
+            row.place,
+        )

@@ -1,0 +1,143 @@
+"""Every recording here holds the 30 bars of `plain`."""
+
+import gzip
+import json
+import shutil
+import subprocess
+import sys
+import zipfile
+from datetime import UTC, datetime
+from decimal import Decimal
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from app.market.recording import RecordingError, read_recording
+
+CASES = Path(__file__).parent / "cases" / "bars"
+BTC = "bybit:BTCUSDT"
+ROWS = [line.split(",") for line in (CASES / "plain" / "BTCUSDT_1m.csv").read_text().split()[1:]]
+EXPECTED = [[*map(Decimal, row)] for row in ROWS]
+FRAME = pd.DataFrame([[*map(float, row)] for row in ROWS], columns=["date", "open", "high", "low", "close", "volume"])
+FRAME["date"] = pd.to_datetime(FRAME["date"], unit="ms", utc=True)
+
+
+def read(folder, market=BTC):
+    notes = []
+    history = read_recording(folder, note=notes.append)
+    return [[b.start_ms, b.open, b.high, b.low, b.close, b.volume] for b in history.bars(market)], "\n".join(notes)
+
+
+def rates(folder):
+    return [(each.at_ms, each.rate) for each in read_recording(folder).series[BTC].settlements]
+
+
+def lines(form):
+    moments = (datetime.fromtimestamp(int(row[0]) / 1000, UTC) for row in ROWS)
+    return "".join(form.format(*row, at=at) + "\n" for row, at in zip(ROWS, moments, strict=True))
+
+
+@pytest.mark.parametrize("name", ["plain", "binance_spot", "binance_futures", "freqtrade", "two_namings"])
+def test_cases(name):
+    assert read(CASES / name) == (EXPECTED, "")
+
+
+def test_a_vendors_name_for_funding_and_for_a_second_market():
+    assert rates(CASES / "binance_futures") == [(1_767_225_600_000, Decimal("0.0001"))]
+    assert read(CASES / "two_namings", "bybit:ETHUSDT")[0] == EXPECTED
+
+
+def test_a_missing_volume_is_zero_and_said():
+    bars, notes = read(CASES / "tradingview")
+    assert bars == [[*row[:5], 0] for row in EXPECTED]
+    assert "no column volume" in notes
+
+
+def test_yahoo_counts_dollars_for_a_coin_and_shares_for_a_share(tmp_path):
+    bars, notes = read(CASES / "yfinance")
+    assert [bar[:5] for bar in bars] == [row[:5] for row in EXPECTED]
+    assert [float(bar[5]) for bar in bars] == pytest.approx([float(row[5]) for row in EXPECTED], abs=1e-4)
+    assert "volume in money" in notes
+    (tmp_path / "AAPL.csv").write_text((CASES / "yfinance" / "BTCUSDT_1m.csv").read_text().replace("BTC-USD", "AAPL"))
+    assert read(tmp_path, "bybit:AAPL")[0][0][5] == 372380
+
+
+@pytest.mark.parametrize(
+    ("name", "header", "form"),
+    [
+        (
+            "BYBIT_BTCUSDT.P, 1_0a1b2.csv",
+            "time,open,high,low,close,Volume,Volume MA\n",
+            "{at:%FT%TZ},{1},{2},{3},{4},{5},NaN",
+        ),
+        (
+            "Binance_BTCUSDT_2026_minute.csv",
+            "https://www.CryptoDataDownload.com\nUnix,Date,Symbol,Open,High,Low,Close,Volume BTC,Volume USDT\n",
+            "{0},{at:%F %T},BTCUSDT,{1},{2},{3},{4},{5},7",
+        ),
+        ("BTCUSDT_1.csv", "", "{0:.10},{1},{2},{3},{4},{5},12"),
+        ("btcusdt_1-min_data.csv", "Timestamp,Open,High,Low,Close,Volume\n", "{0:.10}.0,{1},{2},{3},{4},{5}"),
+        ("BTCUSDT_M1.csv", "", "{at:%Y.%m.%d,%H:%M},{1},{2},{3},{4},{5}"),
+        (
+            "BTC-USDT-1m.txt",
+            "<DATE>;<TIME>;<OPEN>;<HIGH>;<LOW>;<CLOSE>;<VOL>\n",
+            "{at:%Y%m%d;%H%M%S};{1};{2};{3};{4};{5}",
+        ),
+    ],
+)
+def test_download_sites(tmp_path, name, header, form):
+    (tmp_path / name).write_text(header + lines(form))
+    assert read(tmp_path) == (EXPECTED, "")
+
+
+def test_binances_zips_are_joined_and_what_is_skipped_is_said(tmp_path):
+    dump = (CASES / "binance_spot" / "BTCUSDT_1m.csv").read_text().splitlines(keepends=True)
+
+    def write(day, rows):
+        with zipfile.ZipFile(tmp_path / f"BTCUSDT-1m-2026-01-0{day}.zip", "w") as archive:
+            archive.writestr(f"BTCUSDT-1m-2026-01-0{day}.csv", "".join(rows))
+
+    write(1, dump[:20])
+    write(2, dump[15:])
+    others = ["BTCUSDT-1m-2026-01-01.zip.CHECKSUM", "BTCUSDT-5m-2026-01.zip", "ETHUSDT-fundingRate-2026-01.zip"]
+    for name in others:
+        (tmp_path / name).touch()
+    bars, notes = read(tmp_path)
+    assert bars == EXPECTED
+    assert all(name in notes for name in others)
+    write(3, [dump[0].replace("6.207", "7")])
+    with pytest.raises(RecordingError, match=r"01-03\.zip, line 1: line 1 of BTCUSDT-1m-2026-01-01\.zip has the same"):
+        read(tmp_path)
+
+
+@pytest.mark.parametrize("form", ["feather", "parquet"])
+def test_freqtrades_futures(tmp_path, form):
+    save = getattr(pd.DataFrame, f"to_{form}")
+    save(FRAME, tmp_path / f"BTC_USDT_USDT-1m-futures.{form}")
+    save(FRAME, tmp_path / f"BTC_USDT_USDT-1m-mark.{form}")
+    old = FRAME[:1].assign(open=0.0001, high=0, low=0, close=0, volume=0)
+    save(old, tmp_path / f"BTC_USDT_USDT-8h-funding_rate.{form}")
+    (tmp_path / "BTC_USDT_USDT-1h-funding_rate.json.gz").write_bytes(
+        gzip.compress(json.dumps([[1_767_225_660_000, -2e-5]]).encode())
+    )
+    bars, notes = read(tmp_path)
+    assert (bars, "1m-mark" in notes) == (EXPECTED, True)
+    assert rates(tmp_path) == [(1_767_225_600_000, Decimal("0.0001")), (1_767_225_660_000, Decimal("-0.00002"))]
+
+
+def test_the_message_names_the_missing_extra(tmp_path, monkeypatch):
+    FRAME.to_feather(tmp_path / "BTC_USDT-1m.feather")
+    monkeypatch.setitem(sys.modules, "pyarrow", None)
+    with pytest.raises(RecordingError, match="the extra 'arrow'"):
+        read(tmp_path)
+
+
+def test_a_csv_needs_no_heavy_library(tmp_path):
+    shutil.copy(CASES / "plain" / "BTCUSDT_1m.csv", tmp_path)
+    check = (
+        "import sys, pathlib, app.market.recording as r; r.read_recording(pathlib.Path(sys.argv[1]));"
+        "sys.exit(sorted({'pandas', 'pyarrow', 'openpyxl'} & set(sys.modules)) or 0)"
+    )
+    root = Path(__file__).parents[2]
+    subprocess.run([sys.executable, "-c", check, tmp_path], cwd=root, env={"PYTHONPATH": root / "client"}, check=True)
