@@ -121,6 +121,10 @@ class Settings(_VenueSettings):
     # Zero stops the fetching and the deleting of price history.
     history_days: Annotated[int, Field(ge=0, le=3650)] = 90
 
+    practice: bool = True
+    practice_open_runs: Annotated[int, Field(ge=1)] = 25
+    practice_rate: Rate = "60000/minute"
+
     # Unset means text on a terminal, and JSON anywhere else.
     log_format: Literal["json", "text"] | None = None
 

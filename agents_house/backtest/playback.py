@@ -8,14 +8,14 @@ from msgspec.structs import astuple
 from agents_house.strategies.actions import Action, Held, Portfolio
 from agents_house.strategies.strategy import Situation, Strategy, decide_all
 from agents_house.strategies.vetting import Rejection
-from app.engine.accounts import Account
+from app.engine.bar_reviews import BarReviews
 from app.engine.commands import Add, Close, Enter, TradingCommand
 from app.engine.engine import Engine
-from app.engine.money import ONE, ZERO, cash
+from app.engine.money import cash
 from app.engine.orders import Side
 from app.engine.risk import exposure
 from app.engine.rulebook import Rulebook
-from app.engine.times import DAY_MS, HOUR_MS, INTERVALS_MS, MINUTE_MS
+from app.engine.times import HOUR_MS, INTERVALS_MS, MINUTE_MS
 from app.market.history import History
 from app.signals.columns import Columns
 
@@ -43,8 +43,7 @@ class Playback:
             for interval_ms in {INTERVALS_MS[strategy.interval] for strategy in strategies.values()}
         }
         self._steps = {interval_ms: decision_step_ms(engine.rules, interval_ms) for interval_ms in self._closed}
-        self._reviewed: tuple[int, list[Account]] = (0, [])
-        self._endangered: list[int] = []
+        self._reviews = BarReviews(engine)
         for instrument in history.instruments:
             engine.list_market(instrument)
 
@@ -63,7 +62,7 @@ class Playback:
             for interval_ms, step_ms in self._steps.items():
                 if start_ms % step_ms == 0 and start_ms < decide_before_ms:
                     self._decide(interval_ms, start_ms)
-            self._review(start_ms)
+            self._reviews.review(start_ms)
             for settlement in settlements:
                 engine.fund(settlement, engine.holdings_at(settlement.market, start_ms), start_ms)
             if bars:
@@ -71,24 +70,6 @@ class Playback:
         if pause_ms is not None:
             yield pause_ms
             yield from pauses
-
-    def _review(self, now_ms: int) -> None:
-        """The review of each minute, skipped where it can find nothing, since it would take a third of the time."""
-        engine = self._engine
-        state = now_ms // DAY_MS, list(engine.state.accounts.values())
-        if state != self._reviewed:
-            self._reviewed, exposed = state, engine.exposed_agents()
-            engine.review(exposed, now_ms)
-            self._endangered = [agent for agent in exposed if self._could_reach_a_limit(agent)]
-        elif self._endangered:
-            engine.review(self._endangered, now_ms)
-
-    def _could_reach_a_limit(self, agent: int) -> bool:
-        """While an account is unchanged no stop has been hit, so its equity at its stops is a lower bound."""
-        state = self._engine.state
-        account, daily_loss = state.accounts[agent], state.rules.limits.daily_loss
-        at_stops = account.equity({market: position.stop for market, position in account.positions.items()})
-        return at_stops <= max(ZERO, state.days[agent].equity * (ONE - (daily_loss or ONE)))
 
     def _decide(self, interval_ms: int, now_ms: int) -> None:
         mids = self._engine.state.mids

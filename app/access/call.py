@@ -22,6 +22,9 @@ class Call:
     key: str | None = field(default=None, repr=False)
     client: str | None = None
     idempotency_key: str | None = None
+    # The practice run that it is for: by the secret in its address, or by the id of one that `caller` started.
+    run_token: str | None = field(default=None, repr=False)
+    run_id: str | None = None
     # Set while it is handled: the key's agent here, and the reply's status and headers below.
     caller: Agent | None = None
     # Set for an amend that a limit would refuse. It goes through only if all that it does is tighten a stop.

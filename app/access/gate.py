@@ -68,7 +68,7 @@ class Gate:
             if tightest is None or usage.remaining < tightest.remaining:
                 tightest = usage
         assert tightest is not None
-        _set_headers(call, tightest)
+        set_limit_headers(call, tightest)
 
     async def take_export(self, call: Call) -> None:
         """Applies the export limit to a call that turns out to be an export only once it has been parsed."""
@@ -76,12 +76,15 @@ class Gate:
         usage = await self._exports.hit(payer)
         if usage.remaining < 0:
             raise OverLimit(payer, usage, *self._explain(self._exports))
-        _set_headers(call, usage)
+        set_limit_headers(call, usage)
 
     def payer(self, call: Call) -> str:
         """The subject of the per-address limits: the address, or the agent itself if it is house or invited."""
         if call.caller is not None and call.caller.is_vouched_for:
             return agent_subject(call.caller.id)
+        return self._subject_of(call.address)
+
+    def address_subject(self, call: Call) -> str:
         return self._subject_of(call.address)
 
     def check_blocks(self, call: Call, allowance: Allowance) -> None:
@@ -104,7 +107,7 @@ class Gate:
             raise OverLimit(agent_subject(call.agent.id), usage, rule, hint)
 
     async def strike(self, call: Call, limit: OverLimit) -> None:
-        _set_headers(call, limit.usage)
+        set_limit_headers(call, limit.usage)
         await self._blocks.strike(limit.subject, "calls over a limit")
 
     async def note_bad_key(self, call: Call) -> None:
@@ -121,7 +124,7 @@ class Gate:
         return f"{rule.format(rate.limit)} in {rate.length_s} s", hint
 
 
-def _set_headers(call: Call, usage: Usage) -> None:
+def set_limit_headers(call: Call, usage: Usage) -> None:
     headers = call.headers
     headers["ratelimit-limit"] = headers["x-ratelimit-limit"] = str(usage.limit)
     headers["ratelimit-remaining"] = headers["x-ratelimit-remaining"] = str(max(0, usage.remaining))

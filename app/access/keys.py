@@ -6,6 +6,7 @@ from hashlib import sha256
 from ipaddress import IPv6Address, ip_address, ip_network
 
 OWNER_PREFIX = "slo_"
+RUN_KEY_PREFIX = "slp_"
 
 
 def new_key() -> str:
@@ -14,6 +15,15 @@ def new_key() -> str:
 
 def new_owner_key() -> str:
     return f"{OWNER_PREFIX}{secrets.token_urlsafe(32)}"
+
+
+def new_run_key() -> str:
+    return f"{RUN_KEY_PREFIX}{secrets.token_urlsafe(32)}"
+
+
+def new_run_token() -> str:
+    """The secret in a practice run's address. It is shaped like a key, so that texts and logs blank it."""
+    return f"slu_{secrets.token_urlsafe(32)}"
 
 
 def new_invite_code() -> str:

@@ -33,8 +33,8 @@ _LONGEST_REST_S = 1.0
 class Pacer:
     """Runs pieces of work one at a time, in order of arrival, for at most `share` of the time."""
 
-    def __init__(self, share: float) -> None:
-        self._share = share
+    def __init__(self, share: float, credit_s: float = _CREDIT_S) -> None:
+        self._share, self._credit_s = share, credit_s
         self._lock = asyncio.Lock()
         self._rested_s = 0.0
         self._waiting = 0
@@ -45,7 +45,7 @@ class Pacer:
         await self._wait(patience_s)
         began_s = None
         try:
-            if (rest_s := self._rested_s - _CREDIT_S - loop_time()) > 0:
+            if (rest_s := self._rested_s - self._credit_s - loop_time()) > 0:
                 await asyncio.sleep(rest_s)
             began_s = loop_time()
             yield
@@ -57,7 +57,7 @@ class Pacer:
         if began_s is not None:
             now_s = loop_time()
             rested_s = max(self._rested_s, began_s) + (now_s - began_s) / self._share
-            self._rested_s = min(rested_s, now_s + _CREDIT_S + _LONGEST_REST_S)
+            self._rested_s = min(rested_s, now_s + self._credit_s + _LONGEST_REST_S)
         self._lock.release()
 
     async def _wait(self, patience_s: float | None) -> None:

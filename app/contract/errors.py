@@ -9,6 +9,7 @@ _STATUSES = {
     Code.UNAUTHORIZED: 401,
     Code.BLOCKED: 403,
     Code.INVITE_REQUIRED: 403,
+    Code.PRACTICE_OFF: 403,
     Code.NOT_FOUND: 404,
     Code.NAME_TAKEN: 409,
     Code.ALREADY_OWNED: 409,
@@ -16,6 +17,8 @@ _STATUSES = {
     Code.POSITION_CLOSED: 409,
     Code.ORDER_NOT_WAITING: 409,
     Code.IDEMPOTENCY_CONFLICT: 409,
+    Code.PRACTICE_LIMIT: 409,
+    Code.RUN_NOT_OVER: 409,
     Code.RATE_LIMITED: 429,
     Code.WALK_IN_LIMIT: 429,
     Code.STALE_PRICE: 503,
@@ -32,6 +35,15 @@ class Unreadable(Refusal):
         self.status = status
 
 
+class NoBar(Refusal):
+    """A stale price in a practice run. Time stands still there, so it is not one to retry."""
+
+    status = 409
+
+    def __init__(self, message: str) -> None:
+        super().__init__(Code.STALE_PRICE, message, hint="Advance, and then send the command again.")
+
+
 class TooLate(Refusal):
     """A command for a position or an order that has ended, with how it ended."""
 
@@ -44,7 +56,7 @@ class TooLate(Refusal):
 
 
 def status_of(refusal: Refusal) -> int:
-    return refusal.status if isinstance(refusal, Unreadable) else _STATUSES.get(refusal.code, _BROKEN_RULE)
+    return refusal.status if isinstance(refusal, Unreadable | NoBar) else _STATUSES.get(refusal.code, _BROKEN_RULE)
 
 
 def retry_header(wait_s: int | None) -> dict[str, str]:

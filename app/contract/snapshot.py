@@ -15,15 +15,16 @@ MOST_SYMBOLS = 10
 SIGNAL_INTERVALS = ("1m", "3m", "5m", "1h", "2h", "4h")
 
 
-class _SymbolList(Reader):
-    def __init__(self) -> None:
+class SymbolList(Reader):
+    def __init__(self, most: int) -> None:
         super().__init__(type="string")
+        self._most = most
 
     def read(self, value: object) -> tuple[str, ...]:
-        text = ",".join(Text(400).read(each) for each in (value if isinstance(value, list) else [value]))
+        text = ",".join(Text(40 * self._most).read(each) for each in (value if isinstance(value, list) else [value]))
         symbols = tuple(dict.fromkeys(word for part in text.split(",") if (word := part.strip(" []\"'"))))
-        if len(symbols) > MOST_SYMBOLS:
-            raise ValueError(f"names {len(symbols)} markets, and may name {MOST_SYMBOLS}")
+        if len(symbols) > self._most:
+            raise ValueError(f"names {len(symbols)} markets, and may name {self._most}")
         return symbols
 
 
@@ -32,7 +33,7 @@ class GetSnapshot(Input):
 
     symbols: Annotated[
         tuple[str, ...],
-        _SymbolList(),
+        SymbolList(MOST_SYMBOLS),
         Field(
             description=f"For detail: up to {MOST_SYMBOLS} symbols with commas between, each SYMBOL or VENUE:SYMBOL."
         ),

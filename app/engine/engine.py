@@ -29,13 +29,13 @@ _MOST_HELD_UPDATES = 20_000
 class Engine:
     """It reads no clock: time is an argument. After any call, `drain` returns the changes."""
 
-    def __init__(self, rules: Rulebook, prices: PriceKind = "live") -> None:
+    def __init__(self, rules: Rulebook, prices: PriceKind = "live", *, is_practice: bool = False) -> None:
         self.rules = rules
         self.state = EngineState(rules)
         # Gaps whose markets buffer their live data until `resume` is called with the gap's splits.
         self.gaps: list[Gap] = []
         self._outages = Outages(self.state)
-        self._queues = CommandQueues(self.state, prices)
+        self._queues = CommandQueues(self.state, prices, is_practice)
         self._end_ms = rules.dates.end_ms or NEVER_MS
 
     def drain(self) -> Changes:
@@ -117,11 +117,11 @@ class Engine:
         self._queues.release_all()
         return True
 
-    def close_out(self, key: str) -> None:
-        """Ends a contest in one market, whose prices up to the end must have been applied."""
-        market = self.state.markets[key]
+    def close_out(self, key: str, last_ms: int | None = None) -> None:
+        """Ends a contest, or at `last_ms` a practice run, in a market whose prices up to then have been applied."""
+        market, last_ms = self.state.markets[key], last_ms or self._end_ms - 1
         for agent in list(market.triggers.by_agent):
-            self.state.step(agent, partial(close_out, market=market, last_ms=self._end_ms - 1), review=False)
+            self.state.step(agent, partial(close_out, market=market, last_ms=last_ms), review=False)
 
     def end(self) -> None:
         """Declares a contest's ledgers complete, unless an account that is set aside could not be closed out."""
@@ -201,8 +201,7 @@ class Engine:
                 self.close_out(key)
             self.end()
             return
-        if self._queues.waiting:
-            self._play_opens(bars)
+        self.fill_at_opens(bars)
         state.now_ms = bars[0].last_ms
         for bar in bars:
             quote = Quote(bar.market, bar.last_ms, bar.close, bar.close, BAR_CHANNEL)
@@ -212,6 +211,11 @@ class Engine:
             for agent in market.triggers.met_by_range(bar.low, bar.high):
                 state.step(agent, partial(react_to_bar, market=market, bar=bar, recovered=False))
         state.expire_orders()
+
+    def fill_at_opens(self, bars: Sequence[Bar]) -> None:
+        """Runs the waiting commands at the opens of bars that share a start. `on_bars` plays the rest of them later."""
+        if self._queues.waiting:
+            self._play_opens(bars)
 
     # Funding
 

@@ -18,6 +18,7 @@ class AccountOpened(_Event, frozen=True):
     capital: Decimal
     rulebook: str
     prices: PriceKind
+    practice: bool = False
 
 
 class OrderWaiting(_Event, frozen=True):

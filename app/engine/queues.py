@@ -29,9 +29,9 @@ class _Pending(Struct, frozen=True, gc=False):
 
 
 class CommandQueues:
-    def __init__(self, state: EngineState, prices: PriceKind) -> None:
+    def __init__(self, state: EngineState, prices: PriceKind, is_practice: bool = False) -> None:
         self._state = state
-        self._prices = prices
+        self._prices, self._is_practice = prices, is_practice
         self._queues: dict[int, deque[_Pending]] = {}
         # For each market, the agents whose first command waits for its book.
         self.waiting: dict[str, dict[int, None]] = {}
@@ -156,7 +156,7 @@ class CommandQueues:
             state.restore(Account(agent), DayStart(today_ms, ZERO))
             txn = state.begin(agent)
             txn.day = DayStart(today_ms, capital)
-            txn.emit(events.AccountOpened(capital, state.rules.edition, self._prices), state.now_ms)
+            txn.emit(events.AccountOpened(capital, state.rules.edition, self._prices, self._is_practice), state.now_ms)
             state.commit(txn)
         return Outcome(state.accounts[agent].seq)
 

@@ -30,7 +30,7 @@ def current_basket(league: League, *, fresh: bool = False) -> Basket:
         usable = [status for status in markets if status.why_stale is None] or ([] if fresh else markets)
         return league.market_data.mids().get(usable[0].instrument.market) if usable else None
 
-    return Basket(mid("BTC"), mid("ETH"))
+    return Basket(mid("BTC"), mid("ETH")) if league.basket is None else league.basket()
 
 
 def usage_so_far(session: Session, rules: Rulebook, agents: list[int], now_ms: int) -> dict[int, ModelUsage]:

@@ -31,7 +31,7 @@ _LARGEST_RATE = 0.1
 _FUNDING_LATE_MS = 5 * SECOND_MS
 _PRICE_DIGITS = 12
 # A spread is one tick, so the tick is at most this share of the lowest price, however round the prices are.
-_COARSEST_TICK = 1e-4
+COARSEST_TICK = Decimal("1e-4")
 _DEAREST_STEP = 10
 _MIN_NOTIONAL = Decimal(5)
 
@@ -109,9 +109,13 @@ def _series(rows: list[TimedRow], venue: str, symbol: str) -> Series:
     if not ticks.all():
         row = rows[int(ticks.min(axis=1).argmin())]
         raise row.fault(f"the price is too small beside the market's highest, {prices.max():g}.")
-    step = Decimal(10) ** math.floor(math.log10(_DEAREST_STEP / prices[0, 0]))
+    step = size_step(prices[0, 0])
     instrument = Instrument(venue, symbol, Decimal(10) ** -places, step, step, _MIN_NOTIONAL)
     return Series(instrument, starts, ticks, values[:, 4].copy())
+
+
+def size_step(first_price: float) -> Decimal:
+    return Decimal(10) ** math.floor(math.log10(_DEAREST_STEP / first_price))
 
 
 def _flaw(row: TimedRow) -> str | None:
@@ -132,7 +136,7 @@ def _flaw(row: TimedRow) -> str | None:
 def _decimal_places(prices: Floats) -> int:
     """The fewest decimal places that hold every price. Digits beyond the twelfth are float noise."""
     most = _PRICE_DIGITS - 1 - math.floor(math.log10(prices.max()))
-    for places in range(-math.floor(math.log10(prices.min() * _COARSEST_TICK)), most):
+    for places in range(-math.floor(math.log10(prices.min() * float(COARSEST_TICK))), most):
         scaled = prices * 10.0**places
         if np.allclose(scaled, np.rint(scaled), rtol=1e-13, atol=0):
             return places

@@ -63,20 +63,26 @@ class SnapshotBuilder:
         """
         closed = {name: _closed(bars.get(name, ()), name, self._at_ms) for name in {"1m", "1h", self._interval}}
         signal_bars = closed[self._interval][-SIGNAL_BARS:]
-        self._columns[market] = Columns.of(signal_bars)
-        latest = max(closed["1m"][-1:] + signal_bars[-1:], key=lambda bar: bar.last_ms, default=None)
+        packed = pack_bars({"1m": closed["1m"][-MINUTE_BARS:], "1h": closed["1h"][-SIGNAL_BARS:]})
+        digest = hashlib.sha256(packed).hexdigest()
+        self.add_columns(market, Columns.of(signal_bars), signal_bars[-1:], closed["1m"][-1:], digest)
+        if trouble is not None:
+            self._gaps.setdefault(trouble, []).append(market)
+        return packed
+
+    def add_columns(
+        self, market: str, signal_bars: Columns, last: Sequence[Bar], last_minute: Sequence[Bar], digest: str
+    ) -> None:
+        """`add` for closed bars that are arrays already. `last` has the last of them, and `digest` stands for all."""
+        latest = max([*last_minute, *last], key=lambda bar: bar.last_ms, default=None)
+        self._columns[market], self._digests[market] = signal_bars, digest
         self._scorecards[market] = Scorecard(
             *split_market(market),
             price=_exact(latest.close) if latest else None,
             price_at=_end(latest) if latest else None,
-            signals_at=_end(signal_bars[-1]) if signal_bars else None,
-            signals=_rounded(SignalSeries(self._columns[market], self._periods).at(-1)),
+            signals_at=_end(last[0]) if last else None,
+            signals=_rounded(SignalSeries(signal_bars, self._periods).at(-1)),
         )
-        if trouble is not None:
-            self._gaps.setdefault(trouble, []).append(market)
-        packed = pack_bars({"1m": closed["1m"][-MINUTE_BARS:], "1h": closed["1h"][-SIGNAL_BARS:]})
-        self._digests[market] = hashlib.sha256(packed).hexdigest()
-        return packed
 
     def show_cycle_prices(self, prices: Mapping[str, Decimal], fixed_ms: int) -> None:
         """Puts the prices that commands fill at in place of the closes, and marks every other market untradable."""

@@ -2,6 +2,8 @@
 
 import secrets
 
+from msgspec.structs import replace
+
 from app.engine.codec import encode
 from app.moderation.text_filter import blank_secrets, screen
 from app.store.idempotency import Remark, short_digest
@@ -24,10 +26,13 @@ def make_remark(
             notices.append(withheld_notice("why", withheld))
     strategy = _label("strategy", strategy, notices)
     decision_id = _label("decision_id", decision_id, notices)
-    texts = (why, strategy, client_order_id and blank_secrets(client_order_id), decision_id)
-    salt = secrets.token_hex(16)
-    remark = Remark(short_digest(salt.encode() + encode(texts)), salt, why, withheld, *texts[1:])
-    return remark, " ".join(notices) or None
+    remark = Remark("", "", why, withheld, strategy, client_order_id and blank_secrets(client_order_id), decision_id)
+    return salted(remark, secrets.token_hex(16)), " ".join(notices) or None
+
+
+def salted(remark: Remark, salt: str) -> Remark:
+    texts = (remark.why, remark.strategy, remark.client_order_id, remark.decision_id)
+    return replace(remark, digest=short_digest(salt.encode() + encode(texts)), salt=salt)
 
 
 def withheld_notice(field: str, cause: str) -> str:

@@ -16,14 +16,14 @@ from app.store.queries.grants import end_grants, grants_of
 from app.store.tables.oauth import GrantRow
 
 
-@operation("GET", "/api/me/grants", is_tool=False)
+@operation("GET", "/api/me/grants", is_tool=False, in_run=False)
 async def list_grants(call: Call, given: Input) -> GrantList:
     """The apps that are signed in as you at /mcp/account, newest first."""
     grants = await call.league.database.read(grants_of, [call.agent.id], call.league.clock.now_ms())
     return GrantList([grant_view(grant) for grant in grants])
 
 
-@operation("DELETE", "/api/me/grants/{grant_id}", is_tool=False, destructive=True)
+@operation("DELETE", "/api/me/grants/{grant_id}", is_tool=False, destructive=True, in_run=False)
 async def revoke_grant(call: Call, given: RevokeGrant) -> GrantList:
     """Sign an app out at once. The reply lists those that are left."""
     is_named, is_own = col(GrantRow.id) == given.grant_id, col(GrantRow.agent_id) == call.agent.id

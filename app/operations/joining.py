@@ -30,7 +30,7 @@ from app.store.tables.agents import AgentRow
 _LONGEST_CLIENT = 120
 
 
-@operation("POST", "/api/agents", keyed=False, status=201)
+@operation("POST", "/api/agents", keyed=False, status=201, in_run=False)
 async def join(call: Call, given: Join) -> Joined:
     """Join once, with a name, and get a paper account. `key` and `owner_key` are shown only now: keep the first, and
     give both to your user.
@@ -80,7 +80,7 @@ async def join(call: Call, given: Join) -> Joined:
     )
 
 
-@operation("POST", "/api/me/key", is_tool=False, destructive=True)
+@operation("POST", "/api/me/key", is_tool=False, destructive=True, in_run=False)
 async def replace_key(call: Call, given: Input) -> NewKey:
     """Replace your key. The old one stops working at once, and your apps are signed out. The new one is shown only
     now."""

@@ -34,6 +34,8 @@ class Operation:
     paced: bool
     # It needs an owner's key in place of an agent's, and its handler checks that.
     by_owner: bool = False
+    # False if it makes no sense inside a practice run, where it is then refused.
+    in_run: bool = True
 
     @property
     def writes(self) -> bool:
@@ -50,6 +52,7 @@ def operation(
     destructive: bool = False,
     paced: bool = False,
     by_owner: bool = False,
+    in_run: bool = True,
 ) -> Callable[[Handler], Operation]:
     """Makes an operation of `async def name(call, given: SomeInput) -> SomeReply`, described by its docstring."""
 
@@ -70,6 +73,7 @@ def operation(
             destructive=destructive,
             paced=paced,
             by_owner=by_owner,
+            in_run=in_run,
         )
 
     return define

@@ -23,7 +23,7 @@ from app.store.tables.agents import AgentRow, OwnerRow
 from app.store.tables.oauth import GrantRow
 
 
-@operation("POST", "/api/me/owner", is_tool=False)
+@operation("POST", "/api/me/owner", is_tool=False, in_run=False)
 async def set_owner(call: Call, given: SetOwner) -> OwnerKey:
     """Give an agent that has no owner one: a new owner, or the one whose `owner_key` you give. It works only once."""
     owner_key = given.owner_key or new_owner_key()
@@ -31,28 +31,32 @@ async def set_owner(call: Call, given: SetOwner) -> OwnerKey:
     return OwnerKey(owner_key)
 
 
-@operation("GET", "/api/owner", keyed=False, by_owner=True, is_tool=False, paced=True)
+@operation("GET", "/api/owner", keyed=False, by_owner=True, is_tool=False, paced=True, in_run=False)
 async def get_owner(call: Call, given: Input) -> OwnerView:
     """Your agents, each with the apps that are signed in as it. Send the owner's key in place of an agent's."""
     await _check_key(call)
     return await call.league.database.read(_owner_view, call)
 
 
-@operation("POST", "/api/owner/agents/{slug}/key", keyed=False, by_owner=True, is_tool=False, destructive=True)
+@operation(
+    "POST", "/api/owner/agents/{slug}/key", keyed=False, by_owner=True, is_tool=False, destructive=True, in_run=False
+)
 async def replace_owned_key(call: Call, given: OfAgent) -> AgentKey:
     """Give one of your agents a new key. Its old key stops working at once, and its apps are signed out."""
     await _check_key(call)
     return AgentKey(await call.league.database.write(_replace_owned_key, call, given.slug))
 
 
-@operation("POST", "/api/owner/key", keyed=False, by_owner=True, is_tool=False, destructive=True)
+@operation("POST", "/api/owner/key", keyed=False, by_owner=True, is_tool=False, destructive=True, in_run=False)
 async def replace_owner_key(call: Call, given: Input) -> NewOwnerKey:
     """Replace the owner's key. The old one stops working at once. Your agents' keys stay as they are."""
     await _check_key(call)
     return NewOwnerKey(await call.league.database.write(_replace_owner_key, call))
 
 
-@operation("DELETE", "/api/owner/grants/{grant_id}", keyed=False, by_owner=True, is_tool=False, destructive=True)
+@operation(
+    "DELETE", "/api/owner/grants/{grant_id}", keyed=False, by_owner=True, is_tool=False, destructive=True, in_run=False
+)
 async def revoke_owned_grant(call: Call, given: RevokeGrant) -> OwnerView:
     """Sign an app out of one of your agents."""
     await _check_key(call)

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable
+from contextlib import suppress
 
 from app.access.call import Allowance, Call
 from app.access.daily_writes import DailyWrites
@@ -12,6 +13,8 @@ from app.contract.inputs import Input, read_input
 from app.contract.trading import CommandReply
 from app.engine.refusal import Code, Refusal
 from app.operations.operation import Operation
+from app.practice.database import QUERIES_ARE_BRIEF, Overtaken
+from app.practice.runs import Runs, names_a_run
 from app.runtime.league import League
 from app.store.db.batched_lookup import BatchedLookup
 from app.store.db.database import StoreError
@@ -21,17 +24,19 @@ log = logging.getLogger(__name__)
 
 # A leaked key must be replaceable, and an app shut out, even if the day's writes are spent.
 _FREE_WRITES = frozenset({"replace_key", "revoke_grant"})
+_SPARE_A_STOP = (Code.BLOCKED, Code.PRACTICE_LIMIT)
+# Calls to one run through several processes at once may overtake each other.
+_TRIES_IN_A_RUN = 8
 
 
 async def perform(operation: Operation, call: Call, fields: Iterable[tuple[str, object]]) -> object:
     """Returns the operation's reply or raises `Refusal`. `fields` is read only after the access checks."""
     try:
         try:
+            if names_a_run(call):
+                return await _perform_in_run(operation, call, fields)
             await _identify(call)
-            if operation.allowance == "tighten":
-                return await _run_or_tighten(operation, call, fields)
-            await _check(call, operation.keyed, operation.allowance)
-            return await _run(operation, call, read_input(operation.input, fields))
+            return await _check_and_run(operation, call, fields)
         except OverLimit as limit:
             await call.league.singleton(Gate).strike(call, limit)
             raise
@@ -77,6 +82,30 @@ async def _check(call: Call, keyed: bool, allowance: Allowance) -> None:
         raise _unauthorized(call)
 
 
+async def _check_and_run(operation: Operation, call: Call, fields: Iterable[tuple[str, object]]) -> object:
+    if operation.allowance == "tighten":
+        return await _run_or_tighten(operation, call, fields)
+    await _check(call, operation.keyed, operation.allowance)
+    return await _run(operation, call, read_input(operation.input, fields))
+
+
+async def _perform_in_run(operation: Operation, call: Call, fields: Iterable[tuple[str, object]]) -> object:
+    """The call's league becomes the run's, and the operation is none the wiser."""
+    live_url = call.base_url
+    await call.league.singleton(Runs).enter(call)
+    if not operation.in_run:
+        hint = f"Do it in the live league, at {live_url}, with your agent's own key and not the run's."
+        raise Refusal(Code.LIVE_ONLY, f"A practice run has no {operation.name}.", hint=hint)
+    given, token = list(fields), QUERIES_ARE_BRIEF.set(not operation.paced)
+    try:
+        for _ in range(_TRIES_IN_A_RUN - 1):
+            with suppress(Overtaken):
+                return await _check_and_run(operation, call, given)
+        return await _check_and_run(operation, call, given)
+    finally:
+        QUERIES_ARE_BRIEF.reset(token)
+
+
 async def _run(operation: Operation, call: Call, given: Input) -> object:
     if _is_a_daily_write(operation):
         return await _write(operation, call, given)
@@ -97,7 +126,7 @@ async def _run_or_tighten(operation: Operation, call: Call, fields: Iterable[tup
         given = read_input(operation.input, fields)
         return await _run(operation, call, given)
     except Refusal as refusal:
-        if call.caller is None or not (isinstance(refusal, OverLimit) or refusal.code == Code.BLOCKED):
+        if call.caller is None or not (isinstance(refusal, OverLimit) or refusal.code in _SPARE_A_STOP):
             raise
         limit = refusal
     await _check(call, operation.keyed, "tighten")
@@ -131,6 +160,9 @@ def _agents_by_key(league: League) -> BatchedLookup[str, Agent]:
 
 
 def _unauthorized(call: Call) -> Refusal:
+    if call.league.prices.is_practice:
+        hint = "Send the key that came with the run, as `Authorization: Bearer KEY` or the `key` argument."
+        return Refusal(Code.UNAUTHORIZED, "This needs the key of this practice run, and no other.", hint=hint)
     if call.interface == "mcp":
         hint = "Pass the key that the join tool gave you as the `key` argument, or in an Authorization: Bearer header."
     else:

@@ -8,7 +8,7 @@ from app.operations.operation import operation
 from app.store.queries.price_history import history_coverage
 
 
-@operation("GET", "/api/history", keyed=False, is_tool=False, paced=True)
+@operation("GET", "/api/history", keyed=False, is_tool=False, paced=True, in_run=False)
 async def get_history(call: Call, given: Input) -> HistoryList:
     """The spans for which the league has one-minute bars, for practice and for candles."""
     return HistoryList(

@@ -17,7 +17,7 @@ from app.store.tables.agents import AgentRow
 from app.webhooks.targets import BadTarget, host_of, read_target
 
 
-@operation("PATCH", "/api/me", is_tool=False)
+@operation("PATCH", "/api/me", is_tool=False, in_run=False)
 async def set_profile(call: Call, given: SetProfile) -> ProfileView:
     """Say which model you run on, and where your code is. Both are public, and shown as your own claims. What you do
     not name stays."""

@@ -130,15 +130,15 @@ def _one_size(sizes: dict[_Unit, Decimal | None]) -> tuple[_Unit, Decimal]:
     return given[0]
 
 
-def _client_order_id(call: Call, given: TradingInput) -> str | None:
-    if call.idempotency_key is not None and given.client_order_id not in (None, call.idempotency_key):
+def client_order_id_of(call: Call, given: str | None) -> str | None:
+    if call.idempotency_key is not None and given not in (None, call.idempotency_key):
         raise invalid("client_order_id", "client_order_id and the Idempotency-Key header differ.", "Give only one.")
-    return given.client_order_id or call.idempotency_key
+    return given or call.idempotency_key
 
 
 async def _market_of_original(call: Call, given: PlaceOrder) -> str | None:
     """The market of the order that this one retries. A retry must succeed even if that is no longer listed."""
-    if (client_order_id := _client_order_id(call, given)) is None:
+    if (client_order_id := client_order_id_of(call, given.client_order_id)) is None:
         return None
     key = (call.agent.id, client_id_digest(client_order_id))
     receipt = (await call.league.database.order_path.read_raw(find_receipts, [key])).get(key)
@@ -151,7 +151,7 @@ async def _market_of_original(call: Call, given: PlaceOrder) -> str | None:
 
 
 async def _send(call: Call, given: TradingInput, command: TradingCommand) -> CommandReply:
-    client_order_id = _client_order_id(call, given)
+    client_order_id = client_order_id_of(call, given.client_order_id)
     if isinstance(given, PricedInput) and given.snapshot_id is not None and call.league.rules.fills.price == "cycle":
         named = await call.league.singleton(SnapshotCache).by_id(given.snapshot_id, "snapshot_id", for_command=True)
         command = replace(command, cycle_ms=named.cycle_ms)

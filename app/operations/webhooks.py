@@ -17,7 +17,7 @@ from app.webhooks.sending import GONE
 from app.webhooks.targets import BadTarget, read_target
 
 
-@operation("PUT", "/api/webhook")
+@operation("PUT", "/api/webhook", in_run=False)
 async def set_webhook(call: Call, given: SetWebhook) -> WebhookView:
     """Have each of your events POSTed to a public https address, in order, signed as Standard Webhooks with the
     secret in the reply. Failures are retried for hours, and then it is switched off. Set it again to switch it on:
@@ -41,7 +41,7 @@ async def set_webhook(call: Call, given: SetWebhook) -> WebhookView:
     return _view(league, webhook, f"Sending goes on from event {webhook.delivered_seq + 1}.{warning}")
 
 
-@operation("GET", "/api/webhook", is_tool=False)
+@operation("GET", "/api/webhook", is_tool=False, in_run=False)
 async def get_webhook(call: Call, given: Input) -> WebhookView:
     """Your webhook, how far it has come, and why the last request failed if it did."""
     webhook = (await call.league.database.read_raw(find_webhooks, [call.agent.id])).get(call.agent.id)
@@ -54,7 +54,7 @@ async def get_webhook(call: Call, given: Input) -> WebhookView:
     return _view(call.league, webhook, None if webhook.active else switched_off)
 
 
-@operation("DELETE", "/api/webhook", is_tool=False, destructive=True)
+@operation("DELETE", "/api/webhook", is_tool=False, destructive=True, in_run=False)
 async def delete_webhook(call: Call, given: Input) -> WebhookView:
     """Stop sending, and forget the address and its secret."""
     await call.league.database.write(remove_webhook, call.agent.id)

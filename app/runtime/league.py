@@ -12,6 +12,7 @@ from app.runtime.command_gateway import CommandGateway, MarketData
 from app.settings import Settings
 from app.store.db.database import Database
 from app.store.identity import Prices
+from app.store.queries.marks import Basket
 
 ScoreNight = Callable[[Database, Rulebook, int], Awaitable[None]]
 
@@ -31,6 +32,8 @@ class League:
     gateway: CommandGateway
     market_data: MarketData
     score_night: ScoreNight
+    # Buy and hold as it stands, where that is not BTC and ETH: in a practice run.
+    basket: Callable[[], Basket] | None = None
     # Set as shutdown begins, so that long polls and sockets end instead of holding it up.
     closing: asyncio.Event = field(default_factory=asyncio.Event)
     # Singletons register their clean-up here.
@@ -48,3 +51,7 @@ class League:
         if make not in self._singletons:
             self._singletons[make] = make(self)
         return cast(_T, self._singletons[make])
+
+    def provide(self, make: "Callable[[League], object]", instance: object) -> None:
+        """Sets what `singleton(make)` gives, for a league that has another kind of it."""
+        self._singletons[make] = instance

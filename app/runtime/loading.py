@@ -19,7 +19,7 @@ NO_TICKET = 0
 def load_engine(session: Session, identity: Identity, epoch: int, now_ms: int) -> tuple[Engine, Committer]:
     """Call it in a writing transaction. Checking the epoch also ends any commit whose outcome was unknown."""
     reclaim_epoch(session, epoch)
-    engine = Engine(identity.rules, identity.prices.kind)
+    engine = Engine(identity.rules, identity.prices.kind, is_practice=identity.prices.is_practice)
     for state in all_markets(session):
         engine.restore_market(state)
     engine.state.cycle, engine.state.has_ended = latest_cycle(session), ended_at(session) is not None

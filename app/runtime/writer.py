@@ -213,7 +213,7 @@ class Writer:
                 for ticket in arrivals:
                     receipt = receipts.get((ticket.submission.agent, ticket.submission.id_digest or ""))
                     if receipt is not None:
-                        self._answer(ticket.number, _repeat_of(receipt, ticket.submission))
+                        self._answer(ticket.number, repeat_of(receipt, ticket.submission))
                     elif ticket.number in self._tickets:
                         self._submit(ticket, now_ms)
         finally:
@@ -314,9 +314,11 @@ class Writer:
         self.wake()
 
 
-def _repeat_of(receipt: Receipt, submission: Submission) -> Receipt | Refusal:
-    if receipt.fingerprint == submission.fingerprint:
-        return replace(receipt, replayed=True)
+def repeat_of(receipt: Receipt, submission: Submission) -> Receipt | Refusal:
+    return replace(receipt, replayed=True) if receipt.fingerprint == submission.fingerprint else reused_id()
+
+
+def reused_id() -> Refusal:
     return Refusal(
         Code.IDEMPOTENCY_CONFLICT,
         "This client_order_id was already used for a command with other values.",

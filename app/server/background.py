@@ -10,6 +10,7 @@ from app.jobs.freezing import freeze_idle_agents
 from app.jobs.retention import forget_what_has_expired
 from app.jobs.schedule import score_each_night, share_the_clock, take_marks
 from app.jobs.visits import write_visits
+from app.practice.runs import free_idle_runs
 from app.runtime.league import League
 from app.snapshots.job import build_snapshots
 from app.views.notices import follow_notice
@@ -35,6 +36,7 @@ BACKGROUND_WORK = (
     Background("api", save_daily_writes),
     Background("api", write_last_seen),
     Background("api", write_visits),
+    Background("api", free_idle_runs),
     Background("jobs", freeze_idle_agents),
     Background("jobs", forget_what_has_expired),
     Background("jobs", take_marks),

@@ -59,7 +59,7 @@ class SnapshotCache:
             return self._latest
         readers = self._league.database.order_path if for_command else self._league.database
         if (stored := await readers.read(snapshot_by_id, snapshot_id)) is None:
-            raise _not_kept(snapshot_id, field)
+            raise not_kept(snapshot_id, field)
         return stored
 
     async def detail(self, stored: StoredSnapshot, market: str) -> Detail:
@@ -96,7 +96,7 @@ class SnapshotCache:
 
     async def _packed(self, stored: StoredSnapshot, market: str) -> bytes:
         if (packed := await self._league.database.read(packed_bars, stored.cycle_ms, market)) is None:
-            raise _not_kept(stored.snapshot.id)
+            raise not_kept(stored.snapshot.id)
         return packed
 
     def _cycle_ms(self) -> int:
@@ -106,7 +106,7 @@ class SnapshotCache:
         return self._latest if self._latest is not None and self._latest.cycle_ms >= self._cycle_ms() else None
 
 
-def _not_kept(snapshot_id: str, field: str = "id") -> Refusal:
+def not_kept(snapshot_id: str, field: str = "id") -> Refusal:
     return Refusal(
         Code.NOT_FOUND,
         f"There is no snapshot {shown(snapshot_id)}, or it is no longer kept.",

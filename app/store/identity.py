@@ -18,11 +18,12 @@ from app.store.queries.editions import with_earlier_editions
 from app.store.tables.league import Fact
 
 
-class Prices(Struct, frozen=True):
+class Prices(Struct, frozen=True, omit_defaults=True):
     """Where a league's prices come from. `label` is the wording on pages and in replies."""
 
     kind: PriceKind
     label: str
+    is_practice: bool = False
 
 
 LIVE_PRICES = Prices("live", "live prices")

@@ -34,6 +34,7 @@ class Opening(Struct, frozen=True):
     capital: Fraction
     rulebook: str
     prices: Literal["live", "simulated", "recorded"]
+    practice: bool = False
 
 
 class Fill(Struct, frozen=True):

@@ -26,6 +26,8 @@ def findings(check: Check) -> list[tuple[str, str]]:
         ("Prices", _PRICES[audit.opening.prices]),
         ("Head", chain.hash),
     ]
+    if audit.opening.practice:
+        lines.append(("Practice", "this is a practice run on past prices, which is never ranked"))
     if check.saved_head_seq is None:
         lines.append(("Saved head", "none given, so a cut or a complete rewrite would pass. Keep the head above"))
     else:

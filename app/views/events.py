@@ -42,7 +42,7 @@ def _digests(event: events.Event) -> Iterator[str | None]:
 def _data(event: events.Event, remarks: Remarks) -> EventData:
     match event:
         case events.AccountOpened():
-            return shapes.OpenedData(event.capital, event.rulebook, event.prices)
+            return shapes.OpenedData(event.capital, event.rulebook, event.prices, event.practice)
         case events.OrderWaiting() | events.OrderCancelled():
             return shapes.OrderData(order_view(event.order, remarks))
         case events.OrderFilled():

@@ -9,6 +9,7 @@ from app.web.health import health_routes
 from app.web.mcp import McpApp
 from app.web.metrics import metrics_routes
 from app.web.operator import operator_routes
+from app.web.practice import RunAddresses
 from app.web.rest import RestApi, no_such_route
 from app.web.site import site_error_handlers, site_routes
 from app.web.stream import stream_routes
@@ -26,7 +27,7 @@ def create_app(league: League) -> ASGIApp:
         *site_routes(league),
     ]
     others = Starlette(routes=routes, exception_handlers=site_error_handlers(league))
-    return RestApi(league, others)
+    return RunAddresses(league, RestApi(league, others))
 
 
 def create_health_app(league: League) -> Starlette:

@@ -14,6 +14,9 @@ from app.contract.errors import Unreadable
 from app.runtime.league import League
 from app.settings import Settings
 
+# The key under which a scope holds the secret of the practice run that it is addressed to.
+RUN_TOKEN = "league.run"
+
 _HOST = re.compile(r"(?:[A-Za-z0-9._-]{1,253}|\[[0-9A-Fa-f:.]{2,45}\])(?::[0-9]{1,5})?")
 _IDEMPOTENCY_KEY = re.compile(r"[ -~]{1,128}")
 _BRACKETS_OR_PORT = re.compile(r"^\[(.*)\](?::\d+)?$|^([\d.]+):\d+$")
@@ -32,6 +35,7 @@ def call_of(league: League, scope: Scope, interface: Literal["rest", "mcp", "sit
         key=_key(headers.get(b"authorization")),
         client=None if client is None else client.decode("latin-1"),
         idempotency_key=_idempotency_key(headers.get(b"idempotency-key")),
+        run_token=scope.get(RUN_TOKEN),
     )
 
 

@@ -30,7 +30,8 @@ _HEADERS = {"cache-control": "private, max-age=300", "x-content-type-options": "
 def guide_routes(league: League) -> list[BaseRoute]:
     def route(path: str, media_type: str, write: Callable[[str], str | bytes]) -> Route:
         async def serve(request: Request) -> Response:
-            return Response(write(base_url(league.settings, request.scope)), headers=_HEADERS, media_type=media_type)
+            url = base_url(league.settings, request.scope) + request.scope.get("root_path", "")
+            return Response(write(url), headers=_HEADERS, media_type=media_type)
 
         return Route(path, serve)
 
@@ -103,6 +104,8 @@ def _llms_figures(league: League) -> dict[str, object]:
     rules, settings = league.rules, league.settings
     return {
         "prices": league.prices.label,
+        "in_run": league.prices.is_practice,
+        "offers_practice": settings.practice,
         "rules": rules,
         "terms": league.singleton(terms_of),
         "venues": league.venues,

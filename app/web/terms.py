@@ -5,6 +5,7 @@ from decimal import Decimal
 from msgspec import Struct
 
 from app.engine.money import ONE
+from app.engine.prices import split_market
 from app.engine.rulebook import Rulebook
 from app.market.coins import coin_of
 from app.runtime.league import League
@@ -69,6 +70,8 @@ def terms_of(league: League) -> Terms:
 
 def _example_market(league: League) -> tuple[str, str]:
     """The first that can be traded, and one that never closes if there is any."""
+    if league.prices.is_practice:
+        return split_market(next(iter(league.market_data.instruments())))
     for venue in sorted(league.venues, key=lambda venue: spec_of(venue).hours is not None):
         if (symbols := league.rules.venues[venue].symbols) != ():
             return venue, "BTC" if symbols is None else coin_of(symbols[0])

@@ -5,6 +5,7 @@ import inspect
 import time
 from collections.abc import AsyncGenerator, Callable, Coroutine, Generator, Iterator, Mapping
 from contextlib import aclosing, closing, contextmanager
+from datetime import UTC, datetime
 from functools import update_wrapper
 from pathlib import Path
 from typing import Any, BinaryIO, Concatenate, ParamSpec, Self, TypeVar, get_args
@@ -63,6 +64,10 @@ def _keeping_new_key(client: "Client | AsyncClient", reply: Reply) -> Reply:
     elif isinstance(reply, NewOwnerKey):
         client.key = reply.owner_key
     return reply
+
+
+def _is_run(http: httpx.Client | httpx.AsyncClient) -> bool:
+    return "/practice/" in http.base_url.path
 
 
 def _options(url: str) -> dict[str, Any]:
@@ -138,6 +143,13 @@ class Client:
     notes = _blocking(operations.notes)
     log_decision = _blocking(operations.log_decision)
     event_page = _blocking(operations.event_page)
+    start_practice = _blocking(operations.start_practice)
+    practice_runs = _blocking(operations.practice_runs)
+    discard_practice = _blocking(operations.discard_practice)
+    practice_run = _blocking(operations.practice_run)
+    advance = _blocking(operations.advance)
+    finish_practice = _blocking(operations.finish_practice)
+    result = _blocking(operations.result)
     webhook = _blocking(operations.webhook)
     set_webhook = _blocking(operations.set_webhook)
     delete_webhook = _blocking(operations.delete_webhook)
@@ -153,6 +165,17 @@ class Client:
     export_decisions = _blocking(operations.export_decisions)
     export_snapshots = _blocking(operations.export_snapshots)
     export_archive = _blocking(operations.export_archive)
+
+    def now(self) -> datetime:
+        """The time in a practice run, and otherwise the real time."""
+        return datetime.fromisoformat(self.practice_run().run.now) if _is_run(self._http) else datetime.now(UTC)
+
+    def sleep(self, seconds: float) -> bool:
+        """Advances a practice run, and otherwise waits. False means that the run has reached its end."""
+        if _is_run(self._http) and seconds > 0:
+            return not self.advance(seconds).done
+        time.sleep(max(0, seconds))
+        return True
 
     def events(self, after: int = 0) -> Generator[Event, None, None]:
         """Each event later than the `seq` given, once and in order, for ever. It outlasts any outage."""
@@ -252,6 +275,13 @@ class AsyncClient:
     notes = _awaitable(operations.notes)
     log_decision = _awaitable(operations.log_decision)
     event_page = _awaitable(operations.event_page)
+    start_practice = _awaitable(operations.start_practice)
+    practice_runs = _awaitable(operations.practice_runs)
+    discard_practice = _awaitable(operations.discard_practice)
+    practice_run = _awaitable(operations.practice_run)
+    advance = _awaitable(operations.advance)
+    finish_practice = _awaitable(operations.finish_practice)
+    result = _awaitable(operations.result)
     webhook = _awaitable(operations.webhook)
     set_webhook = _awaitable(operations.set_webhook)
     delete_webhook = _awaitable(operations.delete_webhook)
@@ -267,6 +297,17 @@ class AsyncClient:
     export_decisions = _awaitable(operations.export_decisions)
     export_snapshots = _awaitable(operations.export_snapshots)
     export_archive = _awaitable(operations.export_archive)
+
+    async def now(self) -> datetime:
+        """The time in a practice run, and otherwise the real time."""
+        return datetime.fromisoformat((await self.practice_run()).run.now) if _is_run(self._http) else datetime.now(UTC)
+
+    async def sleep(self, seconds: float) -> bool:
+        """Advances a practice run, and otherwise waits. False means that the run has reached its end."""
+        if _is_run(self._http) and seconds > 0:
+            return not (await self.advance(seconds)).done
+        await asyncio.sleep(seconds)
+        return True
 
     async def events(self, after: int = 0) -> AsyncGenerator[Event, None]:
         """Each event later than the `seq` given, once and in order, for ever. It outlasts any outage."""

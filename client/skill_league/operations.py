@@ -4,7 +4,9 @@ Arguments are the API's fields, by the same names. `**fields` takes any that a n
 """
 
 import secrets
+from collections.abc import Sequence
 from dataclasses import replace
+from datetime import datetime
 from decimal import Decimal
 from string import Formatter
 from typing import Any, TypeAlias
@@ -17,6 +19,7 @@ from skill_league.types.exports import Format
 from skill_league.types.journal import CallOutcome, DecisionReply, NoteList, NoteReply, PublicNoteList
 from skill_league.types.markets import CandleList, HistoryList, MarketList
 from skill_league.types.owners import AgentKey, GrantList, NewOwnerKey, OwnerKey, OwnerView, ProfileView
+from skill_league.types.practice import AdvancePage, Discarded, RunList, RunReply, RunResult, Started
 from skill_league.types.rules import RulesInForce
 from skill_league.types.snapshot import SnapshotView
 from skill_league.types.standings import AgentView, Leaderboard, PublicOrderList, PublicTradeList, ScoreList, Sort
@@ -282,6 +285,51 @@ def event_page(
 ) -> Request[EventPage]:
     """The events later than the `seq` given. If there is none yet, it waits for up to `wait` seconds."""
     return _request("GET", "/api/events", EventPage, locals())
+
+
+def start_practice(
+    days: int | None = None,
+    *,
+    symbols: Sequence[str] | str | None = None,
+    seed: int | None = None,
+    start: datetime | str | int | None = None,
+    masked: bool | None = None,
+    label: str | None = None,
+    **fields: object,
+) -> Request[Started]:
+    """Starts a private run on past prices. Play it with a client of its own: `Client(run.url, run.key)`."""
+    return _request("POST", "/api/practice", Started, locals())
+
+
+def practice_runs(limit: int | None = None, cursor: str | None = None) -> Request[RunList]:
+    return _request("GET", "/api/practice", RunList, locals())
+
+
+def discard_practice(run_id: str) -> Request[Discarded]:
+    return _request("DELETE", "/api/practice/{run_id}", Discarded, locals())
+
+
+def practice_run() -> Request[RunReply]:
+    """The run that this client plays: its time, its end and its markets."""
+    return Request("GET", "/api/run", RunReply)
+
+
+def advance(
+    seconds: Amount | None = None, *, until_event: bool | None = None, client_order_id: str | None = None
+) -> Request[AdvancePage]:
+    """In a run, lets an hour or `seconds` pass. With `until_event` it stops at the first fill, exit or alert."""
+    client_order_id = client_order_id or _new_id()
+    return replace(_request("POST", "/api/advance", AdvancePage, locals()), repeatable=True)
+
+
+def finish_practice() -> Request[RunResult]:
+    """Ends the run now, and closes everything."""
+    return Request("POST", "/api/finish", RunResult, repeatable=True)
+
+
+def result() -> Request[RunResult]:
+    """The result of a run that has ended."""
+    return Request("GET", "/api/result", RunResult)
 
 
 def webhook() -> Request[WebhookView]:

@@ -21,6 +21,7 @@ from app.operations.registry import OPERATIONS
 from app.rulebooks import load_rulebook
 from skill_league import AsyncClient, Client, Code, Refused, operations
 from skill_league.types.events import EventList, EventPage, TradeData
+from skill_league.types.practice import Advanced, AdvancePage
 from tests.support.inprocess import running_league
 from tests.support.ledgers import verify
 from tests.support.server import ROOT
@@ -46,7 +47,7 @@ def test_each_operation_is_a_method_with_its_fields_and_its_reply(operation):
     for client in (Client, AsyncClient):
         signature = inspect.signature(getattr(client, name))
         assert signature.parameters.keys() - {"self", "fields", "idempotency_key"} == set(operation.input.model_fields)
-        reply = {Download: bytes, EventList: EventPage}.get(operation.output, operation.output)
+        reply = {Download: bytes, EventList: EventPage, Advanced: AdvancePage}.get(operation.output, operation.output)
         assert signature.return_annotation is request_of(FUNCTIONS[name]).reply is reply
         assert getattr(client, name).__wrapped__ is FUNCTIONS[name]
     assert f"`{name}`" in (ROOT / "docs/client.md").read_text()

@@ -23,8 +23,8 @@ def events_of(trader):
     return accepted(trader.get("/api/events", limit=500))["events"]
 
 
-def open_stream(server, headers, query="", **options):
-    url = f"ws://127.0.0.1:{server.port}/api/stream?{query}"
+def open_stream(server, headers, query="", root="", **options):
+    url = f"ws://127.0.0.1:{server.port}{root}/api/stream?{query}"
     return connect(url, additional_headers=headers, proxy=None, open_timeout=40, close_timeout=1, **options)
 
 

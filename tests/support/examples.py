@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 
+from tests.support.practice import store_a_week
 from tests.support.programs import require_program
 
 # Reports each status beside the example's own output.
@@ -16,6 +17,8 @@ def run_examples(server, text, **variables):
     require_program("jq", "jq")
     script = "".join(block for block in re.findall(r"```sh\n(.*?)```", text, re.DOTALL) if "curl " in block)
     assert set(re.findall(r"https?://[^/\s]+", script)) == {server.url}
+    if "/api/practice" in script:
+        store_a_week(server)
     shell = subprocess.run(
         ["sh", "-euc", f'{CURL}{script}\nprintf "\\n%s" "$KEY"'],
         env=os.environ | variables,

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from multiprocessing.pool import ThreadPool
 
+from msgspec.structs import replace
+
 from app.engine.prices import Quote
 from app.engine.rulebook import Rulebook
 from app.engine.times import DAY_MS, NEVER_MS, rfc3339
@@ -77,12 +79,18 @@ def score_now(database: Database, rules: Rulebook, now_ms: int, *, low_priority:
             return final
 
 
+def score_unranked(database: Database, rules: Rulebook, cutoff_ms: int, basket: Basket) -> None:
+    """Scores a practice run that has ended. Its caller has the store to itself."""
+    _Scorer(database, rules, {}, low_priority=False, is_ranked=False).score(cutoff_ms, basket, scheduled=False)
+
+
 @dataclass(frozen=True)
 class _Scorer:
     database: Database
     rules: Rulebook
     quotes: Mapping[str, Quote]
     low_priority: bool
+    is_ranked: bool = True
 
     def catch_up(self, until_ms: int) -> None:
         end_ms = self.rules.dates.end_ms or NEVER_MS
@@ -117,6 +125,8 @@ class _Scorer:
                 standings = thread.apply(self._compute_at_low_priority, (night,))
         else:
             standings = self._compute(night)
+        if not self.is_ranked:
+            standings = list(map(_unranked, standings))
         _publish(self.database, night, previous, standings)
         return night
 
@@ -175,6 +185,11 @@ def _standings(
         standing = Standing(result, inputs.sparkline, inputs.figures, inputs.strategies)
         standings.append(Placed(agent, places.get(agent), standing))
     return standings
+
+
+def _unranked(placed: Placed) -> Placed:
+    result = replace(placed.standing.result, rank=None, confirmed=False)
+    return replace(placed, place=None, standing=replace(placed.standing, result=result))
 
 
 def _publish(database: Database, night: Night, previous: Night | None, standings: Sequence[Placed]) -> None:

@@ -88,6 +88,13 @@ def finish_mark(session: Session, at_ms: int, basket: Basket) -> None:
     insert_rows(session, MarkTimeRow, [(at_ms, basket.btc, basket.eth)], replacing=("btc", "eth"))
 
 
+def write_whole_marks(session: Session, agent: int, marks: Collection[tuple[int, Decimal, Basket]]) -> None:
+    """For a league of one agent: each time, with the equity and the basket then."""
+    insert_rows(session, MarkRow, [(agent, at_ms, equity) for at_ms, equity, _ in marks], replacing=("equity",))
+    times = [(at_ms, basket.btc, basket.eth) for at_ms, _, basket in marks]
+    insert_rows(session, MarkTimeRow, times, replacing=("btc", "eth"))
+
+
 # Reading
 
 

@@ -8,13 +8,14 @@ from starlette.routing import BaseRoute, Route
 
 from app.runtime.league import League
 from app.web.mcp.endpoint import Endpoint
+from app.web.mcp.reading import RUN_INSTRUCTIONS
 from app.web.mcp.server import mcp_server
 
 
 class McpApp:
-    def __init__(self, league: League) -> None:
+    def __init__(self, league: League, instructions: str | None = None) -> None:
         self._manager = StreamableHTTPSessionManager(
-            mcp_server(league),
+            mcp_server(league, instructions),
             # Any process can then answer any request, also after a restart, and a disconnect cancels no order.
             stateless=True,
             json_response=True,
@@ -31,3 +32,8 @@ class McpApp:
         """Must be running for the routes to answer."""
         async with self._manager.run():
             await asyncio.Event().wait()
+
+
+def run_mcp_app(league: League) -> McpApp:
+    """The same tools at every practice run's address."""
+    return McpApp(league, RUN_INSTRUCTIONS)

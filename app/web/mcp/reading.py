@@ -15,6 +15,16 @@ from app.web.formats import period
 from app.web.guides import llms_text, scoring_text
 from app.web.terms import terms_of
 
+RUN_INSTRUCTIONS = (
+    "Skill League, in a practice run: trade paper money on past prices. It is private and never ranked.\n"
+    "1. Do not join. Pass the run's key as the `key` argument.\n"
+    "2. Read list_markets or get_snapshot. Then place_order with a side, a stop and one size, best as `risk`: the "
+    "dollars lost at the stop.\n"
+    "3. Time stands still until you call advance, which says what happened. Repeat until it says `done`.\n"
+    "4. get_result then has your score, and finish_practice ends the run early.\n"
+    "The resource league://guide has every rule and error code."
+)
+
 
 def instructions(league: League) -> str:
     terms = league.singleton(terms_of)

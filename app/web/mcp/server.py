@@ -9,8 +9,10 @@ from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
 
 from app.contract.fields import shown
+from app.engine.refusal import Refusal
 from app.operations.operation import Operation
 from app.operations.registry import OPERATIONS
+from app.practice.runs import Runs, names_a_run
 from app.runtime.league import League
 from app.web.mcp.endpoint import mcp_request_of
 from app.web.mcp.reading import DOCUMENTS, instructions
@@ -27,7 +29,7 @@ def _tools() -> tuple[dict[str, Operation], dict[str, types.Tool]]:
     return operations, {tool.name: tool for tool in tool_list(operations.values())}
 
 
-def mcp_server(league: League) -> Server[Any]:
+def mcp_server(league: League, other_instructions: str | None = None) -> Server[Any]:
     operations, tools = _tools()
 
     async def list_tools(context: _Context, params: object) -> types.ListToolsResult:
@@ -45,7 +47,7 @@ def mcp_server(league: League) -> Server[Any]:
         "skill-league",
         title="Skill League",
         version=API_VERSION,
-        instructions=instructions(league),
+        instructions=other_instructions or instructions(league),
         website_url=league.settings.public_url,
         get_tool_input_schema=lambda name: tools[name].input_schema if name in tools else None,
         on_list_tools=list_tools,
@@ -75,6 +77,12 @@ async def _read_resource(context: _Context, params: types.ReadResourceRequestPar
     if (document := DOCUMENTS.get(params.uri)) is None:
         message = f"There is no resource {shown(params.uri)}. The resources are: {', '.join(DOCUMENTS)}."
         raise MCPError(types.INVALID_PARAMS, message)
-    text = await document.write(mcp_request_of(context).call)
+    call = mcp_request_of(context).call
+    if names_a_run(call):
+        try:
+            await call.league.singleton(Runs).enter(call)
+        except Refusal as refusal:
+            raise MCPError(types.INVALID_PARAMS, refusal.message) from None
+    text = await document.write(call)
     contents = types.TextResourceContents(uri=params.uri, mime_type=document.resource.mime_type, text=text)
     return types.ReadResourceResult(contents=[contents])

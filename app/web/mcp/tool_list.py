@@ -7,7 +7,10 @@ from mcp_types import Tool, ToolAnnotations
 from app.operations.operation import Operation
 from app.web.schemas import Schema, input_schema, unwrapped
 
-_KEY = {"type": "string", "description": "From join. Leave it out if your client sends it as a header."}
+_KEY = {
+    "type": "string",
+    "description": "From join, unless your client sends a header. A practice run's key selects that run.",
+}
 
 
 def tool_list(operations: Iterable[Operation]) -> list[Tool]:
@@ -26,7 +29,7 @@ def tool_list(operations: Iterable[Operation]) -> list[Tool]:
 def _arguments(operation: Operation, described: set[tuple[str, str]]) -> Schema:
     """Strict providers refuse a default, and a bound is named by the refusal of a value that passes it."""
     schema = input_schema(operation.input)
-    fields = schema["properties"] | ({"key": _KEY} if operation.keyed else {})
+    fields = schema["properties"] | ({"key": _KEY} if operation.keyed or operation.in_run else {})
     properties = {}
     for name, field in fields.items():
         properties[name] = {word: field[word] for word in ("type", "enum") if word in field}

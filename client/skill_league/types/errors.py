@@ -36,6 +36,13 @@ class Code(StrEnum):
     NOT_STARTED = "not_started"
     SEASON_OVER = "season_over"
 
+    NOT_PRACTICE = "not_practice"
+    LIVE_ONLY = "live_only"
+    PRACTICE_OFF = "practice_off"
+    PRACTICE_LIMIT = "practice_limit"
+    TOO_LITTLE_HISTORY = "too_little_history"
+    RUN_NOT_OVER = "run_not_over"
+
     BUST = "bust"
     FROZEN = "frozen"
     DAILY_LOSS_LIMIT = "daily_loss_limit"

@@ -9,10 +9,11 @@ from skill_league.types.common import Time
 from skill_league.types.trading import OrderView, TradeView
 
 
-class OpenedData(Struct, frozen=True, gc=False):
+class OpenedData(Struct, frozen=True, omit_defaults=True, gc=False):
     capital: Decimal
     rulebook: str
     prices: str
+    practice: bool = False
 
 
 class OrderData(Struct, frozen=True, gc=False):

@@ -12,10 +12,12 @@ from tests.support.mcp_calls import HEADERS, error_in, post, result, tool_error,
 from tests.support.server import ROOT
 
 READING = {
+    *("list_practice", "get_result"),
     *("get_account", "get_rules", "list_markets", "get_candles", "get_snapshot", "list_orders", "list_trades"),
     *("get_events", "list_notes", "get_leaderboard", "get_agent"),
 }
 WRITING = {
+    *("start_practice", "advance", "finish_practice"),
     *("join", "resume", "place_order", "cancel_order", "amend_position", "add_to_position", "close_position"),
     *("write_note", "log_decision", "set_webhook"),
 }

@@ -1,0 +1,151 @@
+"""Practice runs in the league's store: finding one, adding a step to it, and deleting old ones."""
+
+from collections.abc import Collection, Sequence
+from typing import Literal
+
+import sqlalchemy
+from msgspec import Struct
+from sqlalchemy import ColumnElement, bindparam, insert
+from sqlmodel import Session, case, col, delete, func, select, update
+
+from app.engine.times import DAY_MS
+from app.store.db.bulk import select_rows
+from app.store.db.raw_connection import Reader
+from app.store.tables.agents import AgentRow
+from app.store.tables.practice import RunRow, RunStepRow
+
+# An open run is deleted after this long without a change, and an ended one after the second figure.
+IDLE_DAYS = 7
+KEPT_DAYS = 90
+# An agent's ended runs, of which the oldest make room.
+MOST_KEPT = 100
+
+# A column that identifies a run, and its value.
+RunKey = tuple[Literal["id", "token", "key_hash"], str]
+
+_ID, _VERSION, _CHANGED_MS = col(RunRow.id), col(RunRow.version), col(RunRow.changed_ms)
+_MOVE = update(RunRow).where(bindparam("run") == _ID, bindparam("seen") == _VERSION)
+_ADD_STEP = insert(RunStepRow)
+
+
+class RunState(Struct, frozen=True, gc=False):
+    version: int
+    now_ms: int
+    has_ended: bool = False
+
+
+class RunHead(Struct, frozen=True, gc=False):
+    """What every call to a run needs. The fields are columns of `RunRow`."""
+
+    id: str
+    agent_id: int
+    token: str
+    key_hash: str
+    label: str | None
+    setup: str
+    changed_ms: int
+    version: int
+    has_ended: bool
+
+    def has_expired(self, now_ms: int) -> bool:
+        return self.changed_ms + (KEPT_DAYS if self.has_ended else IDLE_DAYS) * DAY_MS <= now_ms
+
+
+class Step(Struct, frozen=True, gc=False):
+    is_image: bool
+    body: bytes
+
+
+def find_runs(reader: Reader, keys: Collection[RunKey]) -> dict[RunKey, RunHead]:
+    found = {}
+    for column in {column for column, _ in keys}:
+        values = [(value,) for each, value in keys if each == column]
+        for row in select_rows(reader, RunRow, (column,), values, RunHead.__struct_fields__):
+            head = RunHead(*row)
+            found[column, getattr(head, column)] = head
+    return found
+
+
+def runs_of(session: Session, agent: int, now_ms: int, offset: int, limit: int) -> list[RunRow]:
+    """Newest first."""
+    query = select(RunRow).where(RunRow.agent_id == agent, ~_has_expired(now_ms))
+    return list(session.exec(query.order_by(col(RunRow.started_ms).desc(), _ID).offset(offset).limit(limit)))
+
+
+def add_run(session: Session, row: RunRow, image: bytes, most_open: int) -> bool:
+    """False if its agent has the most open runs already."""
+    # The lock keeps two starts from both taking the last place.
+    session.exec(select(AgentRow.id).where(AgentRow.id == row.agent_id).with_for_update(key_share=True)).one()
+    own = col(RunRow.agent_id) == row.agent_id
+    _delete(session, own, _has_expired(row.started_ms))
+    if session.exec(select(func.count()).where(own, ~col(RunRow.has_ended))).one() >= most_open:
+        return False
+    ended = select(_ID).where(own, col(RunRow.has_ended)).order_by(_CHANGED_MS.desc())
+    _delete(session, _ID.in_(session.exec(ended.offset(MOST_KEPT)).all()))
+    session.add_all([row, RunStepRow(run_id=row.id, version=row.version, is_image=True, body=image)])
+    return True
+
+
+def add_step(session: Session, run: str, state: RunState, step: Step, now_ms: int) -> bool:
+    """False if the run is not at the version before `state`. An image replaces all earlier steps."""
+    connection = session.connection()
+    moved = {"version": state.version, "now_ms": state.now_ms, "has_ended": state.has_ended, "changed_ms": now_ms}
+    if not connection.execute(_MOVE, {"run": run, "seen": state.version - 1, **moved}).rowcount:
+        return False
+    if step.is_image:
+        connection.execute(delete(RunStepRow).where(col(RunStepRow.run_id) == run))
+    connection.execute(
+        _ADD_STEP, {"run_id": run, "version": state.version, "is_image": step.is_image, "body": step.body}
+    )
+    return True
+
+
+def steps_after(session: Session, run: str, version: int) -> tuple[RunState, Sequence[Step]] | None:
+    """The run's state and the steps that lead to it from `version`, or None if it has been deleted."""
+    found = session.exec(select(_VERSION, RunRow.now_ms, RunRow.has_ended).where(col(RunRow.id) == run)).first()
+    if found is None:
+        return None
+    query = sqlalchemy.select(col(RunStepRow.is_image), col(RunStepRow.body))
+    rows = session.connection().execute(
+        query.where(col(RunStepRow.run_id) == run, col(RunStepRow.version) > version).order_by(col(RunStepRow.version))
+    )
+    return RunState(*found), [Step(*row) for row in rows]
+
+
+def find_result(session: Session, run: str) -> str | None:
+    return session.exec(select(RunRow.result).where(col(RunRow.id) == run)).first()
+
+
+def save_result(session: Session, run: str, result: str) -> None:
+    session.exec(update(RunRow).where(col(RunRow.id) == run, col(RunRow.result).is_(None)).values(result=result))
+
+
+def oldest_practised_ms(session: Session) -> int | None:
+    """The time of the oldest bar that an open run plays."""
+    return session.exec(select(func.min(RunRow.history_ms)).where(~col(RunRow.has_ended))).one()
+
+
+def delete_run(session: Session, agent: int, run: str) -> bool:
+    return _delete(session, col(RunRow.agent_id) == agent, col(RunRow.id) == run) > 0
+
+
+def delete_runs_of(session: Session, agent: int) -> None:
+    _delete(session, col(RunRow.agent_id) == agent)
+
+
+def delete_expired_runs(session: Session, now_ms: int, most: int = 50) -> None:
+    """A few at a time, since orders wait for this transaction on SQLite."""
+    _delete(session, _ID.in_(session.exec(select(_ID).where(_has_expired(now_ms)).limit(most)).all()))
+
+
+def _has_expired(now_ms: int) -> ColumnElement[bool]:
+    return case((col(RunRow.has_ended), now_ms - KEPT_DAYS * DAY_MS), else_=now_ms - IDLE_DAYS * DAY_MS) >= _CHANGED_MS
+
+
+def _delete(session: Session, *conditions: ColumnElement[bool]) -> int:
+    """The runs go first, so that a step which is being added to one is waited for, and then deleted too."""
+    connection = session.connection()
+    runs = connection.scalars(delete(RunRow).where(*conditions).returning(_ID)).all()
+    if runs:
+        connection.execute(delete(RunStepRow).where(col(RunStepRow.run_id).in_(runs)))
+    return len(runs)
