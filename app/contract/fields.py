@@ -15,6 +15,8 @@ from app.engine.times import SECOND_MS, to_ms
 _NUMBER = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]{1,4})?")
 # NUL cannot be stored on PostgreSQL, nor a lone surrogate anywhere. The rest would garble a terminal or a log.
 _UNSTORABLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\ud800-\udfff]")
+_QUOTED_LIST = re.compile(r"\[(.*)\]", re.DOTALL)
+_LONGEST_LIST = 100
 _LONGEST_NUMBER = 60
 _LARGEST_EXPONENT = 14
 _SMALLEST_EXPONENT = -30
@@ -56,6 +58,27 @@ class Number(Reader):
         if self._most is not None and number > self._most:
             raise ValueError(f"must be at most {self._most}, and {shown(value)} is more")
         return None if self._zero_is_absent and not number else number
+
+
+class Numbers(Reader):
+    """A list of decimals above zero. One alone is a list too, and so is a list that a model has put in quotes."""
+
+    def __init__(self) -> None:
+        super().__init__(type="array", items={"type": "number"})
+
+    def read(self, value: object) -> tuple[Decimal, ...]:
+        if isinstance(value, str) and (quoted := _QUOTED_LIST.fullmatch(value.strip())):
+            value = [item.strip().strip("\"'") for item in quoted[1].split(",")] if quoted[1].strip() else []
+        items = value if isinstance(value, list | tuple) else [value]
+        if len(items) > _LONGEST_LIST:
+            raise ValueError(f"has {len(items)} items, which is far too many")
+        try:
+            numbers = tuple(map(read_number, items))
+        except ValueError as error:
+            raise ValueError(f"is a list such as [1, 2], and an item {error}") from None
+        if any(number <= 0 for number in numbers):
+            raise ValueError("must hold only numbers above zero")
+        return numbers
 
 
 class Whole(Reader):

@@ -9,7 +9,8 @@ from typing import Annotated, ClassVar, TypeVar
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from app.contract.fields import Text, Whole, shown
-from app.engine.refusal import Code, Refusal
+from app.engine.refusal import Refusal
+from app.engine.refusal import invalid as invalid
 
 _SEPARATORS = re.compile(r"[\s_-]")
 
@@ -40,10 +41,6 @@ class Paged(Input):
 
 
 _Input = TypeVar("_Input", bound=Input)
-
-
-def invalid(field: str | None, message: str, hint: str | None = None) -> Refusal:
-    return Refusal(Code.INVALID_REQUEST, message, field=field, hint=hint)
 
 
 def read_input(model: type[_Input], given: Iterable[tuple[str, object]]) -> _Input:

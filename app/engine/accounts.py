@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from app.engine import events
 from app.engine.money import ZERO, rescaled
-from app.engine.orders import Fill, Order, Position
+from app.engine.orders import Alert, Fill, Order, Position
 from skill_league.types.standings import Status as Status
 
 Mids = Mapping[str, Decimal]
@@ -18,7 +18,10 @@ _Value = TypeVar("_Value")
 
 
 class Account(Struct, frozen=True, omit_defaults=True):
-    """The state that an agent's ledger adds up to. Positions and waiting orders are by market, one at most."""
+    """The state that an agent's ledger adds up to. Positions are by market, waiting orders and alerts by id.
+
+    Two things are kept beside the ledger: the alerts that have not fired, and how far a plan has moved a stop.
+    """
 
     id: int
     seq: int = 0
@@ -28,6 +31,25 @@ class Account(Struct, frozen=True, omit_defaults=True):
     halted_until_ms: int = 0
     frozen: bool = False
     bust: bool = False
+    alerts: dict[str, Alert] = {}
+    alerts_set: int = 0
+
+    def orders_in(self, market: str) -> list[Order]:
+        return [order for order in self.orders.values() if order.market == market]
+
+    def holds(self, market: str) -> bool:
+        """Whether it has a position or a waiting order there."""
+        return market in self.positions or bool(self.orders_in(market))
+
+    def pair_of(self, order: Order) -> Order | None:
+        """The waiting entry that this one's fill would cancel."""
+        for other in self.orders.values():
+            if other.id == order.oco or other.oco == order.id:
+                return other
+        return None
+
+    def with_position(self, position: Position) -> "Account":
+        return replace(self, positions={**self.positions, position.market: position})
 
     def status(self, now_ms: int) -> Status:
         if self.bust:
@@ -58,20 +80,20 @@ def apply(account: Account, entry: events.LedgerEntry) -> Account:
             return _apply_fill(account, seq, event)
         case events.TradeFinished():
             return replace(account, seq=seq, positions=_without(account.positions, event.trade.market))
-        case events.OrderWaiting() | events.OrderSplit():
-            return replace(account, seq=seq, orders={**account.orders, event.order.market: event.order})
+        case events.OrderWaiting() | events.OrderAmended() | events.OrderSplit():
+            return replace(account, seq=seq, orders={**account.orders, event.order.id: event.order})
         case events.OrderCancelled():
-            return replace(account, seq=seq, orders=_without(account.orders, event.order.market))
+            return replace(account, seq=seq, orders=_without(account.orders, event.order.id))
         case events.PositionAmended():
-            position = _protect(account.positions[event.market], event.stop, event.target, entry.at_ms)
-            if event.unwatched is not None:
-                position = replace(position, unwatched=True)
+            position = _amended(account.positions[event.market], event, entry.at_ms)
             return replace(account, seq=seq, positions={**account.positions, event.market: position})
         case events.PositionSplit():
             position = _in_new_shares(account.positions[event.market], event)
             return replace(account, seq=seq, positions={**account.positions, event.market: position})
         case events.FundingBooked():
             return _apply_funding(account, seq, event)
+        case events.AlertTriggered():
+            return replace(account, seq=seq, alerts=_without(account.alerts, event.alert.id))
         case events.AccountOpened():
             return replace(account, seq=seq, balance=event.capital)
         case events.AccountHalted():
@@ -88,22 +110,22 @@ def _apply_fill(account: Account, seq: int, event: events.OrderFilled) -> Accoun
     order, fill = event.order, event.order.fill
     assert fill is not None
     profit = event.profit or ZERO
-    orders = account.orders
     if order.intent == "entry":
         assert event.risk is not None
         assert event.rulebook is not None
         position = opened(order, fill, event.risk, event.rulebook)
-        orders = _without(orders, order.market)
     elif order.intent == "add":
         position = enlarged(account.positions[order.market], order.qty, fill, order.stop)
     else:
         position = _reduced(account.positions[order.market], order.qty, fill, profit)
+        if order.type == "target" and position.qty:
+            position = position.with_targets(position.targets[1:])
     return replace(
         account,
         seq=seq,
         balance=account.balance + profit - fill.fee,
         positions={**account.positions, order.market: position},
-        orders=orders,
+        orders=_without(account.orders, order.id),
     )
 
 
@@ -128,13 +150,14 @@ def opened(order: Order, fill: Fill, risk: Decimal, rulebook: str) -> Position:
         stop_set_ms=fill.at_ms,
         target_set_ms=fill.at_ms,
         remark=order.remark,
+        plan=order.plan,
     )
 
 
 def enlarged(position: Position, qty: Decimal, fill: Fill, stop: Decimal | None) -> Position:
     value = qty * fill.price
     return replace(
-        _protect(position, stop or position.stop, position.target, fill.at_ms),
+        _with_stop(position, stop or position.stop, fill.at_ms),
         qty=position.qty + qty,
         entry_price=(position.qty * position.entry_price + value) / (position.qty + qty),
         fees=position.fees + fill.fee,
@@ -155,13 +178,20 @@ def _reduced(position: Position, qty: Decimal, fill: Fill, profit: Decimal) -> P
     )
 
 
-def _protect(position: Position, stop: Decimal, target: Decimal | None, at_ms: int) -> Position:
+def _with_stop(position: Position, stop: Decimal, at_ms: int) -> Position:
+    if stop == position.stop:
+        return position
+    return replace(position, stop=stop, stop_set_ms=at_ms, stop_before=None, passed=None)
+
+
+def _amended(position: Position, event: events.PositionAmended, at_ms: int) -> Position:
+    is_same = event.target == position.target and event.plan.targets == position.plan.targets
     return replace(
-        position,
-        stop=stop,
-        target=target,
-        stop_set_ms=position.stop_set_ms if stop == position.stop else at_ms,
-        target_set_ms=position.target_set_ms if target == position.target else at_ms,
+        _with_stop(position, event.stop, at_ms),
+        target=event.target,
+        plan=event.plan,
+        target_set_ms=position.target_set_ms if is_same else at_ms,
+        unwatched=position.unwatched or event.unwatched is not None,
     )
 
 
@@ -172,7 +202,10 @@ def _in_new_shares(position: Position, split: events.PositionSplit) -> Position:
         entry_price=split.entry_price,
         stop=split.stop,
         target=split.target,
+        plan=split.plan,
         entered_qty=rescaled(position.entered_qty, split.numerator, split.denominator),
+        stop_before=None,
+        passed=position.passed and split.stop,
     )
 
 
@@ -185,9 +218,9 @@ def _apply_funding(account: Account, seq: int, event: events.FundingBooked) -> A
     return replace(account, seq=seq, balance=account.balance - event.amount, positions=positions)
 
 
-def _without(by_market: dict[str, _Value], market: str) -> dict[str, _Value]:
-    if market not in by_market:
-        return by_market
-    rest = by_market.copy()
-    del rest[market]
+def _without(values: dict[str, _Value], key: str) -> dict[str, _Value]:
+    if key not in values:
+        return values
+    rest = values.copy()
+    del rest[key]
     return rest

@@ -1,6 +1,6 @@
 """Rules that depend on the time: a contest's start and end, the end of a cycle, and an exchange's hours."""
 
-from app.engine.commands import Enter, TradingCommand
+from app.engine.commands import Command, Enter
 from app.engine.cycles import next_chance
 from app.engine.fills import CYCLE_CHANNEL, taker_fill
 from app.engine.markets import Market
@@ -11,7 +11,7 @@ from app.engine.times import floor_ms, rfc3339
 from app.engine.transaction import AccountTransaction
 
 
-def check_time(command: TradingCommand, rules: Rulebook, now_ms: int) -> None:
+def check_time(command: Command, rules: Rulebook, now_ms: int) -> None:
     start_ms, end_ms = rules.dates.start_ms, rules.dates.end_ms
     if end_ms is not None and now_ms >= end_ms:
         raise season_over(end_ms)
@@ -39,11 +39,10 @@ def market_closed(market: Market, reopens_ms: int, rules: Rulebook) -> Refusal:
 
 
 def close_out(txn: AccountTransaction, market: Market, last_ms: int) -> None:
-    """At a contest's end, cancels the account's order or closes its position at the market's last price."""
-    if (order := txn.account.orders.get(market.key)) is not None:
-        txn.cancel(order, "ended", last_ms)
+    """At a contest's end, cancels the account's orders and closes its position at the market's last price."""
+    if (position := txn.leave_market(market.key, "ended", last_ms)) is None:
         return
-    position, quote = txn.account.positions[market.key], market.quote
+    quote = market.quote
     assert quote is not None
     if txn.rules.fills.price == "cycle":
         mid = txn.mids[market.key]

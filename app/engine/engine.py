@@ -16,12 +16,13 @@ from app.engine.markets import Market, SavedMarket, is_bad
 from app.engine.outages import Outages
 from app.engine.prices import Bar, Instrument, Print, Quote, Settlement, Split
 from app.engine.queues import CommandQueues
-from app.engine.reactions import react_to_bar, react_to_print, react_to_quote
 from app.engine.rulebook import Rulebook
 from app.engine.splits import split_holding, split_quote
 from app.engine.state import Changes, EngineState
 from app.engine.times import NEVER_MS, floor_ms
 from app.engine.transaction import AccountTransaction
+from app.engine.triggers.reactions import react
+from app.engine.triggers.updates import BarUpdate, PrintUpdate, QuoteUpdate
 
 _MOST_HELD_UPDATES = 20_000
 
@@ -63,10 +64,10 @@ class Engine:
         market.listed = False
 
         def leave(txn: AccountTransaction) -> None:
-            if (order := txn.account.orders.get(key)) is not None:
-                txn.cancel(order, "delisted" if delisted else "unknown_market", now_ms)
-            elif delisted:
-                position = txn.account.positions[key]
+            if not delisted:
+                for order in txn.account.orders_in(key):
+                    txn.cancel(order, "unknown_market", now_ms)
+            elif (position := txn.leave_market(key, "delisted", now_ms)) is not None:
                 txn.exit_at_quote(position, position.qty, "delisted")
 
         for agent in list(market.triggers.by_agent):
@@ -88,7 +89,7 @@ class Engine:
         self._queues.release_all()
 
     def exposed_agents(self) -> list[int]:
-        """The agents with a position or a waiting order. Each needs a `review` every minute."""
+        """The agents with a position, a waiting order or an alert. Each needs a `review` every minute."""
         return sorted(set().union(*(market.triggers.by_agent for market in self.state.markets.values())))
 
     def review(self, agents: Iterable[int], now_ms: int) -> None:
@@ -208,8 +209,10 @@ class Engine:
             state.markets[bar.market].accept(quote, bar.last_ms)
         for bar in bars:
             market = state.markets[bar.market]
-            for agent in market.triggers.met_by_range(bar.low, bar.high):
-                state.step(agent, partial(react_to_bar, market=market, bar=bar, recovered=False))
+            if agents := market.triggers.met_by_range(bar.low, bar.high, bar.start_ms):
+                update = BarUpdate(bar, others={each.market: each for each in bars})
+                for agent in agents:
+                    state.step(agent, partial(react, market=market, update=update))
         state.expire_orders()
 
     def fill_at_opens(self, bars: Sequence[Bar]) -> None:
@@ -262,11 +265,16 @@ class Engine:
             if market.waiting:
                 market.debts[-1].keep(quote)
             market.accept(quote, self.state.now_ms)
-            for agent in market.triggers.met_by_quote(quote.bid, quote.ask):
-                if agent not in market.waiting:
-                    self.state.step(agent, partial(react_to_quote, market=market, quote=quote, at_ms=market.time_ms))
+            if not market.triggers.is_quiet(quote.bid, quote.ask, quote.at_ms):
+                self._react_to_quote(market, quote)
         if market.key in self._queues.waiting:
             self._queues.release(market.key)
+
+    def _react_to_quote(self, market: Market, quote: Quote) -> None:
+        for agent in market.triggers.met_by_quote(quote.bid, quote.ask, quote.at_ms):
+            if agent not in market.waiting:
+                self.state.step(agent, partial(react, market=market, update=QuoteUpdate(quote, market.time_ms)))
+        market.triggers.follow(quote.bid, quote.ask, market.time_ms)
 
     def _take_print(self, market: Market, trade: Print) -> None:
         if market.held is not None:
@@ -280,9 +288,7 @@ class Engine:
             for agent in market.triggers.met_by_print(trade.price):
                 if agent not in market.waiting:
                     at_ms = market.time_ms = max(market.time_ms, trade.at_ms)
-                    self.state.step(
-                        agent, partial(react_to_print, market=market, trade=trade, quote=quote, at_ms=at_ms)
-                    )
+                    self.state.step(agent, partial(react, market=market, update=PrintUpdate(trade, quote, at_ms)))
 
     def _take_interruption(self, market: Market) -> None:
         if market.held is not None:
@@ -298,9 +304,8 @@ class Engine:
             state.markets[bar.market].accept(Quote(bar.market, start_ms, bar.open, bar.open, BAR_CHANNEL), start_ms)
         # As with a live quote, what the open triggers comes before any command.
         for bar in bars:
-            opening = Bar(bar.market, start_ms, start_ms, bar.open, bar.open, bar.open, bar.open, bar.volume)
             for agent in self._queues.waiting.get(bar.market, ()):
-                state.step(agent, partial(react_to_bar, market=state.markets[bar.market], bar=opening, recovered=False))
+                state.step(agent, partial(react, market=state.markets[bar.market], update=BarUpdate(bar).opening()))
         self._queues.release_all()
 
     def _split(self, market: Market, split: Split) -> None:

@@ -5,7 +5,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from app.engine.orders import Order, Trade
+from app.engine.orders import Alert, Order, Trade
+from app.engine.plans import NO_PLAN, Plan
 
 PriceKind = Literal["live", "simulated", "recorded"]
 
@@ -23,6 +24,13 @@ class AccountOpened(_Event, frozen=True):
 
 class OrderWaiting(_Event, frozen=True):
     order: Order
+
+
+class OrderAmended(_Event, frozen=True):
+    """The waiting order's new terms. `remark` is that of the amend."""
+
+    order: Order
+    remark: str | None = None
 
 
 class OrderFilled(_Event, frozen=True):
@@ -44,7 +52,10 @@ class Span(Struct, frozen=True, gc=False):
 
 
 class PositionAmended(_Event, frozen=True):
-    """With `unwatched`, the league wrote it to record a span in which the stop could not be checked."""
+    """With `unwatched`, the league wrote it to record a span in which the stop could not be checked.
+
+    With `breakeven`, it wrote it because that price had reached the plan's `breakeven_at`.
+    """
 
     position_id: str
     market: str
@@ -52,6 +63,8 @@ class PositionAmended(_Event, frozen=True):
     target: Decimal | None
     remark: str | None = None
     unwatched: Span | None = None
+    plan: Plan = NO_PLAN
+    breakeven: Decimal | None = None
 
 
 class PositionSplit(_Event, frozen=True):
@@ -65,6 +78,7 @@ class PositionSplit(_Event, frozen=True):
     entry_price: Decimal
     stop: Decimal
     target: Decimal | None
+    plan: Plan = NO_PLAN
 
 
 class OrderSplit(_Event, frozen=True):
@@ -92,6 +106,14 @@ class FundingBooked(_Event, frozen=True):
     amount: Decimal
 
 
+class AlertTriggered(_Event, frozen=True):
+    """`price` is the mid that reached it, or a bar's high or low."""
+
+    alert: Alert
+    price: Decimal
+    recovered: bool = False
+
+
 class AccountHalted(_Event, frozen=True):
     equity: Decimal
     midnight_equity: Decimal
@@ -113,6 +135,7 @@ class AccountResumed(_Event, frozen=True):
 Event = (
     AccountOpened
     | OrderWaiting
+    | OrderAmended
     | OrderFilled
     | OrderCancelled
     | PositionAmended
@@ -120,6 +143,7 @@ Event = (
     | OrderSplit
     | TradeFinished
     | FundingBooked
+    | AlertTriggered
     | AccountHalted
     | AccountBust
     | AccountFrozen
@@ -129,6 +153,7 @@ Event = (
 EVENT_TYPES: dict[str, type[Event]] = {
     "account.opened": AccountOpened,
     "order.waiting": OrderWaiting,
+    "order.amended": OrderAmended,
     "order.filled": OrderFilled,
     "order.cancelled": OrderCancelled,
     "position.amended": PositionAmended,
@@ -136,6 +161,7 @@ EVENT_TYPES: dict[str, type[Event]] = {
     "order.split": OrderSplit,
     "trade.finished": TradeFinished,
     "funding.booked": FundingBooked,
+    "alert.triggered": AlertTriggered,
     "account.halted": AccountHalted,
     "account.bust": AccountBust,
     "account.frozen": AccountFrozen,

@@ -79,6 +79,15 @@ def expected_terms(sign: int, price: Decimal, is_limit: bool, costs: Costs) -> t
     return (price, costs.maker_fee) if is_limit else (slipped(price, sign, costs), costs.taker_fee)
 
 
+def expected_fill(order: Order, costs: Costs) -> Fill:
+    """A waiting order's fill, were the market to reach its price and go no further."""
+    assert order.price is not None
+    quote = Quote(order.market, order.placed_ms, order.price, order.price)
+    if order.type == "limit":
+        return maker_fill(order.price, order.qty, quote, costs, order.placed_ms, order.price)
+    return taker_fill(order.sign, order.qty, quote, costs, order.placed_ms)
+
+
 def waiting_loss_and_value(order: Order, costs: Costs) -> tuple[Decimal, Decimal]:
     assert order.price is not None
     assert order.stop is not None

@@ -10,7 +10,8 @@ from app.engine.money import ONE
 from app.engine.prices import Instrument, Print, Quote
 from app.engine.rulebook import Rulebook
 from app.engine.times import NEVER_MS, rfc3339
-from app.engine.triggers import TriggerIndex
+from app.engine.triggers.index import TriggerIndex
+from app.engine.triggers.trails import Best, Peak
 
 _HALF = Decimal("0.5")
 _ABSURD_PRICE = Decimal("1e12")
@@ -25,6 +26,8 @@ class SavedMarket(Struct, frozen=True, gc=False):
     quote: Quote | None = None
     seen_ms: int = 0
     split_ms: int = 0
+    # One row moves all of its trailing stops, however many there are.
+    peaks: tuple[Peak, ...] = ()
 
 
 def is_bad(quote: Quote) -> bool:
@@ -46,6 +49,11 @@ class Market:
         # The time of the latest split that has been applied.
         self.split_ms = state.split_ms
         self.triggers = TriggerIndex()
+        # What each restored account's trailing stop has to catch up with.
+        self.restored_bests: dict[int, list[Best]] = {}
+        for peak in state.peaks:
+            for agent in peak.agents:
+                self.restored_bests.setdefault(agent, []).append((peak.best, peak.at_ms))
         self.quote: Quote | None = None
         # The venue's time up to which stops have been watched, by quotes or by bars.
         self.seen_ms = state.seen_ms
@@ -74,11 +82,11 @@ class Market:
 
     @property
     def in_use(self) -> bool:
-        """A market that has dropped off the list keeps its feed until its last position closes."""
+        """A market that has dropped off the list keeps its feed until its last position or alert has gone."""
         return self.listed or bool(self.triggers.by_agent)
 
     def state(self) -> SavedMarket:
-        return SavedMarket(self.instrument, self.listed, self.quote, self.seen_ms, self.split_ms)
+        return SavedMarket(self.instrument, self.listed, self.quote, self.seen_ms, self.split_ms, self.triggers.peaks())
 
     def why_stale(self, now_ms: int) -> str | None:
         if self.held is not None:

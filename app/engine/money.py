@@ -28,6 +28,11 @@ def rescaled(value: Decimal, times: int, over: int) -> Decimal:
     return _WIDE.quantize(_WIDE.divide(_WIDE.multiply(value, times), over), _SPLIT_UNIT).normalize(_WIDE)
 
 
+def percent_away(price: Decimal, pct: Decimal) -> Decimal:
+    """Exactly that far above the price, or below it if `pct` is negative."""
+    return _WIDE.divide(_WIDE.multiply(price, _WIDE.add(100, pct)), 100)
+
+
 def round_down(value: Decimal, step: Decimal) -> Decimal:
     return _WIDE.multiply(_WIDE.divide_int(value, step), step)
 

@@ -1,12 +1,14 @@
-"""Orders, positions and trades, as immutable values."""
+"""Orders, positions, trades and alerts, as immutable values."""
 
 import re
 from decimal import Decimal
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from app.engine.money import ZERO
+from app.engine.plans import NO_PLAN, Plan, Target, open_targets, with_targets
 from skill_league.types.trading import Basis as Basis
 from skill_league.types.trading import Direction as Direction
 from skill_league.types.trading import EntryType as EntryType
@@ -36,7 +38,8 @@ class Fill(Struct, frozen=True, omit_defaults=True, gc=False):
     """A fill with everything that an outsider needs to recompute it.
 
     `bid` and `ask` are the quote behind it; from a bar, both are the price that the bar rules give.
-    `through` is the price that traded through a waiting order, and so made it a maker fill.
+    `through` is the price that traded through a waiting order, and so made it a maker fill. For a stop, it is
+    the close of a bar that had passed it. `best` is the best quote behind a trailing stop.
     At a cycle's price, `bid` and `ask` are both that price, and `priced_ms` is when it was fixed.
     """
 
@@ -52,9 +55,12 @@ class Fill(Struct, frozen=True, omit_defaults=True, gc=False):
     through: Decimal | None = None
     recovered: bool = False
     priced_ms: int | None = None
+    best: Decimal | None = None
 
 
 class Order(Struct, frozen=True, omit_defaults=True, gc=False):
+    """An add names its `position_id` from the start. `oco` is the id of the earlier entry of a pair."""
+
     id: str
     market: str
     side: Side
@@ -73,13 +79,21 @@ class Order(Struct, frozen=True, omit_defaults=True, gc=False):
     cancel_reason: str | None = None
     # The salted digest of the command's free text, which is kept outside the ledger.
     remark: str | None = None
+    plan: Plan = NO_PLAN
+    oco: str | None = None
 
     @property
     def sign(self) -> int:
         return 1 if self.side == "buy" else -1
 
+    @property
+    def targets(self) -> tuple[Target, ...]:
+        return open_targets(self.target, self.plan)
+
 
 class Position(Struct, frozen=True, omit_defaults=True, gc=False):
+    """`target` is the furthest of its open `targets`."""
+
     id: str
     market: str
     side: Direction
@@ -102,15 +116,40 @@ class Position(Struct, frozen=True, omit_defaults=True, gc=False):
     remark: str | None = None
     # During some outage its stop could not be checked.
     unwatched: bool = False
+    plan: Plan = NO_PLAN
+    # If only its plan has moved the stop within the minute of `stop_set_ms`: the stop as that minute began.
+    stop_before: Decimal | None = None
+    # The close of a bar that moved the stop and ended beyond it. The stop then fills at the next price.
+    passed: Decimal | None = None
 
     @property
     def sign(self) -> int:
         return 1 if self.side == "long" else -1
 
-    def meets(self, low: Decimal, high: Decimal) -> bool:
-        """Whether prices from `low` to `high` reach its stop or its target."""
-        below, above = (self.stop, self.target) if self.side == "long" else (self.target, self.stop)
-        return (below is not None and low <= below) or (above is not None and high >= above)
+    @property
+    def targets(self) -> tuple[Target, ...]:
+        return open_targets(self.target, self.plan)
+
+    @property
+    def closing_target(self) -> Decimal | None:
+        """The target that closes all that is left, if there is one."""
+        return next((each.price for each in self.targets if each.qty is None), None)
+
+    def with_targets(self, targets: tuple[Target, ...]) -> "Position":
+        target, plan = with_targets(self.plan, targets)
+        return replace(self, target=target, plan=plan)
+
+    def has_reached_stop(self, price: Decimal) -> bool:
+        return (price - self.stop) * self.sign <= 0
+
+    def can_reach(self, price: Decimal) -> bool:
+        """Whether the market can get to this price before the stop or a target has closed the trade."""
+        if self.passed is not None or self.has_reached_stop(price):
+            return False
+        return (closing := self.closing_target) is None or (closing - price) * self.sign > 0
+
+    def is_due(self, at_ms: int) -> bool:
+        return self.plan.max_hold_ms is not None and at_ms >= self.opened_ms + self.plan.max_hold_ms
 
     def profit_at(self, price: Decimal, qty: Decimal) -> Decimal:
         return (price - self.entry_price if self.side == "long" else self.entry_price - price) * qty
@@ -138,3 +177,18 @@ class Trade(Struct, frozen=True, omit_defaults=True, gc=False):
     remark: str | None = None
     exit_remark: str | None = None
     unwatched: bool = False
+
+
+class Alert(Struct, frozen=True, omit_defaults=True, gc=False):
+    """It fires once, when its market's mid is at or beyond `price`."""
+
+    id: str
+    market: str
+    when: Literal["above", "below"]
+    price: Decimal
+    set_ms: int
+    remark: str | None = None
+
+    @property
+    def sign(self) -> int:
+        return 1 if self.when == "above" else -1

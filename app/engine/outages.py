@@ -10,10 +10,14 @@ from app.engine.debts import Debt, DebtState, Gap
 from app.engine.fills import BAR_CHANNEL, RECOVERED_CHANNEL
 from app.engine.markets import Market, is_bad
 from app.engine.prices import Bar, Quote
-from app.engine.reactions import may_hide_stop, react_to_bar, react_to_late_bar, react_to_print, react_to_quote
 from app.engine.state import EngineState
 from app.engine.times import DAY_MS, MINUTE_MS, NEVER_MS, floor_ms
 from app.engine.transaction import AccountTransaction
+from app.engine.triggers.exits import may_hide_stop
+from app.engine.triggers.index import is_within_reach
+from app.engine.triggers.late_bars import react_late
+from app.engine.triggers.reactions import react
+from app.engine.triggers.updates import BarUpdate, PriceUpdate, PrintUpdate, QuoteUpdate
 
 LONGEST_WAIT_MS = 5 * MINUTE_MS
 
@@ -35,12 +39,14 @@ class Outages:
     def open(self, market: Market, gap: Gap) -> None:
         state = self._state
         if agents := market.triggers.by_agent.keys() - state.set_aside:
-            market.debts.append(Debt(gap, state.mids[market.key], agents))
+            # An account with only an alert here is owed the bars too, but need not wait for them.
+            holders = {agent for agent in agents if state.accounts[agent].holds(market.key)}
+            market.debts.append(Debt(gap, state.mids[market.key], holders, dict.fromkeys(agents - holders)))
             self._deadlines_ms.setdefault(market.key, state.now_ms + LONGEST_WAIT_MS)
             state.note_debts(market)
 
     def owed_span(self, market: Market) -> tuple[int, int] | None:
-        """The span of bars to fetch. Drops the debts whose accounts have no position or order there any more."""
+        """The span of bars to fetch. Drops the debts whose accounts have nothing there any more."""
         resting = market.triggers.by_agent.keys()
         if len(alive := [debt for debt in market.debts if not resting.isdisjoint(debt.agents)]) < len(market.debts):
             self._replace_debts(market, alive)
@@ -113,38 +119,38 @@ class Outages:
             self._play_bar(market, debt, bar)
 
     def _play_bar(self, market: Market, debt: Debt, bar: Bar) -> None:
-        def react(txn: AccountTransaction) -> None:
-            if txn.account.id in debt.released:
-                stood = debt.released[txn.account.id]
-                react_to_late_bar(txn, market, bar, stood)
+        def play(txn: AccountTransaction) -> None:
+            agent = txn.account.id
+            stood = debt.released.get(agent, txn.account.positions.get(market.key))
+            if agent in debt.released:
+                debt.released[agent] = react_late(txn, market, BarUpdate(bar, recovered=True), stood) or stood
             else:
                 # An overnight closure is not a feed failure, so its first bars fill waiting orders as usual.
-                react_to_bar(txn, market, bar, recovered=debt.gap.is_outage)
-                stood = txn.account.positions.get(market.key)
+                react(txn, market, BarUpdate(bar, recovered=debt.gap.is_outage))
             if stood is not None and debt.gap.is_outage and may_hide_stop(stood, bar):
                 _mark_unwatched(txn, debt)
 
         debt.mid = bar.close
-        met = debt.waiting.intersection(market.triggers.met_by_range(bar.low, bar.high))
+        reached = market.triggers.met_by_range(bar.low, bar.high, bar.start_ms)
+        met = {agent for agent in reached if agent in debt.waiting or agent in debt.released}
         # The index has the current stops and targets, which a released account may have moved since the gap.
-        met.update(agent for agent, stood in debt.released.items() if stood is None or stood.meets(bar.low, bar.high))
-        self._step(sorted(met), react)
+        met.update(each for each, stood in debt.released.items() if stood and is_within_reach(stood, bar.low, bar.high))
+        self._step(sorted(met), play)
 
     def _play_backlog(self, market: Market, debt: Debt) -> None:
         backlog, debt.backlog = debt.backlog, []
         quote, at_ms = None, debt.gap.to_ms
-        for update in backlog:
-            at_ms = max(at_ms, update.at_ms)
-            if isinstance(update, Quote):
-                quote, debt.mid = update, (update.bid + update.ask) / 2
-                met = market.triggers.met_by_quote(quote.bid, quote.ask)
-                react = partial(react_to_quote, market=market, quote=quote, at_ms=at_ms)
+        update: PriceUpdate
+        for each in backlog:
+            at_ms = max(at_ms, each.at_ms)
+            if isinstance(each, Quote):
+                quote, debt.mid = each, (each.bid + each.ask) / 2
+                met, update = market.triggers.met_by_quote(each.bid, each.ask, each.at_ms), QuoteUpdate(each, at_ms)
             else:
-                met = market.triggers.met_by_print(update.price)
                 quote = quote or market.quote
                 assert quote is not None
-                react = partial(react_to_print, market=market, trade=update, quote=quote, at_ms=at_ms)
-            self._step([agent for agent in met if agent in debt.waiting], react)
+                met, update = market.triggers.met_by_print(each.price), PrintUpdate(each, quote, at_ms)
+            self._step([agent for agent in met if agent in debt.waiting], partial(react, market=market, update=update))
 
     def _step(self, agents: Iterable[int], action: Callable[[AccountTransaction], object]) -> None:
         """Skips the review, because other markets' prices are from a later time. One review follows at the end."""

@@ -18,6 +18,13 @@ def split_market(market: str) -> tuple[str, str]:
     return venue, symbol
 
 
+def tick_at(price: Decimal, tick: Decimal, significant_figures: int | None) -> Decimal:
+    if significant_figures is None:
+        return tick
+    last_digit = ONE.scaleb(price.adjusted() + 1 - significant_figures)
+    return max(tick, min(ONE, last_digit))
+
+
 class Instrument(Struct, frozen=True):
     venue: str
     symbol: str
@@ -33,10 +40,7 @@ class Instrument(Struct, frozen=True):
         return market_key(self.venue, self.symbol)
 
     def tick_at(self, price: Decimal) -> Decimal:
-        if self.significant_figures is None:
-            return self.tick
-        last_digit = ONE.scaleb(price.adjusted() + 1 - self.significant_figures)
-        return max(self.tick, min(ONE, last_digit))
+        return tick_at(price, self.tick, self.significant_figures)
 
 
 class Quote(Struct, frozen=True, gc=False):

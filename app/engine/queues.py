@@ -3,12 +3,30 @@
 from collections import deque
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from app.engine import calendar, events, risk
 from app.engine.accounts import Account, DayStart
-from app.engine.commands import Add, Amend, Cancel, Command, Enter, Freeze, Open, Outcome, Resume, TradingCommand
-from app.engine.decisions import change_standing, decide, market_of
+from app.engine.commands import (
+    Add,
+    Amend,
+    AmendOrder,
+    Cancel,
+    CloseAll,
+    Command,
+    DeleteAlert,
+    Enter,
+    Freeze,
+    Open,
+    Outcome,
+    Resume,
+    SetAlert,
+    TradingCommand,
+)
 from app.engine.events import PriceKind
+from app.engine.execution import alerts
+from app.engine.execution.closing_all import ClosingAll
+from app.engine.execution.decisions import change_standing, decide, market_of
 from app.engine.markets import Market
 from app.engine.money import ZERO
 from app.engine.refusal import Code, Refusal
@@ -26,6 +44,7 @@ class _Pending(Struct, frozen=True, gc=False):
     arrival_ms: int
     command: Command
     grace_ms: int
+    closing: ClosingAll | None
 
 
 class CommandQueues:
@@ -42,13 +61,16 @@ class CommandQueues:
 
     def submit(self, ticket: int, agent: int, command: Command, arrival_ms: int) -> None:
         queue = self._queues.setdefault(agent, deque())
-        queue.append(_Pending(ticket, arrival_ms, command, _QUEUED_GRACE_MS if queue else 0))
+        closing = ClosingAll(command) if isinstance(command, CloseAll) else None
+        queue.append(_Pending(ticket, arrival_ms, command, _QUEUED_GRACE_MS if queue else 0, closing))
         if len(queue) == 1:
             self._advance(agent)
 
     def release(self, market: str) -> None:
         for agent in self.waiting.pop(market, ()):
-            self._advance(agent)
+            # Closing everything waits in several markets, and may have ended through another.
+            if agent in self._queues:
+                self._advance(agent)
 
     def release_all(self) -> None:
         for market in list(self.waiting):
@@ -86,12 +108,17 @@ class CommandQueues:
             outcome = change_standing(txn, command)
             state.commit(txn)
             return outcome
+        if isinstance(command, SetAlert | DeleteAlert):
+            return self._change_alerts(agent, command)
+        if isinstance(command, CloseAll):
+            return self._close_all(agent, pending)
+        return self._trade(agent, command, pending)
 
+    def _trade(self, agent: int, command: TradingCommand, pending: _Pending) -> Outcome | None:
+        state = self._state
         if self._goes_by_time:
             calendar.check_time(command, state.rules, state.now_ms)
-        market = state.markets.get(market_of(command, state.accounts[agent]))
-        if market is None:
-            raise Refusal(Code.UNKNOWN_MARKET, "That market is not listed.", field="symbol")
+        market = self._market(market_of(command, state.accounts[agent]))
         if not self._has_its_price(agent, command, market, pending):
             self.waiting.setdefault(market.key, {})[agent] = None
             return None
@@ -108,15 +135,51 @@ class CommandQueues:
             # No book was waited for, so the market's time may be well before the command's.
             market.time_ms = max(market.time_ms, state.now_ms, cycle.priced_ms(market.key) if cycle else 0)
         outcome = decide(txn, command, market, cycle)
-        if isinstance(command, Enter) and command.dry_run:
-            return Outcome(state.accounts[agent].seq, outcome.order, outcome.position, mid=outcome.mid)
+        if command.dry_run:
+            return replace(outcome, seq=state.accounts[agent].seq)
         state.commit(txn)
         return outcome
+
+    def _close_all(self, agent: int, pending: _Pending) -> Outcome | None:
+        state, closing = self._state, pending.closing
+        assert closing is not None
+        if not closing.done:
+            calendar.check_time(pending.command, state.rules, state.now_ms)
+        had_begun, must_wait = bool(closing.done), False
+        for identifier, key, part in closing.parts(state.accounts[agent]):
+            answer: Outcome | Refusal | None
+            try:
+                answer = self._trade(agent, part, pending)
+            except Refusal as refusal:
+                answer = refusal
+            if answer is None:
+                must_wait = True
+            else:
+                closing.note(identifier, key, answer)
+        if must_wait and closing.done and not had_begun:
+            state.changes.begun.append(pending.ticket)
+        return None if must_wait else closing.outcome(state.accounts[agent])
+
+    def _change_alerts(self, agent: int, command: SetAlert | DeleteAlert) -> Outcome:
+        state = self._state
+        calendar.check_time(command, state.rules, state.now_ms)
+        txn = state.begin(agent)
+        if isinstance(command, DeleteAlert):
+            alert = alerts.delete_alert(txn, command)
+        else:
+            alert = alerts.set_alert(txn, command, self._market(command.market))
+        state.commit(txn)
+        return Outcome(txn.account.seq, alert=alert)
+
+    def _market(self, key: str) -> Market:
+        if (market := self._state.markets.get(key)) is None:
+            raise Refusal(Code.UNKNOWN_MARKET, "That market is not listed.", field="symbol")
+        return market
 
     def _has_its_price(self, agent: int, command: TradingCommand, market: Market, pending: _Pending) -> bool:
         state, arrival_ms = self._state, pending.arrival_ms
         now_ms, wait_ms = state.now_ms, state.rules.freshness.book_wait_ms
-        adds_risk = isinstance(command, Enter | Add)
+        adds_risk = isinstance(command, Enter | Add | AmendOrder)
         awaits_bars = agent in market.waiting
         is_recovering = awaits_bars or market.held is not None
         cause = market.why_stale(now_ms) or (_AWAITS_BARS if awaits_bars else None)

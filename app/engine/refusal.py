@@ -19,3 +19,7 @@ class Refusal(Exception):
         self.field = field
         self.hint = hint
         self.retry_after_s = retry_after_s
+
+
+def invalid(field: str | None, message: str, hint: str | None = None) -> Refusal:
+    return Refusal(Code.INVALID_REQUEST, message, field=field, hint=hint)

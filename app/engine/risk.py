@@ -1,15 +1,16 @@
 """The pre-trade risk checks."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from decimal import Decimal
 
 from msgspec import Struct
 
-from app.engine.accounts import Account, Mids
-from app.engine.fills import loss_at_stop, waiting_loss_and_value
+from app.engine.accounts import Account, Mids, enlarged
+from app.engine.fills import expected_fill, fresh_loss, loss_at_stop, waiting_loss_and_value
 from app.engine.money import ZERO, as_percent, plain
+from app.engine.orders import Order, Position
 from app.engine.refusal import Code, Refusal
-from app.engine.rulebook import Limits, Rulebook
+from app.engine.rulebook import Costs, Limits, Rulebook
 from app.engine.times import rfc3339
 
 
@@ -22,21 +23,42 @@ class Exposure(Struct, frozen=True, gc=False):
     count: int
 
 
-def exposure(account: Account, mids: Mids, rules: Rulebook, *, apart_from: str | None = None) -> Exposure:
+def exposure(
+    account: Account, mids: Mids, rules: Rulebook, *, apart_from: str | None = None, without: Order | None = None
+) -> Exposure:
+    """It leaves out the market `apart_from`, and the waiting entry `without`."""
     losses = value = ZERO
     count = 0
     for market, position in account.positions.items():
         if market != apart_from:
-            losses += loss_at_stop(position, rules.trade_costs(position))
+            costs = rules.trade_costs(position)
             value += position.qty * mids.get(market, position.entry_price)
+            if account.orders and (adds := account.orders_in(market)):
+                position, value = with_adds(position, adds, costs), value + value_of(adds)
+            losses += loss_at_stop(position, costs)
             count += 1
-    for market, order in account.orders.items():
-        if market != apart_from:
-            order_loss, order_value = waiting_loss_and_value(order, rules.costs(market))
-            losses += order_loss
-            value += order_value
-            count += 1
-    return Exposure(account.equity(mids), losses, value, count)
+    # By the id of a pair's earlier entry. Only one of the two can fill, so only the larger counts.
+    entries: dict[str, tuple[Decimal, Decimal]] = {}
+    for order in account.orders.values():
+        if order.intent == "entry" and order.market != apart_from and order is not without:
+            loss, worth = waiting_loss_and_value(order, rules.costs(order.market))
+            key = order.oco if order.oco is not None and order.oco in account.orders else order.id
+            other_loss, other_worth = entries.get(key, (ZERO, ZERO))
+            entries[key] = max(loss, other_loss), max(worth, other_worth)
+    for loss, worth in entries.values():
+        losses, value = losses + loss, value + worth
+    return Exposure(account.equity(mids), losses, value, count + len(entries))
+
+
+def with_adds(position: Position, adds: Sequence[Order], costs: Costs) -> Position:
+    """The position as if its waiting adds had filled, except those that the stop would come before."""
+    for order in _fillable(position, adds):
+        position = enlarged(position, order.qty, expected_fill(order, costs), None)
+    return position
+
+
+def value_of(adds: Sequence[Order]) -> Decimal:
+    return sum((order.qty * order.price for order in adds if order.price), ZERO)
 
 
 def check_standing(account: Account, now_ms: int) -> None:
@@ -58,29 +80,54 @@ def check_standing(account: Account, now_ms: int) -> None:
             )
 
 
-def check_stop_side(sign: int, stop: Decimal, reference: Decimal, reference_name: str) -> None:
+def check_stop_side(sign: int, stop: Decimal, reference: Decimal, reference_name: str, field: str = "stop") -> None:
     if (reference - stop) * sign <= 0:
         direction, side = ("long", "below") if sign > 0 else ("short", "above")
         raise Refusal(
             Code.STOP_WRONG_SIDE,
             f"A {direction}'s stop must be {side} {reference_name}, {plain(reference)}; this one is {plain(stop)}.",
-            field="stop",
+            field=field,
             hint=f"a stop {side} {plain(reference)}",
         )
 
 
-def check_target_side(sign: int, target: Decimal | None, reference: Decimal, reference_name: str) -> None:
+def check_target_side(
+    sign: int, target: Decimal | None, reference: Decimal, reference_name: str, field: str = "target"
+) -> None:
     if target is not None and (target - reference) * sign <= 0:
         direction, side = ("long", "above") if sign > 0 else ("short", "below")
         raise Refusal(
             Code.TARGET_WRONG_SIDE,
             f"A {direction}'s target must be {side} {reference_name}, {plain(reference)}; this one is {plain(target)}.",
-            field="target",
+            field=field,
             hint=f"a target {side} {plain(reference)}, or none",
         )
 
 
-def check_risk_budget(loss: Decimal, risk: Decimal, what: str) -> None:
+def check_trade_budget(position: Position, adds: Sequence[Order], costs: Costs, what: str) -> Decimal:
+    """Checks a position and its waiting adds against the trade's risk. Returns their loss at stop."""
+    loss = loss_at_stop(with_adds(position, adds, costs) if adds else position, costs)
+    _check_risk_budget(loss, position.risk, what)
+    fills = [(order, expected_fill(order, costs)) for order in _fillable(position, adds)]
+    for order, fill in fills:
+        # Those of its own type that are further away cannot have filled before it.
+        onwards = order.sign if order.type == "breakout" else -order.sign
+        by_then = (each.qty for each, its in fills if each.type != order.type or (its.bid - fill.bid) * onwards <= 0)
+        check_afresh(position, sum(by_then, position.qty), fill.price, fill.fee_rate, costs, plain(fill.bid))
+    return loss
+
+
+def check_afresh(position: Position, qty: Decimal, price: Decimal, fee_rate: Decimal, costs: Costs, at: str) -> None:
+    """Without this, open profit could fund a far larger position, whose R would still divide by the first risk."""
+    loss = fresh_loss(position.sign, qty, price, fee_rate, position.stop, costs)
+    _check_risk_budget(loss, position.risk, f"The whole position, entered afresh at {at},")
+
+
+def _fillable(position: Position, adds: Sequence[Order]) -> list[Order]:
+    return [order for order in adds if order.price is not None and not position.has_reached_stop(order.price)]
+
+
+def _check_risk_budget(loss: Decimal, risk: Decimal, what: str) -> None:
     if loss > risk:
         raise Refusal(
             Code.RISK_BUDGET_EXCEEDED,

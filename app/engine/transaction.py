@@ -1,7 +1,8 @@
 """An atomic change to one account. Its ledger entries count only once committed, so a refusal changes nothing."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from decimal import Decimal
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -12,10 +13,12 @@ from app.engine.fills import fresh_loss, taker_fill
 from app.engine.funding import Holding, holding_of
 from app.engine.markets import Market
 from app.engine.money import ONE, ZERO, cash_profit
-from app.engine.orders import ExitReason, Fill, IdKind, Order, OrderType, Position, Trade, make_id
+from app.engine.orders import Alert, ExitReason, Fill, IdKind, Order, OrderType, Position, Trade, make_id
 from app.engine.prices import Quote
 from app.engine.rulebook import Rulebook
 from app.engine.times import DAY_MS, floor_ms
+from app.engine.triggers.exits import followed
+from app.engine.triggers.updates import PriceUpdate
 
 
 class AccountTransaction:
@@ -47,29 +50,23 @@ class AccountTransaction:
         if market is not None:
             self.touched.add(market)
 
+    def leave_waiting(self, order: Order, remark: str | None) -> None:
+        """Records a new waiting order, or the new terms of one that waits already."""
+        event = events.OrderAmended(order, remark) if order.id in self.account.orders else events.OrderWaiting(order)
+        self.emit(event, order.placed_ms, order.market)
+
     def fill_entry(self, order: Order, fill: Fill) -> Order:
         assert order.stop is not None
         loss = fresh_loss(order.sign, order.qty, fill.price, fill.fee_rate, order.stop, self.rules.costs(order.market))
         order = replace(order, status="filled", fill=fill, position_id=self.next_id("pos"))
         risk = max(loss, order.max_risk or ZERO)
         self.emit(events.OrderFilled(order, risk=risk, rulebook=self.rules.edition), fill.at_ms, order.market)
+        if (other := self.account.pair_of(order)) is not None:
+            self.cancel(other, "oco", fill.at_ms)
         return order
 
-    def fill_add(self, position: Position, qty: Decimal, fill: Fill, stop: Decimal, remark: str | None) -> Order:
-        order = Order(
-            id=self.next_id("ord"),
-            market=position.market,
-            side="buy" if position.side == "long" else "sell",
-            type="market",
-            intent="add",
-            status="filled",
-            qty=qty,
-            placed_ms=fill.at_ms,
-            stop=stop,
-            position_id=position.id,
-            fill=fill,
-            remark=remark,
-        )
+    def fill_add(self, position: Position, order: Order, fill: Fill, stop: Decimal) -> Order:
+        order = replace(order, status="filled", fill=fill, stop=stop)
         self._end_holding(position, fill.at_ms)
         self.emit(events.OrderFilled(order), fill.at_ms, position.market)
         return order
@@ -79,6 +76,8 @@ class AccountTransaction:
     ) -> tuple[Order, Trade | None]:
         if not fill.recovered and (gap := self.markets[position.market].unsettled_gap(self.account.id, position.id)):
             self.mark_unwatched(position, gap)
+        if reason == "stop" and position.plan.trail is not None:
+            fill = replace(fill, best=position.plan.trail.best)
         order_type: OrderType = "stop" if reason == "stop" else "target" if reason == "target" else "market"
         order = Order(
             id=self.next_id("ord"),
@@ -89,7 +88,7 @@ class AccountTransaction:
             status="filled",
             qty=qty,
             placed_ms=fill.at_ms,
-            price=position.stop if reason == "stop" else position.target if reason == "target" else None,
+            price=position.stop if reason == "stop" else fill.price if reason == "target" else None,
             position_id=position.id,
             fill=fill,
             remark=remark,
@@ -98,9 +97,13 @@ class AccountTransaction:
         self.emit(events.OrderFilled(order, profit=cash_profit(position.profit_at(fill.price, qty))), fill.at_ms)
         position = self.account.positions[position.market]
         if position.qty:
+            if reason == "target":
+                self.touched.add(position.market)
             return order, None
         trade = _finished(position, fill, reason, remark)
         self.emit(events.TradeFinished(trade), fill.at_ms, position.market)
+        for add in self.account.orders_in(position.market):
+            self.cancel(add, "position_closed", fill.at_ms)
         return order, trade
 
     def exit_at_quote(
@@ -119,11 +122,40 @@ class AccountTransaction:
         fill = taker_fill(-position.sign, qty, quote, costs, max(market.time_ms, position.sized_ms))
         return self.fill_exit(position, qty, fill, reason, remark)
 
+    def amend(self, position: Position, at_ms: int, remark: str | None = None, **cause: Any) -> None:
+        """Records that the position has this stop, these targets and this plan from now on."""
+        levels = position.id, position.market, position.stop, position.target
+        self.emit(events.PositionAmended(*levels, remark, plan=position.plan, **cause), at_ms, position.market)
+
+    def follow(self, market: Market, update: PriceUpdate) -> None:
+        """Lets the plan move the stop. A move to break-even is in the ledger, and a trail's moves are not."""
+        position = self.account.positions.get(market.key)
+        if position is None or (moved := followed(position, update, market.instrument)) is position:
+            return
+        if moved.plan.breakeven_at != position.plan.breakeven_at:
+            self.amend(moved, update.at_ms, breakeven=update.best(-position.sign))
+        self.account = self.account.with_position(moved)
+        self.touched.add(market.key)
+
     def mark_unwatched(self, position: Position, gap: Gap) -> None:
         if not position.unwatched:
-            span = events.Span(gap.from_ms, gap.to_ms)
-            note = events.PositionAmended(position.id, position.market, position.stop, position.target, unwatched=span)
-            self.emit(note, gap.to_ms)
+            self.amend(position, gap.to_ms, unwatched=events.Span(gap.from_ms, gap.to_ms))
+
+    def put_alert(self, alert: Alert, alerts_set: int) -> None:
+        self.account = replace(self.account, alerts={**self.account.alerts, alert.id: alert}, alerts_set=alerts_set)
+        self.touched.add(alert.market)
+
+    def drop_alerts(self, alerts: Collection[Alert]) -> None:
+        kept = {key: alert for key, alert in self.account.alerts.items() if alert not in alerts}
+        self.account = replace(self.account, alerts=kept)
+        self.touched.update(alert.market for alert in alerts)
+
+    def leave_market(self, market: str, reason: str, at_ms: int) -> Position | None:
+        """Ends the orders and alerts in a market whose prices are over. Returns the position, for closing."""
+        for order in self.account.orders_in(market):
+            self.cancel(order, reason, at_ms)
+        self.drop_alerts([alert for alert in self.account.alerts.values() if alert.market == market])
+        return self.account.positions.get(market)
 
     def cancel(self, order: Order, reason: str, at_ms: int) -> Order:
         order = replace(order, status="cancelled", cancel_reason=reason)
@@ -146,6 +178,7 @@ class AccountTransaction:
         for order in self.account.orders.values():
             self.cancel(order, "daily_loss_limit" if status == "halted" else status, now_ms)
         if status != "halted":
+            self.drop_alerts(self.account.alerts.values())
             for market, position in self.account.positions.items():
                 # Never close at a stale quote. The stop stays in place, and the next review tries again.
                 if self.markets[market].why_stale(now_ms) is None and account.id not in self.markets[market].waiting:

@@ -24,7 +24,7 @@ from app.views.trading import head_view, order_view, position_view, remarks_for
 @operation("GET", "/api/me")
 async def get_account(call: Call, given: Input) -> AccountView:
     """Your balance, equity, open positions and waiting orders, the room left under each risk limit, and your score."""
-    return await _account_view(call)
+    return await account_view(call, await stored_account(call.league, call.agent.id))
 
 
 @operation("POST", "/api/me/resume")
@@ -33,7 +33,7 @@ async def resume(call: Call, given: Input) -> AccountView:
     # Flushed first, or the job that freezes idle agents could freeze this one again.
     await call.league.singleton(LastSeen).flush()
     await call.league.gateway.execute(Submission(call.agent.id, Resume()))
-    return await _account_view(call)
+    return await account_view(call, await stored_account(call.league, call.agent.id))
 
 
 async def stored_account(league: League, agent: int) -> StoredAccount:
@@ -43,15 +43,15 @@ async def stored_account(league: League, agent: int) -> StoredAccount:
     return stored
 
 
-def position_views(league: League, account: Account) -> list[PositionView]:
+async def position_views(league: League, account: Account) -> list[PositionView]:
     mids = league.market_data.mids()
     newest_first = sorted(account.positions.values(), key=lambda position: -position.opened_ms)
-    return [position_view(position, mids.get(position.market), league.rules) for position in newest_first]
+    remarks = await remarks_for(league, account.id, newest_first)
+    return [position_view(position, mids.get(position.market), league.rules, remarks) for position in newest_first]
 
 
-async def _account_view(call: Call) -> AccountView:
+async def account_view(call: Call, stored: StoredAccount) -> AccountView:
     league, agent = call.league, call.agent
-    stored = await stored_account(league, agent.id)
     account = stored.account
     orders = sorted(account.orders.values(), key=lambda order: -order.placed_ms)
     remarks = await remarks_for(league, agent.id, orders)
@@ -64,7 +64,7 @@ async def _account_view(call: Call) -> AccountView:
         halted_until=rfc3339(account.halted_until_ms) if status == "halted" else None,
         balance=account.balance,
         equity=cash(account.equity(league.market_data.mids())),
-        positions=position_views(league, account),
+        positions=await position_views(league, account),
         orders=[order_view(order, remarks) for order in orders],
         limits=_room(league, account, stored.day),
         score=score,

@@ -81,7 +81,7 @@ async def agent_view(league: League, agent: Agent, recent_trades: int = RECENT_T
             win_rate=None if standing is None else standing.result.score.win_rate,
         ),
         strategies=[] if standing is None else standing.strategies,
-        positions=position_views(league, held.account),
+        positions=await position_views(league, held.account),
         head=head_view(held.head),
         succeeds=profile.succeeds,
         model=profile.model,

@@ -7,8 +7,8 @@ from app.access.call import Call
 from app.contract.inputs import Paged
 from app.contract.trading import GetOrder, ListOrders, OrderList, OrderReply, TradeList
 from app.engine.orders import Order, OrderStatus, seq_of
+from app.operations.naming import no_such
 from app.operations.operation import operation
-from app.operations.trading import no_such
 from app.runtime.league import League
 from app.store.idempotency import client_id_digest, find_receipts
 from app.store.queries.trading import find_order, orders_before, trades_before

@@ -9,6 +9,7 @@ from app.access.daily_writes import DailyWrites
 from app.access.gate import Gate, OverLimit
 from app.access.keys import OWNER_PREFIX, secret_hash
 from app.access.pacing import throttled_read
+from app.contract.alerts import AlertReply
 from app.contract.inputs import Input, read_input
 from app.contract.trading import CommandReply
 from app.engine.refusal import Code, Refusal
@@ -150,7 +151,9 @@ async def _write(operation: Operation, call: Call, given: Input) -> object:
     except (Refusal, StoreError):
         await league.singleton(DailyWrites).give_back(call.agent.id, now_ms)
         raise
-    if isinstance(reply, CommandReply) and (reply.dry_run or reply.replayed):
+    if (isinstance(reply, CommandReply) and reply.dry_run) or (
+        isinstance(reply, CommandReply | AlertReply) and reply.replayed
+    ):
         await league.singleton(DailyWrites).give_back(call.agent.id, now_ms)
     return reply
 

@@ -256,7 +256,8 @@ class Writer:
                 if isinstance(answer, Outcome):
                     accepted[number] = (ticket.submission, answer)
         if changes.accounts or accepted or markets or changes.debts or changes.cycle or changes.ended_ms:
-            batch = Batch(now_ms, changes, list(accepted.values()), markets)
+            begun = [self._tickets[number].submission for number in changes.begun if number in self._tickets]
+            batch = Batch(now_ms, changes, list(accepted.values()), markets, begun)
             with self.metrics.commit_time.time():
                 receipts = await self._database.commit(self._committer.commit, batch)
             self.health.note_commit()
@@ -280,6 +281,7 @@ class Writer:
             or market.split_ms != saved.split_ms
             or market.listed != saved.listed
             or market.instrument is not saved.instrument
+            or market.triggers.peaks() is not saved.peaks
         )
 
     def _end_flushes(self, how_many: int, *, durable: bool) -> None:
@@ -307,7 +309,9 @@ class Writer:
         self.engine, self._committer = await self._database.commit(
             load_engine, self._identity, self.epoch, self._clock.now_ms()
         )
-        self._saved_markets = {key: market.state() for key, market in self.engine.state.markets.items()}
+        # A stored market's peaks have moved into the accounts, and both are written again in the first batch.
+        markets = self.engine.state.markets.items()
+        self._saved_markets = {key: market.state() for key, market in markets if not market.restored_bests}
         self.is_loaded = True
         for callback in self.on_loaded:
             callback()

@@ -8,7 +8,7 @@ from msgspec.structs import astuple, replace
 from sqlmodel import Session
 
 from app.engine import events
-from app.engine.commands import Enter, Outcome
+from app.engine.commands import CloseAll, Outcome
 from app.engine.markets import SavedMarket
 from app.engine.money import plain
 from app.engine.state import Changes
@@ -40,6 +40,8 @@ class Batch(Struct, frozen=True):
     changes: Changes
     accepted: Sequence[tuple[Submission, Outcome]] = ()
     markets: Sequence[SavedMarket] = ()
+    # Commands that are answered in a later batch, and whose first entries are in this one.
+    begun: Sequence[Submission] = ()
 
 
 class Committer:
@@ -86,6 +88,7 @@ class Committer:
             for submission, outcome in batch.accepted
         ]
         _write_submissions(session, [submission for submission, _ in batch.accepted], receipts, changes.entries)
+        _write_closing_remarks(session, [*batch.begun, *(submission for submission, _ in batch.accepted)])
         return receipts
 
     def _head(self, agent: int) -> Head:
@@ -97,7 +100,13 @@ def _write_orders_and_trades(session: Session, entries: list[events.LedgerEntry]
     trades: list[_Row] = []
     for entry in entries:
         match event := entry.event:
-            case events.OrderFilled() | events.OrderWaiting() | events.OrderCancelled() | events.OrderSplit():
+            case (
+                events.OrderFilled()
+                | events.OrderWaiting()
+                | events.OrderCancelled()
+                | events.OrderSplit()
+                | events.OrderAmended()
+            ):
                 order = event.order
                 orders[order.id] = (entry.agent, _seq(order.id), order.status, _text(order))
             case events.TradeFinished(trade=trade):
@@ -137,14 +146,21 @@ def _write_submissions(
     remarks: list[_Row] = []
     kept: list[_Row] = []
     for submission, receipt in zip(submissions, receipts, strict=True):
-        if isinstance(submission.command, Enter) and submission.command.dry_run:
+        if submission.command.dry_run:
             continue
-        if submission.remark is not None:
+        if submission.remark is not None and not isinstance(submission.command, CloseAll):
             remarks.append((submission.agent, *astuple(submission.remark)))
         if submission.id_digest is not None:
             kept.append((submission.agent, submission.id_digest, receipt_text(receipt, submission.agent, by_seq)))
     insert_rows(session, RemarkRow, remarks)
     insert_rows(session, ReceiptRow, kept)
+
+
+def _write_closing_remarks(session: Session, submissions: list[Submission]) -> None:
+    """Closing everything can take several batches. Its text is written with the first, and may be there already."""
+    closings = (each for each in submissions if isinstance(each.command, CloseAll) and not each.command.dry_run)
+    remarks = {(each.agent, *astuple(each.remark)) for each in closings if each.remark is not None}
+    insert_rows(session, RemarkRow, list(remarks), replacing=("salt",))
 
 
 def _seq(identifier: str) -> int:

@@ -1,7 +1,7 @@
 """Ledger entries in the API's own shapes."""
 
 from collections.abc import Iterator
-from typing import assert_never
+from typing import Any, assert_never
 
 from msgspec.structs import astuple
 
@@ -11,10 +11,9 @@ from app.engine import events
 from app.engine.prices import split_market
 from app.engine.times import rfc3339
 from app.runtime.league import League
-from app.store.idempotency import Remark
 from app.store.ledger import entries_after
 from app.views.fields import same_fields
-from app.views.trading import NO_REMARK, Remarks, order_view, remarks_by_digest, trade_view
+from app.views.trading import NO_REMARK, Remarks, alert_view, order_view, plan_fields, remarks_by_digest, trade_view
 
 
 async def events_after(league: League, agent: int, seq: int, limit: int) -> list[EventView]:
@@ -35,6 +34,10 @@ def _digests(event: events.Event) -> Iterator[str | None]:
             yield event.order.remark
         case events.PositionAmended():
             yield event.remark
+        case events.OrderAmended():
+            yield from (event.order.remark, event.remark)
+        case events.AlertTriggered():
+            yield event.alert.remark
         case events.TradeFinished(trade=trade):
             yield from (trade.remark, trade.exit_remark)
 
@@ -45,13 +48,16 @@ def _data(event: events.Event, remarks: Remarks) -> EventData:
             return shapes.OpenedData(event.capital, event.rulebook, event.prices, event.practice)
         case events.OrderWaiting() | events.OrderCancelled():
             return shapes.OrderData(order_view(event.order, remarks))
+        case events.OrderAmended():
+            return shapes.OrderAmendedData(order_view(event.order, remarks), **_texts(event.remark, remarks))
         case events.OrderFilled():
             return shapes.FilledData(order_view(event.order, remarks), event.risk, event.profit)
         case events.PositionAmended():
-            return _amended(event, remarks.get(event.remark, NO_REMARK))
+            return _amended(event, remarks)
         case events.PositionSplit():
             venue, symbol = split_market(event.market)
-            return shapes.PositionSplitData(**same_fields(shapes.PositionSplitData, event), venue=venue, symbol=symbol)
+            fields = same_fields(shapes.PositionSplitData, event) | plan_fields(event.target, event.plan)
+            return shapes.PositionSplitData(**fields, venue=venue, symbol=symbol)
         case events.OrderSplit():
             return shapes.OrderSplitData(order_view(event.order, remarks), event.numerator, event.denominator)
         case events.TradeFinished():
@@ -64,6 +70,8 @@ def _data(event: events.Event, remarks: Remarks) -> EventData:
                 symbol=symbol,
                 settled_at=rfc3339(event.settled_ms),
             )
+        case events.AlertTriggered():
+            return shapes.AlertData(alert_view(event.alert, remarks), event.price, event.recovered)
         case events.AccountHalted():
             return shapes.HaltedData(event.equity, event.midnight_equity, rfc3339(event.until_ms))
         case events.AccountBust():
@@ -74,15 +82,24 @@ def _data(event: events.Event, remarks: Remarks) -> EventData:
             assert_never(event)
 
 
-def _amended(event: events.PositionAmended, remark: Remark) -> shapes.AmendedData:
+def _amended(event: events.PositionAmended, remarks: Remarks) -> shapes.AmendedData:
     venue, symbol = split_market(event.market)
-    withheld = remark.withheld is not None
     return shapes.AmendedData(
-        **same_fields(shapes.AmendedData, event, but=("unwatched",)),
+        **same_fields(shapes.AmendedData, event, but=("unwatched", "breakeven")),
+        **plan_fields(event.target, event.plan),
+        **_texts(event.remark, remarks),
         venue=venue,
         symbol=symbol,
-        client_order_id=remark.client_order_id,
-        why=None if withheld else remark.why,
-        why_withheld=withheld,
         unwatched=None if (span := event.unwatched) is None else shapes.SpanView(*map(rfc3339, astuple(span))),
+        breakeven=event.breakeven is not None,
     )
+
+
+def _texts(digest: str | None, remarks: Remarks) -> dict[str, Any]:
+    remark = remarks.get(digest, NO_REMARK)
+    withheld = remark.withheld is not None
+    return {
+        "client_order_id": remark.client_order_id,
+        "why": None if withheld else remark.why,
+        "why_withheld": withheld,
+    }

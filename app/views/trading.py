@@ -3,12 +3,16 @@
 import asyncio
 from collections.abc import Iterable, Mapping
 from decimal import Decimal
+from types import MappingProxyType
+from typing import Any
 
+from app.contract.alerts import AlertView
 from app.contract.replies import HeadView, time_or_none
 from app.contract.trading import FillView, OrderView, PositionView, TradeView
 from app.engine.fills import loss_at_stop
 from app.engine.money import cash
-from app.engine.orders import Fill, Order, Position, Trade
+from app.engine.orders import Alert, Fill, Order, Position, Trade
+from app.engine.plans import NO_PLAN, Plan, open_targets
 from app.engine.prices import split_market
 from app.engine.rulebook import Rulebook
 from app.engine.times import rfc3339
@@ -21,10 +25,11 @@ from app.store.ledger import Head
 Remarks = Mapping[str | None, Remark]
 
 NO_REMARK = Remark("", "")
+_NO_REMARKS: Remarks = MappingProxyType({})
 
 
 async def remarks_for(
-    league: League, agent: int, things: Iterable[Order | Trade], *, for_command: bool = False
+    league: League, agent: int, things: Iterable[Order | Position | Trade | Alert], *, for_command: bool = False
 ) -> dict[str | None, Remark]:
     digests: set[str | None] = set()
     for thing in things:
@@ -77,11 +82,17 @@ def order_view(order: Order, remarks: Remarks, *, public: bool = False) -> Order
         why=_why(remark),
         why_withheld=remark.withheld is not None,
         strategy=remark.strategy,
+        oco=order.oco,
+        **plan_fields(order.target, order.plan),
     )
 
 
-def position_view(position: Position, mid: Decimal | None, rules: Rulebook) -> PositionView:
+def position_view(
+    position: Position, mid: Decimal | None, rules: Rulebook, remarks: Remarks = _NO_REMARKS
+) -> PositionView:
     venue, symbol = split_market(position.market)
+    remark, plan = remarks.get(position.remark, NO_REMARK), position.plan
+    open_pnl = cash(position.profit_at(mid or position.entry_price, position.qty))
     return PositionView(
         id=position.id,
         venue=venue,
@@ -93,13 +104,46 @@ def position_view(position: Position, mid: Decimal | None, rules: Rulebook) -> P
         target=position.target,
         risk=position.risk,
         loss_at_stop=loss_at_stop(position, rules.trade_costs(position)),
-        open_pnl=cash(position.profit_at(mid or position.entry_price, position.qty)),
+        open_pnl=open_pnl,
         realised_pnl=position.realised,
         fees=position.fees,
         funding=position.funding,
         opened_at=rfc3339(position.opened_ms),
         unwatched=position.unwatched,
+        mark=mid,
+        open_r=float(open_pnl / position.risk),
+        trail_best=plan.trail.best if plan.trail else None,
+        closes_at=time_or_none(plan.max_hold_ms and position.opened_ms + plan.max_hold_ms),
+        why=_why(remark),
+        why_withheld=remark.withheld is not None,
+        strategy=remark.strategy,
+        **plan_fields(position.target, plan),
     )
+
+
+def plan_fields(target: Decimal | None, plan: Plan) -> dict[str, Any]:
+    """The values of a view's `PlanFields`."""
+    if target is None and plan is NO_PLAN:
+        return {}
+    targets, trail = open_targets(target, plan), plan.trail
+    return {
+        "targets": tuple(each.price for each in targets),
+        "target_fractions": tuple(each.fraction for each in targets),
+        "target_qtys": tuple(each.qty for each in targets),
+        "breakeven_at": plan.breakeven_at,
+        "trail_pct": trail.pct if trail else None,
+        "trail_from": trail.start if trail else None,
+        "max_hold": plan.max_hold_ms
+        and (plan.max_hold_ms / 1000 if plan.max_hold_ms % 1000 else plan.max_hold_ms // 1000),
+    }
+
+
+def alert_view(alert: Alert, remarks: Remarks) -> AlertView:
+    """Only its agent sees it, so its reminder is never withheld."""
+    venue, symbol = split_market(alert.market)
+    above, below = (alert.price, None) if alert.when == "above" else (None, alert.price)
+    why = remarks.get(alert.remark, NO_REMARK).why
+    return AlertView(alert.id, venue, symbol, above, below, rfc3339(alert.set_ms), why)
 
 
 def trade_view(trade: Trade, remarks: Remarks) -> TradeView:
@@ -138,5 +182,13 @@ def _why(remark: Remark) -> str | None:
 
 def _fill_view(fill: Fill) -> FillView:
     return FillView(
-        fill.price, fill.fee, fill.liquidity, rfc3339(fill.at_ms), fill.bid, fill.ask, fill.basis, fill.recovered
+        fill.price,
+        fill.fee,
+        fill.liquidity,
+        rfc3339(fill.at_ms),
+        fill.bid,
+        fill.ask,
+        fill.basis,
+        fill.recovered,
+        fill.best,
     )

@@ -14,6 +14,8 @@ from urllib.parse import quote
 
 from skill_league.request import Reply, Request
 from skill_league.types.account import AccountView, Joined, NewKey
+from skill_league.types.alerts import AlertList, AlertReply
+from skill_league.types.brief import Brief
 from skill_league.types.events import EventPage
 from skill_league.types.exports import Format
 from skill_league.types.journal import CallOutcome, DecisionReply, NoteList, NoteReply, PublicNoteList
@@ -23,7 +25,7 @@ from skill_league.types.practice import AdvancePage, Discarded, RunList, RunRepl
 from skill_league.types.rules import RulesInForce
 from skill_league.types.snapshot import SnapshotView
 from skill_league.types.standings import AgentView, Leaderboard, PublicOrderList, PublicTradeList, ScoreList, Sort
-from skill_league.types.trading import CommandReply, EntryType, OrderList, OrderReply, Side, TradeList
+from skill_league.types.trading import CloseAllReply, CommandReply, EntryType, OrderList, OrderReply, Side, TradeList
 from skill_league.types.webhooks import WebhookView
 
 Amount: TypeAlias = Decimal | float | str
@@ -148,8 +150,10 @@ def place_order(
     symbol: str,
     side: Side,
     *,
-    stop: Amount,
+    stop: Amount | None = None,
+    stop_pct: Amount | None = None,
     risk: Amount | None = None,
+    risk_pct: Amount | None = None,
     qty: Amount | None = None,
     notional: Amount | None = None,
     equity_pct: Amount | None = None,
@@ -159,6 +163,14 @@ def place_order(
     price: Amount | None = None,
     max_risk: Amount | None = None,
     expires_in: Amount | None = None,
+    targets: Sequence[Amount] | None = None,
+    target_fractions: Sequence[Amount] | None = None,
+    breakeven_at: Amount | None = None,
+    trail_pct: Amount | None = None,
+    trail_from: Amount | None = None,
+    max_hold: Amount | None = None,
+    reverse: bool | None = None,
+    oco: str | None = None,
     dry_run: bool | None = None,
     why: str | None = None,
     strategy: str | None = None,
@@ -167,13 +179,14 @@ def place_order(
     client_order_id: str | None = None,
     **fields: object,
 ) -> Request[CommandReply]:
-    """Give one size: `risk` (dollars lost at the stop), `qty`, `notional` or `equity_pct`. With a `price` it waits."""
+    """Give `stop` or `stop_pct`, and one size, such as `risk` (dollars lost at the stop). With a `price` it waits."""
     return _command("POST", "/api/orders", locals())
 
 
 def cancel_order(
     order_id: str,
     *,
+    dry_run: bool | None = None,
     why: str | None = None,
     strategy: str | None = None,
     decision_id: str | None = None,
@@ -183,19 +196,66 @@ def cancel_order(
     return _command("DELETE", "/api/orders/{order_id}", locals())
 
 
+def amend_order(
+    order_id: str,
+    *,
+    price: Amount | None = None,
+    type: EntryType | None = None,
+    stop: Amount | None = None,
+    stop_pct: Amount | None = None,
+    risk: Amount | None = None,
+    risk_pct: Amount | None = None,
+    qty: Amount | None = None,
+    notional: Amount | None = None,
+    equity_pct: Amount | None = None,
+    max_risk: Amount | None = None,
+    expires_in: Amount | None = None,
+    target: Amount | None = None,
+    targets: Sequence[Amount] | None = None,
+    target_fractions: Sequence[Amount] | None = None,
+    breakeven_at: Amount | None = None,
+    trail_pct: Amount | None = None,
+    trail_from: Amount | None = None,
+    max_hold: Amount | None = None,
+    clear_target: bool | None = None,
+    clear_trail: bool | None = None,
+    clear_breakeven: bool | None = None,
+    clear_max_hold: bool | None = None,
+    dry_run: bool | None = None,
+    why: str | None = None,
+    strategy: str | None = None,
+    decision_id: str | None = None,
+    snapshot_id: str | None = None,
+    client_order_id: str | None = None,
+    **fields: object,
+) -> Request[CommandReply]:
+    """Changes a waiting entry or add. What you do not name stays."""
+    return _command("PATCH", "/api/orders/{order_id}", locals())
+
+
 def amend_position(
     position_id: str,
     *,
     stop: Amount | None = None,
     target: Amount | None = None,
+    targets: Sequence[Amount] | None = None,
+    target_fractions: Sequence[Amount] | None = None,
+    breakeven_at: Amount | None = None,
+    trail_pct: Amount | None = None,
+    trail_from: Amount | None = None,
+    max_hold: Amount | None = None,
     clear_target: bool | None = None,
+    clear_trail: bool | None = None,
+    clear_breakeven: bool | None = None,
+    clear_max_hold: bool | None = None,
+    dry_run: bool | None = None,
     why: str | None = None,
     strategy: str | None = None,
     decision_id: str | None = None,
     client_order_id: str | None = None,
     **fields: object,
 ) -> Request[CommandReply]:
-    """Give `stop`, `target` or `clear_target`. What you do not name stays."""
+    """`position_id` may be a symbol. What you do not name stays."""
     return _command("PATCH", "/api/positions/{position_id}", locals())
 
 
@@ -204,7 +264,12 @@ def add_to_position(
     *,
     qty: Amount | None = None,
     notional: Amount | None = None,
+    risk: Amount | None = None,
     stop: Amount | None = None,
+    type: EntryType | None = None,
+    price: Amount | None = None,
+    expires_in: Amount | None = None,
+    dry_run: bool | None = None,
     why: str | None = None,
     strategy: str | None = None,
     decision_id: str | None = None,
@@ -212,7 +277,7 @@ def add_to_position(
     client_order_id: str | None = None,
     **fields: object,
 ) -> Request[CommandReply]:
-    """Give `qty` or `notional`, and perhaps a new `stop`."""
+    """Give `qty`, `notional` or `risk`, and perhaps a new `stop`. With a `price` it waits."""
     return _command("POST", "/api/positions/{position_id}/add", locals())
 
 
@@ -221,6 +286,7 @@ def close_position(
     *,
     qty: Amount | None = None,
     fraction: Amount | None = None,
+    dry_run: bool | None = None,
     why: str | None = None,
     strategy: str | None = None,
     decision_id: str | None = None,
@@ -230,6 +296,46 @@ def close_position(
 ) -> Request[CommandReply]:
     """Closes all of it, unless `qty` or `fraction` is given."""
     return _command("POST", "/api/positions/{position_id}/close", locals())
+
+
+def close_all(
+    *,
+    dry_run: bool | None = None,
+    why: str | None = None,
+    strategy: str | None = None,
+    decision_id: str | None = None,
+    snapshot_id: str | None = None,
+    client_order_id: str | None = None,
+    **fields: object,
+) -> Request[CloseAllReply]:
+    """Cancels every waiting order and closes every position. `left` names what a stale market kept open."""
+    return _once("POST", "/api/close_all", CloseAllReply, locals())
+
+
+def set_alert(
+    symbol: str,
+    *,
+    above: Amount | None = None,
+    below: Amount | None = None,
+    venue: str | None = None,
+    why: str | None = None,
+    client_order_id: str | None = None,
+) -> Request[AlertReply]:
+    """It fires once, as the event `alert.triggered`."""
+    return _once("POST", "/api/alerts", AlertReply, locals())
+
+
+def alerts() -> Request[AlertList]:
+    return Request("GET", "/api/alerts", AlertList)
+
+
+def delete_alert(alert_id: str, *, client_order_id: str | None = None) -> Request[AlertReply]:
+    return _once("DELETE", "/api/alerts/{alert_id}", AlertReply, locals())
+
+
+def brief(after: int | None = None) -> Request[Brief]:
+    """All that an agent needs on waking. Pass the previous brief's `last_seq`."""
+    return _request("GET", "/api/brief", Brief, locals())
 
 
 def order(order_id: str) -> Request[OrderReply]:
@@ -414,8 +520,12 @@ def _request(method: str, path: str, reply: type[Reply], arguments: dict[str, An
 
 
 def _command(method: str, path: str, arguments: dict[str, Any]) -> Request[CommandReply]:
+    return _once(method, path, CommandReply, arguments)
+
+
+def _once(method: str, path: str, reply: type[Reply], arguments: dict[str, Any]) -> Request[Reply]:
     keyed = arguments | {"client_order_id": arguments["client_order_id"] or _new_id()}
-    return replace(_request(method, path, CommandReply, keyed), repeatable=True)
+    return replace(_request(method, path, reply, keyed), repeatable=True)
 
 
 def _record(path: str, reply: type[Reply], arguments: dict[str, Any]) -> Request[Reply]:

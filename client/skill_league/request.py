@@ -100,7 +100,7 @@ def _sendable(value: object) -> object:
     # JSON would turn NaN into null, and a close with no size closes everything. As text, the league refuses it.
     if isinstance(value, float):
         return float(value) if math.isfinite(value) else str(value)
-    return value
+    return [_sendable(each) for each in value] if isinstance(value, list | tuple) else value
 
 
 def _not_a_league(response: httpx.Response, cause: object) -> Unreachable:

@@ -102,7 +102,7 @@ def test_a_split_rescales_a_waiting_entry(rig):
     rig.enter(price=96, stop=90, target=120)
     rig.close_exchange()
     rig.open_exchange(50, splits=[Split(COIN, OPEN_MS, 2, 1)])
-    order = rig.account.orders[COIN]
+    (order,) = rig.account.orders_in(COIN)
     assert (order.qty, order.price, order.stop, order.target) == (20, 48, 45, 60)
 
 

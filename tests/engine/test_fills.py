@@ -134,7 +134,7 @@ def test_a_breakout_that_the_rules_refuse_is_cancelled_with_their_reason(rig, fi
 def test_a_waiting_entry_expires(rig):
     rig.enter(price=99, expires_in_ms=5000)
     rig.wait(4000)
-    assert COIN in rig.account.orders
+    assert rig.account.orders_in(COIN)
     rig.wait(1000)
     assert rig.orders[-1].cancel_reason == "expired"
 

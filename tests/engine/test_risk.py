@@ -134,10 +134,8 @@ def test_an_error_in_the_engine_sets_aside_only_its_account(rig, monkeypatch):
     rig.do(Open(), agent=2)
     rig.enter()
     rig.do(entry(), agent=2)
-    real = engine.react_to_quote
-    monkeypatch.setattr(
-        engine, "react_to_quote", lambda turn, **rest: 1 / 0 if turn.account.id == AGENT else real(turn, **rest)
-    )
+    real = engine.react
+    monkeypatch.setattr(engine, "react", lambda txn, **rest: 1 / 0 if txn.account.id == AGENT else real(txn, **rest))
     rig.quote("97")
     assert [agent for agent, _ in rig.engine.drain().faults] == [AGENT]
     assert rig.engine.state.accounts[2].positions == {}

@@ -98,8 +98,8 @@ class World:
                     Close(position.id, fraction=choose.choice([None, Decimal("0.4")])),
                 ]
             )
-        elif market in account.orders:
-            command = Cancel(account.orders[market].id)
+        elif waiting := account.orders_in(market):
+            command = Cancel(waiting[0].id)
         else:
             side, kind = choose.choice(["buy", "sell"]), choose.choice(["market", "market", "limit", "breakout"])
             price = None if kind == "market" else self.near(bid, 0.01)

@@ -45,8 +45,8 @@ class RandomLeague:
     def _command(self, agent):
         market, sign = self.random.choice(list(self.prices)), self.random.choice((1, -1))
         account, price, size = self.engine.state.accounts[agent], self.prices[market], self._near(0, 30, 999) * 1000
-        if market in account.orders:
-            return Cancel(account.orders[market].id) if self.random.random() < 0.2 else Open()
+        if waiting := account.orders_in(market):
+            return Cancel(waiting[0].id) if self.random.random() < 0.2 else Open()
         if (position := account.positions.get(market)) is not None:
             stop = price - position.sign * self._near(0, 20, 400)
             return self.random.choice(

@@ -152,7 +152,7 @@ class Rig:
         return Close(self.position.id, number(qty), number(fraction))
 
     def cancelling(self):
-        return Cancel(self.account.orders[COIN].id)
+        return Cancel(self.account.orders_in(COIN)[0].id)
 
     def _drained(self):
         changes = self.engine.drain()

@@ -78,8 +78,8 @@ class _Replay:
         account, market = self.engine.state.accounts[agent], self._one_of(*self.prices)
         if self._chance(0.3 if account.frozen else 0.01):
             return Resume() if account.frozen else Freeze()
-        if market in account.orders and self._chance(0.5):
-            return Cancel(account.orders[market].id)
+        if (waiting := account.orders_in(market)) and self._chance(0.5):
+            return Cancel(waiting[0].id)
         if market in account.positions and self._chance(0.95):
             return self._management(account.positions[market])
         return self._entry(market, is_reckless=agent % 4 == 0)

@@ -5,16 +5,19 @@ from decimal import Decimal
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 from sqlmodel import Session, col, select
 
 from app.engine.accounts import Account, DayStart
 from app.engine.markets import SavedMarket
 from app.engine.orders import Order, OrderStatus, Trade
+from app.engine.triggers.trails import bests_of, caught_up
 from app.store.ledger import Head
 from app.store.tables.league import MarketRow
 from app.store.tables.trading import AccountRow, OrderRow, TradeRow
 
-decode_account = msgspec.json.Decoder(Account).decode
+_decode_account = msgspec.json.Decoder(Account).decode
+_decode_market = msgspec.json.Decoder(SavedMarket).decode
 decode_order = msgspec.json.Decoder(Order).decode
 decode_trade = msgspec.json.Decoder(Trade).decode
 
@@ -27,9 +30,24 @@ class StoredAccount(Struct, frozen=True):
     head: Head
 
 
+def decode_account(state: str) -> Account:
+    """The first release stored waiting orders by market."""
+    account = _decode_account(state)
+    return (
+        replace(account, orders={order.id: order for order in account.orders.values()}) if account.orders else account
+    )
+
+
 def find_account(session: Session, agent: int) -> StoredAccount | None:
-    row = session.get(AccountRow, agent)
-    return None if row is None else _stored(row)
+    """Its trailing stops are where the last commit left them, which their markets' rows say."""
+    if (row := session.get(AccountRow, agent)) is None:
+        return None
+    stored = _stored(row)
+    for key, position in stored.account.positions.items():
+        if position.plan.trail is not None and (market := session.get(MarketRow, key)) is not None:
+            position = caught_up(position, bests_of(agent, _decode_market(market.state).peaks))
+            stored = replace(stored, account=stored.account.with_position(position))
+    return stored
 
 
 def accounts_after(session: Session, agent: int, limit: int) -> list[StoredAccount]:
@@ -45,7 +63,7 @@ def all_accounts(session: Session) -> Iterator[StoredAccount]:
 
 
 def all_markets(session: Session) -> list[SavedMarket]:
-    return [msgspec.json.decode(state, type=SavedMarket) for state in session.exec(select(MarketRow.state))]
+    return [_decode_market(state) for state in session.exec(select(MarketRow.state))]
 
 
 def latest_seen_ms(session: Session) -> int:

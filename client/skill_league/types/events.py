@@ -5,8 +5,9 @@ from typing import Any
 
 from msgspec import Struct
 
+from skill_league.types.alerts import AlertView
 from skill_league.types.common import Time
-from skill_league.types.trading import OrderView, TradeView
+from skill_league.types.trading import OrderView, PlanFields, TradeView
 
 
 class OpenedData(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -22,6 +23,15 @@ class OrderData(Struct, frozen=True, gc=False):
     order: OrderView
 
 
+class OrderAmendedData(Struct, frozen=True, gc=False):
+    """The waiting order's new terms, with the texts of the amend."""
+
+    order: OrderView
+    client_order_id: str | None
+    why: str | None
+    why_withheld: bool
+
+
 class FilledData(Struct, frozen=True, gc=False):
     """An entry has the `risk` that its R will divide by. An exit has its `profit`, before the fee."""
 
@@ -35,8 +45,8 @@ class SpanView(Struct, frozen=True, gc=False):
     end: Time
 
 
-class AmendedData(Struct, frozen=True, gc=False):
-    """The position's stop and target from now on.
+class AmendedData(PlanFields, frozen=True, gc=False):
+    """The position's stop, targets and plan from now on. With `breakeven`, its plan has moved the stop.
 
     With `unwatched` the league itself tells you of an outage in which nobody can tell whether the stop was crossed.
     """
@@ -50,9 +60,10 @@ class AmendedData(Struct, frozen=True, gc=False):
     why: str | None
     why_withheld: bool
     unwatched: SpanView | None = None
+    breakeven: bool = False
 
 
-class PositionSplitData(Struct, frozen=True, gc=False):
+class PositionSplitData(PlanFields, frozen=True, gc=False):
     """`denominator` old shares have become `numerator` new ones. The position is worth what it was."""
 
     position_id: str
@@ -67,7 +78,7 @@ class PositionSplitData(Struct, frozen=True, gc=False):
 
 
 class OrderSplitData(Struct, frozen=True, gc=False):
-    """The waiting entry in new shares."""
+    """The waiting order in new shares."""
 
     order: OrderView
     numerator: int
@@ -93,6 +104,14 @@ class FundingData(Struct, frozen=True, gc=False):
     amount: Decimal
 
 
+class AlertData(Struct, frozen=True, gc=False):
+    """`price` is the mid that reached it or, if `recovered` from an outage, a bar's high or low."""
+
+    alert: AlertView
+    price: Decimal
+    recovered: bool
+
+
 class HaltedData(Struct, frozen=True, gc=False):
     equity: Decimal
     midnight_equity: Decimal
@@ -110,12 +129,14 @@ class NoData(Struct, frozen=True, gc=False):
 EventData = (
     OpenedData
     | OrderData
+    | OrderAmendedData
     | FilledData
     | AmendedData
     | PositionSplitData
     | OrderSplitData
     | TradeData
     | FundingData
+    | AlertData
     | HaltedData
     | BustData
     | NoData

@@ -13,12 +13,15 @@ EntryType = Literal["market", "limit", "breakout"]
 OrderType = Literal["market", "limit", "breakout", "stop", "target"]
 OrderStatus = Literal["waiting", "filled", "cancelled"]
 Intent = Literal["entry", "add", "exit"]
-ExitReason = Literal["stop", "target", "close", "bust", "frozen", "delisted", "ended"]
+ExitReason = Literal["stop", "target", "close", "time", "bust", "frozen", "delisted", "ended"]
 Basis = Literal["quote", "trade", "bar", "cycle"]
 
 
 class FillView(Struct, frozen=True, gc=False):
-    """`bid` and `ask` are the quote behind the fill. `recovered` marks one made from the bars of an outage."""
+    """`bid` and `ask` are the quote behind the fill. `recovered` marks one made from the bars of an outage.
+
+    `best` is the best quote that a trailing stop had followed.
+    """
 
     price: Decimal
     fee: Decimal
@@ -28,9 +31,22 @@ class FillView(Struct, frozen=True, gc=False):
     ask: Decimal
     basis: Basis | str
     recovered: bool
+    best: Decimal | None = None
 
 
-class OrderView(Struct, frozen=True, gc=False):
+class PlanFields(Struct, frozen=True, gc=False, kw_only=True):
+    """What is left of a plan, by the names that set it. `target_qtys` is null for a target that closes the rest."""
+
+    targets: tuple[Decimal, ...] = ()
+    target_fractions: tuple[Decimal, ...] = ()
+    target_qtys: tuple[Decimal | None, ...] = ()
+    breakeven_at: Decimal | None = None
+    trail_pct: Decimal | None = None
+    trail_from: Decimal | None = None
+    max_hold: float | None = None
+
+
+class OrderView(PlanFields, frozen=True, gc=False):
     """Every fill is an order, a stop's and a target's too. `why` is null where `why_withheld` is true."""
 
     id: str
@@ -53,10 +69,14 @@ class OrderView(Struct, frozen=True, gc=False):
     why: str | None
     why_withheld: bool
     strategy: str | None
+    oco: str | None = None
 
 
-class PositionView(Struct, frozen=True, gc=False):
-    """`open_pnl` is at the mid price and before costs. `risk` is what R divides by, and never changes."""
+class PositionView(PlanFields, frozen=True, gc=False):
+    """`open_pnl` is at `mark`, the mid price, and before costs. `open_r` is that over `risk`, which never changes.
+
+    `target` is the furthest of the open `targets`. `trail_best` is the best quote that the stop has followed.
+    """
 
     id: str
     venue: str
@@ -74,6 +94,13 @@ class PositionView(Struct, frozen=True, gc=False):
     funding: Decimal
     opened_at: Time
     unwatched: bool = False
+    mark: Decimal | None = None
+    open_r: float | None = None
+    trail_best: Decimal | None = None
+    closes_at: Time | None = None
+    why: str | None = None
+    why_withheld: bool = False
+    strategy: str | None = None
 
 
 class _LaterTradeFields(Struct, frozen=True, gc=False, kw_only=True):
@@ -112,12 +139,41 @@ class TradeView(_LaterTradeFields, frozen=True, gc=False):
     rulebook: str
 
 
-class CommandReply(Struct, frozen=True, gc=False):
-    """What a command does not concern is null. `notice` says anything else that the sender should know."""
+class _Preview(Struct, frozen=True, gc=False, kw_only=True):
+    risk: Decimal | None = None
+    fee: Decimal | None = None
+    loss_at_stop: Decimal | None = None
+
+
+class CommandReply(_Preview, frozen=True, gc=False):
+    """What a command does not concern is null. `notice` says anything else that the sender should know.
+
+    A dry run has the trade's `risk`, the command's `fee` and the `loss_at_stop` after it, as if waiting orders filled.
+    """
 
     order: OrderView | None
     position: PositionView | None
     trade: TradeView | None
+    head: HeadView
+    replayed: bool
+    dry_run: bool
+    notice: str | None
+
+
+class LeftView(Struct, frozen=True, gc=False):
+    """A position or waiting order that is still there, with the refusal that its own close or cancel would get."""
+
+    id: str
+    venue: str
+    symbol: str
+    code: str
+    message: str
+
+
+class CloseAllReply(_Preview, frozen=True):
+    trades: list[TradeView]
+    cancelled: list[OrderView]
+    left: list[LeftView]
     head: HeadView
     replayed: bool
     dry_run: bool

@@ -15,11 +15,13 @@ READING = {
     *("list_practice", "get_result"),
     *("get_account", "get_rules", "list_markets", "get_candles", "get_snapshot", "list_orders", "list_trades"),
     *("get_events", "list_notes", "get_leaderboard", "get_agent"),
+    *("get_brief", "list_alerts"),
 }
 WRITING = {
     *("start_practice", "advance", "finish_practice"),
     *("join", "resume", "place_order", "cancel_order", "amend_position", "add_to_position", "close_position"),
     *("write_note", "log_decision", "set_webhook"),
+    *("amend_order", "close_all", "set_alert", "delete_alert"),
 }
 ORDER = {"symbol": "BTC", "side": "buy", "qty": "0.01", "stop": "98000"}
 
@@ -60,8 +62,8 @@ def test_schemas_are_flat_enough_for_strict_providers(tools):
         assert 0 < len(tool["description"]) <= 1024
         assert schema.keys() <= {"type", "properties", "required"}
         for field in schema["properties"].values():
-            assert field.keys() <= {"type", "description", "enum"}, name
-            assert field["type"] in ("string", "number", "integer", "boolean")
+            assert field.keys() <= {"type", "description", "enum", "items"}, name
+            assert field.get("items", field)["type"] in ("string", "number", "integer", "boolean")
     assert tools["close_position"]["inputSchema"]["required"] == ["position_id"]
     assert "key" in tools["close_position"]["inputSchema"]["properties"]
 

@@ -1,0 +1,1 @@
+"""Carries out the commands: rounding, sizing and checking them, and recording what they do."""

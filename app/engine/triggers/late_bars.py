@@ -1,0 +1,56 @@
+"""Missed bars that come after an account has stopped waiting for them, and may have traded since."""
+
+from decimal import Decimal
+
+from msgspec.structs import replace
+
+from app.engine.markets import Market
+from app.engine.money import cash
+from app.engine.orders import Position
+from app.engine.plans import Target
+from app.engine.transaction import AccountTransaction
+from app.engine.triggers.exits import Exit, followed, next_exit
+from app.engine.triggers.reactions import fire_alerts, trigger_orders
+from app.engine.triggers.updates import BarUpdate
+
+
+def react_late(txn: AccountTransaction, market: Market, update: BarUpdate, stood: Position | None) -> Position | None:
+    """`stood` is the position as the gap's earlier bars left it. Returns it as this one does."""
+    trigger_orders(txn, market, update)
+    fire_alerts(txn, market, update)
+    while stood is not None and (position := txn.account.positions.get(market.key)) and position.id == stood.id:
+        if (leaving := next_exit(stood, update, market.trade_costs(stood))) is None:
+            txn.follow(market, update)
+            return followed(stood, update, market.instrument)
+        _exit_late(txn, position, stood, leaving)
+        stood = replace(stood.with_targets(stood.targets[1:]), qty=stood.qty - leaving.qty)
+    return None
+
+
+def _exit_late(txn: AccountTransaction, position: Position, stood: Position, leaving: Exit) -> None:
+    if position.qty > stood.qty:
+        # Size that was added since cannot exit at a price from before it was bought.
+        txn.exit_at_quote(position, position.qty - stood.qty, "close")
+        position = txn.account.positions[position.market]
+    qty = leaving.qty - (stood.qty - position.qty)
+    if qty <= 0:
+        return
+    fill = leaving.fill
+    fill = replace(fill, at_ms=max(fill.at_ms, position.sized_ms), fee=cash(qty * fill.price * fill.fee_rate))
+    # The ledger must show the stop or target that filled, so one that has been moved is first moved back.
+    if leaving.reason == "target":
+        restored = _with_nearest_target(position, fill.price, qty)
+    else:
+        restored = replace(position, stop=stood.stop) if stood.has_reached_stop(position.stop) else position
+    if restored != position:
+        txn.amend(restored, fill.at_ms)
+    txn.fill_exit(txn.account.positions[position.market], qty, fill, leaving.reason)
+
+
+def _with_nearest_target(position: Position, price: Decimal, qty: Decimal) -> Position:
+    if any((each.price, min(each.qty or position.qty, position.qty)) == (price, qty) for each in position.targets[:1]):
+        return position
+    if qty == position.qty:
+        return position.with_targets((Target(price),))
+    further = (each for each in position.targets if (each.price - price) * position.sign > 0)
+    return position.with_targets((Target(price, cash(qty / position.qty), qty), *further))
