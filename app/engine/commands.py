@@ -163,3 +163,5 @@ class Outcome(Struct, frozen=True, omit_defaults=True, gc=False):
     preview: Preview | None = None
     closed_all: ClosedAll | None = None
     alert: Alert | None = None
+    # It was to clear a target, and there was none.
+    cleared_nothing: bool = False

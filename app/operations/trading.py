@@ -169,11 +169,7 @@ def _surprises(command: TradingCommand, outcome: Outcome, now_ms: int) -> Iterat
             yield "expires_in did nothing: a market entry does not wait. To limit how long a trade lasts, use max_hold."
         if position is not None and command.max_risk is not None and command.max_risk < position.risk:
             yield f"max_risk did nothing: it only declares a larger risk, and this trade's is ${plain(position.risk)}."
-    elif (
-        isinstance(command, Amend)
-        and command.plan
-        and command.plan.max_hold_ms
-        and position
-        and position.is_due(now_ms)
-    ):
+    if outcome.cleared_nothing:
+        yield "clear_target did nothing: the position had no target."
+    if isinstance(command, Amend) and position is not None and position.is_due(now_ms):
         yield "max_hold counts from the first fill and has passed, so the position closes on the next quote."

@@ -36,7 +36,9 @@ FUNDING = events.FundingBooked(
             events.PositionAmended("pos_1_2", "hyperliquid:kPEPE", Decimal(1), None, "digest"),
             "position.amended",
             POSITION
-            | {"stop": "1", "target": None, "unwatched": None}
+            | {"stop": "1", "target": None, "unwatched": None, "breakeven": False}
+            | {"targets": [], "target_fractions": [], "target_qtys": []}
+            | dict.fromkeys(("breakeven_at", "trail_pct", "trail_from", "max_hold"))
             | {"client_order_id": "a", "why": None, "why_withheld": True},
         ),
         (

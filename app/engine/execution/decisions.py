@@ -48,6 +48,7 @@ def decide(txn: AccountTransaction, command: TradingCommand, market: Market, cyc
         quote = cycle.quote_for(txn.account.id, market, txn.rules.cycle_ms, as_in_snapshot=command.cycle_ms is not None)
         txn.mids = {**live_mids, **cycle.prices}
     order = trade = None
+    cleared_nothing = False
     match command:
         case Enter():
             trade = entries.close_opposite(txn, command, market, quote) if command.reverse else None
@@ -55,6 +56,7 @@ def decide(txn: AccountTransaction, command: TradingCommand, market: Market, cyc
         case Close():
             order, trade = positions.close(txn, command, txn.account.positions[market.key], market, quote)
         case Amend():
+            cleared_nothing = command.clear_target and txn.account.positions[market.key].target is None
             positions.amend(txn, command, txn.account.positions[market.key], market, quote)
         case Add():
             order = adds.add(txn, command, market, quote)
@@ -65,7 +67,8 @@ def decide(txn: AccountTransaction, command: TradingCommand, market: Market, cyc
     mid, txn.mids = txn.mids[market.key], live_mids
     if order is not None and order.fill is not None:
         txn.review()
-    outcome = Outcome(txn.account.seq, order, txn.account.positions.get(market.key), trade, mid)
+    position = txn.account.positions.get(market.key)
+    outcome = Outcome(txn.account.seq, order, position, trade, mid, cleared_nothing=cleared_nothing)
     return replace(outcome, preview=_preview(txn, outcome, market)) if command.dry_run else outcome
 
 

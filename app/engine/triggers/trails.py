@@ -139,7 +139,7 @@ class Trails:
         for agent, best in self._earlier.items():
             earlier[best].append(agent)
         latest = [(each.moved, [agent for _, agent in each.members]) for _, _, each in self._by_height if each.moved]
-        return [Peak(*best, tuple(agents)) for best, agents in (*earlier.items(), *latest)]
+        return [Peak(best, at_ms, tuple(agents)) for (best, at_ms), agents in (*earlier.items(), *latest)]
 
     def stopped_by(self, price: Decimal) -> Iterator[int]:
         height = price * self._sign

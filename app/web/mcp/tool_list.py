@@ -32,7 +32,7 @@ def _arguments(operation: Operation, described: set[tuple[str, str]]) -> Schema:
     fields = schema["properties"] | ({"key": _KEY} if operation.keyed or operation.in_run else {})
     properties = {}
     for name, field in fields.items():
-        properties[name] = {word: field[word] for word in ("type", "enum") if word in field}
+        properties[name] = {word: field[word] for word in ("type", "enum", "items") if word in field}
         if (name, field["description"]) not in described:
             described.add((name, field["description"]))
             properties[name]["description"] = field["description"]

@@ -127,7 +127,7 @@ def test_a_refusal_is_the_rest_refusal(server, written, code):
 
 
 def test_a_model_may_fill_in_every_field(server, tools):
-    blanks = {"string": "", "number": 0, "integer": 0, "boolean": False}
+    blanks = {"string": "", "number": 0, "integer": 0, "boolean": False, "array": []}
     fields = tools["place_order"]["inputSchema"]["properties"]
     arguments = {name: blanks[field["type"]] for name, field in fields.items()} | ORDER
     assert tool_reply(server, "place_order", server.join().headers, **arguments)["position"]["qty"] == "0.01"
