@@ -28,7 +28,7 @@ from app.engine.times import MINUTE_MS, rfc3339
 from app.leaderboard.standings import row_of
 from app.operations.account import get_account, stored_account
 from app.operations.operation import operation
-from app.operations.trading import client_order_id_of
+from app.operations.sending import client_order_id_of
 from app.practice.database import QUERIES_ARE_BRIEF, no_such_run
 from app.practice.results import baselines_of, revealed, score
 from app.practice.run import Run, Setup, run_of

@@ -31,7 +31,7 @@ class Sent:
         return " ".join(self.notices) or None
 
 
-def command_id(call: Call, client_order_id: str | None) -> str | None:
+def client_order_id_of(call: Call, client_order_id: str | None) -> str | None:
     if call.idempotency_key is not None and client_order_id not in (None, call.idempotency_key):
         raise invalid("client_order_id", "client_order_id and the Idempotency-Key header differ.", "Give only one.")
     return client_order_id or call.idempotency_key
@@ -47,7 +47,7 @@ async def send(
     **resolved: str,
 ) -> Sent:
     """`resolved` replaces fields of the command with values that were looked up, and may differ in a repeat."""
-    league, client_order_id = call.league, command_id(call, client_order_id)
+    league, client_order_id = call.league, client_order_id_of(call, client_order_id)
     remark, notice = make_remark(why, strategy, client_order_id, decision_id)
     id_digest, fingerprint = None, ""
     if remark is not None:

@@ -29,7 +29,7 @@ from app.engine.refusal import Code, Refusal
 from app.market.coins import coin_of
 from app.operations.naming import order_not_waiting, position_id_of, position_not_open
 from app.operations.operation import operation
-from app.operations.sending import Sent, command_id, send
+from app.operations.sending import Sent, client_order_id_of, send
 from app.runtime.symbols import Symbols
 from app.snapshots.snapshot_cache import SnapshotCache
 from app.store.idempotency import client_id_digest, find_receipts
@@ -110,7 +110,7 @@ async def close_all(call: Call, given: CloseAll) -> CloseAllReply:
 
 async def _market_of_original(call: Call, given: PlaceOrder) -> str | None:
     """The market of the order that this one retries. A retry must succeed even if that is no longer listed."""
-    if (client_order_id := command_id(call, given.client_order_id)) is None:
+    if (client_order_id := client_order_id_of(call, given.client_order_id)) is None:
         return None
     key = (call.agent.id, client_id_digest(client_order_id))
     receipt = (await call.league.database.order_path.read_raw(find_receipts, [key])).get(key)
