@@ -48,7 +48,7 @@ async def run_roster(
     """`environment` holds the providers' keys. An agent that the league will not let in is left out."""
     folder = league_folder(state_dir, url)
     async with AsyncExitStack() as stack:
-        _lock(stack, folder)
+        lock_folder(stack, folder)
         league = await stack.enter_async_context(AsyncClient(url, patience_s=_SHARED_PATIENCE_S))
         if await _is_over(league):
             log.info("The contest is over, so there is nothing to run")
@@ -59,7 +59,7 @@ async def run_roster(
         clients: dict[str, SharingClient] = {}
         for entry in roster.agents:
             client = await stack.enter_async_context(SharingClient(url, keys.value.get(entry.name)))
-            if await _is_known(client) or await _join(entry.name, client, keys, invite):
+            if await is_known(client) or await _join(entry.name, client, keys, invite):
                 clients[entry.name] = client
         turns, recorders = make_turns(roster, clients, folder, environment, stack)
         if not turns:
@@ -96,7 +96,7 @@ def league_folder(state_dir: Path, url: str) -> Path:
     return state_dir / file_name(f"{address.netloc.decode()}{address.path}")
 
 
-def _lock(stack: AsyncExitStack, folder: Path) -> None:
+def lock_folder(stack: AsyncExitStack, folder: Path) -> None:
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         stack.enter_context(FileLock(folder / "lock", timeout=0))
@@ -116,7 +116,7 @@ async def _is_over(league: AsyncClient) -> bool:
     return False
 
 
-async def _is_known(client: AsyncClient) -> bool:
+async def is_known(client: AsyncClient) -> bool:
     """Whether the saved key still works. A new league at the same address knows none of the old keys."""
     if client.key is None:
         return False

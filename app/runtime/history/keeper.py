@@ -21,6 +21,7 @@ from app.runtime.feeds import Feed
 from app.runtime.tasks import repeat
 from app.store.db.database import Database
 from app.store.identity import Prices
+from app.store.queries.practice import oldest_practised_ms
 from app.store.queries.price_fetches import (
     Fetched,
     days_before,
@@ -44,6 +45,8 @@ _FINISHING_MS = 2 * SECOND_MS
 _BARS_OVERLAP_MS = 5 * MINUTE_MS
 _RATES_OVERLAP_MS = 8 * HOUR_MS
 _DAYS_DELETED_AT_ONCE = 50
+# Days that an open practice run needs are spared, but not for ever: new runs could keep choosing them.
+_RUN_WARM_UP_MS, _LONGEST_REPRIEVE_MS = 2 * DAY_MS, 30 * DAY_MS
 
 # At a tight limit. The snapshots' fetches usually keep the history more recent than this at no cost.
 _TIGHT_PERIOD_MS = 15 * MINUTE_MS
@@ -132,7 +135,9 @@ class HistoryKeeper:
             return
         await self._database.write(forget_fetches_before, before_ms, market)
         self._fetched = await self._database.read(fetched_spans)
-        old = await self._database.read(days_before, before_ms, market)
+        practised_ms = await self._database.read(oldest_practised_ms, before_ms - _LONGEST_REPRIEVE_MS)
+        spared_ms = before_ms if market or practised_ms is None else min(before_ms, practised_ms - _RUN_WARM_UP_MS)
+        old = await self._database.read(days_before, spared_ms, market)
         for start in range(0, len(old), _DAYS_DELETED_AT_ONCE):
             await self._database.write(delete_days, old[start : start + _DAYS_DELETED_AT_ONCE])
         self._pruned_ms[market] = before_ms

@@ -120,9 +120,10 @@ def save_result(session: Session, run: str, result: str) -> None:
     session.exec(update(RunRow).where(col(RunRow.id) == run, col(RunRow.result).is_(None)).values(result=result))
 
 
-def oldest_practised_ms(session: Session) -> int | None:
-    """The time of the oldest bar that an open run plays."""
-    return session.exec(select(func.min(RunRow.history_ms)).where(~col(RunRow.has_ended))).one()
+def oldest_practised_ms(session: Session, since_ms: int) -> int | None:
+    """The earliest real time at which an open run starts, of those from `since_ms` on."""
+    earliest = select(func.min(RunRow.history_ms)).where(~col(RunRow.has_ended), RunRow.history_ms >= since_ms)
+    return session.exec(earliest).one()
 
 
 def delete_run(session: Session, agent: int, run: str) -> bool:

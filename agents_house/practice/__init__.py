@@ -1,0 +1,1 @@
+"""Plays agents in practice runs, and compares a roster's agents over the same episodes."""
