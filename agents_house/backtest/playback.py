@@ -3,16 +3,17 @@
 import math
 from collections.abc import Callable, Iterator, Mapping
 
-from msgspec.structs import astuple
+from msgspec.structs import astuple, replace
 
-from agents_house.strategies.actions import Action, Held, Portfolio
+from agents_house.backtest.commands import command_for
+from agents_house.strategies.actions import Action, Held, Portfolio, waiting_of
+from agents_house.strategies.requests import NO_PARTNER
 from agents_house.strategies.strategy import Situation, Strategy, decide_all
 from agents_house.strategies.vetting import Rejection
 from app.engine.bar_reviews import BarReviews
-from app.engine.commands import Add, Close, Enter, TradingCommand
+from app.engine.commands import TradingCommand
 from app.engine.engine import Engine
-from app.engine.money import cash
-from app.engine.orders import Side
+from app.engine.refusal import Refusal
 from app.engine.risk import exposure
 from app.engine.rulebook import Rulebook
 from app.engine.times import HOUR_MS, INTERVALS_MS, MINUTE_MS
@@ -44,6 +45,7 @@ class Playback:
         }
         self._steps = {interval_ms: decision_step_ms(engine.rules, interval_ms) for interval_ms in self._closed}
         self._reviews = BarReviews(engine)
+        self._unpaired: list[tuple[int, Action]] = []
         for instrument in history.instruments:
             engine.list_market(instrument)
 
@@ -59,6 +61,8 @@ class Playback:
             while pause_ms is not None and pause_ms <= start_ms:
                 yield pause_ms
                 pause_ms = next(pauses, None)
+            if self._unpaired:
+                self._pair(start_ms)
             for interval_ms, step_ms in self._steps.items():
                 if start_ms % step_ms == 0 and start_ms < decide_before_ms:
                     self._decide(interval_ms, start_ms)
@@ -83,39 +87,49 @@ class Playback:
                 continue
             portfolio, lookback = self._portfolio(agent), strategy.lookback
             situations = [
-                Situation(market, _window(bars, count, lookback), mids[market], portfolio.held.get(market))
+                Situation.of(market, _window(bars, count, lookback), mids[market], portfolio)
                 for market, (bars, count) in known.items()
             ]
             vetted = decide_all(strategy, situations, portfolio)
             self.rejected += vetted.rejected
             for action in vetted.accepted:
-                if action.kind != "hold":
-                    self._submit(agent, _command(action, portfolio), action, now_ms - 1)
+                if action.awaits_partner:
+                    self._unpaired.append((agent, action))
+                elif action.kind != "hold":
+                    self._send(agent, action, portfolio, now_ms)
+
+    def _pair(self, now_ms: int) -> None:
+        """The first entry of a pair gets its id at the next open, so the second is sent one bar after it."""
+        for agent, action in self._unpaired:
+            portfolio = self._portfolio(agent)
+            if ids := [each.id for each in portfolio.waiting if each.market == action.oco and each.is_entry]:
+                self._send(agent, replace(action, oco=ids[-1]), portfolio, now_ms)
+            else:
+                self.rejected.append(Rejection(action, NO_PARTNER))
+        self._unpaired.clear()
+
+    def _send(self, agent: int, action: Action, portfolio: Portfolio, now_ms: int) -> None:
+        try:
+            command = command_for(action, portfolio)
+        except Refusal as refusal:
+            self.rejected.append(Rejection(action, refusal.message))
+        else:
+            self._submit(agent, command, action, now_ms - 1)
 
     def _portfolio(self, agent: int) -> Portfolio:
         state, limits = self._engine.state, self._engine.rules.limits
         account = state.accounts[agent]
         stake = exposure(account, state.mids, state.rules)
         held = {
-            market: Held(each.id, each.side, each.qty, each.entry_price, each.stop, each.opened_ms)
+            market: Held(each.id, each.side, each.qty, each.entry_price, each.stop, each.opened_ms, each.target)
             for market, each in account.positions.items()
         }
-        return Portfolio(
-            stake.equity, held, stake.equity * limits.leverage - stake.value, limits.positions - stake.count
-        )
+        waiting = tuple(waiting_of(order, order.market) for order in account.orders.values())
+        rooms = stake.equity * limits.leverage - stake.value, limits.positions - stake.count
+        return Portfolio(stake.equity, held, *rooms, waiting)
 
 
 def _window(bars: Columns, count: int, lookback: int) -> Columns:
     """Copies the bars: through a numpy view, a strategy could change the history or read later bars."""
     rows = slice(max(0, count - lookback), count)
     return Columns(*(column[rows].copy() for column in astuple(bars)))
-
-
-def _command(action: Action, portfolio: Portfolio) -> TradingCommand:
-    if action.kind == "close":
-        return Close(portfolio.held[action.market].id)
-    assert action.size is not None
-    if action.kind == "add":
-        return Add(portfolio.held[action.market].id, cash(action.size * portfolio.equity), "notional", action.stop)
-    side: Side = "buy" if action.kind == "open_long" else "sell"
-    return Enter(action.market, side, action.size * 100, action.stop, "equity_pct", target=action.target)

@@ -3,15 +3,21 @@
 from collections.abc import Mapping
 from decimal import Decimal
 
+from msgspec.structs import replace
+
 from agents_house.cycle import Cycle
+from agents_house.models.decisions import Decision, Step
 from agents_house.models.records import Record, Recorder
-from agents_house.models.replies import Decision, Step
 from agents_house.strategies.actions import Action, Portfolio, cycle_prices, find_market
 from agents_house.strategies.execution import carry_out
+from agents_house.strategies.splitting import share_closed
 from agents_house.strategies.vetting import Guardrails, Rejection, vet
 from app.contract.account import AccountView
+from app.engine.money import plain
 from app.engine.prices import market_key
 from skill_league import AsyncClient
+
+_AT_A_PRICE = ("open_long", "open_short", "add", "close")
 
 
 async def awake_account(client: AsyncClient) -> AccountView:
@@ -36,19 +42,24 @@ class Actor:
     def __init__(self, client: AsyncClient, recorder: Recorder, guardrails: Guardrails) -> None:
         self._client, self._recorder, self._guardrails = client, recorder, guardrails
 
-    async def act(self, cycle: Cycle, decision: Decision, prices: Mapping[str, Decimal], record: Record) -> None:
-        """Completes and adds the record, and then sends the orders that passed."""
+    async def act(self, cycle: Cycle, decision: Decision, prices: Mapping[str, Decimal], record: Record) -> str:
+        """Completes and adds the record, and then sends the orders that passed. Returns what was not done, and why."""
         record.cause = "The decision was not acted on, because its turn was cut short."
         # A stop may have closed a position while the model was thinking.
         portfolio = Portfolio.of(await self._client.account(), cycle_prices(cycle.snapshot))
-        checked = [(step.action, _why_barred(step, portfolio, prices, cycle)) for step in decision.steps]
-        vetted = vet([action for action, cause in checked if cause is None], portfolio, prices, self._guardrails)
-        rejected = [Rejection(action, cause) for action, cause in checked if cause is not None] + vetted.rejected
+        actions, rejected = [], []
+        for step in decision.steps:
+            action = _as_meant(step, portfolio, prices)
+            if (cause := _why_barred(step, portfolio, prices, cycle)) is not None:
+                rejected.append(Rejection(action, cause))
+            else:
+                actions.append(replace(action, reasoning=action.reasoning or decision.reasoning))
+        vetted = vet(actions, portfolio, prices, self._guardrails)
         orders = [action for action in vetted.accepted if action.kind != "hold"]
         reasons = dict.fromkeys([decision.reasoning, *(step.action.reasoning for step in decision.steps)])
         record.action = ", ".join(map(_named, orders)) or "hold"
         record.reasoning = " ".join(reason for reason in reasons if reason) or None
-        record.cause = " ".join(f"Rejected {_named(each.action)}: {each.cause}" for each in rejected) or None
+        record.cause = " ".join([*decision.causes, *map(_explained, rejected + vetted.rejected)]) or None
         if first := next(iter(orders or vetted.accepted), None):
             record.confidence = first.confidence if 0 < first.confidence <= 1 else None
             record.strategy = first.strategy if orders else None
@@ -60,20 +71,37 @@ class Actor:
             await self._recorder.add(
                 Record(at=record.at, snapshot_id=record.snapshot_id, stage="orders", action="refused", cause=failures)
             )
+        return f"{record.cause or ''} {failures}".strip()
+
+
+def _as_meant(step: Step, portfolio: Portfolio, prices: Mapping[str, Decimal]) -> Action:
+    """If a partial close's size would close everything as a share of equity, it is a share of the position."""
+    action, held = step.action, portfolio.held.get(step.action.market)
+    if not (step.is_partial and held and action.size and action.size < 1 and action.fraction is None):
+        return action
+    is_all = share_closed(action, held, portfolio, prices.get(action.market)) == 1
+    return replace(action, size=None, fraction=action.size) if is_all else action
 
 
 def _why_barred(step: Step, portfolio: Portfolio, prices: Mapping[str, Decimal], cycle: Cycle) -> str | None:
     """Why the step is rejected before vetting, or None."""
-    if is_no_trade(cycle) and step.action.kind not in ("close", "hold"):
+    if is_no_trade(cycle) and (step.action.opens or step.action.kind == "add"):
         return "The market state is NO_TRADE."
-    has_no_price = step.action.kind != "hold" and find_market(step.action.market, prices) is None
+    has_no_price = step.action.kind in _AT_A_PRICE and find_market(step.action.market, prices) is None
     if has_no_price and (cause := why_shut(step.action.market, cycle)):
         return cause
     market = find_market(step.action.market, portfolio.held)
     if market is not None and step.presumes not in (None, side := portfolio.held[market].side):
-        return f"Its word closes a {step.presumes} position, and this one is {side}."
+        return f"Its words are for a {step.presumes} position, and this one is {side}."
     return None
 
 
+def _explained(rejection: Rejection) -> str:
+    return f"{'Not used in' if rejection.is_partial else 'Rejected'} {_named(rejection.action)}: {rejection.cause}"
+
+
 def _named(action: Action) -> str:
-    return f"{action.kind.replace('_', ' ')} {action.market}".strip()
+    name = f"{action.kind.replace('_', ' ')} {action.market or action.order_id or ''}".strip()
+    if action.kind == "close" and action.terms:
+        return f"{name} in part"
+    return name if action.price is None else f"{name} at {plain(action.price)}"

@@ -11,9 +11,9 @@ from msgspec import Meta, Struct
 
 from agents_house.cycle import Cycle
 from agents_house.models.completions import ProviderError
+from agents_house.models.extraction import BadReply
 from agents_house.models.providers import MODEST_TOKENS, Prompt, Provider
 from agents_house.models.records import Record, Recorder, Stage
-from agents_house.models.replies import BadReply
 from agents_house.roster import ModelEntry
 from agents_house.state import StateFile
 from app.clock import Clock

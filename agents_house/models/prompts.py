@@ -1,5 +1,6 @@
 """The prompts. Every model gets the same parts in the same order: rules, snapshot, its account, reply format."""
 
+import json
 from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 
@@ -7,13 +8,15 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import asdict, astuple
 
+from agents_house.models import formats
+from agents_house.models.decisions import OWN_STRATEGY
 from agents_house.models.providers import Prompt
-from agents_house.models.replies import OWN_STRATEGY
 from agents_house.roster import ModelEntry, ModelSettings
 from agents_house.strategies.reference import STRATEGIES, ReferenceStrategy, parameters_of
 from app.contract.account import AccountView
+from app.contract.brief import BriefAlert, BriefEvent
 from app.contract.snapshot import Detail, SnapshotBar, SnapshotView
-from app.contract.trading import TradeView
+from app.contract.trading import OrderView, PositionView, TradeView
 from app.engine.money import ZERO, as_percent, cash, plain
 from app.engine.prices import market_key
 from app.engine.rulebook import Rulebook
@@ -32,12 +35,18 @@ _FILLS = {
     "book": "Orders fill at the market.",
     "cycle": "Orders fill at the price shown, which is the same for every contestant until the next decision.",
 }
-_ONLY_JSON = "# Reply format\nReply with one JSON object and nothing else: no words before or after it."
-_DECISION_FORMAT = f"""{_ONLY_JSON}
-{{"actions": [{{"action": "open_long, open_short, add, close or hold", "market": "a market above, as venue:symbol", \
-"confidence": 0 to 1, "size": value as a share of equity (0.5 is half), "stop": a price, "target": a price or null, \
-"strategy": "a reference strategy's name, or {OWN_STRATEGY}", "reasoning": "one or two sentences"}}]}}
-A close is of the whole position. To do nothing: {{"actions": [{{"action": "hold", "reasoning": "why"}}]}}"""
+_PLAN = ("stop", "target", "targets", "target_fractions", "breakeven_at", "trail_pct", "trail_from")
+_POSITION = ("qty", "entry_price", "mark", *_PLAN, "closes_at", "open_pnl", "open_r", "opened_at", "strategy")
+_ORDER = ("intent", "side", "type", "qty", "price", *_PLAN, "max_hold", "expires_at", "oco")
+
+
+class Memory(Struct, frozen=True):
+    """What a model is told of its past. `news` and `undone` are about the time since its last decision began."""
+
+    news: Sequence[BriefEvent] = ()
+    alerts: Sequence[BriefAlert] = ()
+    notes: Sequence[str] = ()
+    undone: str = ""
 
 
 class Briefing(Struct, frozen=True):
@@ -56,21 +65,21 @@ class Briefing(Struct, frozen=True):
     account: AccountView
     trades: Sequence[TradeView]
     strategy: ReferenceStrategy | None
+    memory: Memory
 
 
 def scan_prompt(briefing: Briefing) -> Prompt:
     rows = ((market, briefing.prices.get(market), signals) for market, signals in briefing.signals.items())
-    reply = (
-        f"{_ONLY_JSON}\nChoose up to {briefing.settings.explore} markets to see in detail before you decide. You will "
-        'see those of your positions anyway.\n{"explore": ["venue:symbol"], "reasoning": "one or two sentences"}'
-    )
-    cards = f"## Scorecards\n{_scorecards(rows)}"
-    return Prompt(_rules(briefing), "\n\n".join((_overview(briefing), cards, _account(briefing), reply)))
+    cards, reply = f"## Scorecards\n{_scorecards(rows)}", formats.scan_format(briefing.settings.explore)
+    parts = _overview(briefing), cards, _account(briefing), reply
+    return Prompt(_rules(briefing), "\n\n".join(parts), formats.scan_schema(briefing.signals))
 
 
 def decision_prompt(briefing: Briefing, details: Mapping[str, Detail | None]) -> Prompt:
     markets = (_market(briefing, market, detail) for market, detail in details.items())
-    return Prompt(_rules(briefing), "\n\n".join((_overview(briefing), *markets, _account(briefing), _DECISION_FORMAT)))
+    reply = formats.decision_format(house_strategies=briefing.entry.house_strategies)
+    parts = _overview(briefing), *markets, _account(briefing), reply
+    return Prompt(_rules(briefing), "\n\n".join(parts), formats.decision_schema({*briefing.signals, *details}))
 
 
 def reflection_prompt(briefing: Briefing, trades: Sequence[TradeView]) -> Prompt:
@@ -79,12 +88,7 @@ def reflection_prompt(briefing: Briefing, trades: Sequence[TradeView]) -> Prompt
         (market_key(each.venue, each.symbol), each.side, each.strategy, each.exit_reason, each.r) for each in trades
     )
     review = f"# Review\n{_results(trades)}\n{_table(('market', 'side', 'strategy', 'exit', 'r'), rows, digits=3)}"
-    reply = (
-        f"{_ONLY_JSON}\nPropose the reference strategy and parameters to lean on from now on. They are adopted only if "
-        "they beat your current ones, after costs, in a backtest on bars that you are not shown.\n"
-        '{"strategy": "its name", "parameters": {"name": number}, "reasoning": "one or two sentences"}'
-    )
-    return Prompt(_rules(briefing), f"{review}\n\n{reply}")
+    return Prompt(_rules(briefing), f"{review}\n\n{formats.PROPOSAL_FORMAT}")
 
 
 def _rules(briefing: Briefing) -> str:
@@ -93,7 +97,7 @@ def _rules(briefing: Briefing) -> str:
     lines = [
         "# Rules",
         f"You trade paper money in a league, on {briefing.snapshot.prices}. You began with ${plain(rules.capital)}, "
-        f"and decide every {_duration(rules.cycle_ms)}. {_AIMS[rules.ranking.figure]}",
+        f"and decide every {_duration(max(rules.cycle_ms, entry.every_ms or 0))}. {_AIMS[rules.ranking.figure]}",
         end_ms
         and f"- The contest ends at {rfc3339(end_ms)}. Every position is then closed at its market's last price.",
         f"- {_FILLS[rules.fills.price]} {_costs(rules)}",
@@ -108,14 +112,18 @@ def _rules(briefing: Briefing) -> str:
         guardrails.max_size and f"- One position may be worth {as_percent(guardrails.max_size)} of equity.",
         guardrails.one_new_position and "- You may open one position in each decision.",
         guardrails.no_reopening and "- You may not close and reopen a market in one decision.",
-        "- While the market state is NO_TRADE you may only close or hold.",
-        "## Reference strategies, with their usual parameters",
-        *(f"- {name}: {each.summary} ({_pairs(parameters_of(each))})" for name, each in STRATEGIES.items()),
+        "- While the market state is NO_TRADE you may not open or add.",
+        entry.house_strategies and _reference_strategies(),
         briefing.strategy
         and f"## Your current strategy\n{briefing.strategy.name} ({_pairs(parameters_of(briefing.strategy))})",
         entry.prompt and f"## Your owner's instructions\n{entry.prompt.strip()}",
     ]
     return "\n".join(line for line in lines if isinstance(line, str) and line)
+
+
+def _reference_strategies() -> str:
+    lines = (f"- {name}: {each.summary} ({_pairs(parameters_of(each))})" for name, each in STRATEGIES.items())
+    return "\n".join(["## Reference strategies, with their usual parameters", *lines])
 
 
 def _costs(rules: Rulebook) -> str:
@@ -176,17 +184,41 @@ def _market(briefing: Briefing, market: str, detail: Detail | None) -> str:
 
 
 def _account(briefing: Briefing) -> str:
-    account = briefing.account
+    account, memory = briefing.account, briefing.memory
     room = {name: value for name, value in asdict(account.limits).items() if value is not None}
-    columns = ("side", "qty", "entry_price", "stop", "target", "open_pnl", "opened_at")
-    rows = [
-        (market_key(each.venue, each.symbol), *(getattr(each, name) for name in columns)) for each in account.positions
+    positions = [f"{_market_of(each)} {each.side}: {_terms(each, _POSITION)}" for each in account.positions]
+    lists = {
+        "Waiting orders": [f"{each.id} in {_market_of(each)}: {_terms(each, _ORDER)}" for each in account.orders],
+        "Alerts": [f"{each.id} in {_market_of(each)}: {_terms(each, ('above', 'below'))}" for each in memory.alerts],
+        "Since your last decision": [f"{each.at} {each.type} {each.text}" for each in memory.news],
+        "What was not done of your last reply": [memory.undone] if memory.undone else [],
+        "Your latest notes": [_quoted(note) for note in memory.notes],
+    }
+    lines = [
+        f"# Your account\n{_pairs({'status': account.status, 'equity': account.equity, 'balance': account.balance})}",
+        f"Room left under each limit, in dollars but for positions: {_pairs(room)}",
+        "Positions:",
+        *(positions or ["none"]),
+        *("\n".join([f"{title}:", *items]) for title, items in lists.items() if items),
+        _results(briefing.trades),
     ]
-    return (
-        f"# Your account\n{_pairs({'status': account.status, 'equity': account.equity, 'balance': account.balance})}\n"
-        f"Room left under each limit, in dollars but for positions: {_pairs(room)}\n"
-        f"Positions:\n{_table(('market', *columns), rows)}\n{_results(briefing.trades)}"
-    )
+    return "\n".join(lines)
+
+
+def _market_of(view: PositionView | OrderView | BriefAlert) -> str:
+    return market_key(view.venue, view.symbol)
+
+
+def _terms(view: PositionView | OrderView | BriefAlert, names: Sequence[str]) -> str:
+    """The fields that are set, and the reason that was given for it."""
+    terms = {name: value for name in names if (value := getattr(view, name)) not in (None, ())}
+    if terms.get("target_fractions") == (1,):
+        del terms["targets"], terms["target_fractions"]
+    return _pairs(terms | ({"why": _quoted(view.why)} if view.why else {}))
+
+
+def _quoted(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)
 
 
 def _results(trades: Iterable[TradeView]) -> str:
@@ -216,6 +248,8 @@ def _pairs(values: Mapping[str, object], digits: int = 6) -> str:
 
 
 def _shown(value: object, digits: int) -> str:
+    if isinstance(value, tuple):
+        return f"[{', '.join(_shown(each, digits) for each in value)}]"
     if isinstance(value, float):
         return np.format_float_positional(value, precision=digits, fractional=False, trim="-")
     return "n/a" if value is None else plain(value) if isinstance(value, Decimal) else str(value)

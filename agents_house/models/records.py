@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from msgspec import Struct, field
 
+from agents_house.cycle import Cycle
 from agents_house.state import StateError, StateFile
 from app.concurrency import uninterrupted
 from app.contract.journal import LONGEST_ACTION, LONGEST_REASONING, CallOutcome
@@ -47,6 +48,10 @@ class Record(Struct, kw_only=True, omit_defaults=True):
     latency_ms: int | None = None
     prompt: str | None = None
     raw_reply: str | None = None
+
+
+def hold_record(cycle: Cycle, stage: Stage, cause: str) -> Record:
+    return Record(at=cycle.snapshot.at, snapshot_id=cycle.snapshot.id, stage=stage, cause=cause)
 
 
 class _Pending(Struct):

@@ -44,11 +44,11 @@ class RuleAgent:
         fixed = {} if snapshot is None else cycle_prices(snapshot)
         portfolio = Portfolio.of(await awake_account(self._client), fixed)
         interval_ms, situations, closed = INTERVALS_MS[self.strategy.interval], [], {}
-        for market in dict.fromkeys([*(self._markets or await self._busiest()), *portfolio.held]):
+        for market in dict.fromkeys([*(self._markets or await self._busiest()), *portfolio.markets]):
             if (snapshot is None or market in fixed) and (candles := await self._candles(market, snapshot)):
                 closed[market] = from_rfc3339(candles[-1].time) + interval_ms
                 price = fixed.get(market, candles[-1].close)
-                situations.append(Situation(market, _columns(candles), price, portfolio.held.get(market)))
+                situations.append(Situation.of(market, _columns(candles), price, portfolio))
         # A market whose candles lag a whole bar behind the others' is left until they have caught up.
         latest_ms = max(closed.values(), default=0)
         due = {key: at for key, at in closed.items() if at > max(latest_ms - interval_ms, self._decided_ms.get(key, 0))}

@@ -10,9 +10,10 @@ from typing import Any
 from msgspec.structs import replace
 
 from agents_house.cycle import Cycle
-from agents_house.models.agent import ModelAgent, ReverseAgent
+from agents_house.models.agent import ModelAgent
 from agents_house.models.providers import Provider
 from agents_house.models.records import Recorder
+from agents_house.models.reverse_agent import ReverseAgent
 from agents_house.roster import ModelEntry, ReverseEntry, Roster, RosterEntry, RuleEntry
 from agents_house.runner.rule_agent import RuleAgent
 from agents_house.runner.scheduler import AgentTurn

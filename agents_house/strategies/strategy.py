@@ -1,17 +1,21 @@
 """The `Strategy` protocol. The same code decides in a backtest and in a league."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
-from typing import Protocol, get_args, runtime_checkable
+from typing import Any, Protocol, Self, TypeVar, get_args, runtime_checkable
 
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import fields, replace
 
-from agents_house.strategies.actions import Action, Held, Kind, Portfolio, reverse
+from agents_house.strategies.actions import Action, Held, Kind, Portfolio, Waiting, reverse
 from agents_house.strategies.vetting import Guardrails, Vetted, vet
 from app.signals.columns import Columns
 
+_Sided = TypeVar("_Sided", Held, Waiting)
+
 _ANY_CONFIDENCE = Guardrails(min_confidence=0)
+_LISTS = ("targets", "target_fractions")
+_FIGURES = (*(each.name for each in fields(Action) if each.type == Decimal | None), *_LISTS)
 
 
 class Situation(Struct, frozen=True):
@@ -21,6 +25,12 @@ class Situation(Struct, frozen=True):
     bars: Columns
     price: Decimal
     held: Held | None
+    waiting: tuple[Waiting, ...] = ()
+
+    @classmethod
+    def of(cls, market: str, bars: Columns, price: Decimal, portfolio: Portfolio) -> Self:
+        waiting = tuple(order for order in portfolio.waiting if order.market == market)
+        return cls(market, bars, price, portfolio.held.get(market), waiting)
 
 
 @runtime_checkable
@@ -39,7 +49,7 @@ class Strategy(Protocol):
     @property
     def lookback(self) -> int: ...
 
-    def decide(self, situation: Situation) -> Action | None: ...
+    def decide(self, situation: Situation) -> Action | Sequence[Action] | None: ...
 
 
 class Reversed(Struct, frozen=True):
@@ -59,32 +69,56 @@ class Reversed(Struct, frozen=True):
     def lookback(self) -> int:
         return self.original.lookback
 
-    def decide(self, situation: Situation) -> Action | None:
-        if (held := situation.held) is not None:
-            # The original must see the position that it meant to have, or it would exit at once.
-            side = "short" if held.side == "long" else "long"
-            situation = replace(situation, held=replace(held, side=side, stop=2 * held.entry_price - held.stop))
-        if (action := _ask(self.original, situation)) is None:
-            return None
+    def decide(self, situation: Situation) -> Action | Sequence[Action] | None:
+        # The original must see what it meant to have, or it would exit at once.
+        held, waiting = situation.held, situation.waiting
+        meant = replace(
+            situation,
+            held=held and _mirrored(held, held.entry_price),
+            waiting=tuple(_mirrored(order, order.price) for order in waiting),
+        )
+        entry_prices = {order.market: order.price for order in waiting}
+        entry_prices |= {situation.market: held.entry_price} if held else {}
+        labelled = map(self._labelled, _ask(self.original, meant))
+        actions = reverse(labelled, {situation.market: situation.price}, entry_prices)
+        return actions[0] if len(actions) == 1 else actions or None
+
+    def _labelled(self, action: Action) -> Action:
         why = action.reasoning and f"Taking the other side of {self.original.name}, which says: {action.reasoning}"
-        return reverse([replace(action, strategy=self.name, reasoning=why)], {situation.market: situation.price})[0]
+        return replace(action, strategy=self.name, reasoning=why)
+
+
+def _mirrored(ours: _Sided, price: Decimal) -> _Sided:
+    stop, target = (level and 2 * price - level for level in (ours.stop, ours.target))
+    return replace(ours, side="short" if ours.side == "long" else "long", stop=stop, target=target)
 
 
 def decide_all(strategy: Strategy, situations: Iterable[Situation], portfolio: Portfolio) -> Vetted:
     """Asks about each market that has enough bars, and vets the answers together."""
     ready = [situation for situation in situations if len(situation.bars) >= strategy.lookback]
-    actions = [action for situation in ready if (action := _ask(strategy, situation)) is not None]
+    actions = [action for situation in ready for action in _ask(strategy, situation)]
     return vet(actions, portfolio, {situation.market: situation.price for situation in ready}, _ANY_CONFIDENCE)
 
 
-def _ask(strategy: Strategy, situation: Situation) -> Action | None:
+def _ask(strategy: Strategy, situation: Situation) -> list[Action]:
     """An action may leave out its market and its strategy, and give its figures as floats."""
-    if (action := strategy.decide(situation)) is None:
-        return None
-    if not isinstance(action, Action) or action.kind not in get_args(Kind):
-        raise TypeError(f"{strategy.name} answered {action!r}. It must be None or an Action of kind {get_args(Kind)}.")
-    size, stop, target = (
-        None if each is None else Decimal(str(each)) for each in (action.size, action.stop, action.target)
-    )
-    market, label = action.market or situation.market, action.strategy or strategy.name
-    return replace(action, market=market, strategy=label, size=size, stop=stop, target=target)
+    if (answer := strategy.decide(situation)) is None:
+        return []
+    actions: Sequence[Any] = answer if isinstance(answer, list | tuple) else [answer]
+    if not all(isinstance(action, Action) and action.kind in get_args(Kind) for action in actions):
+        raise TypeError(
+            f"{strategy.name} answered {answer!r}. It must be None, or one or more Actions of kind {get_args(Kind)}."
+        )
+    return [
+        replace(_exact(action), market=action.market or situation.market, strategy=action.strategy or strategy.name)
+        for action in actions
+    ]
+
+
+def _exact(action: Action) -> Action:
+    figures = {
+        name: tuple(Decimal(str(each)) for each in value) if name in _LISTS else Decimal(str(value))
+        for name in _FIGURES
+        if (value := getattr(action, name)) is not None
+    }
+    return replace(action, **figures)

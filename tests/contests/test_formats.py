@@ -27,11 +27,11 @@ from tests.support.server import ROOT, accepted, wait_for
 
 # Each contestant's slug, its model, and dollars per million input and output tokens. They join in this order.
 MODELS = {
-    "kimi-k2-5": ("kimi-k2.5", "0.14", "0.28"),
-    "minimax-m2-5": ("MiniMax-M2.5", "0.14", "0.28"),
+    "kimi-k2-6": ("kimi-k2.6", "0.95", "4"),
+    "minimax-m2-5": ("MiniMax-M2.5", "0.3", "1.2"),
     "claude-sonnet-4-6": ("claude-sonnet-4-6", "3", "15"),
-    "grok-4-1": ("grok-4-1", "3", "15"),
-    "gemini-3-1-pro": ("gemini-3.1-pro-preview", "1.25", "10"),
+    "grok-4-3": ("grok-4.3", "1.25", "2.5"),
+    "gemini-3-1-pro": ("gemini-3.1-pro-preview", "2", "12"),
     "gpt-5-2": ("gpt-5.2", "1.75", "14"),
 }
 KIMI, MINIMAX, CLAUDE, GROK, GEMINI, GPT = MODELS
@@ -210,6 +210,9 @@ def test_the_hold_challenge_ranks_by_excess_return_after_the_cost_of_thinking(co
     assert sorted(figures, key=figures.get, reverse=True) == [KIMI, CLAUDE, MINIMAX, GEMINI, GPT, GROK]
     expected = [(slug, exactly(figures[slug])) for slug in (KIMI, CLAUDE, MINIMAX, GEMINI, GPT, GROK)]
     assert [(row["slug"], row["cost_adjusted_pct"]) for row in board] == expected
+    assert [(row["model_calls"], row["unreadable_calls"]) for row in board] == [
+        (2, each == GEMINI) for each, _ in expected
+    ]
     assert cup.reproduced() == [[slug, *[f"{float(figures[slug]):.6f}"] * 2] for slug, _ in expected]
     assert cup.entry_price(KIMI) == cup.entry_price(CLAUDE) == (100_000, "ended")
     assert len({cup.prompts(slug)[0] for slug in MODELS}) == 1

@@ -85,6 +85,46 @@ def test_what_comes_to_nothing_is_counted():
     }
 
 
+def played(prices, actions):
+    return backtest(Script(actions), History("test", [flat_bars(prices)]), RULES)
+
+
+def test_a_limit_entry_waits_and_a_partial_close_leaves_the_rest_under_its_new_stop():
+    entry, rest = Action("open_long", qty=10, price=99, stop=95), Action("close", fraction=0.5, stop=101)
+    result = played([100, 100, 100, 98, 104, 104, 104, 101], {1: entry, 5: rest})
+    (trade,) = result.trades
+    # Half leaves at 104 and half at 101, each less 0.02%.
+    assert (trade.entry_price, trade.exit_price, trade.exit_reason) == (99, D("102.4795"), "stop")
+    assert result.refusals == {}
+
+
+@pytest.mark.parametrize(
+    ("plan", "exit_price", "reason"),
+    [
+        ({"targets": [102, 104.0], "target_fractions": (0.8, 0.2)}, "102.4", "target"),
+        ({"trail_pct": 4}, "100.77984", "stop"),
+        ({"breakeven_at": 103}, "99.999996", "stop"),
+        ({"max_hold": 120}, "102.9794", "time"),
+    ],
+)
+@pytest.mark.parametrize("is_amended", [False, True])
+def test_a_plan_runs_whether_it_comes_with_the_entry_or_after_it(plan, exit_price, reason, is_amended):
+    entry = Action("open_long", qty=10, stop_pct=5)
+    actions = {1: entry, 2: Action("hold", **plan)} if is_amended else {1: replace(entry, **plan)}
+    result = played([100, 100, 101, 103, 105, 105, 100.8, 100.02], actions)
+    assert [(each.exit_price, each.exit_reason) for each in result.trades] == [(D(exit_price), reason)]
+
+
+def test_a_pair_a_reversal_and_what_a_backtest_cannot_do():
+    up = Action("open_long", qty=5, price=102, type="breakout", stop=99)
+    down = Action("open_short", qty=5, price=98, type="breakout", stop=101, oco="BTC")
+    turn = Action("open_long", risk_pct=1, stop=90, reverse=True, fraction=0.5)
+    actions = {1: [up, down], 5: [turn, Action("alert", price=120)], 7: Action("close_all")}
+    result = played([100, 100, 100, 97, 97, 97, 103, 103, 103], actions)
+    assert [(each.side, each.qty) for each in result.trades] == [("short", 5), ("long", 2)]
+    assert result.refusals == {"This open long has no use for fraction.": 1, "A backtest keeps no alerts or notes.": 1}
+
+
 def test_nothing_fills_in_a_gap():
     history = History("test", [flat_bars([100, None, None, 100, 100]), flat_bars([100] * 5, symbol="ETHUSDT")])
     result = backtest(Script({1: Action("open_long", "BTC", size=0.51, stop=95)}), history, RULES)

@@ -1,34 +1,34 @@
 """Rosters run against a real league and a loopback provider. Each `cycle` is a fresh start of the runner."""
 
-import asyncio
 import json
 import os
+import re
 import stat
 import subprocess
 import sys
 from decimal import Decimal
+from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
 
 from agents_house.models import agent as model_agent
 from agents_house.models import reflection
-from agents_house.runner.roster_file import read_roster
-from agents_house.runner.run import league_folder, run_roster
 from agents_house.runner.turns import agent_folder
 from app.contract.snapshot import MarketState
 from app.engine.times import DAY_MS, HOUR_MS, from_rfc3339, rfc3339
 from skill_league import AsyncClient
 from tests.support.cycles import rulebook_with_cycle
 from tests.support.exchange import Exchange
+from tests.support.house import KEY, House
 from tests.support.inprocess import InProcessServer, World
 from tests.support.provider import HOLD, LoopbackProvider, answer, crash, cut_off, hang
-from tests.support.server import ROOT, Trader, wait_for
+from tests.support.server import ROOT, wait_for
 
-KEY = "sk-test-0123456789abcdefghij"
 LONG = {"action": "BUY", "market": "BTC", "confidence": 0.8, "size": 0.5, "stop": 98000, "target": 104000}
 # 1,200 tokens at $3 a million and 80 at $15.
 CALL_COST = Decimal("0.0048")
+REPLIES = Path(__file__).with_name("replies")
 # In the future, so that a runner on this machine's real clock never finds the cycle over.
 START = "2099-03-04T15:39:02Z"
 
@@ -45,47 +45,6 @@ def league(tmp_path_factory):
         wait_for(lambda: server.http.get("/api/snapshot").is_success, "the first snapshot")
         server.invite = server.run("admin", "invite", "--house", "--uses", "100").stdout.strip()
         yield server
-
-
-class House:
-    def __init__(self, server, provider, folder):
-        self.server, self.provider, self.state_dir = server, provider, folder / "state"
-        self.path, self.folder = folder / "roster.toml", league_folder(self.state_dir, server.url)
-        self.path.touch()
-
-    def add(self, header="[[agent]]", **fields):
-        lines = [f"{name} = {json.dumps(value)}" for name, value in fields.items() if value is not None]
-        self.path.write_text("\n".join([self.path.read_text(), header, *lines]))
-
-    def model(self, name, *script, **fields):
-        self.provider.script[name] = list(script)
-        prices = {"input_price": 3, "output_price": 15, "daily_cap": 5, "markets": ["bybit:BTCUSDT"]}
-        self.add(
-            name=name, kind="model", base_url=f"{self.provider.url}/v1", model=name, key_env="KEY", **prices | fields
-        )
-
-    def cycle(self):
-        for path in self.folder.glob("last-run.json*"):
-            path.unlink()
-        roster, keys = read_roster(self.path, {"KEY": KEY}), {"KEY": KEY}
-        with self.server.on_its_machine():
-            asyncio.run(run_roster(self.server.url, roster, self.state_dir, keys, invite=self.server.invite, cycles=1))
-
-    def records(self, name):
-        paths = sorted(agent_folder(self.folder, name).glob("records-*.jsonl"))
-        return [json.loads(line) for path in paths for line in path.read_text().splitlines()]
-
-    def me(self, name):
-        key = json.loads((self.folder / "keys.json").read_text())[name]
-        return Trader(self.server.http, {"key": key, "agent": {"slug": "", "name": name}}).me()
-
-    def decisions(self, name):
-        params = {"agent": self.me(name)["slug"], "format": "json"}
-        listed = self.server.http.get("/api/export/decisions", params=params).json()
-        return sorted(listed, key=lambda each: int(each["id"].removeprefix("dec_")))
-
-    def spent(self, name):
-        return Decimal(json.loads((agent_folder(self.folder, name) / "spending.json").read_text())["spent"])
 
 
 @pytest.fixture
@@ -114,6 +73,7 @@ def test_each_fault_costs_one_agent_one_cycle_and_leaves_its_cause(house, caplog
         "Cut": (cut_off, "cut off"),
         "Inventor": ({"actions": [LONG | {"market": "MOON"}]}, "There is no market 'MOON'"),
         "Limited": (answer(429, {"error": {"message": f"Slow down, org-7 with {KEY}"}}), "HTTP 429"),
+        "Hidden": (answer(200, {"error": {"code": 502, "message": "Upstream"}}), "answered with an error (502)"),
         "Hung": (hang, "did not answer within 2 s"),
         "Broken": (crash, "connection to the provider broke"),
         "Buggy": ({"actions": [], "bug": True}, "crashed (KeyError)"),
@@ -124,7 +84,9 @@ def test_each_fault_costs_one_agent_one_cycle_and_leaves_its_cause(house, caplog
         )
     house.model("Sound", buy)
     read = model_agent.read_decision
-    monkeypatch.setattr(model_agent, "read_decision", lambda value: value["none"] if "bug" in value else read(value))
+    monkeypatch.setattr(
+        model_agent, "read_decision", lambda value, **seen: value["none"] if "bug" in value else read(value, **seen)
+    )
 
     house.cycle()
     assert len(house.me("Sound")["positions"]) == 1
@@ -141,7 +103,11 @@ def test_each_fault_costs_one_agent_one_cycle_and_leaves_its_cause(house, caplog
     for name in ("Sound", "Prose", "Cut", "Inventor", "Buggy"):
         costs = [Decimal(each["cost"]) for each in house.decisions(name) if each["cost"]]
         assert (costs, house.spent(name)) == ([CALL_COST] * 2, 2 * CALL_COST)
-    assert house.spent("Limited") == CALL_COST
+    assert house.spent("Limited") == house.spent("Hidden") == CALL_COST
+    counts = {"Sound": (0, 0), "Prose": (0, 1), "Cut": (0, 1), "Inventor": (0, 0), "Hidden": (1, 0), "Hung": (1, 0)}
+    rows = {name: house.me(name)["score"] for name in counts}
+    assert {name: (row["failed_calls"], row["unreadable_calls"]) for name, row in rows.items()} == counts
+    assert {row["model_calls"] for row in rows.values()} == {2}
     # A call that hung may have been billed in full: 4,096 tokens at $15 a million, and its prompt.
     assert house.spent("Hung") > CALL_COST + Decimal("0.06144")
     files = [path for path in house.folder.rglob("*") if path.is_file() and path.name != "lock"]
@@ -183,7 +149,7 @@ def test_a_scan_then_a_decision_and_its_reverse(house):
     assert (short["side"], short["stop"], short["target"]) == ("short", "102000.1", "96000.1")
 
     house.cycle()
-    assert "bybit:BTCUSDT,long," in house.provider.prompts("Chat")[-1]
+    assert re.search(r'BTCUSDT long: .*stop=98000.*why="A dip."', house.provider.prompts("Chat")[-1])
     assert house.me("Chat")["positions"] == house.me("Chat Reversed")["positions"] == []
     assert house.me("Chat")["score"]["house"]
 
@@ -257,6 +223,91 @@ def test_a_proposal_enters_the_context_only_if_it_wins_on_earlier_bars(house, mo
     house.cycle()
     told = ["## Your current strategy\nbreakout (" in prompt for prompt in house.provider.prompts("Thinker")]
     assert told == [False] * 4 + [True] * 2
+
+
+def test_every_reply_case_is_carried_out_or_has_its_cause(house):
+    """The files have the shapes of replies in public reports. BTC is at 100,000, and a `long_` one holds 0.01 of it."""
+    house.server.exchange.quote("bybit", "ETHUSDT", "3500", "3500.01")
+    wait_for(lambda: house.server.market("ETHUSDT")["bid"] == "3500", "a price within a jump of the next")
+    house.server.exchange.quote("bybit", "ETHUSDT", "4000", "4000.01")
+    wait_for(lambda: house.server.market("ETHUSDT")["bid"] == "4000", "the price of ETH")
+    long, eth = ("BTCUSDT", "0.009", "98000", "104000"), ("ETHUSDT", "0.24", "3900")
+    expected = {path.stem: [long] for path in REPLIES.iterdir()} | {
+        "limit_entry": [],
+        "stop_fraction": [],
+        "close_tag_draft": [],
+        "target_na": [(*long[:3], None)],
+        "long_hold_new_stop": [("BTCUSDT", "0.01", "99500", "103000")],
+        "long_add_target": [("BTCUSDT", "0.011", "99500", "103000")],
+        "long_partial": [("BTCUSDT", "0.005", "98000", None)],
+        "long_close_long": [],
+        "long_close_plus_wait": [],
+        "long_close_plus_bad_entry": [(*eth, None)],
+        "long_prose_array2": [(*eth, "4200")],
+    }
+    for name in expected:
+        house.model(name, (REPLIES / f"{name}.txt").read_text(), markets=["bybit:BTCUSDT", "bybit:ETHUSDT"])
+        if name.startswith("long_"):
+            house.join(name).enter(qty="0.01", stop="98000")
+    house.cycle()
+    accounts = {name: house.me(name) for name in expected}
+    columns = ("symbol", "qty", "stop", "target")
+    held = {name: [tuple(map(each.get, columns)) for each in me["positions"]] for name, me in accounts.items()}
+    assert held == expected
+    waiting = {name: (each["type"], each["price"]) for name, me in accounts.items() for each in me["orders"]}
+    assert waiting == {"limit_entry": ("limit", "99000")}
+    causes = {name: each["cause"] for name in expected for each in house.records(name) if "cause" in each}
+    assert causes.keys() == {"stop_fraction"}
+    assert "stop is '0.02', which is no price for a market at 4000" in causes["stop_fraction"]
+
+
+def test_a_model_leaves_a_plan_and_a_pair_and_sleeps_until_its_alert(house, monkeypatch):
+    plan = {"targets": [102000, 104000], "breakeven_at": 102000, "trail_pct": 3, "max_hold": "4h"}
+    entry = LONG | {"target": 0, "plan": plan, "reasoning": "A dip.", "leverage": 5}
+    above = LONG | {"market": "SOL", "size": 0.1, "stop": 100, "target": 0, "price": 105, "type": "breakout"}
+    below = above | {"action": "SHORT", "price": 95, "oco": "SOL"}
+    alert, note = {"action": "alert", "market": "BTC", "price": 100500}, {"action": "note", "reasoning": "Watch SOL."}
+    amend = {"action": "amend", "market": "BTC", "plan": {"clear_trail": True}}
+    markets = ["bybit:BTCUSDT", "bybit:SOLUSDT"]
+    script = [entry, above, below, alert, note], [amend, {"action": "cancel", "market": "SOL"}], {"action": "close_all"}
+    house.model("Planner", *script, markets=markets, every="1d", house_strategies=False)
+    house.add(name="Planner Reversed", kind="reverse", of="Planner")
+    house.cycle()
+    for name, sign in (("Planner", 1), ("Planner Reversed", -1)):
+        (position,), orders = house.me(name)["positions"], house.me(name)["orders"]
+        levels = [sign * (Decimal(each) - 100_000) for each in (*position["targets"], position["breakeven_at"])]
+        assert ([round(each) for each in levels], position["trail_pct"]) == ([2000, 4000, 2000], "3")
+        assert (position["max_hold"], position["why"]) == (14_400, "A dip.")
+        first, second = sorted(orders, key=lambda each: each["oco"] is not None and each["price"] == "95")
+        assert (first["price"], second["price"], second["oco"]) == ("105", "95", first["id"])
+        assert (first["side"], first["type"]) == (("buy", "breakout") if sign > 0 else ("sell", "limit"))
+
+    house.cycle()
+    assert [len(house.records(name)) for name in ("Planner", "Planner Reversed")] == [1, 1]
+    house.server.exchange.quote("bybit", "BTCUSDT", "100600", "100600.1")
+    wait_for(lambda: house.server.market("BTCUSDT")["bid"] == "100600", "the price of the alert")
+    house.server.exchange.quote("bybit", "BTCUSDT", "100000", "100000.1")
+    wait_for(lambda: house.server.market("BTCUSDT")["bid"] == "100000", "the usual price")
+    house.cycle()
+    first, woken = house.provider.prompts("Planner")
+    assert ("decide every 24 hours" in first, "momentum" in first, "eference" in first) == (True, False, False)
+    recalled = (
+        'why="A dip."',
+        "targets=[102000, 104000]",
+        "went above 100500",
+        '"Watch SOL."',
+        "'leverage'",
+        "oco=ord_",
+    )
+    assert [words for words in recalled if words not in woken] == []
+    for name in ("Planner", "Planner Reversed"):
+        assert (house.me(name)["positions"][0]["trail_pct"], house.me(name)["orders"]) == (None, [])
+
+    house.cycle()
+    assert len(house.provider.requests["Planner"]) == 2
+    change_snapshots(monkeypatch, lambda view: shifted(view, DAY_MS))
+    house.cycle()
+    assert house.me("Planner")["positions"] == house.me("Planner Reversed")["positions"] == []
 
 
 def test_the_command_survives_a_kill_during_a_call_and_stops_cleanly(house):

@@ -1,130 +1,214 @@
+"""Reading a reply's text into actions. BTC is at 100,000 and ETH at 4,000."""
+
 import json
-from decimal import Decimal
+from decimal import Decimal as D
+from functools import partial
 
-import httpx
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
-from agents_house.models.providers import Prompt, Provider, _Options
-from agents_house.models.records import Record, _parts
-from agents_house.models.replies import BadReply, json_in, read_decision, read_proposal, read_scan
-from agents_house.roster import ModelEntry
-from agents_house.strategies.actions import Action
-from app.engine.codec import encode
-from tests.support.provider import LoopbackProvider, answer
+from agents_house.models.decisions import read_decision
+from agents_house.models.extraction import BadReply
+from agents_house.models.replies import read_proposal, read_reply, read_scan
 
-SHORT = '{"Action": "Open Short", "symbol": "ETH", "confidence": "0.7", "size": 0.25, "stop_loss": 3100, "target": 0}'
+BTC, ETH = "bybit:BTCUSDT", "bybit:ETHUSDT"
+PRICES = {BTC: D(100_000), ETH: D(4000)}
+FIELDS = {"action": "open_long", "market": "BTC", "confidence": 0.8, "size": 0.5, "stop": 98000}
+ONE, HOLD = json.dumps(FIELDS), '{"actions": [{"action": "hold"}]}'
+WHOLE = f'{{"actions": [{ONE}]}}'
+TERMS = {"size": D("0.5"), "stop": 98000}
+LONG, CLOSE = ("open_long", BTC, TERMS), ("close", ETH, {})
 
 
-def decide(reply, allow_prose=False):
-    return read_decision(json_in(reply, allow_prose=allow_prose))
+def decide(reply, allow_prose=True):
+    text = reply if isinstance(reply, str) else json.dumps(reply)
+    return read_reply(text, partial(read_decision, prices=PRICES, held={ETH: "long"}), allow_prose=allow_prose)
+
+
+def actions(decision):
+    return [(step.action.kind, step.action.market, step.action.terms) for step in decision.steps]
 
 
 @pytest.mark.parametrize(
     "reply",
-    [SHORT, f"[{SHORT}]", f'{{"actions": [{SHORT}]}}', f"```JSON\n{SHORT}\n```", f"<think>{{no}}</think>\n{SHORT}"],
+    [
+        ONE,
+        f"[{ONE}]",
+        f"\ufeff```JSON\n{ONE}\n```",
+        f'{{"decisions": {{"BTC": {ONE}}}}}',
+        f'{{"BTC": {{"trade_signal_args": {ONE.replace("action", "signal")}}}}}',
+        f"<think>{HOLD}</think>\n{WHOLE}",
+        f"<think>I end with </think>. Say {HOLD}</think>{WHOLE}",
+        f"<Thinking>{HOLD} <reasoning>x</reasoning> {HOLD}</Thinking>{WHOLE}",
+        f"[THINK]{HOLD}[/THINK]{WHOLE}",
+        f"◁think▷{HOLD}◁/think▷{WHOLE}",
+        f"<|channel|>analysis<|message|>{HOLD}<|end|><|start|>assistant<|channel|>final<|message|>{WHOLE}",
+        f'A draft: {{"actions": [{{"reasoning": "half a tho</think>{WHOLE}',
+        f"{WHOLE}\n<reasoning>Not {HOLD}</reasoning>",
+        json.dumps(FIELDS | {"reasoning": "No </think> or } or <think> ends me."}),
+        json.dumps(FIELDS | dict.fromkeys(("target", "price", "leverage", "trail_pct"), None) | {"targets": []}),
+        '{"Action": "Open Long", "Symbol": "btc/usdt", "confidence": "80%", "positionSize": 0.5, "stopLoss": "$98k"}',
+        '{"action": "open", "side": "LONG", "coin": "BTC", "venue": "bybit", "size_pct": 50, "sl": "98.000,00"}',
+    ],
+    ids=lambda reply: reply[:24],
 )
-def test_the_forms_that_models_write(reply):
-    (step,) = decide(reply).steps
-    assert step.action == Action("open_short", "ETH", 0.7, Decimal("0.25"), Decimal(3100), None, "own")
+@pytest.mark.parametrize("allow_prose", [True, False])
+def test_the_forms_that_even_the_strict_choice_reads(reply, allow_prose):
+    decision = decide(reply, allow_prose)
+    assert (actions(decision), decision.causes) == ([LONG], [])
 
 
-def test_the_words_of_other_arenas():
-    steps = decide(json.dumps([{"action": word, "size": 1} for word in ("BUY", "SELL", "SHORT", "COVER")])).steps
-    read = [(step.action.kind, step.presumes) for step in steps]
-    assert read == [("open_long", None), ("close", "long"), ("open_short", None), ("close", "short")]
-    assert steps[0].action.confidence == 0
+@pytest.mark.parametrize(
+    "reply",
+    [
+        f'With {{"rsi": 28}} and [1, 2] in mind: <decision>{WHOLE}</decision> Good luck {{really}}!',
+        f'In the format {{"actions": [...]}}: {WHOLE}',
+        f"{WHOLE}\nOnce more: {json.dumps(FIELDS | {'reasoning': 'Up.'})}",
+        f"{WHOLE}}}",
+        repr({"actions": [FIELDS | {"target": None, "reverse": False, "reasoning": "It's up"}]}),
+        WHOLE.replace('"', "“", 1).replace('":', "”:", 1),
+        WHOLE.replace("0.5,", "50%, /* it's {half} */").replace("98000", "98,000 # the low\n"),
+        WHOLE.replace("0.5,", '0.5 "reasoning": "The "big" one // at last",'),
+        "{actions: [{action: open_long, market: bybit:BTCUSDT, confidence: 0.8, size: .5, stop: 98000,},],}",
+    ],
+    ids=lambda reply: reply[:24],
+)
+def test_prose_and_slips_of_syntax_are_read_unless_the_choice_is_strict(reply):
+    assert actions(decide(reply)) == [LONG]
+    with pytest.raises(BadReply, match=r"prose|not valid JSON"):
+        decide(reply, allow_prose=False)
+
+
+def test_one_action_a_line_is_one_decision_if_each_has_its_own_market():
+    assert actions(decide(f'{ONE}\n{{"action": "close", "market": "ETH"}}')) == [LONG, CLOSE]
 
 
 @pytest.mark.parametrize(
     ("reply", "cause"),
     [
         (" ", "empty"),
-        ("I would hold.", "no JSON"),
-        (SHORT[:-9], "not valid JSON"),
-        ("[" * 100_000, "not valid JSON"),
-        (f"Not {SHORT} but {SHORT}", "more than one"),
-        (SHORT.replace("3100", '"3,100"'), "ambiguous"),
-        (SHORT.replace("3100", "NaN"), "finite"),
-        (SHORT.replace('"target": 0', '"stop": 3200'), "two values of stop"),
-        (SHORT.replace('"target": 0', '"action": "buy"'), "twice"),
-        ('{"action": "yolo"}', "no action 'yolo'"),
-        ('{"actions": "hold"}', "no list"),
+        (f"<think>{WHOLE}</think>", "only thinking"),
+        (f"<think>Perhaps {WHOLE}", "cut off while"),
+        ("I would buy.", "no JSON"),
+        (WHOLE[:-1], "cut off"),
+        (f"[{ONE},", "cut off"),
+        (f'{WHOLE} No, rather {{"actions": [{{"act', "cut off"),
+        (f'{WHOLE[:-3]}, "reasoning": "a }}]}} b', "cut off"),
+        ('{"a":' * 30_000, "not valid JSON"),
+        (WHOLE + " ." * 100_000, "over 200,000 characters"),
+        ('{"a": 1} ' * 51, "more than 50"),
+        (f"Either {WHOLE} or {HOLD}", "conflict"),
+        (f'{ONE}\n{{"action": "hold"}}', "conflict"),
+        (f"{ONE}\n{ONE.replace('98000', '97000')}", "conflict"),
+        (f'{{"actions": [{ONE}], "actions": []}}', "twice"),
+        (ONE.replace("}", ', "stop": 97000,}'), "change what it says"),
+        (f'{{"rejected_ideas": [{ONE}]}}', "no list"),
+        (f'{{"actions": [{ONE}, ...]}}', "no list"),
+        ('{"action": "yolo"}', "action 'yolo' is not understood"),
+        ('{"actions": "hold"}', "not a list"),
         (json.dumps([{"action": "hold"}] * 21), "21 actions"),
     ],
     ids=lambda value: value[:20],
 )
 def test_an_unreadable_reply_names_its_cause(reply, cause):
     with pytest.raises(BadReply, match=cause):
-        decide(reply, allow_prose=True)
-
-
-def test_prose_is_read_only_where_it_is_allowed():
-    assert decide(f"Here:\n```json\n{SHORT}\n```\nDone.", allow_prose=True) == decide(SHORT)
-    with pytest.raises(BadReply, match="prose"):
-        decide(f"I would never do {SHORT}")
-
-
-NAMES = st.sampled_from(
-    ["actions", "action", "market", "size", "stop", "explore", "strategy", "parameters", "reasoning"]
-)
-WORDS = st.sampled_from(["buy", "close", "breakout", "\ud800\x00\x1b[2J"])
-LEAVES = WORDS | st.none() | st.booleans() | st.floats() | st.integers()
-VALUES = st.recursive(
-    LEAVES, lambda inner: st.lists(inner, max_size=3) | st.dictionaries(NAMES | WORDS, inner), max_leaves=8
-)
-
-
-@settings(max_examples=60, deadline=None, derandomize=True, database=None)
-@given(
-    st.fixed_dictionaries(
-        {"action": WORDS, "strategy": WORDS},
-        optional=dict.fromkeys(["market", "size", "explore", "parameters", "reasoning"], VALUES),
-    )
-)
-def test_any_json_is_read_into_storable_text_or_is_unreadable(value):
-    for read in (read_decision, read_scan, read_proposal):
-        try:
-            result = read(json_in(json.dumps(value), allow_prose=False))
-        except BadReply as error:
-            result = str(error)
-        assert b"\\u00" not in encode(result)
-
-
-@pytest.mark.parametrize("letter", ["a", "\n", "\x01", "語"])
-@pytest.mark.parametrize("reply_length", [0, 53_998, 70_000])
-def test_long_texts_are_sent_whole_in_requests_that_fit(letter, reply_length):
-    texts = {"prompt": f"<{letter * 100_000}>", "raw_reply": letter * reply_length}
-    parts = _parts(Record(at="", snapshot_id="", stage="decide", **texts))
-    assert {name: "".join(part.get(name, "") for part in parts) for name in texts} == texts
-    assert all(53_000 < len(encode(part)) < 54_100 for part in parts[:-1])
-
-
-def entry(base_url):
-    free = dict.fromkeys(("input_price", "output_price", "daily_cap"), Decimal(0))
-    return ModelEntry(name="Any", base_url=base_url, model="any", **free)
-
-
-@pytest.mark.anyio
-@pytest.mark.parametrize(
-    ("usage", "counts"),
-    [({"prompt_tokens": 20, "completion_tokens": 424, "total_tokens": 1016}, (20, 996)), (None, (None, None))],
-)
-async def test_thinking_that_only_the_total_counts_is_output(usage, counts):
-    with LoopbackProvider() as loopback:
-        loopback.script["any"] = [answer(200, {"choices": [{"message": {"content": None}}], "usage": usage})]
-        provider = Provider(entry(loopback.url), {})
-        completion = await provider.complete(Prompt("a", "b"))
-        await provider.aclose()
-    assert (completion.input_tokens, completion.output_tokens) == counts
+        decide(reply)
 
 
 @pytest.mark.parametrize(
-    ("base_url", "limit"),
-    [("https://api.openai.com/v1/", "max_completion_tokens"), ("http://localhost/v1", "max_tokens")],
+    ("written", "terms"),
+    [
+        ({"limit_price": "99,000"}, {"price": 99000, "type": "limit"}),
+        ({"entry_price": 99000}, {"price": 99000}),
+        ({"entry": 101000}, {"price": 101000, "type": "breakout"}),
+        ({"order_type": "STOP", "trigger_price": 101000}, {"price": 101000, "type": "breakout"}),
+        ({"take_profit": [102000, "104,000"]}, {"targets": (102000, 104000)}),
+        (
+            {"targets": [{"price": 102000, "pct": 25}, {"price": 104000, "pct": 75}]},
+            {"targets": (102000, 104000), "target_fractions": (D("0.25"), D("0.75"))},
+        ),
+        ({"plan": {"trail_pct": "1.5%", "max_hold": "4h"}}, {"trail_pct": D("1.5"), "max_hold": 14_400}),
+        ({"stop": "2%", "size": "$1,000"}, {"stop": None, "stop_pct": 2, "size": None, "notional": 1000}),
+        ({"size": "0,25"}, {"size": D("0.25")}),
+    ],
 )
-def test_the_limit_of_tokens_has_the_name_that_the_server_knows(base_url, limit):
-    request = Provider(entry(base_url), {})._request(Prompt("a", "b"), _Options(False, 100))
-    assert request.url == httpx.URL(f"{base_url.rstrip('/')}/chat/completions")
-    assert json.loads(request.content).keys() == {"model", "temperature", "messages", limit}
+def test_an_entrys_terms(written, terms):
+    decision = decide(FIELDS | written)
+    expected = {name: value for name, value in (TERMS | terms).items() if value is not None}
+    assert (actions(decision), decision.causes) == ([("open_long", BTC, expected)], [])
+
+
+@pytest.mark.parametrize(
+    ("written", "terms"),
+    [
+        ({"action": "partial_close", "close_percentage": 50}, {"fraction": D("0.5")}),
+        ({"action": "Close Half"}, {"fraction": D("0.5")}),
+        ({"action": "close", "size": "50%"}, {"fraction": D("0.5")}),
+        ({"action": "close", "quantity": "half"}, {"fraction": D("0.5")}),
+        ({"action": "sell", "quantity": 0.1}, {"qty": D("0.1")}),
+        ({"action": "close_all", "market": "ETH"}, {}),
+        ({"action": "exit", "stop": "junk", "confidence": "high", "entry_price": 3500, "pnl_pct": 3}, {}),
+    ],
+)
+def test_a_close_and_its_amount(written, terms):
+    assert actions(decide(written)) == [("close", ETH, terms)]
+
+
+@pytest.mark.parametrize(
+    ("written", "cause"),
+    [
+        ({"action": "yolo"}, "action 'yolo' is not understood"),
+        ({"action": None}, "is not understood"),
+        ({"side": "short"}, "for a long position, and its side is short"),
+        ({"stop": 0.02}, "'0.02', which is no price for a market at 100000"),
+        ({"stop_loss": 97000}, "stop is given twice"),
+        ({"symbol": "ETH"}, "market is given twice"),
+        ({"stop": float("nan")}, "finite"),
+        ({"target": "the moon"}, "target must be a number"),
+        ({"size": None, "notional": "1,000"}, "ambiguous"),
+        ({"order_type": "stop_limit"}, "'stop_limit' is not understood"),
+        ({"order_type": "market", "price": 99000}, "has a price to wait for"),
+        ({"only_if": "RSI < 30"}, "'only_if' may say when"),
+        ({"entry_zone": [98500, 99000]}, "'entry_zone' may say when"),
+        ({"dry_run": True}, "'dry_run' may say when"),
+        ({"action": "close", "size": "some"}, "fraction must be a number"),
+        ({"action": "close", "size": None, "close_ratio": 0.5}, "'close_ratio' may say when or how much"),
+        ({"action": "reduce", "size": None}, "how much to close"),
+        ({"action": "close", "limit_price": 103000}, "set a target"),
+    ],
+)
+def test_a_bad_action_is_dropped_with_its_cause_and_the_close_beside_it_stands(written, cause):
+    decision = decide([FIELDS | written, {"action": "close", "market": "ETH"}])
+    assert actions(decision) == [CLOSE]
+    assert decision.causes[0].startswith("Dropped")
+    assert cause in decision.causes[0]
+
+
+def test_a_sum_is_not_repaired_into_its_first_number():
+    decision = decide(f'[{ONE.replace("98000", "100000 * 0.98")}, {{"action": "close"}}, "and so on"]')
+    assert actions(decision) == [CLOSE]
+    assert "not '100000 * 0.98'" in decision.causes[0]
+    assert "does not say what to do" in decision.causes[1]
+
+
+def test_no_field_vanishes():
+    hold = {"action": "hold", "stop": 3900, "target": "higher"}
+    decision = decide({"actions": [FIELDS | {"leverage": 5, "risk": "low"}, hold], "mood": "calm", "reasoning": "Up."})
+    assert (actions(decision), decision.reasoning) == ([LONG, ("hold", ETH, {"stop": 3900})], "Up.")
+    assert decision.causes == [
+        "Not understood in open_long BTC: 'leverage', 'risk'.",
+        "Not used in hold: its target must be a number, not 'higher'.",
+        "Not understood in the reply: 'mood'.",
+    ]
+
+
+def test_the_words_of_other_arenas():
+    steps = decide([{"action": word} for word in ("BUY", "SELL", "SHORT", "COVER", "update_stop_loss", "WAIT")]).steps
+    read = [(step.action.kind, step.presumes) for step in steps]
+    assert read[:4] == [("open_long", None), ("close", "long"), ("open_short", None), ("close", "short")]
+    assert (read[4:], steps[0].action.confidence) == ([("amend", None), ("hold", None)], 0)
+
+
+def test_a_scan_and_a_proposal_are_found_in_the_same_way():
+    assert read_reply("Hm.</think>Here: {'explore': ['ETH',]}", read_scan).explore == ["ETH"]
+    proposal = read_reply('So {"strategy": "Mean Reversion", "parameters": {"reward": 3}}', read_proposal).strategy
+    assert (proposal.name, proposal.reward) == ("mean-reversion", 3)

@@ -4,6 +4,7 @@ import pytest
 
 from agents_house.runner.roster_file import RosterError, read_roster
 from agents_house.runner.run import with_listed_markets
+from agents_house.runner.turns import step_s
 from tests.support.server import ROOT
 
 EXAMPLE = ROOT / "agents_house/roster.example.toml"
@@ -54,6 +55,19 @@ def test_markets_take_the_leagues_spelling_and_one_that_it_lacks_is_named(tmp_pa
     assert "Rules cannot trade bybit:SOLUSDT, which" in caplog.text
 
 
+def test_ones_own_strategy_is_found_beside_the_roster_and_gets_its_parameters(tmp_path):
+    (tmp_path / "dip.py").write_text(
+        "class Dip:\n"
+        "    name, lookback, decide = 'dip', 2, print\n"
+        "    def __init__(self, interval): self.interval = interval\n"
+    )
+    text = ROSTER.replace('"momentum"', '"dip.py:Dip"\nparameters = { interval = "15m" }')
+    roster = read(tmp_path, text.replace('"KEY"', '"KEY"\nevery = "4 hours"').encode())
+    assert [step_s(entry, roster) for entry in roster.agents] == [900, 14_400, 14_400]
+    with pytest.raises(RosterError, match="parameters do not fit Dip"):
+        read(tmp_path, text.replace("interval =", "bars =").encode())
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_roster_as_editors_save_it(tmp_path, encoding):
     roster = read(tmp_path, ROSTER.replace("\n", "\r\n").encode(encoding))
@@ -88,6 +102,12 @@ def test_a_roster_as_editors_save_it(tmp_path, encoding):
         ('key_env = "KEY"', 'api_key = "sk-pasted"', "line 14, agent 2 ('Café'), api_key: Keep the key in an"),
         ('"KEY"', '"KEY"\napi = "gemini"', "line 15, agent 2 ('Café'), api: Give one of openai, anthropic."),
         ('"KEY"', '"KEY"\ninterval = "7m"', "line 15, agent 2 ('Café'), interval: Give one of 1m, 3m, 5m,"),
+        ('"KEY"', '"KEY"\nevery = 60', "line 15, agent 2 ('Café'), every: Give a time with its unit"),
+        ('"KEY"', '"KEY"\nreasoning_effort = "lots"', "reasoning_effort: Give one of none, minimal, low,"),
+        ('"KEY"', '"KEY"\napi = "anthropic"\nseed = 1', "line 16, agent 2 ('Café'), seed: Anthropic's API takes no"),
+        ('"KEY"', '"KEY"\nextra_body = { stream = true }', "line 15, agent 2 ('Café'), extra_body.stream: The runner"),
+        ('"KEY"', '"KEY"\nextra_body = { on = 2025-01-01 }', "extra_body: JSON has no dates"),
+        ('"momentum"', '"nowhere.py:Dip"', "line 7, agent 1 ('Rules'), strategy: There is no file"),
         ('"KEY"', '"OTHER"', "line 14, agent 2 ('Café'), key_env: That variable is not set"),
         ("rsi = 7", "rsx = 7", "line 19, agent 2 ('Café'), indicators.rsx: There is no such field. Did you mean rsi"),
         ("rsi = 7", "rsi = 1", "line 18, agent 2 ('Café'), indicators: The period rsi is 1"),

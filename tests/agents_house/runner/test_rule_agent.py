@@ -34,7 +34,9 @@ class Season:
         return Fields(id="at-18", at=rfc3339(18 * HOUR_MS), next_at=rfc3339(24 * HOUR_MS), scorecards=cards)
 
     async def account(self):
-        return Fields(status="active", equity=Decimal(100), positions=[], limits=Fields(leverage=100, positions=8))
+        return Fields(
+            status="active", equity=Decimal(100), positions=[], orders=[], limits=Fields(leverage=100, positions=8)
+        )
 
     async def candles(self, symbol, interval, limit, venue):
         past_ms = MARKETS[f"{venue}:{symbol}"][1]

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import pytest
 from msgspec.structs import replace
 
-from agents_house.strategies.actions import Action, Held, Portfolio, find_market, reverse
+from agents_house.strategies.actions import Action, Held, Portfolio, Waiting, find_market, reverse
 from agents_house.strategies.vetting import Guardrails, vet
 
 BTC, ETH, SOL = "bybit:BTCUSDT", "bybit:ETHUSDT", "bybit:SOLUSDT"
@@ -25,8 +25,9 @@ def test_a_dollar_market_is_found_by_its_coin_or_its_pair(written):
 
 def test_a_contests_portfolio_is_valued_at_the_cycles_prices_however_the_market_has_moved():
     short = SimpleNamespace(id="p", venue="bybit", symbol="BTCUSDT", side="short", qty=D(2), entry_price=D(100))
-    short.stop, short.opened_at, short.open_pnl = D(120), "2025-01-01T00:00:00Z", D(-14)
-    account = SimpleNamespace(equity=D(986), positions=[short], limits=SimpleNamespace(leverage=D(0), positions=1))
+    short.stop, short.opened_at, short.open_pnl, short.target = D(120), "2025-01-01T00:00:00Z", D(-14), None
+    limits = SimpleNamespace(leverage=D(0), positions=1)
+    account = SimpleNamespace(equity=D(986), positions=[short], orders=[], limits=limits)
     assert (Portfolio.of(account).equity, Portfolio.of(account, {BTC: D(97)}).equity) == (986, 1006)
 
 
@@ -109,3 +110,56 @@ def test_a_mirrored_level_below_zero_does_not_pass():
 
 def test_markets_are_found_in_any_case():
     assert find_market(" KPEPE ", PRICES) == find_market("Hyperliquid:kpepe", PRICES) == "hyperliquid:kPEPE"
+
+
+WAITING = replace(PORTFOLIO, waiting=(Waiting("ord_1_3", SOL, "long", D(100), D("0.9"), D("0.8")),))
+
+
+@pytest.mark.parametrize(
+    ("action", "parts", "cause"),
+    [
+        (Action("close", ETH, size=D("0.25")), [("close", {"fraction": D("0.5")})], None),
+        # It was opened with 0.45, and has gained since.
+        (Action("close", ETH, size=D("0.45")), [("close", {})], None),
+        (Action("close", ETH, qty=D(60), stop=D(9)), [("close", {})], "no use for stop"),
+        (Action("close", ETH, qty=D(9), stop=D(9)), [("close", {"qty": 9}), ("amend", {"stop": 9})], None),
+        (Action("close", ETH, fraction=D(2)), [], "at most 1"),
+        (Action("close_all"), [("close", {}), ("cancel", {"order_id": "ord_1_3"})], None),
+        (Action("hold", ETH, stop=D(8)), [("hold", {})], None),
+        (Action("hold", ETH, stop=D(9), target=D(5)), [("amend", {"stop": 9})], "target is '5'"),
+        (Action("hold", ETH, size=D(1)), [("hold", {})], "no use for size"),
+        (Action("hold", BTC, stop=D(90)), [], "no position"),
+        (Action("amend", ETH), [], "nothing to change"),
+        (Action("amend", SOL, price=D("0.85")), [("amend", {"price": D("0.85"), "order_id": "ord_1_3"})], None),
+        (Action("add", ETH, risk=D(5), trail_pct=D(1)), [("add", {"risk": 5}), ("amend", {"trail_pct": 1})], None),
+        (Action("cancel", BTC), [], "No order is waiting"),
+        (Action("cancel", order_id="ord_9"), [], "No order 'ord_9'"),
+        (Action("alert", BTC, price=D(90)), [("alert", {"below": 90})], None),
+        (Action("open_long", BTC, qty=D(1), stop=D(95), type="limit"), [], "limit order needs a price"),
+        (Action("open_long", BTC, qty=D(1), stop=D(95), price=D(94)), [], "below the price, 94"),
+        (Action("open_long", BTC, qty=D(1), size=D(1), stop=D(95)), [], "has size and qty"),
+        (Action("open_long", BTC, risk=D(20), stop_pct=D(1)), [], "room for $1500.00"),
+        (Action("open_long", BTC, qty=D(1), stop=D(90), price=D(94), oco="ETH"), [], "names no waiting entry"),
+        (
+            Action("open_long", BTC, qty=D(1), risk=D(9), stop=D(95)),
+            [("open_long", {"qty": 1, "stop": 95})],
+            "for risk",
+        ),
+    ],
+)
+def test_each_term_is_carried_out_or_named(action, parts, cause):
+    vetted = vet([action], WAITING, PRICES, Guardrails())
+    assert [(each.kind, each.terms) for each in vetted.accepted] == parts
+    assert [cause in each.cause for each in vetted.rejected] == [True] * bool(cause)
+
+
+def test_a_long_and_a_short_at_the_market_cancel_each_other_and_nothing_else():
+    short = replace(LONG, kind="open_short", stop=D(105), target=None)
+    vetted = vet([LONG, short, Action("close", ETH)], PORTFOLIO, PRICES, Guardrails())
+    assert (vetted.accepted, len(vetted.rejected)) == ([Action("close", ETH)], 2)
+
+
+def test_a_reversal_counts_as_reopening():
+    turn = Action("open_short", ETH, size=D("1.9"), stop=D(11), reverse=True)
+    assert causes(turn, portfolio=replace(PORTFOLIO, position_room=0)) == []
+    assert "reopened" in causes(turn, no_reopening=True)[0]
