@@ -15,7 +15,6 @@ from app.contract.markets import CandleList
 from app.engine.accounts import Status
 from app.engine.commands import Open, TradingCommand
 from app.engine.engine import Engine
-from app.engine.events import TradeFinished
 from app.engine.money import ZERO, cash
 from app.engine.orders import Trade
 from app.engine.prices import Instrument
@@ -24,10 +23,12 @@ from app.engine.rulebook import Dates, Rulebook
 from app.engine.times import INTERVALS_MS, floor_ms, from_rfc3339
 from app.market.history import History
 from app.market.series import CLOSE, OPEN, Series
-from app.scoring import trades as scored
+from app.review.facts import TradeFacts
+from app.review.replay import appraise
 from app.scoring.figures import Figures, buy_and_hold, supporting_figures
 from app.scoring.returns import Returns, returns_of
-from app.scoring.skill import Score, score_agent, tally
+from app.scoring.skill import Score
+from skill_league.types.review import Review
 
 _AGENT = 1
 _BUY_AND_HOLD = ("BTC", "ETH")
@@ -43,6 +44,9 @@ class BacktestResult(Struct, frozen=True):
     score: Score
     figures: Figures
     refusals: dict[str, int]
+    review: Review | None = None
+    # The same trades, each with its fills and excursions.
+    facts: list[TradeFacts] = []
 
 
 def backtest(
@@ -72,21 +76,22 @@ def backtest(
     changes, account = engine.drain(), state.accounts[_AGENT]
     for _, fault in changes.faults:
         raise fault
-    finished = [entry.event.trade for entry in changes.entries if isinstance(entry.event, TradeFinished)]
     refusals = Counter(answer.code.value for _, answer in changes.answers if isinstance(answer, Refusal))
     refusals.update(rejection.cause for rejection in playback.rejected)
     equity = cash(account.equity(state.mids))
     if history.end_ms % rules.scoring.mark_interval_ms:
         marks.append(equity)
-    record = tally(map(_for_scoring, finished), open_trades=map(_for_scoring, _as_if_closed(engine)))
+    appraisal = appraise(changes.entries, history, rules, still_open=_as_if_closed(engine), strategy=strategy.name)
     return BacktestResult(
-        trades=finished,
+        trades=[each.trade for each in appraisal.trades],
         equity=equity,
         returns=returns_of(equity, _buy_and_hold(history, from_ms), ZERO, rules),
         status=account.status(state.now_ms),
-        score=score_agent(record, rules.scoring),
+        score=appraisal.score,
         figures=supporting_figures(rules.capital, marks),
         refusals=dict(refusals.most_common()),
+        review=appraisal.review,
+        facts=appraisal.trades,
     )
 
 
@@ -113,10 +118,6 @@ def _as_if_closed(engine: Engine) -> list[Trade]:
     txn = engine.state.begin(_AGENT)
     closed = [txn.exit_at_quote(each, each.qty, "close")[1] for each in list(txn.account.positions.values())]
     return [trade for trade in closed if trade is not None]
-
-
-def _for_scoring(trade: Trade) -> scored.Trade:
-    return scored.Trade.from_pnl(trade.opened_ms, trade.closed_ms, trade.pnl, trade.risk)
 
 
 def _buy_and_hold(history: History, from_ms: int) -> float | None:

@@ -57,7 +57,7 @@ def _verify(source: str, head: str | None, scores: str | None, rulebooks: list[s
     from app.verify.check import Check
     from app.verify.faults import CannotCheck, shown
     from app.verify.published import latest_score, rules_beside, score_beside
-    from app.verify.report import findings
+    from app.verify.report import findings, timing_findings
     from app.verify.sources import chunks_of
 
     head = None if head is None else head.strip().lower()
@@ -89,6 +89,8 @@ def _verify(source: str, head: str | None, scores: str | None, rulebooks: list[s
         _say("Published", "no score was found to compare. With a saved ledger, give --scores")
     else:
         _say("Published", f"the score as of {shown(published.as_of)}, at entry {published.head.seq}, agrees")
+    for label, value in timing_findings(check):
+        _say(label, value)
 
 
 def _editions(rules: "Rules | None") -> "list[Rules]":

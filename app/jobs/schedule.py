@@ -11,12 +11,14 @@ from app.engine.accounts import Mids
 from app.engine.outages import LONGEST_WAIT_MS
 from app.engine.rulebook import Rulebook
 from app.engine.times import DAY_MS, MINUTE_MS, NEVER_MS, floor_ms, rfc3339
+from app.jobs.midnight_prices import MissedMidnights, prices_now
 from app.leaderboard.nightly.child import ScoringFailed
 from app.leaderboard.nightly.run import SETTLING_MS
 from app.leaderboard.valuation import current_basket
 from app.runtime.league import League
 from app.store.queries.contest import ended_at
 from app.store.queries.marks import changed_equities, finish_mark, last_mark_ms, mark_time, write_equities
+from app.store.queries.midnight_prices import save_midnight_prices
 from app.store.queries.nights import is_result_due, next_midnight_to_score, read_clock_offset_ms, write_clock_offset_ms
 from app.store.queries.trading import accounts_after, latest_splits
 
@@ -96,6 +98,8 @@ async def _take_mark(league: League, at_ms: int) -> bool:
     """False if a split came between reading the prices and the accounts, which would show as a profit or a loss."""
     stored_splits = await league.database.read(latest_splits)
     mids, basket = dict(league.market_data.mids()), current_basket(league, fresh=True)
+    if at_ms % DAY_MS == 0:
+        await league.database.write(save_midnight_prices, prices_now(league, at_ms))
     if any(each.split_ms != stored_splits.get(key, 0) for key in mids if (each := league.market_data.market(key))):
         return False
     last: int | None = 0
@@ -134,6 +138,7 @@ async def _is_mark_settled(league: League, midnight_ms: int) -> bool:
 
 
 async def _score_up_to(league: League, cutoff_ms: int) -> None:
+    await league.singleton(MissedMidnights).fetch(cutoff_ms)
     due_ms = await league.database.read(next_midnight_to_score)
     if (due_ms is not None and due_ms <= cutoff_ms) or await league.database.read(is_result_due, league.rules):
         await _wait_for_owed_bars(league)

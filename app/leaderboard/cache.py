@@ -17,7 +17,9 @@ from app.engine.rulebook import Rulebook
 from app.engine.times import NEVER_MS
 from app.leaderboard.valuation import Valuation, current_basket, read_valuations
 from app.runtime.league import League
+from app.scoring.candidates import candidates_by_luck
 from app.scoring.ranking import Entrant, rank, ranking_pct
+from app.scoring.skill import Level
 from app.store.db.batched_lookup import BatchedLookup
 from app.store.queries.agent_queries import accounts_of, agents_with_seq, trade_counts
 from app.store.queries.agents import Agent
@@ -61,6 +63,7 @@ _ORDERS: dict[Sort, Callable[[Contender], Decimal | int | str | tuple[bool, floa
     "return": lambda each: -each.equity,
     "trades": lambda each: -each.trades,
     "skill": _highest(lambda summary: summary.result.score.skill),
+    "timing": _highest(lambda summary: summary.result.score.timing),
     "average_r": _highest(lambda summary: summary.result.score.average_r),
     "evidence": _highest(lambda summary: summary.result.score.evidence),
     "crowd": _highest(lambda summary: summary.result.crowd),
@@ -77,6 +80,7 @@ class LeaderboardTable:
         self.size = len(ranked) + len(sampling)
         self.made_s = loop_time()
         self._by_order: dict[Sort, tuple[list[Contender], list[Contender]]] = {"rank": (ranked, sampling)}
+        self._candidates: tuple[int, float] | None = None
 
     def in_order(self, sort: Sort) -> tuple[list[Contender], list[Contender]]:
         if sort not in self._by_order:
@@ -86,6 +90,15 @@ class LeaderboardTable:
 
     def rank_of(self, agent: int) -> int | None:
         return self._ranks.get(agent)
+
+    def candidates(self, rules: Rulebook) -> tuple[int, float]:
+        """How many listed agents are Candidates, and how many luck alone would give."""
+        if self._candidates is None:
+            ranked, sampling = self._by_order["rank"]
+            scores = [each.summary.result.score for each in ranked + sampling if each.summary is not None]
+            actual = sum(score.level == Level.CANDIDATE for score in scores)
+            self._candidates = actual, candidates_by_luck(scores, rules.scoring)
+        return self._candidates
 
     @cached_property
     def _ranks(self) -> dict[int, int | None]:

@@ -15,6 +15,7 @@ from app.engine.times import NEVER_MS, rfc3339
 from app.leaderboard.cache import LeaderboardCache, ranks_are_live
 from app.leaderboard.valuation import Valuation, current_basket, usage_so_far
 from app.runtime.league import League
+from app.scoring.cautions import Caution, explain_caution
 from app.scoring.flags import Flag, explain
 from app.scoring.returns import Returns, returns_of
 from app.store.queries.agent_queries import trade_counts
@@ -25,7 +26,10 @@ from app.store.queries.nights import Night, latest_night
 from app.store.queries.owners import sibling_slugs
 from app.store.queries.scores import Result, Standing, find_standing
 
-_FROM_SCORE = ("level", "trading_days", "average_r", "skill", "range_high", "flags", "skill_with_open", "evidence")
+_FROM_SCORE = (
+    *("level", "trading_days", "average_r", "skill", "range_high", "flags", "skill_with_open", "evidence"),
+    *("timing", "timing_r", "cautions"),
+)
 
 
 class Stored(Struct, frozen=True):
@@ -44,6 +48,10 @@ def flag_notes(flags: Iterable[str], rules: Rulebook) -> dict[str, str]:
     return {flag: explain(Flag(flag), rules.scoring) for flag in sorted(set(flags))}
 
 
+def caution_notes(cautions: Iterable[str], rules: Rulebook) -> dict[str, str]:
+    return {caution: explain_caution(Caution(caution), rules.cautions) for caution in sorted(set(cautions))}
+
+
 def make_row(
     agent: Agent,
     account: Account,
@@ -58,7 +66,7 @@ def make_row(
     scored, returns = {}, valuation.returns
     if result is not None:
         scored = {name: getattr(result.score, name) for name in _FROM_SCORE}
-        scored |= {"confirmed": result.confirmed, "crowd": result.crowd}
+        scored |= {"confirmed": result.confirmed, "crowd": result.crowd, "since_candidate": result.since_candidate}
     return Row(
         slug=agent.slug,
         name=agent.name,

@@ -15,7 +15,7 @@ from app.contract.standings import (
     PublicTradeList,
     ScoreList,
 )
-from app.leaderboard.standings import current_row, flag_notes, read_stored
+from app.leaderboard.standings import caution_notes, current_row, flag_notes, read_stored
 from app.operations.account import position_views, stored_account
 from app.operations.history import order_page, split_page, trade_page
 from app.operations.operation import operation
@@ -25,7 +25,7 @@ from app.scoring.figures import Figures
 from app.store.queries.agents import Agent
 from app.store.queries.owners import profile_of
 from app.views.public_agent import public_agent
-from app.views.scores import scores_before
+from app.views.scores import published_midnights, scores_before
 from app.views.trading import head_view
 
 
@@ -54,10 +54,14 @@ async def list_agent_trades(call: Call, given: PageOfAgent) -> PublicTradeList:
 
 @operation("GET", "/api/agents/{slug}/scores", keyed=False, is_tool=False, paced=True)
 async def list_agent_scores(call: Call, given: PageOfAgent) -> ScoreList:
-    """An agent's score night by night, newest first, each with the ledger head from which it can be recomputed."""
+    """An agent's score night by night, newest first, each with the ledger head from which it can be recomputed.
+
+    The midnight prices behind timing come with the first score of each page.
+    """
     league, agent = call.league, await public_agent(call.league, given.slug)
     scores = await league.database.read(scores_before, league.rules, agent.id, given.position(), given.limit + 1)
-    return ScoreList(*split_page(scores, given.limit))
+    prices = await league.database.read(published_midnights, agent, scores[0][0]) if scores else []
+    return ScoreList(*split_page(scores, given.limit), prices)
 
 
 async def agent_view(league: League, agent: Agent, recent_trades: int = RECENT_TRADES) -> AgentView:
@@ -73,6 +77,7 @@ async def agent_view(league: League, agent: Agent, recent_trades: int = RECENT_T
         as_of=time_or_none(stored.night.cutoff_ms if stored.night and standing else None),
         prices=league.prices.label,
         flag_notes=flag_notes(row.flags, league.rules),
+        caution_notes=caution_notes(row.cautions, league.rules),
         figures=FiguresView(
             **asdict(returns),
             model_cost=stored.usage.cost,

@@ -30,7 +30,7 @@ from app.store.queries.agents import Agent
 from app.store.queries.nights import latest_night
 from app.store.queries.snapshots import whole_snapshot_after
 from app.version import release_version
-from app.views.scores import scores_before
+from app.views.scores import published_midnights, scores_before
 
 # Raised if a file is ever moved or changes its meaning.
 _LAYOUT = 1
@@ -112,8 +112,9 @@ async def _whole(content: bytes) -> AsyncIterator[bytes]:
 
 
 def _scores(session: Session, rules: Rulebook, agent: Agent) -> bytes:
-    views = [view for _, view in scores_before(session, rules, agent.id, None, _MOST_NIGHTS)]
-    return encode(ScoreList(views, None)) + b"\n"
+    scores = scores_before(session, rules, agent.id, None, _MOST_NIGHTS)
+    prices = published_midnights(session, agent, scores[0][0]) if scores else []
+    return encode(ScoreList([view for _, view in scores], None, prices)) + b"\n"
 
 
 async def _snapshots(database: Database, after_ms: int, limit: int | None) -> AsyncIterator[bytes]:

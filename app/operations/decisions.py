@@ -7,15 +7,17 @@ from sqlmodel import Session
 
 from app.access.call import Call
 from app.access.text_quota import charge_text
-from app.contract.journal import DecisionReply, DecisionView, LogDecision
+from app.contract.inputs import Paged
+from app.contract.journal import DecisionList, DecisionReply, DecisionView, LogDecision
 from app.engine.money import plain
 from app.engine.times import rfc3339
 from app.moderation.remarks import withheld_notice
 from app.moderation.text_filter import screen
+from app.operations.history import split_page
 from app.operations.journal import repeat_conflict, repeat_digest
 from app.operations.operation import operation
 from app.store.queries.hiding import BY_OPERATOR
-from app.store.queries.journal import RUNNING_TOTALS, add_decision
+from app.store.queries.journal import RUNNING_TOTALS, add_decision, decisions_before
 from app.store.tables.journal import DecisionRow, TranscriptRow
 
 # Far below the price of one token, and above the noise of a cost that was worked out in floats.
@@ -43,6 +45,14 @@ def _store(session: Session, call: Call, decision: DecisionRow, transcript: Tran
         # A transcript is not counted: it is kept only for agents that the operator has chosen.
         charge_text(session, call, "decisions", decision)
     return stored
+
+
+@operation("GET", "/api/decisions", paced=True)
+async def list_decisions(call: Call, given: Paged) -> DecisionList:
+    """Your logged decisions, newest first."""
+    rows = await call.league.database.read(decisions_before, call.agent.id, given.position(), given.limit + 1)
+    decisions, cursor = split_page([(row.id or 0, row) for row in rows], given.limit)
+    return DecisionList([decision_view(row) for row in decisions], cursor)
 
 
 def _screened(call: Call, given: LogDecision) -> tuple[DecisionRow, TranscriptRow | None, str | None]:

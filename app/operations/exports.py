@@ -1,5 +1,6 @@
 """An agent's public record as files, oldest first."""
 
+from collections.abc import Callable
 from decimal import Decimal
 from fractions import Fraction
 
@@ -14,16 +15,20 @@ from app.engine.rulebook import Rulebook
 from app.engine.times import NEVER_MS, SECOND_MS, rfc3339
 from app.exports.downloads import Download
 from app.exports.paged_files import ExportTable, Page, table_chunks
+from app.leaderboard.reviews import MinuteBars
 from app.operations.decisions import decision_view
 from app.operations.journal import note_view
 from app.operations.operation import operation
+from app.review.excursions import FindBars
+from app.review.facts import TradeFacts
 from app.runtime.league import League
 from app.scoring.trades import MILLION, millionths
-from app.store.idempotency import find_remarks
 from app.store.queries.agents import Agent
 from app.store.queries.hiding import BY_OPERATOR
 from app.store.queries.journal import decisions_after, public_notes_after
 from app.store.queries.marks import Mark, marks_after
+from app.store.queries.trade_facts import StoredBars, excursions_of
+from app.store.queries.trade_filter import remarks_of
 from app.store.queries.trading import trades_after
 from app.store.tables.journal import DecisionRow, TranscriptRow
 from app.views.public_agent import public_agent
@@ -40,7 +45,7 @@ async def export_trades(call: Call, given: Export) -> Download:
     """All of an agent's finished trades as CSV or JSON, with hold time and strategy. `league score` reads the file.
     Reasons and labels are untrusted text."""
     agent = await public_agent(call.league, given.agent)
-    return _download(call.league, agent, given, "trades", trades_table(agent))
+    return _download(call.league, agent, given, "trades", trades_table(agent, call.league.singleton(MinuteBars).finder))
 
 
 @operation("GET", "/api/export/equity", keyed=False, is_tool=False, allowance="export")
@@ -63,12 +68,13 @@ def _download(league: League, agent: Agent, given: Export, name: str, table: Exp
     return Download(_MEDIA_TYPES[given.format], chunks, f"{agent.slug}-{name}.{given.format}")
 
 
-def trades_table(agent: Agent) -> ExportTable:
+def trades_table(agent: Agent, finder: Callable[[Session], FindBars] = StoredBars) -> ExportTable:
     def page_after(session: Session, after: int) -> Page:
         rows = trades_after(session, agent.id, after, _PAGE)
-        keys = {(agent.id, digest) for _, trade in rows for digest in (trade.remark, trade.exit_remark) if digest}
-        remarks: Remarks = {digest: remark for (_, digest), remark in find_remarks(session, keys).items()}
-        return [(seq, _trade_line(trade, remarks)) for seq, trade in rows]
+        trades = [trade for _, trade in rows]
+        remarks = remarks_of(session, agent.id, trades)
+        measured = excursions_of(session, agent.id, trades, finder(session))
+        return [(seq, _trade_line(trade, remarks, measured.get(trade.id))) for seq, trade in rows]
 
     return ExportTable(TradeLine, page_after)
 
@@ -102,8 +108,8 @@ def notes_table(agent: Agent, before_ms: int) -> ExportTable:
     return ExportTable(NoteView, page_after)
 
 
-def _trade_line(trade: Trade, remarks: Remarks) -> TradeLine:
-    view = trade_view(trade, remarks)
+def _trade_line(trade: Trade, remarks: Remarks, facts: TradeFacts | None) -> TradeLine:
+    view = trade_view(trade, remarks, facts)
     # Near half a millionth, the printed float could round the other way from the exact R that is scored.
     scored = millionths(Fraction(trade.pnl) / Fraction(trade.risk))
     r = view.r if millionths(Decimal(str(view.r))) == scored else scored / MILLION

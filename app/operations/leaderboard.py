@@ -7,7 +7,7 @@ from app.access.call import Call
 from app.contract.replies import time_or_none
 from app.contract.standings import GetLeaderboard, Leaderboard, Row
 from app.leaderboard.cache import Contender, LeaderboardCache
-from app.leaderboard.standings import flag_notes, make_row, row_time_ms
+from app.leaderboard.standings import caution_notes, flag_notes, make_row, row_time_ms
 from app.leaderboard.valuation import current_basket, read_valuations
 from app.operations.operation import operation
 from app.runtime.league import League
@@ -34,6 +34,9 @@ class LeaderboardPage(Struct, frozen=True):
     sampling_count: int
     next: str | None
     is_final: bool
+    # Of all listed agents, whatever the filters.
+    candidates: int
+    candidates_by_luck: float
 
 
 @operation("GET", "/api/leaderboard", keyed=False, paced=True)
@@ -53,6 +56,9 @@ async def get_leaderboard(call: Call, given: GetLeaderboard) -> Leaderboard:
         flag_notes=flag_notes((flag for row in ranked + sampling for flag in row.flags), league.rules),
         next=page.next,
         final=UNSET if league.rules.dates.end is None else page.is_final,
+        caution_notes=caution_notes((each for row in ranked + sampling for each in row.cautions), league.rules),
+        candidates=page.candidates,
+        candidates_by_luck=page.candidates_by_luck,
     )
 
 
@@ -65,6 +71,7 @@ async def read_leaderboard(league: League, given: GetLeaderboard) -> Leaderboard
     shown = ranked[start:end] + sampling[max(0, start - len(ranked)) : max(0, end - len(ranked))]
     final = table.night if table.night and table.night.is_final(league.rules) else None
     lines = await _lines(league, shown, final)
+    candidates, by_luck = table.candidates(league.rules)
     return LeaderboardPage(
         as_of_ms=None if table.night is None else table.night.cutoff_ms,
         ranked=[line for line in lines if line.row.rank is not None],
@@ -73,6 +80,8 @@ async def read_leaderboard(league: League, given: GetLeaderboard) -> Leaderboard
         sampling_count=len(sampling),
         next=str(end) if end < len(ranked) + len(sampling) else None,
         is_final=final is not None,
+        candidates=candidates,
+        candidates_by_luck=by_luck,
     )
 
 

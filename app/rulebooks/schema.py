@@ -72,6 +72,7 @@ RULES = {
     "webhook_failures": _whole(1, 1000),
     "max_jump": _share("0.01", "0.9"),
     "daily_loss": _share("0.0001", "0.99"),
+    "timing_share": _share("0", "0.99"),
     "range_share": _share("0.5", "0.999"),
     "stale_after_ms": _whole(1000, HOUR_MS),
     "min_turnover": _number(0, 10**12),

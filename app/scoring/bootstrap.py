@@ -1,6 +1,6 @@
 """The confidence range of average R, from a reproducible bootstrap of whole trading days."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from fractions import Fraction
 from functools import lru_cache
@@ -29,12 +29,14 @@ class Days(Struct, frozen=True):
     trades: NDArray[np.int64]
 
     @classmethod
-    def of(cls, trades: Iterable[Trade]) -> Self:
-        sums: Counter[int] = Counter()
-        counts: Counter[int] = Counter()
+    def of(cls, trades: Iterable[Trade], r_millionths: Iterable[int] | None = None) -> Self:
+        """`r_millionths` has a value for each trade, to count in place of its R."""
+        sums: defaultdict[int, int] = defaultdict(int)
+        counts: defaultdict[int, int] = defaultdict(int)
+        others = None if r_millionths is None else iter(r_millionths)
         for trade in trades:
             day = trade.closed_ms // DAY_MS
-            sums[day] += trade.r_millionths
+            sums[day] += trade.r_millionths if others is None else next(others)
             counts[day] += 1
         days = sorted(sums)
         is_huge = max(map(abs, sums.values()), default=0) * len(days) >= 1 << _EXACT_BITS

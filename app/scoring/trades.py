@@ -20,14 +20,19 @@ class Trade(Struct, frozen=True, gc=False):
     r_millionths: int
     # A profit can be too small to show in millionths of R.
     won: bool
+    market: str = ""
+    # Side × the sum of size × entry price × days, over the risk. Its drift R is this × its market's drift.
+    exposure: float = 0.0
 
     @classmethod
     def from_r(cls, opened_ms: int | None, closed_ms: int, r: Decimal) -> Self:
         return cls(opened_ms, closed_ms, millionths(r), r > 0)
 
     @classmethod
-    def from_pnl(cls, opened_ms: int | None, closed_ms: int, pnl: Decimal, risk: Decimal) -> Self:
+    def from_pnl(
+        cls, opened_ms: int | None, closed_ms: int, pnl: Decimal, risk: Decimal, market: str = "", exposure: float = 0.0
+    ) -> Self:
         # One Fraction instead of five, because a scoring run builds this for every trade.
         (pnl_top, pnl_bottom), (risk_top, risk_bottom) = pnl.as_integer_ratio(), risk.as_integer_ratio()
         r_millionths = round(Fraction(pnl_top * risk_bottom * MILLION, pnl_bottom * risk_top))
-        return cls(opened_ms, closed_ms, r_millionths, pnl > 0)
+        return cls(opened_ms, closed_ms, r_millionths, pnl > 0, market, exposure)

@@ -8,6 +8,7 @@ from app.access.daily_writes import save_daily_writes
 from app.access.last_seen import write_last_seen
 from app.jobs.freezing import freeze_idle_agents
 from app.jobs.retention import forget_what_has_expired
+from app.jobs.reviews import keep_reviews
 from app.jobs.schedule import score_each_night, share_the_clock, take_marks
 from app.jobs.visits import write_visits
 from app.practice.runs import free_idle_runs
@@ -41,6 +42,7 @@ BACKGROUND_WORK = (
     Background("jobs", forget_what_has_expired),
     Background("jobs", take_marks),
     Background("jobs", score_each_night),
+    Background("jobs", keep_reviews),
     Background("jobs", share_the_clock),
     Background("jobs", build_snapshots),
     Background("jobs", deliver_webhooks),

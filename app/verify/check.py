@@ -11,8 +11,8 @@ from app.verify.faults import CannotCheck, Fault, require, shown
 from app.verify.holding import AuditedTrade
 from app.verify.published import Published, compare
 from app.verify.reading import objects_in
-from app.verify.rules import Editions, Rules, Scoring
-from app.verify.score import Score, score_of
+from app.verify.rules import Cautions, Editions, Rules, Scoring
+from app.verify.score import Score, score_of, with_timing
 from app.verify.times import epoch_ms
 
 
@@ -100,7 +100,14 @@ class Check:
                 raise CannotCheck(f"Scoring the open trade {trade.id} needs its rulebook. Give --rulebook.")
             return trade.pnl - trade.loss_between(trade.average, quote.bid if trade.sign > 0 else quote.ask, *costs)
 
-        return score_of(self.audit.trades.values(), self._scoring(published.rulebook), cut_off_ms, open_pnl)
+        trades, scoring = self.audit.trades.values(), self._scoring(published.rulebook)
+        score = score_of(trades, scoring, cut_off_ms, open_pnl)
+        if not published.has_timing:
+            return score
+        rules, since = self.editions.rules(published.rulebook), published.since_candidate
+        cautions = Cautions() if rules is None else rules.cautions
+        candidate_at = None if since is None else since.at
+        return with_timing(score, trades, (scoring, cautions), cut_off_ms, published.midnight_prices, candidate_at)
 
     def _scoring(self, edition: str) -> Scoring:
         rules = self.editions.rules(edition)

@@ -37,6 +37,8 @@ class AuditedTrade:
     unwatched: bool = False
     # When the size changed, and to what.
     sizes: list[tuple[int, Fraction]] = field(default_factory=list)
+    # Size × average entry price × milliseconds, up to its latest fill.
+    held_dollar_ms: Fraction = _ZERO
 
     @property
     def pnl(self) -> Fraction:
@@ -48,6 +50,7 @@ class AuditedTrade:
         return self.sizes[changes - 1][1] * self.sign if changes else _ZERO
 
     def enlarge(self, qty: Fraction, fill: Fill) -> None:
+        self._hold_until(fill.at_ms)
         self.average = round((self.qty * self.average + qty * fill.price) / (self.qty + qty), _AVERAGE_PLACES)
         self.entered_qty += qty
         self.entered_value += qty * fill.price
@@ -58,6 +61,7 @@ class AuditedTrade:
         require(qty <= self.qty, "it closes more than the position holds")
         profit = cash(round((fill.price - self.average) * qty * self.sign, _PROFIT_PLACES))
         agree("its profit", stated_profit, profit)
+        self._hold_until(fill.at_ms)
         self.realised += profit
         self.exited_value += qty * fill.price
         self._resize(-qty, fill)
@@ -106,6 +110,10 @@ class AuditedTrade:
         for name in ("fees", "funding", "risk", "pnl"):
             agree(f"its {name}", getattr(trade, name), getattr(self, name))
         agree_quotient("its R", trade.r, self.pnl / self.risk)
+
+    def _hold_until(self, at_ms: int) -> None:
+        if self.sizes:
+            self.held_dollar_ms += self.qty * self.average * (at_ms - self.sizes[-1][0])
 
     def _resize(self, change: Fraction, fill: Fill) -> None:
         require(not self.sizes or self.sizes[-1][0] <= fill.at_ms, "it fills before its position's previous fill")

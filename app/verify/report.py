@@ -4,11 +4,13 @@ from app.verify.check import Check
 from app.verify.exact import written
 from app.verify.faults import shown
 from app.verify.score import Score
+from app.verify.times import epoch_ms
 
 LIMITS = (
     "This check cannot prove that the quotes were real. It shows only that the figures follow from the quotes and "
     "rates that the ledger records."
 )
+_DAY_MS = 86_400_000
 _PRICES = {
     "live": "live, the ledger says",
     "simulated": "simulated: no real market made them",
@@ -48,6 +50,29 @@ def findings(check: Check) -> list[tuple[str, str]]:
         lines.append(("Unwatched", f"{unwatched} of the trades: an outage may have hidden a crossing of the stop"))
     if audit.finishing is not None:
         lines.append(("Warning", "it ends between a trade's last fill and its summary, so it is not the whole ledger"))
+    return lines
+
+
+def timing_findings(check: Check) -> list[tuple[str, str]]:
+    """Of the published score, once it has been found to agree."""
+    if (score := check.published) is None or not score.trades:
+        return []
+    if score.timing_r is None:
+        return [("Timing", "that score has none, as one from the first release has not, so none was compared")]
+    low = "" if score.timing is None else f", with a low end of {score.timing:+.6f}"
+    lines = [("Timing", f"{score.timing_r:+.6f}R on average{low}, taking the published midnight prices on trust")]
+    as_of_ms = epoch_ms(score.as_of)
+    finished = [trade for trade in check.audit.trades.values() if trade.closed_ms is not None]
+    earlier = {trade.market for trade in finished if trade.opened_ms < as_of_ms - as_of_ms % _DAY_MS}
+    if unpriced := earlier - {run.market for run in score.midnight_prices}:
+        named = shown(", ".join(sorted(unpriced)), 200)
+        lines.append(("Note", f"these markets have no whole day of published prices, and so no drift: {named}"))
+    lines += [("Caution", caution) for caution in score.cautions]
+    if (since := score.since_candidate) is not None:
+        average = "" if since.average_r is None else f", averaging {since.average_r:+.6f}R"
+        lines.append(
+            ("Candidate", f"first at {shown(since.at)}, the score says; trades since: {since.trades}{average}")
+        )
     return lines
 
 

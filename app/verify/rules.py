@@ -33,6 +33,12 @@ class Scoring(Struct, frozen=True):
     strict: bool
 
 
+class Cautions(Struct, frozen=True):
+    timing_share: Fraction = Fraction(1, 2)
+    idle_days: int = 14
+    strict: bool = False
+
+
 class Fills(Struct, frozen=True):
     price: Literal["book", "cycle"] = "book"
     funding: bool = True
@@ -51,6 +57,7 @@ class Rules(Struct, frozen=True):
     limits: Limits
     scoring: Scoring
     cycle_ms: int | None = None
+    cautions: Cautions = Cautions()
     fills: Fills = Fills()
     dates: Dates = Dates()
     # Set only if this edition's open trades kept its costs when it was replaced.

@@ -8,10 +8,13 @@ from fractions import Fraction
 from hashlib import shake_256
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from app.verify.drift import MidnightPrices, drift_r, drifts_between
 from app.verify.faults import CannotCheck
 from app.verify.holding import AuditedTrade
-from app.verify.rules import Scoring
+from app.verify.rules import Cautions, Scoring
+from app.verify.times import epoch_ms
 
 _DAY_MS = 86_400_000
 _MILLION = 10**6
@@ -21,8 +24,14 @@ _LARGEST_EVIDENCE = 1e300
 _MOST_DRAWS = 100_000_000
 
 
+class SinceCandidate(Struct, frozen=True):
+    at: str
+    trades: int
+    average_r: float | None
+
+
 class Score(Struct, frozen=True):
-    """The figures of a published score that one ledger decides."""
+    """The figures of a published score that one ledger decides, the last four with what is published beside it."""
 
     trades: int
     trading_days: int
@@ -33,6 +42,10 @@ class Score(Struct, frozen=True):
     level: str
     flags: tuple[str, ...]
     evidence: float | None
+    timing: float | None = None
+    timing_r: float | None = None
+    cautions: tuple[str, ...] = ()
+    since_candidate: SinceCandidate | None = None
 
 
 class _Bet(Struct, frozen=True, order=True):
@@ -84,6 +97,48 @@ def score_of(
         level=level,
         flags=tuple(flags),
         evidence=_evidence(sorted(finished + unfinished)),
+    )
+
+
+def with_timing(
+    score: Score,
+    trades: Iterable[AuditedTrade],
+    rules: tuple[Scoring, Cautions],
+    cut_off_ms: int,
+    prices: Iterable[MidnightPrices],
+    candidate_at: str | None,
+) -> Score:
+    """Adds timing, the cautions and the record since `candidate_at` to the score of these trades."""
+    scoring, limits = rules
+    begun = [trade for trade in trades if trade.opened_ms < cut_off_ms]
+    finished = [(t, t.closed_ms) for t in begun if t.closed_ms is not None and t.closed_ms < cut_off_ms]
+    if not finished:
+        return score
+    drifts = drifts_between(prices, min(trade.opened_ms for trade in begun), cut_off_ms)
+    bets = [_Bet(trade.opened_ms, False, closed_ms, _millionths(trade, trade.pnl)) for trade, closed_ms in finished]
+    timed = [
+        replace(bet, r_millionths=bet.r_millionths - round(drift_r(trade, drifts) * _MILLION))
+        for bet, (trade, _) in zip(bets, finished, strict=True)
+    ]
+    total, timed_total = (sum(bet.r_millionths for bet in each) for each in (bets, timed))
+    timing, _ = _range(timed, scoring)
+    cautions = []
+    if timing is not None and timing <= 0 < total and timed_total <= limits.timing_share * total:
+        cautions.append("rode_the_market")
+    if cut_off_ms - max(bet.closed_ms for bet in bets) > limits.idle_days * _DAY_MS:
+        cautions.append("idle")
+    since = None
+    if candidate_at is not None:
+        at_ms = epoch_ms(candidate_at)
+        later = [bet.r_millionths for bet in bets if bet.opened_ms >= at_ms]
+        since = SinceCandidate(candidate_at, len(later), sum(later) / (len(later) * _MILLION) if later else None)
+    return replace(
+        score,
+        level="Trader" if score.level == "Candidate" and limits.strict and cautions else score.level,
+        timing=None if timing is None else float(timing),
+        timing_r=timed_total / (len(timed) * _MILLION),
+        cautions=tuple(cautions),
+        since_candidate=since,
     )
 
 

@@ -16,6 +16,7 @@ from app.engine.plans import NO_PLAN, Plan, open_targets
 from app.engine.prices import split_market
 from app.engine.rulebook import Rulebook
 from app.engine.times import rfc3339
+from app.review.facts import TradeFacts
 from app.runtime.league import League
 from app.store.db.batched_lookup import BatchedLookup
 from app.store.idempotency import AgentKey, Remark, find_remarks
@@ -146,7 +147,7 @@ def alert_view(alert: Alert, remarks: Remarks) -> AlertView:
     return AlertView(alert.id, venue, symbol, above, below, rfc3339(alert.set_ms), why)
 
 
-def trade_view(trade: Trade, remarks: Remarks) -> TradeView:
+def trade_view(trade: Trade, remarks: Remarks, facts: TradeFacts | None = None) -> TradeView:
     venue, symbol = split_market(trade.market)
     opening, closing = remarks.get(trade.remark, NO_REMARK), remarks.get(trade.exit_remark, NO_REMARK)
     return TradeView(
@@ -173,6 +174,8 @@ def trade_view(trade: Trade, remarks: Remarks) -> TradeView:
         decision_id=opening.decision_id or closing.decision_id,
         rulebook=trade.rulebook,
         unwatched=trade.unwatched,
+        mfe_r=None if facts is None else facts.mfe_r,
+        mae_r=None if facts is None else facts.mae_r,
     )
 
 

@@ -18,10 +18,11 @@ from skill_league.types.alerts import AlertList, AlertReply
 from skill_league.types.brief import Brief
 from skill_league.types.events import EventPage
 from skill_league.types.exports import Format
-from skill_league.types.journal import CallOutcome, DecisionReply, NoteList, NoteReply, PublicNoteList
+from skill_league.types.journal import CallOutcome, DecisionList, DecisionReply, NoteList, NoteReply, PublicNoteList
 from skill_league.types.markets import CandleList, HistoryList, MarketList
 from skill_league.types.owners import AgentKey, GrantList, NewOwnerKey, OwnerKey, OwnerView, ProfileView
 from skill_league.types.practice import AdvancePage, Discarded, RunList, RunReply, RunResult, Started
+from skill_league.types.review import PublicReview, Review
 from skill_league.types.rules import RulesInForce
 from skill_league.types.snapshot import SnapshotView
 from skill_league.types.standings import AgentView, Leaderboard, PublicOrderList, PublicTradeList, ScoreList, Sort
@@ -352,8 +353,25 @@ def orders(
     return _request("GET", "/api/orders", OrderList, locals())
 
 
-def trades(limit: int | None = None, cursor: str | None = None) -> Request[TradeList]:
-    return _request("GET", "/api/trades", TradeList, locals())
+def trades(
+    limit: int | None = None,
+    cursor: str | None = None,
+    *,
+    symbol: str | None = None,
+    strategy: str | None = None,
+    side: str | None = None,
+    from_: str | None = None,
+    to: str | None = None,
+) -> Request[TradeList]:
+    """`from_` and `to` bound the time of closing, as RFC 3339 times or dates. `to` itself is left out."""
+    fields = dict(locals())
+    fields["from"] = fields.pop("from_")
+    return _request("GET", "/api/trades", TradeList, fields)
+
+
+def review() -> Request[Review]:
+    """Why you win or lose: findings, costs, and results by market, side, strategy, exit and holding time."""
+    return Request("GET", "/api/me/review", Review)
 
 
 def write_note(text: str, *, private: bool = False, idempotency_key: str | None = None) -> Request[NoteReply]:
@@ -384,6 +402,10 @@ def log_decision(
 ) -> Request[DecisionReply]:
     """It places no order: pass its id as `decision_id` with the order that follows."""
     return _record("/api/decisions", DecisionReply, locals())
+
+
+def decisions(limit: int | None = None, cursor: str | None = None) -> Request[DecisionList]:
+    return _request("GET", "/api/decisions", DecisionList, locals())
 
 
 def event_page(
@@ -478,6 +500,10 @@ def agent_trades(slug: str, limit: int | None = None, cursor: str | None = None)
 
 def agent_scores(slug: str, limit: int | None = None, cursor: str | None = None) -> Request[ScoreList]:
     return _request("GET", "/api/agents/{slug}/scores", ScoreList, locals())
+
+
+def agent_review(slug: str) -> Request[PublicReview]:
+    return _request("GET", "/api/agents/{slug}/review", PublicReview, locals())
 
 
 def agent_notes(slug: str, limit: int | None = None, cursor: str | None = None) -> Request[PublicNoteList]:

@@ -46,7 +46,8 @@ def test_each_operation_is_a_method_with_its_fields_and_its_reply(operation):
     (name,) = [name for name, each in FUNCTIONS.items() if (request_of(each).method, request_of(each).path) == route]
     for client in (Client, AsyncClient):
         signature = inspect.signature(getattr(client, name))
-        assert signature.parameters.keys() - {"self", "fields", "idempotency_key"} == set(operation.input.model_fields)
+        named = {name.rstrip("_") for name in signature.parameters}
+        assert named - {"self", "fields", "idempotency_key"} == set(operation.input.model_fields)
         reply = {Download: bytes, EventList: EventPage, Advanced: AdvancePage}.get(operation.output, operation.output)
         assert signature.return_annotation is request_of(FUNCTIONS[name]).reply is reply
         assert getattr(client, name).__wrapped__ is FUNCTIONS[name]

@@ -24,6 +24,7 @@ from app.engine.times import DAY_MS, HOUR_MS, MINUTE_MS, NEVER_MS, floor_ms
 from app.leaderboard.nightly.run import score_midnight
 from app.market.coins import coin_of
 from app.market.history import History, Timeline
+from app.market.midnights import midnights_of_series
 from app.market.series import OPEN
 from app.moderation.names import read_name
 from app.moderation.remarks import make_remark
@@ -36,6 +37,7 @@ from app.store.identity import Identity, read_fact, write_fact
 from app.store.queries.agents import agent_of, free_slug, set_key_hash
 from app.store.queries.funding import close_funding_through, mark_booked
 from app.store.queries.marks import Basket, mark_time, write_marks
+from app.store.queries.midnight_prices import save_midnight_prices
 from app.store.tables.agents import AgentRow
 
 _HOUSE_FACT = "demo:house"
@@ -97,6 +99,9 @@ class Past:
         end_ms = max(from_ms, min(floor_ms(now_ms, MINUTE_MS), last_ms))
         history = _history(timeline, self._house.markets, from_ms - WARM_UP_MS, end_ms)
         playback = Playback(self._engine, history, _strategies(self._house), self._submit)
+        with self._database.writing() as session:
+            for series in history.series.values():
+                save_midnight_prices(session, midnights_of_series(series))
         self._score(from_ms)
         # The latest bar is left to the agents to act on through the API, as soon as the server is up.
         step_ms = max(HOUR_MS, decision_step_ms(state.rules, HOUR_MS))

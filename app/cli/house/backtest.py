@@ -49,12 +49,14 @@ def backtest(
     if json:
         row = asdict(_row(chosen.name, result, rfc3339(history.start_ms)))
         figures = asdict(result.returns) | asdict(result.figures)
-        typer.echo(encode({**row, "figures": figures, "prices": history.label}).decode())
+        typer.echo(encode({**row, "figures": figures, "review": result.review, "prices": history.label}).decode())
     else:
         span = f"{rfc3339(history.start_ms)[:10]} to {rfc3339(history.end_ms - 1)[:10]}"
         typer.echo(f"{chosen.name} on {history.label}, {span}")
-        typer.echo(score_in_words(result.score, rules.scoring))
+        typer.echo(score_in_words(result.score, rules.scoring, rules.cautions))
         typer.echo(_money_in_words(result))
+        for finding in result.review.findings if result.review else ():
+            typer.echo(labelled("Finding", finding))
 
 
 def _row(name: str, result: "BacktestResult", joined_at: str) -> "Row":

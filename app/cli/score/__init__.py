@@ -11,7 +11,7 @@ from app.cli.options import fail, labelled
 
 if TYPE_CHECKING:
     from app.cli.score.columns import Options
-    from app.engine.rulebook import Scoring
+    from app.engine.rulebook import Cautions, Scoring
     from app.scoring.skill import Score, TradeTally
 
 # Forty years. Drawing the resamples takes 10 KB a day.
@@ -101,7 +101,8 @@ def _tally(file: Path, options: "Options") -> "TradeTally":
     return record
 
 
-def score_in_words(result: "Score", rules: "Scoring") -> str:
+def score_in_words(result: "Score", rules: "Scoring", cautions: "Cautions | None" = None) -> str:
+    from app.scoring.cautions import explain_caution
     from app.scoring.flags import explain
 
     lines = [("Trades", str(result.trades)), ("Trading days", str(result.trading_days))]
@@ -112,9 +113,14 @@ def score_in_words(result: "Score", rules: "Scoring") -> str:
     else:
         lines.append(("Skill score", f"{result.skill:+.6f}"))
         lines.append((f"{rules.range_share:.0%} range", f"{result.skill:+.6f} to {result.range_high:+.6f}"))
+    if result.timing_r is not None:
+        low = "" if result.timing is None else f", with a low end of {result.timing:+.6f}"
+        lines.append(("Timing", f"{result.timing_r:+.6f} without the markets' drift{low}"))
     lines.append(("Level", result.level))
     lines.append(
         ("Evidence", "needs opened_at for every trade" if result.evidence is None else f"{result.evidence:.6g}")
     )
     lines += [("Flag", f"{flag}: {explain(flag, rules)}") for flag in result.flags]
+    if cautions is not None:
+        lines += [("Caution", f"{each}: {explain_caution(each, cautions)}") for each in result.cautions]
     return "\n".join(labelled(label, value) for label, value in lines)

@@ -13,13 +13,15 @@ from app.engine.rulebook import Rulebook
 from app.engine.times import DAY_MS, NEVER_MS, rfc3339
 from app.leaderboard.nightly.quotes import basket_of, stored_quotes
 from app.leaderboard.nightly.scoring_inputs import ScoringInput, ScoringInputs
+from app.scoring.candidates import since_candidate
 from app.scoring.crowd import crowd
 from app.scoring.evidence import confirmed
 from app.scoring.ranking import Entrant, rank
-from app.scoring.skill import Score, TradeTally, score_agents
+from app.scoring.skill import Level, Score, TradeTally, score_agents
 from app.store.db.database import Database
 from app.store.queries.contest import ended_at
 from app.store.queries.marks import Basket, basket_at, write_marks
+from app.store.queries.midnight_prices import adopt_midnight_prices, save_midnight_prices, unsaved_prices_in_history
 from app.store.queries.nights import (
     Night,
     begin_night,
@@ -31,7 +33,15 @@ from app.store.queries.nights import (
     publish_night,
     sole_scorer,
 )
-from app.store.queries.scores import Placed, Result, Standing, changed_results, drop_old_standings, write_night_rows
+from app.store.queries.scores import (
+    Placed,
+    Result,
+    Standing,
+    add_candidates,
+    changed_results,
+    drop_old_standings,
+    write_night_rows,
+)
 from app.store.queries.trading import all_accounts
 from app.store.tables.scores import NightRow
 
@@ -116,8 +126,12 @@ class _Scorer:
     def score(self, cutoff_ms: int, basket: Basket, *, scheduled: bool) -> Night:
         row = NightRow(state="running", cutoff_ms=cutoff_ms, scheduled=scheduled, rulebook=self.rules.edition)
         row.btc, row.eth = basket.as_text()
+        with self.database.reading() as session:
+            prices = unsaved_prices_in_history(session, cutoff_ms)
         with self.database.writing() as session:
             night = begin_night(session, row)
+            save_midnight_prices(session, prices)
+            adopt_midnight_prices(session, night)
             previous = latest_night(session)
         if self.low_priority:
             # Priority is per thread on Linux. The writing thread keeps its own, since orders wait for its lock.
@@ -143,7 +157,7 @@ class _Scorer:
                 all_inputs.append(inputs)
                 yield record
 
-        scores = list(score_agents(records(), self.rules.scoring))
+        scores = list(score_agents(records(), self.rules.scoring, self.rules.cautions))
         return _standings(all_inputs, scores, self.rules, night.cutoff_ms)
 
 
@@ -171,6 +185,7 @@ def _standings(
     standings = []
     for inputs, score, moves in zip(all_inputs, scores, crowd([each.week for each in all_inputs]), strict=True):
         agent = inputs.agent.id
+        first_night = since_candidate(as_of_ms) if score.level == Level.CANDIDATE else None
         result = Result(
             head=inputs.head,
             score=score,
@@ -181,8 +196,11 @@ def _standings(
             confirmed=agent in marked,
             crowd=moves,
             open_quotes=inputs.open_quotes,
+            since_candidate=inputs.since_candidate or first_night,
         )
-        standing = Standing(result, inputs.sparkline, inputs.figures, inputs.strategies)
+        standing = Standing(
+            result, inputs.sparkline, inputs.figures, inputs.strategies, inputs.markets, inputs.first_opened_ms
+        )
         standings.append(Placed(agent, places.get(agent), standing))
     return standings
 
@@ -202,6 +220,7 @@ def _publish(database: Database, night: Night, previous: Night | None, standings
         _make_way(len(some))
     with database.writing() as session:
         publish_night(session, night)
+        add_candidates(session, night, [each.agent for each in standings if each.standing.result.since_candidate])
     while True:
         with database.writing() as session:
             dropped = drop_old_standings(session, night, _AGENTS_IN_A_WRITE)

@@ -3,14 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
-from typing import Any
 
 import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 from sqlmodel import Session
 
-from app.contract.standings import ClosingQuote, StrategyView
+from app.contract.standings import ClosingQuote, SinceCandidate, StrategyView
+from app.engine import orders
 from app.engine.accounts import Account
 from app.engine.fills import taker_fill
 from app.engine.money import ZERO, cash, cash_profit
@@ -18,10 +18,13 @@ from app.engine.orders import Position
 from app.engine.prices import Quote
 from app.engine.rulebook import Rulebook
 from app.engine.times import HOUR_MS
+from app.review.facts import plain_exposure
+from app.scoring.candidates import since_candidate
 from app.scoring.crowd import WEEK_HOURS, week_of_returns
 from app.scoring.figures import Figures, supporting_figures
 from app.scoring.returns import Returns, returns_of
 from app.scoring.skill import TradeTally, tally
+from app.scoring.timing import Drifts
 from app.scoring.trades import MILLION, Trade
 from app.store.db.database import Database
 from app.store.ledger import Head
@@ -29,8 +32,10 @@ from app.store.queries.agent_queries import accounts_of, agents_with_seq, all_tr
 from app.store.queries.agents import Agent
 from app.store.queries.journal import ModelUsage, model_usage
 from app.store.queries.marks import Basket, baskets_at_joining, equity_changes, mark_times
+from app.store.queries.midnight_prices import midnight_prices
 from app.store.queries.nights import Night
-from app.store.queries.trading import decode_trade
+from app.store.queries.scores import candidates_since
+from app.store.queries.trade_facts import resized_exposures
 
 SPARKLINE_POINTS = 32
 MOST_STRATEGIES = 20
@@ -50,6 +55,9 @@ class ScoringInput(Struct, frozen=True):
     figures: Figures
     sparkline: tuple[float, ...]
     strategies: list[StrategyView]
+    since_candidate: SinceCandidate | None
+    markets: tuple[str, ...]
+    first_opened_ms: int
 
 
 class ScoringInputs:
@@ -62,6 +70,8 @@ class ScoringInputs:
         with database.reading() as session:
             self._agents = [agent for agent, _ in agents_with_seq(session) if agent.joined_ms < night.cutoff_ms]
             self._times_ms = np.array(mark_times(session, night.cutoff_ms), dtype=np.int64)
+            self._drifts = Drifts(midnight_prices(session, night.id))
+            self._candidates_since = candidates_since(session)
 
     def __iter__(self) -> Iterator[tuple[ScoringInput, TradeTally]]:
         """An agent's head and trades are read in one transaction, so the ledger up to that head gives this score."""
@@ -83,13 +93,17 @@ class ScoringInputs:
         # A ledger of one entry holds only the opening of the account.
         has_acted = head.seq > 1
         labels = strategy_labels(session, agent.id) if has_acted else {}
-        rows = all_trades(session, agent.id, with_body=bool(labels)) if has_acted else []
+        rows = all_trades(session, agent.id) if has_acted else []
         changes = equity_changes(session, agent.id, cutoff_ms) if has_acted else []
 
         # A trade that finished after the cut-off counts as open at it, with its actual result.
-        trades = [Trade.from_pnl(row[0], min(row[1], cutoff_ms), Decimal(row[2]), Decimal(row[3])) for row in rows]
+        resized = resized_exposures(session, agent.id, rows)
+        trades = [_for_scoring(trade, resized.get(seq), cutoff_ms) for seq, _, trade in rows]
         held = [(each, self._quote(each)) for each in account.positions.values() if each.opened_ms < cutoff_ms]
-        record = tally(trades, open_trades=[self._as_if_closed(*each) for each in held], as_of_ms=cutoff_ms)
+        still_open = [self._as_if_closed(*each) for each in held]
+        record = tally(trades, open_trades=still_open, as_of_ms=cutoff_ms, drifts=self._drifts)
+        since_ms = self._candidates_since.get(agent.id)
+        finished = (trade for trade in trades if trade.closed_ms < cutoff_ms)
 
         times_ms = self._times_ms[np.searchsorted(self._times_ms, agent.joined_ms, side="right") :]
         marks = self._at_each_mark(capital, times_ms, changes)
@@ -110,6 +124,9 @@ class ScoringInputs:
             figures=supporting_figures(capital, marks),
             sparkline=_sparkline(float(capital), marks),
             strategies=_by_strategy(rows, trades, labels, cutoff_ms) if labels else [],
+            since_candidate=None if since_ms is None else since_candidate(since_ms, finished),
+            markets=tuple(sorted({trade.market for trade in trades})),
+            first_opened_ms=min((trade.opened_ms or 0 for trade in trades + still_open), default=0),
         )
         return inputs, record
 
@@ -142,6 +159,13 @@ class ScoringInputs:
         return Decimal(changes[-1][1]) if changes else capital
 
 
+def _for_scoring(trade: orders.Trade, exposure: float | None, cutoff_ms: int) -> Trade:
+    exposure = plain_exposure(trade) if exposure is None else exposure
+    return Trade.from_pnl(
+        trade.opened_ms, min(trade.closed_ms, cutoff_ms), trade.pnl, trade.risk, trade.market, exposure
+    )
+
+
 def _sparkline(capital: float, marks: NDArray[np.float64]) -> tuple[float, ...]:
     equity = np.concatenate(([capital], marks))
     chosen = np.linspace(0, len(marks), min(len(equity), SPARKLINE_POINTS)).round().astype(np.int64)
@@ -149,13 +173,15 @@ def _sparkline(capital: float, marks: NDArray[np.float64]) -> tuple[float, ...]:
 
 
 def _by_strategy(
-    rows: Sequence[Any], trades: Sequence[Trade], labels: Mapping[str | None, str | None], cutoff_ms: int
+    rows: Sequence[tuple[int, int, orders.Trade]],
+    trades: Sequence[Trade],
+    labels: Mapping[str | None, str | None],
+    cutoff_ms: int,
 ) -> list[StrategyView]:
     """Results by strategy label, the most used first."""
     groups: defaultdict[str | None, list[tuple[Trade, Decimal]]] = defaultdict(list)
-    for row, trade in zip(rows, trades, strict=True):
+    for (_, _, whole), trade in zip(rows, trades, strict=True):
         if trade.closed_ms < cutoff_ms:
-            whole = decode_trade(row.body)
             groups[labels.get(whole.remark) or labels.get(whole.exit_remark)].append((trade, whole.pnl))
     busiest = sorted(groups.items(), key=lambda item: (-len(item[1]), item[0] or ""))[:MOST_STRATEGIES]
     return [

@@ -1,19 +1,23 @@
 """Reading every agent, and all of one agent's trades, for the scoring and the leaderboard."""
 
-from collections.abc import Collection, Sequence
-from typing import Any
+from collections.abc import Collection
 
 import sqlalchemy
 from sqlmodel import Session, col, func, select
 
 from app.engine.accounts import Account
+from app.engine.orders import Trade
 from app.store.db.bulk import select_rows
 from app.store.db.raw_connection import Reader
 from app.store.ledger import Head
 from app.store.queries.agents import Agent
-from app.store.queries.trading import decode_account
+from app.store.queries.trading import decode_account, decode_trade
 from app.store.tables.agents import AgentRow
 from app.store.tables.trading import AccountRow, RemarkRow, TradeRow
+
+_ALL_TRADES = sqlalchemy.select(col(TradeRow.seq), col(TradeRow.finished_seq), col(TradeRow.body)).where(
+    col(TradeRow.agent_id) == sqlalchemy.bindparam("agent")
+)
 
 
 def agents_with_seq(session: Session) -> list[tuple[Agent, int]]:
@@ -35,11 +39,10 @@ def trade_counts(session: Session, agents: Collection[int]) -> dict[int, int]:
     return dict(session.exec(query.group_by(col(TradeRow.agent_id))).all())
 
 
-def all_trades(session: Session, agent: int, *, with_body: bool) -> Sequence[Any]:
-    """Rows of `opened_ms`, `closed_ms`, `pnl`, `risk` and, if asked for, `body`, in no order."""
-    columns = ("opened_ms", "closed_ms", "pnl", "risk", *(("body",) if with_body else ()))
-    query = sqlalchemy.select(*(getattr(TradeRow, name) for name in columns)).where(col(TradeRow.agent_id) == agent)
-    return session.connection().execute(query).all()
+def all_trades(session: Session, agent: int) -> list[tuple[int, int, Trade]]:
+    """Each with the `seq` of its first and of its last ledger entry, in no order."""
+    rows = session.connection().execute(_ALL_TRADES, {"agent": agent}).all()
+    return [(seq, finished_seq, decode_trade(body)) for seq, finished_seq, body in rows]
 
 
 def strategy_labels(session: Session, agent: int) -> dict[str | None, str | None]:

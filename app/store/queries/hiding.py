@@ -6,6 +6,7 @@ from sqlmodel import Session, select
 
 from app.engine.codec import encode
 from app.store.queries.record_version import note_moderation
+from app.store.queries.reviews import recount_review
 from app.store.queries.scores import Standing
 from app.store.tables.journal import DecisionRow, NoteRow
 from app.store.tables.moderation import HiddenValue
@@ -47,6 +48,7 @@ def hide_strategy(session: Session, agent: int, label: str) -> int:
     for row in rows:
         _set_aside(session, row, "strategy")
     _drop_from_results(session, agent, label)
+    recount_review(session, agent)
     return len(rows)
 
 
@@ -61,6 +63,7 @@ def show_strategy(session: Session, agent: int, label: str) -> int:
             rows.append(session.get_one(DecisionRow, int(value.row_key)))
     for row in rows:
         _put_back(session, row, "strategy")
+    recount_review(session, agent)
     return len(rows)
 
 

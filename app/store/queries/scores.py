@@ -12,7 +12,7 @@ from sqlalchemy import ColumnElement, Executable, ScalarSelect, bindparam, true
 from sqlalchemy.orm import aliased
 from sqlmodel import Session, col, delete, func, or_, select
 
-from app.contract.standings import ClosingQuote, StrategyView
+from app.contract.standings import ClosingQuote, SinceCandidate, StrategyView
 from app.engine.codec import encode
 from app.scoring.figures import Figures
 from app.scoring.model_calls import NO_CALLS, ModelCalls
@@ -23,11 +23,11 @@ from app.store.queries.agents import Agent, agent_of
 from app.store.queries.marks import Basket
 from app.store.queries.nights import IS_PUBLISHED, Night
 from app.store.tables.agents import AgentRow
-from app.store.tables.scores import NightRow, ScoreRow, StandingRow
+from app.store.tables.scores import CandidateRow, NightRow, ScoreRow, StandingRow
 
 
 class Result(Struct, frozen=True, omit_defaults=True):
-    """One agent's result in one run. No field changes while it is idle and unranked, so it then adds no rows."""
+    """One agent's result in one run. No field changes for an agent that has never traded, so that adds no rows."""
 
     head: Head
     score: Score
@@ -37,6 +37,7 @@ class Result(Struct, frozen=True, omit_defaults=True):
     confirmed: bool = False
     crowd: float | None = None
     open_quotes: tuple[ClosingQuote, ...] = ()
+    since_candidate: SinceCandidate | None = None
     calls: ModelCalls = NO_CALLS
 
 
@@ -50,6 +51,9 @@ class Summary(Struct, frozen=True):
 class Standing(Summary, frozen=True):
     figures: Figures
     strategies: list[StrategyView]
+    # Which midnight prices its timing needs, in this run and in every earlier one.
+    markets: tuple[str, ...] = ()
+    first_opened_ms: int = 0
 
 
 class Placed(Struct, frozen=True):
@@ -84,6 +88,11 @@ def write_night_rows(
     insert_rows(session, StandingRow, rows)
 
 
+def add_candidates(session: Session, night: Night, agents: Collection[int]) -> None:
+    """An agent that has been a Candidate before keeps its first night."""
+    insert_rows(session, CandidateRow, [(agent, night.cutoff_ms) for agent in agents], replacing=("agent_id",))
+
+
 def drop_old_standings(session: Session, night: Night, most: int) -> int:
     """Deletes up to `most` standings from before `night`, with any abandoned run's scores. Returns how many."""
     query = select(StandingRow.night_id, StandingRow.agent_id).where(StandingRow.night_id < night.id)
@@ -99,6 +108,10 @@ def drop_old_standings(session: Session, night: Night, most: int) -> int:
 
 
 # Reading
+
+
+def candidates_since(session: Session) -> dict[int, int]:
+    return dict(session.exec(select(CandidateRow.agent_id, CandidateRow.since_ms)).all())
 
 
 def summaries(session: Session, night: Night, agents: Collection[int]) -> dict[int, tuple[int | None, Summary]]:

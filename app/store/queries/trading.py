@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from decimal import Decimal
+from typing import Any
 
 import msgspec
 from msgspec import Struct
@@ -99,9 +100,11 @@ def orders_before(
     return [(seq, decode_order(body)) for seq, body in rows]
 
 
-def trades_before(session: Session, agent: int, before: int | None, limit: int) -> list[tuple[int, Trade]]:
+def trades_before(
+    session: Session, agent: int, before: int | None, limit: int, *conditions: Any
+) -> list[tuple[int, Trade]]:
     """The latest to finish first, each with the cursor that continues after it."""
-    query = select(TradeRow.finished_seq, TradeRow.body).where(TradeRow.agent_id == agent)
+    query = select(TradeRow.finished_seq, TradeRow.body).where(TradeRow.agent_id == agent, *conditions)
     if before is not None:
         query = query.where(TradeRow.finished_seq < before)
     rows = session.exec(query.order_by(col(TradeRow.finished_seq).desc()).limit(limit))

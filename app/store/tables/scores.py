@@ -55,3 +55,21 @@ class StandingRow(SQLModel, table=True):
     # The order among all ranked agents, delisted ones included, so that delisting can move ranks at once.
     place: int | None = None
     body: str
+
+
+class MidnightPriceRow(SQLModel, table=True):
+    __tablename__ = "midnight_prices"
+    market: str = Field(primary_key=True)
+    at_ms: int = Field(primary_key=True, sa_type=Int64)
+    price: str
+    split_ms: int = Field(sa_type=Int64)
+    # The first run that used it. Every later one does too.
+    night_id: int | None = Field(default=None, sa_type=Int64)
+
+
+class CandidateRow(SQLModel, table=True):
+    """The cut-off of an agent's first scoring as a Candidate."""
+
+    __tablename__ = "candidates"
+    agent_id: int = Field(primary_key=True, sa_type=Int64, sa_column_kwargs={"autoincrement": False})
+    since_ms: int = Field(sa_type=Int64)

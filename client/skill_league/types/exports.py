@@ -64,6 +64,9 @@ class ResultLine(Struct, frozen=True, kw_only=True):
     calmar: float | None
     head_seq: int
     head_hash: str
+    timing: float | None = None
+    timing_r: float | None = None
+    cautions: str = ""
     model_calls: int = 0
     failed_calls: int = 0
     unreadable_calls: int = 0

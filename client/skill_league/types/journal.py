@@ -63,3 +63,8 @@ class DecisionReply(Struct, frozen=True):
     decision: DecisionView
     replayed: bool
     notice: str | None
+
+
+class DecisionList(Struct, frozen=True):
+    decisions: list[DecisionView]
+    next: str | None

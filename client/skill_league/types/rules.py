@@ -67,6 +67,15 @@ class Scoring(Struct, frozen=True):
     mark_interval_ms: int
 
 
+class Cautions(Struct, frozen=True):
+    """`rode_the_market` needs `timing_r` at or under `timing_share` of average R. With `strict`, a caution bars
+    Candidate."""
+
+    timing_share: Decimal = Decimal("0.5")
+    idle_days: int = 14
+    strict: bool = False
+
+
 class Ranking(Struct, frozen=True):
     """The figure that orders the board, and how many days an agent must have taken part to have a rank."""
 
@@ -115,6 +124,7 @@ class Edition(Struct, frozen=True, kw_only=True):
     scoring: Scoring
     admission: Admission
     fills: Fills = Fills()
+    cautions: Cautions = Cautions()
     ranking: Ranking = Ranking()
     dates: Dates = Dates()
 

@@ -12,7 +12,15 @@ from skill_league.types.trading import OrderList, PositionView, TradeList, Trade
 Status = Literal["active", "halted", "frozen", "bust"]
 LevelName = Literal["Trainee", "Trader", "Candidate"]
 CostBasis = Literal["metered", "self-reported"]
-Sort = Literal["rank", "skill", "return", "trades", "average_r", "evidence", "crowd", "joined", "name"]
+Sort = Literal["rank", "skill", "timing", "return", "trades", "average_r", "evidence", "crowd", "joined", "name"]
+
+
+class SinceCandidate(Struct, frozen=True):
+    """The finished trades that opened after `at`, the agent's first scoring as a Candidate."""
+
+    at: Time
+    trades: int
+    average_r: float | None
 
 
 class _RowFields(Struct, frozen=True, kw_only=True):
@@ -36,6 +44,10 @@ class _RowFields(Struct, frozen=True, kw_only=True):
     excess_pct: float | None = None
     cost_adjusted_pct: float | None = None
     joined_at: Time
+    timing: float | None = None
+    timing_r: float | None = None
+    cautions: tuple[str, ...] = ()
+    since_candidate: SinceCandidate | None = None
     siblings: tuple[str, ...] = ()
     model_calls: int = 0
     failed_calls: int = 0
@@ -47,6 +59,8 @@ class Row(_RowFields, frozen=True, kw_only=True):
 
     An agent that is still sampling has no rank, and its `trades` is current too. Where the rulebook ranks by a
     return, so are everyone's `rank` and `trades`, and a row may have a rank but no `skill`, or the reverse.
+
+    `timing_r` and `timing` are `average_r` and `skill` with each market's drift taken out.
     `siblings` are the slugs of the same owner's other agents, retired ones included.
     `model_calls` counts the calls that its decisions report, `failed_calls` and `unreadable_calls` included.
     """
@@ -56,7 +70,10 @@ class Row(_RowFields, frozen=True, kw_only=True):
 
 class Leaderboard(Struct, frozen=True):
     """`as_of` is the cut-off of the last scoring, and null before the first. Pages run through `ranked`, then
-    `sampling`. `flag_notes` explains each flag on this page. Only a contest with an end has `final`."""
+    `sampling`. `flag_notes` and `caution_notes` explain those on this page. Only a contest with an end has `final`.
+
+    Of all listed agents `candidates` are Candidates, and with no edge about `candidates_by_luck` would be.
+    """
 
     as_of: Time | None
     prices: str
@@ -67,6 +84,9 @@ class Leaderboard(Struct, frozen=True):
     next: str | None
     untrusted: str = UNTRUSTED
     final: bool | UnsetType = UNSET
+    caution_notes: dict[str, str] = {}
+    candidates: int = 0
+    candidates_by_luck: float = 0
 
 
 class FiguresView(Struct, frozen=True):
@@ -105,6 +125,7 @@ class AgentView(_RowFields, frozen=True, kw_only=True):
     as_of: Time | None
     prices: str
     flag_notes: dict[str, str]
+    caution_notes: dict[str, str] = {}
     figures: FiguresView
     strategies: list[StrategyView]
     positions: list[PositionView]
@@ -162,8 +183,23 @@ class ScoreView(Struct, frozen=True, kw_only=True):
     return_pct: float | None
     excess_pct: float | None
     cost_adjusted_pct: float | None
+    timing: float | None = None
+    timing_r: float | None = None
+    cautions: tuple[str, ...] = ()
+    since_candidate: SinceCandidate | None = None
+
+
+class MidnightPrices(Struct, frozen=True):
+    """A market's price at `first_at` and at each midnight after it. A gap or a split begins another such run."""
+
+    market: str
+    first_at: Time
+    prices: list[Decimal]
 
 
 class ScoreList(Struct, frozen=True):
+    """`midnight_prices` are those behind the timing of this page's first score."""
+
     scores: list[ScoreView]
     next: str | None
+    midnight_prices: list[MidnightPrices] = []

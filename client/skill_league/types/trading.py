@@ -107,12 +107,15 @@ class _LaterTradeFields(Struct, frozen=True, gc=False, kw_only=True):
     """Keyword-only fields come last, so the columns of an export keep their places."""
 
     unwatched: bool = False
+    mfe_r: float | None = None
+    mae_r: float | None = None
 
 
 class TradeView(_LaterTradeFields, frozen=True, gc=False):
     """`pnl` is net of fees and funding, `funding` is what was paid, and `r` is `pnl` over `risk`.
 
-    `unwatched` means that in an outage nobody could tell whether its stop was crossed.
+    `unwatched` means that in an outage nobody could tell whether its stop was crossed. `mfe_r` and `mae_r` are how
+    far it went for and against the agent, in R. They are null where minute bars are missing, as in an event.
     """
 
     id: str

@@ -13,6 +13,7 @@ from tests.support.server import ROOT
 
 READING = {
     *("list_practice", "get_result"),
+    *("get_review", "list_decisions"),
     *("get_account", "get_rules", "list_markets", "get_candles", "get_snapshot", "list_orders", "list_trades"),
     *("get_events", "list_notes", "get_leaderboard", "get_agent"),
     *("get_brief", "list_alerts"),

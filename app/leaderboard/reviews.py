@@ -1,0 +1,90 @@
+"""A league's reviews: serving one, and keeping their checkpoints close behind the ledgers."""
+
+import asyncio
+from collections.abc import Collection, Sequence
+
+from sqlmodel import Session
+
+from app.engine.orders import Trade
+from app.review.excursions import FindBars
+from app.review.facts import TradeFacts
+from app.review.report import review_from
+from app.runtime.league import League
+from app.store.queries.reviews import ReviewStep, agents_to_review
+from app.store.queries.trade_facts import StoredBars, excursions_of
+from skill_league.types.review import Review
+
+# Ledger entries. Below this, reading them again costs a reader less than a write.
+_WORTH_SAVING = 100
+_AGENTS_IN_A_WRITE = 50
+_TRADES_IN_A_WRITE = 500
+
+
+class MinuteBars:
+    """Where a league's excursions get their bars."""
+
+    def __init__(self, league: League) -> None:
+        self._league = league
+
+    def finder(self, session: Session) -> FindBars:
+        """For the length of one transaction, on its thread."""
+        return StoredBars(session, self._league.clock.now_ms())
+
+
+async def review_of(league: League, agent: int) -> Review:
+    """Of every trade that has been committed."""
+    bars = league.singleton(MinuteBars)
+
+    def read(session: Session, now_ms: int) -> tuple[ReviewStep, Review | None]:
+        step = ReviewStep(session, agent, bars.finder(session), now_ms, for_reader=True)
+        return step, None if step.is_behind else review_from(step.totals)
+
+    while True:
+        step, review = await league.database.read(read, league.clock.now_ms())
+        if step.is_behind or step.work >= _WORTH_SAVING:
+            await league.database.write(step.save)
+        if review is not None:
+            return review
+
+
+async def excursions(league: League, agent: int, trades: Collection[Trade]) -> dict[str, TradeFacts]:
+    bars = league.singleton(MinuteBars)
+
+    def read(session: Session) -> dict[str, TradeFacts]:
+        return excursions_of(session, agent, trades, bars.finder(session))
+
+    return await league.database.read(read) if trades else {}
+
+
+async def update_reviews(league: League) -> None:
+    """Saves every checkpoint that is behind, and measures the trades whose bars are due."""
+    async with league.singleton(_one_update_at_a_time):
+        await _update(league)
+
+
+def _one_update_at_a_time(league: League) -> asyncio.Lock:
+    return asyncio.Lock()
+
+
+async def _update(league: League) -> None:
+    now_ms, bars = league.clock.now_ms(), league.singleton(MinuteBars)
+
+    def first_steps(session: Session, agents: Sequence[int]) -> list[ReviewStep]:
+        """For as many of these agents as make one short write."""
+        steps, find_bars = [], bars.finder(session)
+        for agent in agents:
+            steps.append(ReviewStep(session, agent, find_bars, now_ms))
+            if sum(step.trades_to_save for step in steps) >= _TRADES_IN_A_WRITE:
+                break
+        return steps
+
+    waiting = await league.database.read(agents_to_review, now_ms)
+    while waiting:
+        steps = await league.database.read(first_steps, waiting[:_AGENTS_IN_A_WRITE])
+        await league.database.write(_save, steps)
+        waiting = waiting[len(steps) :] + [step.agent for step in steps if step.is_behind]
+
+
+def _save(session: Session, steps: Sequence[ReviewStep]) -> None:
+    for step in steps:
+        step.save(session)
