@@ -11,6 +11,8 @@ from app.contract.snapshot import HOURLY_BARS, MINUTE_BARS
 from app.engine.times import DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS
 from app.signals.periods import STANDARD, Periods
 
+LONGEST_PROMPT = 8000
+
 Name = Annotated[str, Meta(min_length=2, max_length=40)]
 
 _PER_TOKENS = 1_000_000
@@ -56,7 +58,7 @@ class ModelEntry(_Entry, frozen=True, kw_only=True, tag="model"):
     structured_output: bool = True
     extra_body: dict[str, Any] = field(default_factory=dict)
     markets: tuple[str, ...] = ()
-    prompt: Annotated[str, Meta(max_length=8000)] = ""
+    prompt: Annotated[str, Meta(max_length=LONGEST_PROMPT)] = ""
     interval: Literal["1m", "3m", "5m", "15m", "30m", "1h", "2h", "4h", "12h", "1d"] = "1h"
     indicators: Periods = STANDARD
     house_strategies: bool = True

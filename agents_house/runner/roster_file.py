@@ -7,7 +7,7 @@ import tomllib
 from collections.abc import Collection, Iterable, Mapping
 from decimal import Decimal
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import Any, TypeVar, cast, get_args
 
 import httpx
 import msgspec
@@ -33,6 +33,7 @@ _TABLES: dict[str, type[Struct]] = {"indicators": Periods, "guardrails": Guardra
 _AGENT_HEADER = re.compile(r"\s*\[\[\s*[\"']?agent[\"']?\s*]]")
 _VARIABLE = re.compile(r"[A-Z_][A-Z0-9_]*")
 _MARKET = re.compile(r"[a-z]+:[^\s:]+")
+_OR_DISABLE = ", or write enabled = false"
 # The runner reads one whole reply to its own prompt, and the cap relies on its limit of tokens.
 _NOT_EXTRA = ("model", "messages", "system", "stream", "n", "max_tokens", "max_completion_tokens")
 
@@ -79,12 +80,13 @@ def read_roster(path: Path, environment: Mapping[str, str]) -> Roster:
     return Roster(enabled, models)
 
 
-def model_entry(fields: dict[str, Any], environment: Mapping[str, str]) -> RosterEntry:
+def model_entry(fields: dict[str, Any], environment: Mapping[str, str]) -> ModelEntry:
     """One model from a command's options, checked as in a file. A mistake names the option."""
     try:
-        return _entry(fields | {"kind": "model"}, [], [], environment, Path())
+        return cast("ModelEntry", _entry(fields | {"kind": "model"}, [], [], environment, Path()))
     except _Mistake as mistake:
-        raise RosterError(f"--{mistake.field.replace('_', '-')}: {mistake.message}") from None
+        message = mistake.message.replace(_OR_DISABLE, "")
+        raise RosterError(f"--{mistake.field.replace('_', '-')}: {message}") from None
 
 
 def _text(path: Path) -> str:
@@ -192,7 +194,7 @@ def _check_model(entry: ModelEntry, environment: Mapping[str, str]) -> None:
         raise _Mistake("key_env", "Give the name of an environment variable, in capitals, and not the key itself.")
     key = environment.get(entry.key_env, "").strip()
     if entry.enabled and not key:
-        raise _Mistake("key_env", "That variable is not set. Set it to the provider's key, or write enabled = false.")
+        raise _Mistake("key_env", f"That variable is not set. Set it to the provider's key{_OR_DISABLE}.")
     if entry.enabled and not (key.isascii() and key.isprintable()):
         raise _Mistake("key_env", "That variable holds a character that no key has.")
 

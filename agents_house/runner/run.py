@@ -10,7 +10,7 @@ import httpx
 from filelock import FileLock, Timeout
 from msgspec.structs import replace
 
-from agents_house.roster import ReverseEntry, Roster, RosterEntry
+from agents_house.roster import ModelEntry, ReverseEntry, Roster, RosterEntry
 from agents_house.runner.scheduler import Scheduler
 from agents_house.runner.turns import SharingClient, file_name, make_turns
 from agents_house.state import StateError, StateFile
@@ -65,9 +65,24 @@ async def run_roster(
         if not turns:
             raise RunError("No agent of the roster could join the league.")
         log.info("Running %d of %d agents. Their keys and records are in %s", len(turns), len(roster.agents), folder)
+        for entry in roster.agents:
+            if isinstance(entry, ModelEntry) and entry.name in turns:
+                log.info("%s decides every %s", entry.name, entry.every or "cycle")
         await Scheduler(league, turns, folder / "last-run.json").run(stop, cycles)
         # An interrupted model call is normally logged in the next turn, so log it now.
         await wait_at_most(_SHARED_PATIENCE_S, together(*(each.catch_up() for each in recorders)))
+
+
+async def joined_client(url: str, name: str, folder: Path, invite: str | None, stack: AsyncExitStack) -> AsyncClient:
+    """One agent's client, with the key that `run_roster` keeps for it. A runner may be using `folder` meanwhile."""
+    key = StateFile(folder / "keys.json", dict[str, str], {}).value.get(name)
+    client = await stack.enter_async_context(AsyncClient(url, key))
+    if not await is_known(client):
+        async with AsyncExitStack() as joining:
+            lock_folder(joining, folder)
+            if not await _join(name, client, StateFile(folder / "keys.json", dict[str, str], {}), invite):
+                raise RunError(f"{name} could not join the league, and only an agent can start a practice run.")
+    return client
 
 
 def with_listed_markets(entry: RosterEntry, listed: Sequence[str]) -> RosterEntry:
