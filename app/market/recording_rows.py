@@ -80,11 +80,14 @@ def _with_volume(path: Path, table: Table, symbol: str, note: Note) -> Iterator[
         note(f"{path.name} gives volume in money. It is divided by the close, to give coins.")
     elif table.header.columns and not has_volume:
         note(f"{path.name} has no column volume, so every bar's volume is 0.")
-    for row in _rows(path, table, (*PRICES, "volume") if has_volume else PRICES, note):
-        if is_in_dollars and row.values[3]:
-            yield row._replace(values=(*row.values[:4], float(f"{row.values[4] / row.values[3]:.8g}")))
-        else:
-            yield row if has_volume else row._replace(values=(*row.values, 0.0))
+    rows = _rows(path, table, (*PRICES, "volume") if has_volume else PRICES, note)
+    return rows if has_volume and not is_in_dollars else map(_with_coins, rows)
+
+
+def _with_coins(row: TimedRow) -> TimedRow:
+    """From a row that has its volume in money, or has none."""
+    open_, high, low, close, *money = row.values
+    return row._replace(values=(open_, high, low, close, float(f"{sum(money) / close:.8g}") if close else 0.0))
 
 
 def _rates(path: Path, note: Note) -> Iterator[TimedRow]:
@@ -110,17 +113,19 @@ def _rows(path: Path, table: Table, columns: tuple[str, ...], note: Note) -> Ite
 
 
 def _headings(by_width: dict[int, list[str]], cells: list[str]) -> list[str] | None:
-    """The usual headings, if the first row is a time and numbers."""
+    """The usual headings, if the row is a time and numbers."""
     if len(cells) > 2 and re.fullmatch(r" *\d\d?:\d\d(:\d\d)? *", cells[1]):
         return (rest := _headings(by_width, [cells[0], *cells[2:]])) and ["date", *rest]
-    is_data = all(re.fullmatch(r" *-?\d[\d.,]*([eE][-+]?\d+)? *", cell) for cell in cells[1:])
-    return by_width.get(len(cells)) if is_data and re.match(r" *\d", cells[0]) else None
+    numbers = sum(bool(re.fullmatch(r" *-?\d[\d., ]*([eE][-+]?\d+)? *", cell)) for cell in cells[1:])
+    is_data = re.match(r" *\d", cells[0]) and numbers >= len(cells) // 2
+    return by_width.get(len(cells) - (not cells[-1].strip())) if is_data else None
 
 
 def _take_time(header: Header, example: str) -> None:
     # pandas leaves the heading of its index empty, and yfinance puts "Price" there.
-    index = ["|price"] if header.keys[0] in ("", "price") else []
-    if not (header.take_time("time", *_TIME, day=("date",)) or header.take_time("time", "unix(time(stamp)?)?", *index)):
+    header.keys[0] = header.keys[0] or "index"
+    fallbacks = "unix(time(stamp)?)?", "price", "index"
+    if not (header.take_time("time", *_TIME, day=("date",)) or header.take_time("time", *fallbacks)):
         raise header.lacks("time", f"The header must be like {example}")
 
 
@@ -138,10 +143,10 @@ def _choose_bar_columns(symbol: str, header: Header, *, is_in_contracts: bool) -
 def _is_in_dollars(table: Table, symbol: str) -> bool:
     """Yahoo counts a coin's volume in dollars, and a share's in shares. Its ticker for a coin is like BTC-USD."""
     keys = table.header.keys
-    for _, cells in islice(table.start.records(), 2):
-        if cells[:1] == ["Ticker"]:
-            return bool(re.search(r"-[A-Z]{3,4}$", cells[-1]))
-    is_from_yahoo = keys[0] == "price" or not {"adjclose", "stocksplits"}.isdisjoint(keys)
+    for _, cells in islice(table.start.records(), 1, 2):
+        if "Ticker" in map(str.strip, cells):
+            return any(re.search(r"-[A-Z]{3,4}\b", cell) for cell in cells)
+    is_from_yahoo = keys[table.header.columns["time"]] == "price" or not {"adjclose", "stocksplits"}.isdisjoint(keys)
     return keys[table.header.columns["volume"]] == "volume$" or (
         is_from_yahoo and bool(re.search(".USD[TC]?$", symbol))
     )

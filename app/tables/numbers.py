@@ -1,6 +1,7 @@
 """Parses numbers as people write them, with either decimal mark."""
 
 import re
+from decimal import Decimal
 
 from app.tables.table import CURRENCY, Row
 
@@ -23,9 +24,11 @@ class Numbers:
 
     def read(self, row: Row, column: str, unit: str = CURRENCY) -> str:
         """The number as `Decimal` and `float` take it. `unit` fits what may stand beside it."""
-        text = row[column]
+        text = row.texts.get(column, "")
         if ordinary := _ORDINARY.fullmatch(text):
-            if ordinary[1] and ("." not in self._marks or "." not in self._doubts):
+            if (fraction := ordinary[1]) and (
+                "." not in self._marks or (len(fraction) == 4 and "." not in self._doubts)
+            ):
                 self._note_mark(".", row, column, text)
             return text
         bare = re.sub(rf"(?i)^([-+(]?) ?(?:{unit}) ?| ?(?:{unit})(?=\)?$)", r"\1", text[:_MAX_LENGTH], count=1)
@@ -39,6 +42,9 @@ class Numbers:
         if mark:
             self._note_mark(mark, row, column, digits + exponent)
         return sign + minus + "".join("." if c == mark else c for c in digits if c == mark or c.isdigit()) + exponent
+
+    def exact(self, row: Row, column: str, unit: str = CURRENCY) -> Decimal:
+        return Decimal(self.read(row, column, unit))
 
     def check(self) -> None:
         for mark, (row, column, digits) in self._doubts.items():

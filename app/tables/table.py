@@ -17,6 +17,8 @@ _MONEY = re.compile(rf"[$€£¥₹]|(?<![a-z])({CURRENCY}|dollars?|currency|cas
 _PERCENT = re.compile(r"%|(pct|percent(age)?)[)\]]?$")
 _UNIT = re.compile(r"r|pips|points|pts|ticks|lots|value|risk")
 _SUMMARY = re.compile(r"((grand |sub)?totals?|sum(me)?|gesamt|average|mean):?", re.IGNORECASE)
+# Cells, joined by commas, that `_plain` would leave as they are.
+_TIDY = re.compile(r"(?:[\w.:+/,-]++|(?<=\w) (?=\w))*+", re.ASCII)
 _FULL_WIDTH = {chr(code + 0xFEE0): chr(code) for code in range(ord("!"), ord("~") + 1)}
 _INVISIBLE = dict.fromkeys("\u200b\u200e\u200f")
 _PLAIN = str.maketrans(_FULL_WIDTH | _INVISIBLE | dict.fromkeys("−‐‑‒–—", "-") | dict.fromkeys("‘’", "'"))
@@ -108,7 +110,9 @@ class Table(Struct):
         header, is_first = self.header, True
         for number, cells in islice(self.start.records(), self.is_headed, None):
             width = len(cells)
-            row = Row(header, number, {name: _plain(cells[i]) for name, i in header.columns.items() if i < width})
+            row = Row(header, number, {name: cells[i] for name, i in header.columns.items() if i < width})
+            if not _TIDY.fullmatch(",".join(row.texts.values())):
+                row.texts = {name: _plain(text) for name, text in row.texts.items()}
             is_plain = width and "#" not in cells[0] and row[header.time_columns[0]][:1].isdigit()
             if is_plain or not _is_aside(row, cells, notes, is_first=is_first):
                 if width > len(header.headings) or header.has_unnamed:
@@ -126,11 +130,15 @@ def find_tables(
     for sheet in sheets:
         if sheet.starts == ():
             tables.append(Table(sheet, Start((0, []), lambda: iter(())), Header(sheet.unit, 0, [])))
-        first_number = None
-        for start in (start for start in sheet.starts if "".join(start.record[1]).strip()):
+        widths: dict[int, int] = {}
+        for start in sheet.starts:
             number, cells = start.record
-            first_number = number if first_number is None else first_number
-            given = unheaded(cells) if unheaded and number == first_number else None
+            if not (width := sum(bool(cell.strip()) for cell in cells)):
+                continue
+            # A row above that is as wide may be a header, which gives the columns another order.
+            is_widest = all(other < width for above, other in widths.items() if above < number)
+            widths[number] = max(width, widths.get(number, 0))
+            given = unheaded(cells) if unheaded and is_widest else None
             try:
                 choose(header := Header(sheet.unit, number, given or cells))
             except WrongHeader as error:
@@ -178,9 +186,7 @@ def _is_aside(row: Row, cells: list[str], notes: Notes, *, is_first: bool) -> bo
     elif not is_dated and _SUMMARY.fullmatch(words[0]):
         kind = "a total"
     elif (
-        is_first
-        and header.unit in ("line", "row")
-        and (words[0] == "Ticker" or not any(map(str.isdigit, "".join(words))))
+        is_first and header.unit in ("line", "row") and ("Ticker" in words or not any(map(str.isdigit, "".join(words))))
     ):
         kind = "part of the header"
     elif not any(row.texts.values()):

@@ -27,6 +27,8 @@ _ZONE_HOURS.update(AEST=10, AEDT=11, EST=-5, EDT=-4, MST=-7, MDT=-6, PST=-8, PDT
 _OFFSET = re.compile(r"(?:UTC|GMT)? ?([-+])(\d{1,2}):?([0-5]\d)?(?: ?(?:[A-Z]{3,4}|\(.*\)|\[.*\]))?", re.IGNORECASE)
 _FORMAT_REMARK = re.compile(r"yy|hh|iso|rfc|unix|epoch|^(m?s|date|time|optional)?$", re.IGNORECASE)
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d(:\d\d(:\d\d(\.\d+)?)?)?(Z|[-+]\d\d:\d\d)?)?")
+# The usual counts of seconds, milliseconds and microseconds, which take a short cut.
+_UNIX = re.compile(r"[1-6]\d{9}(\d{3}){0,2}")
 _COUNT = re.compile(r"\d+([.,]\d+)?([eE]\+?\d\d?)?")
 _COMPACT = re.compile(r"^((?:19|20)\d\d)([01]\d)([0-3]\d)(?:[T ]?(\d\d)(\d\d)(\d\d)?)?(?=$|[ Z+-])")
 _CLOCK = re.compile(r"(?:[ ,T_]+|^)(?:at )?(\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?)(?: ?([ap])\.? ?m\b\.?)?", re.IGNORECASE)
@@ -62,7 +64,9 @@ class Times:
                 raise TableError(f"{header.heading(column)} {error}. Give one like UTC+1.", header.place) from None
 
     def read(self, row: Row, column: str) -> int:
-        text, day_column, blamed = row[column], f"{column} date", "time_zone"
+        if _UNIX.fullmatch(text := row[column]):
+            return int(f"{text}000"[:13])
+        day_column, blamed = f"{column} date", "time_zone"
         try:
             zone = self._heading_zones.get(column) or (read_zone(row["time_zone"]) if row["time_zone"] else self._zone)
             if row[day_column] and re.match(r"\d{1,2}:\d\d|\d{0,6}$", text):

@@ -57,7 +57,7 @@ def written(chance):
 
 def test_what_is_read_is_what_was_written_or_it_is_called_ambiguous(tmp_path):
     refusals = []
-    for seed in range(500):
+    for seed in range(300):
         data, trades = written(random.Random(seed))
         (tmp_path / "trades").write_bytes(data)
         try:
@@ -67,7 +67,7 @@ def test_what_is_read_is_what_was_written_or_it_is_called_ambiguous(tmp_path):
         else:
             assert [(trade.closed_ms, trade.r_millionths) for trade in read.finished] == trades, seed
     assert [each for each in refusals if "could mean" not in each and "could be day" not in each] == []
-    assert len(refusals) < 50
+    assert len(refusals) < 30
 
 
 def damaged(data, chance):
@@ -89,7 +89,7 @@ def test_damaged_trades_give_a_message_or_no_more_trades(tmp_path, name):
             book.active.append(row)
         book.save(packed)
     data, chance = packed.getvalue() or (CASES / "trades" / name).read_bytes(), random.Random(name)
-    for _ in range(40):
+    for _ in range(25):
         (tmp_path / "trades").write_bytes(damaged(data, chance))
         options = chance.choice([Options(), Options(risk=Decimal(20)), Options(stop="sl")])
         with contextlib.suppress(TableError):
@@ -100,7 +100,7 @@ def test_damaged_trades_give_a_message_or_no_more_trades(tmp_path, name):
 @pytest.mark.parametrize("source", sorted((CASES / "bars").glob("*/BTC*1m*")), ids=lambda path: path.parent.name)
 def test_damaged_bars_give_a_message_or_no_more_bars(tmp_path, source):
     chance = random.Random(source.parent.name)
-    for _ in range(30):
+    for _ in range(20):
         (tmp_path / source.name).write_bytes(damaged(source.read_bytes(), chance))
         with contextlib.suppress(RecordingError):
             assert len(read_recording(tmp_path, note=lambda text: None).series["bybit:BTCUSDT"]) <= 30

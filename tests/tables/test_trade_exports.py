@@ -89,6 +89,18 @@ def test_cases_that_are_refused(name, options, message):
     assert message in result.stderr
 
 
+@pytest.mark.parametrize(
+    ("name", "old", "new", "message"),
+    [
+        ("hyperliquid.csv", ",dir,", ",x,", "no column named dir"),
+        ("tradingview.csv", ",Type,", ",x,", "no column named type"),
+        ("tradingview.csv", "\n1,Entry", "\n99,Entry", "line 3: trade is '1', which has an exit and no entry"),
+    ],
+)
+def test_entries_are_never_counted_as_trades(saved, name, old, new, message):
+    assert message in run(saved((CASES / name).read_text().replace(old, new)), "--risk", "20").stderr
+
+
 def test_money_that_is_called_r_gets_a_note():
     assert "Check that R is not an amount of money" in run(CASES / "r_in_dollars.csv", "--r", "R ($)").stderr
 

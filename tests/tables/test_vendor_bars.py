@@ -78,6 +78,8 @@ def test_yahoo_counts_dollars_for_a_coin_and_shares_for_a_share(tmp_path):
         ),
         ("BTCUSDT_1.csv", "", "{0:.10},{1},{2},{3},{4},{5},12"),
         ("btcusdt_1-min_data.csv", "Timestamp,Open,High,Low,Close,Volume\n", "{0:.10}.0,{1},{2},{3},{4},{5}"),
+        ("BTCUSDT-1m.csv", "My bars\nFrom,2026\n", "{0},{1},{2},{3},{4},{5},"),
+        ("BTCUSDT_1m.csv", ",open,high,low,close,volume,\n", "{at},{1},{2},{3},{4},{5},"),
         ("BTCUSDT_M1.csv", "", "{at:%Y.%m.%d,%H:%M},{1},{2},{3},{4},{5}"),
         (
             "BTC-USDT-1m.txt",
@@ -89,6 +91,12 @@ def test_yahoo_counts_dollars_for_a_coin_and_shares_for_a_share(tmp_path):
 def test_download_sites(tmp_path, name, header, form):
     (tmp_path / name).write_text(header + lines(form))
     assert read(tmp_path) == (EXPECTED, "")
+
+
+def test_columns_under_unknown_headings_are_not_guessed(tmp_path):
+    (tmp_path / "BTCUSDT_1m.csv").write_text("t,c,h,l,o,v\n" + lines("{0},{4},{2},{3},{1},{5}"))
+    with pytest.raises(RecordingError, match="line 1: there is no column named open"):
+        read(tmp_path)
 
 
 def test_binances_zips_are_joined_and_what_is_skipped_is_said(tmp_path):

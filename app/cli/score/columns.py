@@ -48,10 +48,10 @@ class Options(Struct, frozen=True):
 
 def choose_columns(options: Options, header: Header) -> None:
     keys = set(header.keys)
-    if {"coin", "dir", "sz", "closedpnl"} <= keys and header.take_time("closed_at", "time"):
+    if {"coin", "sz", "closedpnl"} <= keys and header.take_time("closed_at", "time"):
         _take_fills(options, header)
         return
-    if "type" in keys and keys & {"trade", "tradenumber"} and keys & {"datetime", "dateandtime"}:
+    if _is_tradingview(keys):
         _take_legs(header)
     else:
         _take_times(header)
@@ -76,19 +76,27 @@ def how_r_is_found(options: Options, header: Header) -> str | None:
 
 def _take_fills(options: Options, header: Header) -> None:
     """Hyperliquid's trade history."""
-    for column in ("coin", "dir", "sz", "fee"):
+    for column in ("coin", "sz", "fee"):
         header.take(column, column)
+    if not header.take("dir", "dir"):
+        raise header.lacks("dir", "These are fills. Export them again, with what each one opens or closes")
     _take_named(header, "pnl", options.pnl, "closedpnl")
     if not isinstance(options.risk, Decimal):
         raise header.lacks("risk", "These are fills, with no stops. Give what each trade risked with --risk AMOUNT")
+
+
+def _is_tradingview(keys: set[str]) -> bool:
+    is_numbered_and_dated = bool(keys & {"trade", "tradenumber"} and keys & {"datetime", "dateandtime"})
+    return is_numbered_and_dated and bool(keys & {"type", "signal"}) and not keys & {"closedat", "r"}
 
 
 def _take_legs(header: Header) -> None:
     """TradingView's list of trades, which has a row for each entry and each exit."""
     header.take_time("closed_at", "datetime|dateandtime")
     header.take("trade", "trade|tradenumber")
-    header.take("type", "type")
     header.take("signal", "signal")
+    if not header.take("type", "type"):
+        raise header.lacks("type", "Export the list again, with which rows are entries and which are exits")
 
 
 def _take_times(header: Header) -> None:

@@ -131,26 +131,22 @@ def _paired(rows: Iterable[Row]) -> Iterator[Row]:
         exit_.texts |= {"opened_at": entry["closed_at"], "status": "open" if is_open else ""}
         yield exit_
     for row in waiting.values():
-        if row["type"].casefold().startswith("entry"):
-            row.texts |= {"opened_at": row["closed_at"], "status": "open"}
-        else:
-            row.texts.pop("entry", None)
+        if row["type"].casefold().startswith("exit"):
+            raise row.refused("trade", "has an exit and no entry", "Export the whole list again")
+        row.texts |= {"opened_at": row["closed_at"], "status": "open"}
         yield row
 
 
 def _profit_and_risk(row: Row, numbers: Numbers, options: Options) -> tuple[Decimal, Decimal]:
-    def number(column: str) -> Decimal:
-        return Decimal(numbers.read(row, column))
-
     columns = row.header.columns
     if "r" in columns:
-        blamed, profit, risk = "r", Decimal(numbers.read(row, "r", unit="r")), Decimal(1)
+        blamed, profit, risk = "r", numbers.exact(row, "r", unit="r"), Decimal(1)
     elif "stop" in columns:
         blamed, (profit, risk) = "stop", _from_stop(row, numbers, options)
     elif isinstance(options.risk, Decimal):
-        blamed, profit, risk = "pnl", number("pnl"), options.risk
+        blamed, profit, risk = "pnl", numbers.exact(row, "pnl"), options.risk
     else:
-        blamed, profit, risk = "risk", number("pnl"), number("risk")
+        blamed, profit, risk = "risk", numbers.exact(row, "pnl"), numbers.exact(row, "risk")
     if risk <= 0:
         raise row.refused(blamed, "leaves no risk", "Give what the trade stood to lose when it opened, above zero")
     if abs(profit) >= _MAX_R * risk:
@@ -159,9 +155,7 @@ def _profit_and_risk(row: Row, numbers: Numbers, options: Options) -> tuple[Deci
 
 
 def _from_stop(row: Row, numbers: Numbers, options: Options) -> tuple[Decimal, Decimal]:
-    def number(column: str) -> Decimal:
-        return Decimal(numbers.read(row, column))
-
+    number = partial(numbers.exact, row)
     columns = row.header.columns
     fix = "R needs the stop that the trade opened with. Give that, or --risk"
     if not row["stop"] or (stop := number("stop")) <= 0:

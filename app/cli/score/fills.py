@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from app.engine.money import ZERO
 from app.tables.numbers import Numbers
-from app.tables.table import Notes, Row
+from app.tables.table import Notes, Row, key_of
 from app.tables.times import Times
 
 
@@ -86,7 +86,8 @@ def _fills(
         amounts = [float(numbers.read(row, column)) for column in ("sz", "pnl", "fee") if column in row.header.columns]
         if amounts[0] <= 0 or max(map(abs, amounts)) > 1e15:
             raise row.refused("sz", "with its profit and fee is no possible fill", "Export the file again")
-        values.extend([times.read(row, "closed_at"), coins.setdefault(row["coin"], len(coins)), kind, *amounts, 0][:6])
+        coin = coins.setdefault(key_of(row["coin"]), len(coins))
+        values.extend([times.read(row, "closed_at"), coin, kind, *amounts, 0][:6])
     if spot:
         notes.add(f"{spot:,} spot fills are left out. Only perpetuals are scored.")
     fills = np.frombuffer(values).reshape(-1, 6)
