@@ -6,7 +6,9 @@ from datetime import UTC, datetime
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from app.engine.times import to_ms
 from app.market.recording_files import RecordingError
@@ -29,7 +31,7 @@ _UNHEADED_RATES = {2: ["time", "rate"], 3: ["time", "hours", "rate"], 6: _KLINE[
 Note = Callable[[str], None]
 
 
-class TimedRow(NamedTuple):
+class TimedRow(Struct, frozen=True, gc=False):
     path: Path
     place: str
     at_ms: int
@@ -87,7 +89,7 @@ def _with_volume(path: Path, table: Table, symbol: str, note: Note) -> Iterator[
 def _with_coins(row: TimedRow) -> TimedRow:
     """From a row that has its volume in money, or has none."""
     open_, high, low, close, *money = row.values
-    return row._replace(values=(open_, high, low, close, float(f"{sum(money) / close:.8g}") if close else 0.0))
+    return replace(row, values=(open_, high, low, close, float(f"{sum(money) / close:.8g}") if close else 0.0))
 
 
 def _rates(path: Path, note: Note) -> Iterator[TimedRow]:

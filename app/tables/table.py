@@ -107,14 +107,14 @@ class Table(Struct):
 
     def rows(self, notes: Notes) -> Iterator[Row]:
         """Reads a row at a time, from the top at each call."""
-        header, is_first = self.header, True
+        header, is_first, is_json = self.header, True, self.sheet.unit not in ("line", "row")
         for number, cells in islice(self.start.records(), self.is_headed, None):
             width = len(cells)
             row = Row(header, number, {name: cells[i] for name, i in header.columns.items() if i < width})
             if not _TIDY.fullmatch(",".join(row.texts.values())):
                 row.texts = {name: _plain(text) for name, text in row.texts.items()}
             is_plain = width and "#" not in cells[0] and row[header.time_columns[0]][:1].isdigit()
-            if is_plain or not _is_aside(row, cells, notes, is_first=is_first):
+            if is_plain or is_json or not _is_aside(row, cells, notes, is_first=is_first):
                 if width > len(header.headings) or header.has_unnamed:
                     _check_width(row, cells, self.start.separator)
                 is_first = False
@@ -133,7 +133,7 @@ def find_tables(
         widths: dict[int, int] = {}
         for start in sheet.starts:
             number, cells = start.record
-            if not (width := sum(bool(cell.strip()) for cell in cells)):
+            if not (width := max((n for n, cell in enumerate(cells, 1) if cell.strip()), default=0)):
                 continue
             # A row above that is as wide may be a header, which gives the columns another order.
             is_widest = all(other < width for above, other in widths.items() if above < number)
@@ -185,9 +185,7 @@ def _is_aside(row: Row, cells: list[str], notes: Notes, *, is_first: bool) -> bo
         kind = "a comment"
     elif not is_dated and _SUMMARY.fullmatch(words[0]):
         kind = "a total"
-    elif (
-        is_first and header.unit in ("line", "row") and ("Ticker" in words or not any(map(str.isdigit, "".join(words))))
-    ):
+    elif is_first and ("Ticker" in words or not any(map(str.isdigit, "".join(words)))):
         kind = "part of the header"
     elif not any(row.texts.values()):
         kind = "it has no time and no value"

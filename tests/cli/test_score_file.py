@@ -112,6 +112,7 @@ def test_an_opening_date_settles_the_order_of_a_closing_date(read):
         ('{"trades": [', "line 1: the JSON breaks"),
         ('{"error": {}}', "holds no trades"),
         ('[{"closed_at": "2026-03-02", "r": true}]', "trade 1: r is"),
+        ('[{"closed_at": "2026-03-02", "r": 1}, {"closed_at": null, "r": NaN}]', "trade 2: closed_at is ''"),
         pytest.param("[{}," + "[" * 100_000, "nested too deeply", id="deep"),
     ],
 )

@@ -99,6 +99,12 @@ def test_columns_under_unknown_headings_are_not_guessed(tmp_path):
         read(tmp_path)
 
 
+def test_a_damaged_first_bar_is_not_taken_for_a_title(tmp_path):
+    (tmp_path / "BTC_USDT-1m.json").write_text(json.dumps([[None, *ROWS[0][1:]], *ROWS[1:]]))
+    with pytest.raises(RecordingError, match="bar 1: "):
+        read(tmp_path)
+
+
 def test_binances_zips_are_joined_and_what_is_skipped_is_said(tmp_path):
     dump = (CASES / "binance_spot" / "BTCUSDT_1m.csv").read_text().splitlines(keepends=True)
 
