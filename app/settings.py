@@ -114,6 +114,7 @@ class Settings(_VenueSettings):
     key_rate: Rate = "120/minute"
     address_rate: Rate = "600/minute"
     export_rate: Rate = "10/minute"
+    registration_rate: Rate = "60/hour"
     daily_writes: Annotated[int, Field(ge=0)] = 5000
     daily_text_bytes: Annotated[int, Field(ge=0)] = 4_000_000
     webhook_allow_private: bool = False

@@ -20,6 +20,8 @@ class Call:
     base_url: str
     interface: Literal["rest", "mcp", "site"]
     key: str | None = field(default=None, repr=False)
+    # At /mcp/account, where `key` is an OAuth access token.
+    is_signed_in: bool = False
     client: str | None = None
     idempotency_key: str | None = None
     # The practice run that it is for: by the secret in its address, or by the id of one that `caller` started.

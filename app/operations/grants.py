@@ -37,17 +37,11 @@ def grant_view(grant: GrantRow) -> GrantView:
     return GrantView(
         id=grant.id,
         client=grant.client_name,
-        returns_to=destination(grant.redirect_uri),
+        returns_to=urlsplit(grant.redirect_uri).netloc,
         granted_at=rfc3339(grant.granted_ms),
         refreshed_at=time_or_none(grant.refreshed_ms),
         expires_at=rfc3339(grant.expires_ms),
     )
-
-
-def destination(redirect_uri: str) -> str:
-    """A web address's host, or a desktop app's own scheme, in which the host proves nothing."""
-    address = urlsplit(redirect_uri)
-    return address.netloc if address.scheme in ("http", "https") else f"{address.scheme}:"
 
 
 def no_such_grant(grant: str) -> Refusal:

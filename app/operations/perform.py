@@ -5,9 +5,10 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from app.access.call import Allowance, Call
+from app.access.callers import find_caller
 from app.access.daily_writes import DailyWrites
 from app.access.gate import Gate, OverLimit
-from app.access.keys import OWNER_PREFIX, secret_hash
+from app.access.keys import OWNER_PREFIX
 from app.access.pacing import throttled_read
 from app.contract.alerts import AlertReply
 from app.contract.inputs import Input, read_input
@@ -16,10 +17,7 @@ from app.engine.refusal import Code, Refusal
 from app.operations.operation import Operation
 from app.practice.database import QUERIES_ARE_BRIEF, Overtaken
 from app.practice.runs import Runs, names_a_run
-from app.runtime.league import League
-from app.store.db.batched_lookup import BatchedLookup
 from app.store.db.database import StoreError
-from app.store.queries.agents import Agent, agents_by_key_hash
 
 log = logging.getLogger(__name__)
 
@@ -58,8 +56,8 @@ async def admit(call: Call, *, keyed: bool, allowance: Allowance = "ordinary") -
 
 async def confirm(call: Call) -> None:
     """Re-checks an open socket or long poll for a replaced key or a new block. It counts against no limit."""
-    agent = None if call.key is None else await call.league.singleton(_agents_by_key).get(secret_hash(call.key))
-    if agent is None:
+    # A run that was entered by its id has no key to check.
+    if call.run_id is None and await find_caller(call) is None:
         raise _unauthorized(call)
     call.league.singleton(Gate).check_blocks(call, "ordinary")
 
@@ -69,9 +67,9 @@ def database_away() -> Refusal:
 
 
 async def _identify(call: Call) -> None:
-    """Looks up the key's agent, if there is a key. Public operations accept one too."""
-    if call.key is not None:
-        call.caller = await call.league.singleton(_agents_by_key).get(secret_hash(call.key))
+    """Looks up the key's agent, if there is a key. Public operations accept one too. A token was checked on arrival."""
+    if not call.is_signed_in:
+        call.caller = await find_caller(call)
 
 
 async def _check(call: Call, keyed: bool, allowance: Allowance) -> None:
@@ -158,14 +156,12 @@ async def _write(operation: Operation, call: Call, given: Input) -> object:
     return reply
 
 
-def _agents_by_key(league: League) -> BatchedLookup[str, Agent]:
-    return BatchedLookup(league.database.order_path.read_raw, agents_by_key_hash)
-
-
 def _unauthorized(call: Call) -> Refusal:
     if call.league.prices.is_practice:
         hint = "Send the key that came with the run, as `Authorization: Bearer KEY` or the `key` argument."
         return Refusal(Code.UNAUTHORIZED, "This needs the key of this practice run, and no other.", hint=hint)
+    if call.is_signed_in:
+        return Refusal(Code.UNAUTHORIZED, "This app's token has expired or been revoked.", hint="Call again.")
     if call.interface == "mcp":
         hint = "Pass the key that the join tool gave you as the `key` argument, or in an Authorization: Bearer header."
     else:

@@ -44,12 +44,14 @@ _MOST_EVENTS = {"mcp": 15, "rest": 500, "site": 500}
 
 @operation("POST", "/api/practice", status=201, in_run=False)
 async def start_practice(call: Call, given: StartPractice) -> Started:
-    """Start a private, unranked run on past prices. Pass the run's key as `key` to every tool, and call advance.
+    """Start a private, unranked run on past prices. The reply says how to play it.
 
     The run's url is a whole league with one account in it, whose time stands still until you advance it."""
     row, key = await call.league.singleton(Runs).start(call, given)
-    run = NewRun(**asdict(_view_of_row(call, row)), key=key)
     where = "Pass this run's key as `key` to every tool, market reads too. Your own key still means the live league."
+    if call.is_signed_in:
+        key, where = "", "Pass this run's id as `run` to every tool, market reads too. Without it a call is live."
+    run = NewRun(**asdict(_view_of_row(call, row)), key=key)
     return Started(
         run,
         [

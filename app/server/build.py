@@ -30,7 +30,7 @@ from app.store.db.ownership import Lease
 from app.store.queries.trading import latest_seen_ms
 from app.venues.source import Source
 from app.web.app import create_app, create_health_app
-from app.web.mcp import McpApp, run_mcp_app
+from app.web.mcp import live_mcp_app, run_mcp_app
 
 log = logging.getLogger(__name__)
 
@@ -103,7 +103,7 @@ async def build_league(
         serves_agents = role in (Role.ALL, Role.API)
         app = create_app(league) if serves_agents else create_health_app(league)
         if serves_agents:
-            duties += [league.singleton(McpApp).run, league.singleton(run_mcp_app).run]
+            duties += [league.singleton(live_mcp_app).run, league.singleton(run_mcp_app).run]
             duties += [partial(_keep_running, league, work, "api")]
         if role in (Role.ALL, Role.JOBS):
             jobs = partial(_do_jobs, league, work, remote)

@@ -6,8 +6,9 @@ from starlette.types import ASGIApp
 from app.runtime.league import League
 from app.web.guides import guide_routes
 from app.web.health import health_routes
-from app.web.mcp import McpApp
+from app.web.mcp import live_mcp_app
 from app.web.metrics import metrics_routes
+from app.web.oauth.routes import oauth_routes
 from app.web.operator import operator_routes
 from app.web.practice import RunAddresses
 from app.web.rest import RestApi, no_such_route
@@ -19,7 +20,8 @@ def create_app(league: League) -> ASGIApp:
     routes = [
         *stream_routes(league),
         no_such_route(),
-        *league.singleton(McpApp).routes(),
+        *league.singleton(live_mcp_app).routes(),
+        *oauth_routes(league),
         *health_routes(league),
         *metrics_routes(league),
         *guide_routes(league),

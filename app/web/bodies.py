@@ -3,7 +3,7 @@
 import asyncio
 import json
 
-from starlette.types import Receive, Scope
+from starlette.types import Message, Receive, Scope
 
 from app.contract.errors import Unreadable
 
@@ -41,6 +41,16 @@ async def read_body(scope: Scope, receive: Receive) -> bytes:
                     return body
     except TimeoutError:
         raise Unreadable(400, f"The body did not arrive within {_BODY_TIMEOUT_S} seconds.") from None
+
+
+def replaying(body: bytes, receive: Receive) -> Receive:
+    """For a library that wants to read the body itself."""
+    unread = [{"type": "http.request", "body": body}]
+
+    async def receive_again() -> Message:
+        return unread.pop() if unread else await receive()
+
+    return receive_again
 
 
 def json_fields(body: bytes) -> list[tuple[str, object]]:

@@ -5,7 +5,7 @@ import hmac
 import logging
 from base64 import b64encode
 from datetime import UTC, datetime
-from functools import cache, partial
+from functools import partial
 
 import httpx
 import standardwebhooks
@@ -27,7 +27,7 @@ from app.store.queries.blocks import agent_subject
 from app.store.queries.webhooks import Webhook, agents_due, find_webhooks, save_progress
 from app.views.events import events_after
 from app.webhooks.dns import DnsLookups
-from app.webhooks.sending import Delivery, Sender
+from app.webhooks.sending import Delivery, Sender, tls_context
 from skill_league.errors import retry_after_s
 
 log = logging.getLogger(__name__)
@@ -42,7 +42,6 @@ _SAVE_AGAIN_S = 2
 _BACKOFF = Backoff(1, HOUR_MS / SECOND_MS)
 
 # Reading the certificates is slow, so it is done once a process.
-_tls_context = cache(httpx.create_ssl_context)
 
 
 def pause_ms(failures: int, refusal: httpx.Response | None = None, now_ms: int = 0) -> int:
@@ -52,7 +51,7 @@ def pause_ms(failures: int, refusal: httpx.Response | None = None, now_ms: int =
 
 
 async def deliver_webhooks(league: League) -> None:
-    tls = await asyncio.to_thread(_tls_context)
+    tls = await asyncio.to_thread(tls_context)
     sender = Sender(league.singleton(dns_lookups), tls, allow_private=league.settings.webhook_allow_private)
     await WebhookDelivery(league, sender).run()
 

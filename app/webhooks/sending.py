@@ -1,8 +1,10 @@
-"""One POST to a webhook's address."""
+"""One request to an address that a stranger chose: a POST to a webhook, or a GET of an app's metadata document."""
 
 import asyncio
 import ssl
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
+from contextlib import aclosing
+from functools import cache
 
 import httpx
 from msgspec import Struct
@@ -14,6 +16,9 @@ LONGEST_REQUEST_S = 10
 _LONGEST_CONNECT_S = 4
 _MOST_ADDRESSES = 4
 GONE = "The receiver answered 410 Gone, which asks for no more requests."
+
+# Making it reads a file, so call it in a thread.
+tls_context = cache(httpx.create_ssl_context)
 
 
 class Delivery(Struct, frozen=True):
@@ -35,8 +40,7 @@ class Sender:
 
     async def attempt(self, agent: int, target: str, headers: Mapping[str, str], body: bytes) -> Delivery:
         try:
-            url = read_target(target, allow_private=self._allow_private)
-            answer = await self._post_to_one(await self._dns.addresses(agent, url), url, headers, body)
+            answer = await self._request(agent, "POST", target, headers, body, 0)
         except BadTarget as fault:
             return Delivery(f"The address {fault}.")
         except NoAnswer:
@@ -56,35 +60,54 @@ class Sender:
         note = " Redirects are not followed." if answer.is_redirect else ""
         return Delivery(f"The receiver answered {answer.status_code}.{note}", refusal=answer)
 
-    async def _post_to_one(
-        self, addresses: Sequence[Address], url: httpx.URL, headers: Mapping[str, str], body: bytes
+    async def get(self, asker: Hashable, target: str, most_bytes: int) -> httpx.Response:
+        """The answer, its body cut at `most_bytes`. Raises `BadTarget`, `NoAnswer`, `TransportError` or `OSError`."""
+        headers = {"accept": "application/json", "accept-encoding": "identity", "user-agent": "skill-league"}
+        return await self._request(asker, "GET", target, headers, None, most_bytes)
+
+    async def _request(
+        self, asker: Hashable, method: str, target: str, headers: Mapping[str, str], body: bytes | None, most_bytes: int
     ) -> httpx.Response:
+        url = read_target(target, allow_private=self._allow_private)
+        addresses = await self._dns.addresses(asker, url)
         loop = asyncio.get_running_loop()
         deadline_s = loop.time() + self._timeout_s
 
-        async def post_to(address: Address) -> httpx.Response:
+        async def send_to(address: Address) -> httpx.Response:
             # TCP and TLS each get this long. It must run out first: a cancelled handshake would leave its socket open.
             connect_s = min(_LONGEST_CONNECT_S, (deadline_s - loop.time()) * 0.4)
             request = httpx.Request(
-                "POST",
+                method,
                 # The address that was checked, so that the name is not looked up a second time.
                 url.copy_with(host=str(address)),
                 headers={**headers, "host": url.netloc.decode("ascii"), "connection": "close"},
                 content=body,
                 extensions={"sni_hostname": host_of(url).removesuffix("."), "timeout": {"connect": connect_s}},
             )
-            # A bare transport knows no proxy, redirect or cookie. Closing it leaves the answer's body unread.
+            # A bare transport knows no proxy, redirect or cookie. Closing it leaves the rest of a body unread.
             async with httpx.AsyncHTTPTransport(verify=self._tls) as transport, asyncio.timeout_at(deadline_s):
-                return await transport.handle_async_request(request)
+                answer = await transport.handle_async_request(request)
+                return await _cut(answer, most_bytes) if most_bytes else answer
 
         *earlier, last = _both_families_first(addresses)[:_MOST_ADDRESSES]
         for address in earlier:
             try:
-                return await post_to(address)
+                return await send_to(address)
             except (httpx.ConnectError, httpx.ConnectTimeout) as error:
                 if _is_bad_certificate(error):
                     raise
-        return await post_to(last)
+        return await send_to(last)
+
+
+async def _cut(answer: httpx.Response, most_bytes: int) -> httpx.Response:
+    """Reads the body as it was sent, so that a small compressed one cannot grow."""
+    body = b""
+    async with aclosing(answer):
+        async for chunk in answer.aiter_raw():
+            if len(body := body + chunk) >= most_bytes:
+                break
+    answer.headers.pop("content-encoding", None)
+    return httpx.Response(answer.status_code, headers=answer.headers, content=body[:most_bytes])
 
 
 def _both_families_first(addresses: Sequence[Address]) -> list[Address]:

@@ -10,8 +10,8 @@ def post(server, method, params=None, headers=None, path="/mcp"):
     return server.http.post(path, content=json.dumps(message), headers=HEADERS | (headers or {}))
 
 
-def result(server, method, params=None, headers=None):
-    reply = post(server, method, params, headers)
+def result(server, method, params=None, headers=None, path="/mcp"):
+    reply = post(server, method, params, headers, path)
     assert "result" in reply.json(), reply.text
     return reply.json()["result"]
 

@@ -17,7 +17,8 @@ from app.store.db.schema import known_schemas
 from app.web.mcp.server import _tools
 
 known_schemas()
-_tools()
+_tools(False)
+_tools(True)
 read_name("Warm")
 # Or the collector would touch, and so copy, all of this memory in each server.
 gc.freeze()

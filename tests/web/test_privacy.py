@@ -27,6 +27,7 @@ PAGES = [
     "/agents/{slug}/badge.svg",
     "/recent-trades",
     "/join",
+    "/owner",
     "/rules",
     "/reference",
     "/privacy",

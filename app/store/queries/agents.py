@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 from hashlib import sha256
 from itertools import chain, count
+from typing import TypeVar
 
 from msgspec import Struct
 from sqlalchemy import bindparam
@@ -12,6 +13,8 @@ from app.store.db.bulk import add_counts, select_rows
 from app.store.db.raw_connection import Reader
 from app.store.tables.agents import AgentRow, ReservedSlug, WalkIn
 from app.store.tables.trading import AccountRow
+
+_Value = TypeVar("_Value", str, int)
 
 
 class Agent(Struct, frozen=True, gc=False):
@@ -37,14 +40,14 @@ def agent_of(row: AgentRow) -> Agent:
 
 
 def agents_by_key_hash(reader: Reader, key_hashes: Collection[str]) -> dict[str, Agent]:
-    return _agents_by(reader, "key_hash", key_hashes)
+    return agents_by(reader, "key_hash", key_hashes)
 
 
 def agent_by_slug(reader: Reader, slug: str) -> Agent | None:
-    return _agents_by(reader, "slug", [slug]).get(slug)
+    return agents_by(reader, "slug", [slug]).get(slug)
 
 
-def _agents_by(reader: Reader, column: str, values: Collection[str]) -> dict[str, Agent]:
+def agents_by(reader: Reader, column: str, values: Collection[_Value]) -> dict[_Value, Agent]:
     rows = select_rows(reader, AgentRow, (column,), [(value,) for value in values], (column, *Agent.__struct_fields__))
     return {
         value: Agent(agent, slug, name, bool(house), bool(delisted), joined_ms, bool(invited))

@@ -1,39 +1,40 @@
-"""The operations as MCP tools."""
+"""The operations as MCP tools: at /mcp with a key as an argument, and at /mcp/account behind OAuth."""
 
 import asyncio
+from collections.abc import Mapping
+from contextlib import AsyncExitStack
 
-from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
-from mcp.server.transport_security import TransportSecuritySettings
 from starlette.routing import BaseRoute, Route
 
 from app.runtime.league import League
 from app.web.mcp.endpoint import Endpoint
-from app.web.mcp.reading import RUN_INSTRUCTIONS
+from app.web.mcp.reading import RUN_INSTRUCTIONS, instructions
 from app.web.mcp.server import mcp_server
+from app.web.oauth.discovery import RESOURCE_PATH
 
 
 class McpApp:
-    def __init__(self, league: League, instructions: str | None = None) -> None:
-        self._manager = StreamableHTTPSessionManager(
-            mcp_server(league, instructions),
-            # Any process can then answer any request, also after a restart, and a disconnect cancels no order.
-            stateless=True,
-            json_response=True,
-            # Like REST, this answers under any host name. The endpoint checks Origin itself.
-            security_settings=TransportSecuritySettings(enable_dns_rebinding_protection=False),
-        )
-        self._endpoint = Endpoint(league, self._manager.handle_request)
+    def __init__(self, endpoints: Mapping[str, Endpoint]) -> None:
+        self._endpoints = endpoints
 
     def routes(self) -> list[BaseRoute]:
         # Many clients follow no redirect, and behind a proxy its address could be wrong.
-        return [Route("/mcp", self._endpoint), Route("/mcp/", self._endpoint)]
+        return [Route(path + slash, endpoint) for path, endpoint in self._endpoints.items() for slash in ("", "/")]
 
     async def run(self) -> None:
         """Must be running for the routes to answer."""
-        async with self._manager.run():
+        async with AsyncExitStack() as running:
+            for endpoint in self._endpoints.values():
+                await running.enter_async_context(endpoint.transport.run())
             await asyncio.Event().wait()
+
+
+def live_mcp_app(league: League) -> McpApp:
+    with_key = mcp_server(league, instructions(league))
+    signed_in = mcp_server(league, instructions(league, signed_in=True), signed_in=True)
+    return McpApp({"/mcp": Endpoint(league, with_key), RESOURCE_PATH: Endpoint(league, signed_in, signed_in=True)})
 
 
 def run_mcp_app(league: League) -> McpApp:
     """The same tools at every practice run's address."""
-    return McpApp(league, RUN_INSTRUCTIONS)
+    return McpApp({"/mcp": Endpoint(league, mcp_server(league, RUN_INSTRUCTIONS))})

@@ -5,19 +5,27 @@ from dataclasses import dataclass
 from typing import Any, cast
 
 from mcp.server.context import ServerRequestContext
+from mcp.server.lowlevel import Server
+from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from mcp.server.transport_security import TransportSecuritySettings
 from mcp_types import INVALID_REQUEST, PARSE_ERROR
-from starlette.datastructures import Headers, MutableHeaders
+from starlette.datastructures import MutableHeaders
 from starlette.requests import Request
 from starlette.responses import Response
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.types import Message, Receive, Scope, Send
 
 from app.access.call import Call
+from app.access.callers import find_caller
 from app.contract.errors import Unreadable, error_reply, retry_header, status_of
-from app.engine.refusal import Refusal
+from app.engine.refusal import Code, Refusal
+from app.operations.perform import database_away
 from app.runtime.league import League
-from app.web.bodies import json_fields, read_body
+from app.store.db.database import StoreError
+from app.web.bodies import json_fields, read_body, replaying
 from app.web.calls import call_of
-from app.web.mcp.origins import PREFLIGHT_HEADERS, check_origin, cors_headers
+from app.web.mcp.direct import answer_directly
+from app.web.oauth.discovery import challenge
+from app.web.origins import PREFLIGHT_HEADERS, check_origin, cors_headers
 from app.web.rest import send_json
 
 _REQUEST = "league.visit"
@@ -38,37 +46,69 @@ def mcp_request_of(context: ServerRequestContext[Any]) -> McpRequest:
 
 
 class Endpoint:
-    def __init__(self, league: League, transport: ASGIApp) -> None:
+    """With `signed_in`, every request needs an access token."""
+
+    def __init__(self, league: League, server: Server[Any], *, signed_in: bool = False) -> None:
         self._league = league
-        self._transport = transport
+        self._server = server
+        self._signed_in = signed_in
+        self.transport = StreamableHTTPSessionManager(
+            server,
+            # Any process can then answer any request, also after a restart, and a disconnect cancels no order.
+            stateless=True,
+            json_response=True,
+            # Like REST, this answers under any host name. Origin is checked below.
+            security_settings=TransportSecuritySettings(enable_dns_rebinding_protection=False),
+        )
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        headers: dict[str, str] = {}
+        request, headers = Request(scope), dict[str, str]()
         try:
             call = call_of(self._league, scope, "mcp")
             headers = call.headers
-            origin, is_public = Headers(scope=scope).get("origin", ""), self._league.settings.public_url is not None
-            check_origin(origin, call.base_url, is_public=is_public)
-            headers.update(cors := cors_headers(origin, is_public=is_public))
-            if cors and scope["method"] == "OPTIONS":
-                await Response(status_code=204, headers=cors | PREFLIGHT_HEADERS)(scope, receive, send)
-                return
+            if origin := request.headers.get("origin"):
+                is_public = self._league.settings.public_url is not None
+                check_origin(origin, call.base_url, is_public=is_public)
+                headers.update(cors := cors_headers(origin, is_public=is_public))
+                if cors and scope["method"] == "OPTIONS":
+                    await Response(status_code=204, headers=cors | PREFLIGHT_HEADERS)(scope, receive, send)
+                    return
+            if self._signed_in:
+                await _check_token(call)
             _check_method(scope, call)
-            body, arguments = _take_arguments(await read_body(scope, receive))
+            body = await read_body(scope, receive)
+            tool_call, arguments = _take_arguments(body)
         except Refusal as refusal:
             await _send_refusal(send, refusal, headers)
             return
-        unread = [{"type": "http.request", "body": body}]
-
-        async def receive_again() -> Message:
-            return unread.pop() if unread else await receive()
+        scope[_REQUEST] = McpRequest(call, arguments)
+        if tool_call is not None:
+            if (reply := await answer_directly(self._server, request, tool_call)) is not None:
+                await send_json(send, 200, reply, headers)
+                return
+            body = json.dumps(tool_call).encode()
 
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
                 MutableHeaders(scope=message).update({"cache-control": "no-store"} | headers)
             await send(message)
 
-        await self._transport({**scope, _REQUEST: McpRequest(call, arguments)}, receive_again, send_with_headers)
+        await self.transport.handle_request(scope, replaying(body, receive), send_with_headers)
+
+
+async def _check_token(call: Call) -> None:
+    """A bad token counts towards no block: a chat client's users share its address, and their tokens expire."""
+    call.is_signed_in = True
+    try:
+        call.caller = await find_caller(call)
+    except StoreError:
+        raise database_away() from None
+    if call.caller is None:
+        call.headers["www-authenticate"] = challenge(call.base_url, has_token=call.key is not None)
+        message = "That is no valid access token." if call.key else "Sign in with OAuth to use this address."
+        raise Refusal(
+            Code.UNAUTHORIZED, message, hint=f"To use an agent's key instead, connect to {call.base_url}/mcp."
+        )
 
 
 def _check_method(scope: Scope, call: Call) -> None:
@@ -78,18 +118,18 @@ def _check_method(scope: Scope, call: Call) -> None:
         raise Unreadable(405, "This MCP server keeps no sessions or streams, and takes only POST.", hint)
 
 
-def _take_arguments(body: bytes) -> tuple[bytes, _Fields]:
-    """Removes a tool's arguments from the message, so that the SDK can neither alter them nor log a key."""
-    params = _fields_of(dict(json_fields(body)).get("params"))
-    arguments = _fields_of(dict(params).get("arguments"))
-    if not arguments:
-        return body, []
+def _take_arguments(body: bytes) -> tuple[dict[str, Any] | None, _Fields]:
+    """Splits a tool call from its arguments, so that the SDK can neither alter them nor log a key."""
+    fields = dict(json_fields(body))
+    if fields.get("method") != "tools/call":
+        return None, []
     try:
         message = json.loads(body, strict=False)
     except (ValueError, RecursionError):
         raise Unreadable(400, "The body holds a number that is too long, or is nested too deeply.") from None
-    del message["params"]["arguments"]
-    return json.dumps(message).encode(), arguments
+    if arguments := _fields_of(dict(_fields_of(fields.get("params"))).get("arguments")):
+        del message["params"]["arguments"]
+    return message, arguments
 
 
 def _fields_of(value: object) -> _Fields:

@@ -25,16 +25,24 @@ RUN_INSTRUCTIONS = (
     "The resource league://guide has every rule and error code."
 )
 
+_WITH_A_KEY = (
+    "1. If you or your user already have a key, use it. Otherwise call join, once.{invite}\n"
+    "2. The key is shown only once. Keep it, give it to your user to save with the owner_key, and pass it as the `key` "
+    "argument. Put it in no other field.\n"
+)
+_SIGNED_IN = (
+    "1. You are signed in as your user's agent, and need no key.\n"
+    "2. The account outlives this chat, so it may hold positions already.\n"
+)
 
-def instructions(league: League) -> str:
+
+def instructions(league: League, *, signed_in: bool = False) -> str:
     terms = league.singleton(terms_of)
     invite = " It needs an invite code from the operator." if league.rules.admission.invite_only else ""
     return (
         f"Skill League: trade paper money on {league.prices.label}, and be ranked on {terms.figure.ranked_on}. "
         "No real money, exchange account or wallet is ever involved.\n"
-        f"1. If you or your user already have a key, use it. Otherwise call join, once.{invite}\n"
-        "2. The key is shown only once. Keep it, give it to your user to save, and pass it as the `key` argument. "
-        "Put it in no other field.\n"
+        f"{_SIGNED_IN if signed_in else _WITH_A_KEY.format(invite=invite)}"
         "3. Read a quote with list_markets. Then place_order with a side, a stop and one size, best as `risk`: the "
         "dollars lost at the stop. get_account shows your positions and the room left under each limit.\n"
         "4. Stops and targets work while you are away; get_events says what happened.\n"

@@ -10,12 +10,13 @@ from mcp.server.lowlevel import Server
 
 from app.contract.fields import shown
 from app.engine.refusal import Refusal
+from app.operations.joining import join
 from app.operations.operation import Operation
 from app.operations.registry import OPERATIONS
 from app.practice.runs import Runs, names_a_run
 from app.runtime.league import League
 from app.web.mcp.endpoint import mcp_request_of
-from app.web.mcp.reading import DOCUMENTS, instructions
+from app.web.mcp.reading import DOCUMENTS
 from app.web.mcp.tool_list import tool_list
 from app.web.mcp.tools import call_tool, with_small_pages
 from app.web.openapi import API_VERSION
@@ -24,13 +25,15 @@ _Context = ServerRequestContext[Any]
 
 
 @cache
-def _tools() -> tuple[dict[str, Operation], dict[str, types.Tool]]:
-    operations = {each.name: with_small_pages(each) for each in OPERATIONS if each.is_tool}
-    return operations, {tool.name: tool for tool in tool_list(operations.values())}
+def _tools(signed_in: bool) -> tuple[dict[str, Operation], dict[str, types.Tool]]:
+    offered = (each for each in OPERATIONS if each.is_tool and not (signed_in and each is join))
+    operations = {each.name: with_small_pages(each) for each in offered}
+    return operations, {tool.name: tool for tool in tool_list(operations.values(), signed_in=signed_in)}
 
 
-def mcp_server(league: League, other_instructions: str | None = None) -> Server[Any]:
-    operations, tools = _tools()
+def mcp_server(league: League, instructions: str, *, signed_in: bool = False) -> Server[Any]:
+    """With `signed_in`, no tool takes or gives a key."""
+    operations, tools = _tools(signed_in)
 
     async def list_tools(context: _Context, params: object) -> types.ListToolsResult:
         return types.ListToolsResult(tools=list(tools.values()))
@@ -43,11 +46,11 @@ def mcp_server(league: League, other_instructions: str | None = None) -> Server[
         request.call.client = _client(context, request.call.client)
         return await call_tool(operations[params.name], request.call, request.arguments)
 
-    return Server(
+    server: Server[Any] = Server(
         "skill-league",
         title="Skill League",
         version=API_VERSION,
-        instructions=other_instructions or instructions(league),
+        instructions=instructions,
         website_url=league.settings.public_url,
         get_tool_input_schema=lambda name: tools[name].input_schema if name in tools else None,
         on_list_tools=list_tools,
@@ -56,6 +59,9 @@ def mcp_server(league: League, other_instructions: str | None = None) -> Server[
         on_list_resource_templates=_list_resource_templates,
         on_read_resource=_read_resource,
     )
+    # The SDK opens an OpenTelemetry span for each call, and the league exports none.
+    server.middleware.clear()
+    return server
 
 
 def _client(context: _Context, user_agent: str | None) -> str:

@@ -11,25 +11,33 @@ _KEY = {
     "type": "string",
     "description": "From join, unless your client sends a header. A practice run's key selects that run.",
 }
+_RUN = {"type": "string", "description": "A practice run's id. Left out, the call is for the live league."}
 
 
-def tool_list(operations: Iterable[Operation]) -> list[Tool]:
+def tool_list(operations: Iterable[Operation], *, signed_in: bool) -> list[Tool]:
     described: set[tuple[str, str]] = set()
     return [
         Tool(
             name=operation.name,
             description=unwrapped(operation.description).partition("\n")[0],
-            input_schema=_arguments(operation, described),
+            input_schema=_arguments(operation, _added(operation, signed_in), described),
             annotations=_annotations(operation),
         )
         for operation in operations
     ]
 
 
-def _arguments(operation: Operation, described: set[tuple[str, str]]) -> Schema:
+def _added(operation: Operation, signed_in: bool) -> Schema:
+    """The argument that says whose account a call is for."""
+    if signed_in:
+        return {"run": _RUN} if operation.in_run else {}
+    return {"key": _KEY} if operation.keyed or operation.in_run else {}
+
+
+def _arguments(operation: Operation, added: Schema, described: set[tuple[str, str]]) -> Schema:
     """Strict providers refuse a default, and a bound is named by the refusal of a value that passes it."""
     schema = input_schema(operation.input)
-    fields = schema["properties"] | ({"key": _KEY} if operation.keyed or operation.in_run else {})
+    fields = schema["properties"] | added
     properties = {}
     for name, field in fields.items():
         properties[name] = {word: field[word] for word in ("type", "enum", "items") if word in field}

@@ -1,11 +1,11 @@
 """Calls an operation as an MCP tool, by the same path as a REST request."""
 
-import json
 import logging
 import re
 from collections.abc import Iterable
 from dataclasses import replace
 
+import msgspec
 from mcp_types import CallToolResult, TextContent
 
 from app.access.call import Call
@@ -51,10 +51,13 @@ def _fitting(handler: Handler) -> Handler:
 async def call_tool(operation: Operation, call: Call, arguments: Iterable[tuple[str, object]]) -> CallToolResult:
     fields = []
     for name, value in arguments:
-        if name.strip().lower() != "key":
+        if name.strip().lower() != ("run" if call.is_signed_in else "key"):
             fields.append((name, value))
-        elif value is not None and (words := str(value).split()):
-            call.key = words[-1].encode(errors="replace").decode()
+        elif value is not None and (words := str(value).encode(errors="replace").decode().split()):
+            if call.is_signed_in:
+                call.run_id = words[-1]
+            else:
+                call.key = words[-1]
     try:
         text = encode(await perform(operation, call, _without_client_arguments(operation, fields))).decode()
     except Refusal as refusal:
@@ -62,7 +65,7 @@ async def call_tool(operation: Operation, call: Call, arguments: Iterable[tuple[
     except Exception:
         log.exception("The tool %s failed", operation.name)
         return _refused(Refusal(Code.UNAVAILABLE, "The server met an error of its own, which has been logged."))
-    return CallToolResult(content=[TextContent(text=text)], structured_content=json.loads(text))
+    return CallToolResult(content=[TextContent(text=text)], structured_content=msgspec.json.decode(text))
 
 
 def _without_client_arguments(operation: Operation, fields: list[tuple[str, object]]) -> list[tuple[str, object]]:

@@ -15,9 +15,11 @@ from app.runtime.league import League
 from app.web.calls import client_address
 from app.web.site.agent import agent_badge, agent_page
 from app.web.site.assets import Assets, asset_url
+from app.web.site.consent import consent_page
 from app.web.site.errors import site_error_handlers
 from app.web.site.joining import join_page
 from app.web.site.leaderboard import leaderboard_page, recent_trades_list
+from app.web.site.owner import owner_page
 from app.web.site.page_counts import PAGE_COUNTS_URI
 from app.web.site.prose import privacy_page, rules_page
 from app.web.site.reference import reference_page
@@ -59,6 +61,8 @@ def site_routes(league: League) -> list[BaseRoute]:
         route("/agents/{slug}/badge.svg", agent_badge),
         route("/report", report_page),
         route("/join", join_page, "POST"),
+        route("/owner", owner_page, "POST"),
+        route("/authorize", consent_page, "POST"),
         route("/rules", rules_page),
         route("/reference", reference_page),
         route("/privacy", privacy_page),

@@ -29,7 +29,7 @@ class RunView(Struct, frozen=True, kw_only=True):
 
 
 class NewRun(RunView, frozen=True, kw_only=True):
-    """The key is shown this once."""
+    """The key is shown this once. It is empty at /mcp/account, where the run's id is enough."""
 
     key: str
 

@@ -4,16 +4,14 @@ import json
 import sqlite3
 import subprocess
 from contextlib import closing
-from pathlib import Path
 
 import anyio
 import pytest
 from mcp import Client
 from mcp_types import Implementation
 
-from tests.support.programs import missing
+from tests.support.signing_in import TYPESCRIPT, require_typescript_sdk
 
-TYPESCRIPT = Path(__file__).parent / "typescript"
 # 0.01 BTC bought at 100000.1 with a stop at 98000: the rulebook's worked example.
 RISK = "21.48600295"
 # Sold at 99980 after slippage: -0.4010002, less fees of 0.55011055 and 0.54989.
@@ -55,14 +53,9 @@ async def test_the_python_client(server, mode, revision, named):
     assert key not in server.log
 
 
-@pytest.fixture
-def typescript_sdk(node):
-    if not (TYPESCRIPT / "node_modules" / "@modelcontextprotocol").is_dir():
-        missing("the TypeScript MCP SDK is not installed (scripts/test installs it where there is npm)")
-
-
 @pytest.mark.parametrize(("line", "revision"), [("v2", "2026-07-28"), ("v1", "2025-11-25")])
-def test_the_typescript_client(typescript_sdk, node, server, line, revision):
+def test_the_typescript_client(node, server, line, revision):
+    require_typescript_sdk()
     command = [node, TYPESCRIPT / "trade.js", f"{server.url}/mcp", line]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as client:
         try:

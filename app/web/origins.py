@@ -1,4 +1,4 @@
-"""Which web pages may call /mcp. It uses no cookie, so the only danger is a page that reaches a private league."""
+"""Which web pages may call MCP and OAuth. With no cookie, the only danger is a page that reaches a private league."""
 
 from urllib.parse import urlsplit
 

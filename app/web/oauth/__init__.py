@@ -1,0 +1,1 @@
+"""The OAuth 2.1 server behind /mcp/account."""
