@@ -2,7 +2,8 @@
 
     python -m benchmarks.score_file [LAYOUT ...] [--mb 40]
 
-Each file has made-up trades over ten years. The whole process is measured, the interpreter and numpy included.
+Each file has made-up trades over ten years, in a block that repeats.
+The whole process is measured, the interpreter and numpy included.
 """
 
 import argparse
@@ -32,13 +33,13 @@ LAYOUTS = {
 def write(path: Path, layout: str, size: int) -> None:
     start, trade, end, _ = LAYOUTS[layout]
     chance, first = random.Random(1), datetime(2016, 1, 1, tzinfo=UTC)
+    block = ""
+    for _ in range(min(size // 200, 30_000)):
+        opened = first + timedelta(seconds=chance.randrange(DAYS * 86_400))
+        r, coin = round(chance.gauss(0, 1), 2), chance.randrange(10_000)
+        block += trade.format(opened=opened, closed=opened + timedelta(minutes=5), r=r, coin=coin)
     with path.open("w", encoding="utf-8") as file:
-        written = file.write(start)
-        while written < size - 1000:
-            opened = first + timedelta(seconds=chance.randrange(DAYS * 86_400))
-            r, coin = round(chance.gauss(0, 1), 2), chance.randrange(80)
-            written += file.write(trade.format(opened=opened, closed=opened + timedelta(minutes=5), r=r, coin=coin))
-        file.write(end)
+        file.writelines([start, *[block] * (size // len(block)), end])
 
 
 def measure(path: Path, layout: str) -> tuple[float, float]:
@@ -61,11 +62,12 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "trades"
         write(path, "csv", 2000)
-        print(f"A file of 1 KB: {measure(path, 'csv')[0]:.0f} MB")
+        print(f"A file of 2 KB: {measure(path, 'csv')[0]:.0f} MB")
         for layout in options.layouts or LAYOUTS:
             write(path, layout, options.mb * 10**6)
             peak_mb, seconds = measure(path, layout)
-            print(f"{layout}, {options.mb} MB: {peak_mb:.0f} MB, {peak_mb / options.mb:.1f} times, in {seconds:.0f} s")
+            size_mb = path.stat().st_size / 1e6
+            print(f"{layout}, {size_mb:.0f} MB: {peak_mb:.0f} MB, {peak_mb / size_mb:.1f} times, in {seconds:.0f} s")
 
 
 if __name__ == "__main__":

@@ -108,7 +108,7 @@ def _rows(path: Path, table: Table, columns: tuple[str, ...], note: Note) -> Ite
     for row in table.rows(notes):
         if (at_ms := times.read(row, "time")) < _EARLIEST_MS:
             raise row.refused("time", "is before 1990", "Give the bar's open, like 2025-06-01T12:00Z")
-        yield TimedRow(path, row.place, at_ms, tuple([float(numbers.read(row, column)) for column in columns]))
+        yield TimedRow(path, row.place, at_ms, numbers.floats(row, columns))
     numbers.check()
     for each in notes:
         note(f"{path.name}, {each}")

@@ -7,11 +7,13 @@ from app.tables.table import CURRENCY, Row
 
 _MAX_LENGTH = 100
 _ORDINARY = re.compile(r"-?[0-9]{1,15}(\.[0-9]{1,30})?")
+_ALL_ORDINARY = re.compile(r"-?\d{1,15}+(?:\.\d{1,30}+)?+(?:\n-?\d{1,15}+(?:\.\d{1,30}+)?+)*+", re.ASCII)
 _SIGNED = re.compile(r"([-+]?) ?([\d.,][\d.,' ]*?)(e[-+]?\d{1,3})? ?(-?)", re.IGNORECASE)
 _UNGROUPED = re.compile(r"\d+[.,]?\d*|[.,]\d+")
 _GROUPED = re.compile(r"[1-9]\d{0,2}(?P<group>[.,' ])\d{3}(?:(?P=group)\d{3})*(?:(?!(?P=group))[.,]\d*)?")
 # 1,234 and 1.234 are ambiguous: a little over one, or over a thousand.
 _TWO_WAYS = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
+_ANY_TWO_WAYS = re.compile(r"\.\d{3}$", re.MULTILINE)
 
 
 class Numbers:
@@ -42,6 +44,14 @@ class Numbers:
         if mark:
             self._note_mark(mark, row, column, digits + exponent)
         return sign + minus + "".join("." if c == mark else c for c in digits if c == mark or c.isdigit()) + exponent
+
+    def floats(self, row: Row, columns: tuple[str, ...]) -> tuple[float, ...]:
+        """Checks a row in one step once it has nothing new to show about points, since recordings have millions."""
+        texts = [row.texts.get(column, "") for column in columns]
+        is_known = "." in self._doubts or not _ANY_TWO_WAYS.search("\n".join(texts))
+        if not ("." in self._marks and is_known and _ALL_ORDINARY.fullmatch("\n".join(texts))):
+            texts = [self.read(row, column) for column in columns]
+        return tuple(map(float, texts))
 
     def exact(self, row: Row, column: str, unit: str = CURRENCY) -> Decimal:
         return Decimal(self.read(row, column, unit))
