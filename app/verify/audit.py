@@ -2,10 +2,9 @@
 
 from fractions import Fraction
 
-from msgspec.structs import replace
-
 from app.verify.contest import Contest
 from app.verify.entries import (
+    AlertEvent,
     Amendment,
     Bust,
     Fill,
@@ -24,8 +23,10 @@ from app.verify.exact import CASH_UNIT, agree, cash, written
 from app.verify.faults import Fault, require, shown
 from app.verify.fills import check_fill
 from app.verify.holding import AuditedTrade
+from app.verify.plans import targets_of
 from app.verify.rules import Editions
 from app.verify.times import epoch_ms
+from app.verify.waiting import WaitingOrders
 
 _ORDER_STATUSES = {"order.waiting": "waiting", "order.filled": "filled", "order.cancelled": "cancelled"}
 
@@ -46,7 +47,8 @@ class Audit:
         self.settlements: set[tuple[str, int]] = set()
         self.edition = ""
         self._positions: dict[str, AuditedTrade] = {}
-        self._waiting: dict[str, Order] = {}
+        self._waiting = WaitingOrders()
+        self._alerts: set[str] = set()
         self._contest = Contest()
         self._splits: set[tuple[str, int]] = set()
         self._is_bust = self._is_frozen = False
@@ -60,18 +62,24 @@ class Audit:
                 self._open(shaped(entry.data, Opening))
             case "order.waiting" | "order.filled" | "order.cancelled":
                 self._order(entry, shaped(entry.data, OrderEvent), at_ms)
+            case "order.amended":
+                self._waiting.amend(shaped(entry.data, OrderEvent).order, entry.seq)
             case "position.amended":
                 self._amend(shaped(entry.data, Amendment))
             case "position.split":
                 split = shaped(entry.data, PositionSplit)
-                self._note_split(split.market, at_ms)
+                self._note_split(split.position_id, at_ms)
                 self._position(split.market, split.position_id).split(split)
             case "order.split":
-                self._split_order(shaped(entry.data, OrderSplit), at_ms)
+                divided = shaped(entry.data, OrderSplit)
+                self._note_split(divided.order.id, at_ms)
+                self._waiting.split(divided)
             case "trade.finished":
                 self._finish(shaped(entry.data, Finish), at_ms)
             case "funding.booked":
                 self._fund(shaped(entry.data, Funding))
+            case "alert.triggered":
+                self._alert(shaped(entry.data, AlertEvent))
             case "account.halted":
                 self._halt(shaped(entry.data, Halt))
             case "account.bust":
@@ -90,13 +98,7 @@ class Audit:
         order, fill = event.order, event.order.fill
         require(order.status == _ORDER_STATUSES[entry.type], f"its order's status is {order.status}")
         require((fill is not None) == (order.status == "filled"), "a filled order has a fill, and no other has")
-        waiting = self._waiting.pop(order.market, None)
-        if waiting is None:
-            require(order.status != "cancelled", "it cancels an order that was not waiting")
-            require(order.id == f"ord_{entry.agent}_{entry.seq}", "its order is neither new nor waiting")
-        else:
-            is_same = replace(order, status="waiting", fill=None, position_id=None) == waiting
-            require(is_same and order.status != "waiting", f"its order is not the waiting one, {waiting.id}")
+        waited = self._waiting.take(order, f"ord_{entry.agent}_{entry.seq}", entry.seq)
         if order.status == "cancelled":
             return
         if order.intent != "exit":
@@ -104,17 +106,17 @@ class Audit:
         if order.intent == "entry":
             require(order.market not in self._positions, "it enters a market in which a position is open")
         if fill is None:
-            require(order.intent == "entry" and order.type in ("limit", "breakout"), "such an order cannot wait")
-            self._waiting[order.market] = order
+            if order.intent == "add":
+                self._position(order.market, order.position_id)
             return
         require(fill.at_ms == at_ms, "its time is not that of its fill")
         rules = None if event.rulebook is None else self.editions.rules(event.rulebook)
-        self._contest.check_fill(order, fill, rules, waited=waiting is not None)
+        self._contest.check_fill(order, fill, rules, waited=waited)
         if order.intent == "entry":
             require(order.position_id == f"pos_{entry.agent}_{entry.seq}", "its position is not named after it")
-            self._enter(event, fill, waited=waiting is not None)
+            self._enter(event, fill, waited=waited)
         else:
-            self._resize(event, fill)
+            self._resize(event, fill, waited=waited)
         self.fills += 1
         self.balance -= fill.fee
 
@@ -125,8 +127,9 @@ class Audit:
         require(order.type in ("market", "limit", "breakout") and event.profit is None, "it is no kind of entry")
         check_fill(order, fill, waited=waited, edition=edition, editions=self.editions)
         require((fill.price - order.stop) * order.sign > 0, "its stop is not on the losing side")
+        targets_of(order.target, order.plan)
         held = AuditedTrade(
-            order.position_id, order.market, order.sign, edition, risk, order.stop, order.target, fill.at_ms
+            order.position_id, order.market, order.sign, edition, risk, order.stop, order.target, order.plan, fill.at_ms
         )
         held.enlarge(order.qty, fill)
         if (costs := self.editions.taker_costs(held.edition, held.market)) is None:
@@ -134,30 +137,27 @@ class Audit:
         else:
             agree("its risk", risk, max(held.loss_at_stop(*costs), order.max_risk or Fraction(0)))
         require(risk > 0, "its risk is not above zero")
+        held.start_trail(fill)
         self.edition = edition
         self.trades[held.id] = self._positions[held.market] = held
 
-    def _resize(self, event: OrderEvent, fill: Fill) -> None:
+    def _resize(self, event: OrderEvent, fill: Fill, *, waited: bool) -> None:
         order = event.order
         held = self._position(order.market, order.position_id)
         require(event.risk is None, "only a trade's first fill sets its risk")
         require(order.sign == (held.sign if order.intent == "add" else -held.sign), "it trades on the wrong side")
         edition = self.editions.charged(held.edition, held.market, fill)
-        check_fill(order, fill, waited=False, edition=edition, editions=self.editions)
+        check_fill(order, fill, waited=waited, edition=edition, editions=self.editions)
         if edition != held.edition:
             self.repriced.add(held.id)
         if order.intent == "add":
-            require(order.type == "market" and event.profit is None, "an add is a market order, and has no profit")
+            require(order.type in ("market", "limit", "breakout") and event.profit is None, "it is no kind of add")
             held.enlarge(order.qty, fill)
             held.stop = order.stop or held.stop
             self._check_risk_budget(held, added=fill)
             return
         if order.type != "market":
-            level = {"stop": held.stop, "target": held.target}.get(order.type)
-            if level is None:
-                raise Fault(f"its position has no {order.type} to exit at")
-            agree(f"its {order.type}", order.price, level)
-            agree("its size", order.qty, held.qty)
+            held.check_triggered_exit(order, fill)
         self.balance += held.reduce(order.qty, fill, event.profit)
         if not held.qty:
             held.closed_ms = fill.at_ms
@@ -167,23 +167,20 @@ class Audit:
     def _amend(self, amendment: Amendment) -> None:
         held = self._position(amendment.market, amendment.position_id)
         is_wider = (held.stop - amendment.stop) * held.sign > 0
-        held.stop, held.target = amendment.stop, amendment.target
-        held.unwatched = held.unwatched or amendment.unwatched is not None
+        held.amend(amendment)
         if is_wider:
             self._check_risk_budget(held)
 
-    def _split_order(self, split: OrderSplit, at_ms: int) -> None:
-        self._note_split(split.order.market, at_ms)
-        if (old := self._waiting.get(split.order.market)) is None:
-            raise Fault("it splits an order that was not waiting")
-        price, stop, target = map(split.level, (old.price, old.stop, old.target))
-        expected = replace(old, qty=split.size(old.qty), price=price, stop=stop, target=target)
-        require(split.order == expected, f"its order is not {old.id} in new shares")
-        self._waiting[old.market] = expected
+    def _note_split(self, identifier: str, at_ms: int) -> None:
+        require((identifier, at_ms) not in self._splits, "that split is already booked")
+        self._splits.add((identifier, at_ms))
 
-    def _note_split(self, market: str, at_ms: int) -> None:
-        require((market, at_ms) not in self._splits, "that split is already booked")
-        self._splits.add((market, at_ms))
+    def _alert(self, event: AlertEvent) -> None:
+        alert = event.alert
+        require(alert.id not in self._alerts, "that alert has already fired")
+        is_reached = event.price >= alert.price if alert.when == "above" else event.price <= alert.price
+        require(is_reached, f"the price {written(event.price)} had not reached its alert's, {written(alert.price)}")
+        self._alerts.add(alert.id)
 
     def _finish(self, finish: Finish, at_ms: int) -> None:
         if self.finishing is None:

@@ -50,6 +50,27 @@ class Fill(Struct, frozen=True):
     through: Fraction | None = None
     recovered: bool = False
     priced_ms: int | None = None
+    best: Fraction | None = None
+
+
+class Target(Struct, frozen=True):
+    price: Fraction
+    qty: Fraction | None = None
+
+
+class Trail(Struct, frozen=True):
+    pct: Fraction
+    tick: Fraction
+    figures: Annotated[int, Meta(ge=1, le=30)] | None = None
+    start: Fraction | None = None
+    best: Fraction | None = None
+
+
+class Plan(Struct, frozen=True):
+    targets: tuple[Target, ...] = ()
+    breakeven_at: Fraction | None = None
+    trail: Trail | None = None
+    max_hold_ms: int | None = None
 
 
 class Order(Struct, frozen=True):
@@ -69,6 +90,8 @@ class Order(Struct, frozen=True):
     remark: str | None = None
     position_id: str | None = None
     fill: Fill | None = None
+    plan: Plan = Plan()
+    oco: str | None = None
 
     @property
     def sign(self) -> int:
@@ -88,6 +111,8 @@ class Amendment(Struct, frozen=True):
     stop: Fraction
     target: Fraction | None
     unwatched: dict[str, int] | None = None
+    plan: Plan = Plan()
+    breakeven: Fraction | None = None
 
 
 class Ratio(Struct, frozen=True):
@@ -108,6 +133,7 @@ class PositionSplit(Ratio, frozen=True):
     entry_price: Fraction
     stop: Fraction
     target: Fraction | None
+    plan: Plan = Plan()
 
 
 class OrderSplit(Ratio, frozen=True):
@@ -146,6 +172,17 @@ class Funding(Struct, frozen=True):
     price: Fraction
     rate: Fraction
     amount: Fraction
+
+
+class Alert(Struct, frozen=True):
+    id: str
+    when: Literal["above", "below"]
+    price: Fraction
+
+
+class AlertEvent(Struct, frozen=True):
+    alert: Alert
+    price: Fraction
 
 
 class Halt(Struct, frozen=True):

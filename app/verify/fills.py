@@ -15,6 +15,7 @@ def check_fill(order: Order, fill: Fill, *, waited: bool, edition: str, editions
     require(fill.basis != "cycle" or fill.bid == fill.ask, "a cycle has one price, and its bid and ask differ")
     require(not fill.recovered or fill.basis == "bar", "it is marked as recovered, and is not from a bar")
     require(not fill.recovered or order.intent == "exit", "the bars of an outage fill only exits")
+    require(fill.best is None or order.type == "stop", "only a stop's fill has a best quote")
     rests = order.type == "target" or (order.type == "limit" and waited)
     liquidity = "maker" if rests else "taker"
     require(fill.liquidity == liquidity, f"it is a {fill.liquidity} fill, and should be a {liquidity} fill")
@@ -33,16 +34,17 @@ def _opposite(order: Order, fill: Fill) -> Fraction:
 
 def _check_taker(order: Order, fill: Fill) -> None:
     quoted = _opposite(order, fill)
-    require(
-        fill.basis != "trade" and fill.through is None, "a taker fill comes from a quote or a bar, not from a trade"
-    )
+    is_from_a_book = fill.basis != "trade" and (fill.through is None or order.type == "stop")
+    require(is_from_a_book, "a taker fill comes from a quote or a bar, not from a trade")
     if order.type != "market":
         if order.price is None:
             raise Fault(f"its {order.type} order has no price")
-        beyond = (quoted - order.price) * order.sign
+        # A stop that a bar moved, and then closed beyond, fills at the next price, whatever that is.
+        reached = quoted if fill.through is None else fill.through
+        beyond = (reached - order.price) * order.sign
         require(
             beyond <= 0 if order.type == "limit" else beyond >= 0,
-            f"the quote {written(quoted)} had not reached its {order.type} price, {written(order.price)}",
+            f"the quote {written(reached)} had not reached its {order.type} price, {written(order.price)}",
         )
     agree("its fill price", fill.price, quoted * (1 + order.sign * fill.slippage))
 

@@ -4,9 +4,12 @@ from bisect import bisect_left
 from dataclasses import dataclass, field
 from fractions import Fraction
 
-from app.verify.entries import Fill, Order, PositionSplit, Trade
+from msgspec.structs import replace
+
+from app.verify.entries import Amendment, Fill, Order, Plan, PositionSplit, Trade
 from app.verify.exact import agree, agree_quotient, cash
-from app.verify.faults import require, shown
+from app.verify.faults import Fault, require, shown
+from app.verify.plans import in_new_shares, targets_of, trailed_stop
 
 _ZERO = Fraction(0)
 # The average is rounded, or alternating adds and partial closes would grow the fraction without limit.
@@ -24,6 +27,7 @@ class AuditedTrade:
     risk: Fraction
     stop: Fraction
     target: Fraction | None
+    plan: Plan
     opened_ms: int
     closed_ms: int | None = None
     qty: Fraction = _ZERO
@@ -67,6 +71,36 @@ class AuditedTrade:
         self._resize(-qty, fill)
         return profit
 
+    def start_trail(self, fill: Fill) -> None:
+        """A trail with no start of its own begins at the entry's quote, if that is a live one or a bar's."""
+        if (trail := self.plan.trail) is not None and trail.start is None and fill.basis in ("quote", "bar"):
+            best = fill.bid if self.sign > 0 else fill.ask
+            self.stop = trailed_stop(self.stop, trail, best, self.sign)
+            self.plan = replace(self.plan, trail=replace(trail, best=best))
+
+    def amend(self, amendment: Amendment) -> None:
+        targets_of(amendment.target, amendment.plan)
+        if (price := amendment.breakeven) is not None:
+            level = self.plan.breakeven_at
+            require(level is not None and (price - level) * self.sign >= 0, "no break-even price had been reached")
+            shortfall = round((self.average - amendment.stop) * self.sign, _PROFIT_PLACES)
+            require(shortfall <= 0, "its break-even stop is short of the entry price")
+        self.stop, self.target, self.plan = amendment.stop, amendment.target, amendment.plan
+        self.unwatched = self.unwatched or amendment.unwatched is not None
+
+    def check_triggered_exit(self, order: Order, fill: Fill) -> None:
+        """Checks a stop or a target against those in force. A target that has filled is used up."""
+        targets = targets_of(self.target, self.plan)
+        if order.type == "stop":
+            level, qty = trailed_stop(self.stop, self.plan.trail, fill.best, self.sign), self.qty
+        elif order.type == "target" and targets:
+            level, qty = targets[0].price, min(targets[0].qty or self.qty, self.qty)
+            self.target, self.plan = self.target if targets[1:] else None, replace(self.plan, targets=targets[1:])
+        else:
+            raise Fault(f"its position has no {order.type} to exit at")
+        agree(f"its {order.type}", order.price, level)
+        agree("its size", order.qty, qty)
+
     def split(self, split: PositionSplit) -> None:
         qty = split.size(self.qty)
         require(qty > 0, "it leaves no shares")
@@ -75,8 +109,9 @@ class AuditedTrade:
         agree_quotient("its entry_price", split.entry_price, self.average)
         levels = split.level(self.stop), split.level(self.target)
         require((split.stop, split.target) == levels, "its stop and target are not the old ones in new shares")
+        require(split.plan == in_new_shares(self.plan, split), "its plan is not the old one in new shares")
         self.qty, self.entered_qty = qty, split.size(self.entered_qty)
-        self.stop, self.target = split.stop, split.target
+        self.stop, self.target, self.plan = split.stop, split.target, split.plan
 
     def loss_at_stop(self, taker_fee: Fraction, slippage: Fraction) -> Fraction:
         return self.fees - self.realised + self.loss_between(self.average, self.stop, taker_fee, slippage)
@@ -91,6 +126,9 @@ class AuditedTrade:
         reason = trade.exit_reason
         if last.type != "market" or reason in ("stop", "target"):
             reason = "close" if last.type == "market" else last.type
+        hold_ms = self.plan.max_hold_ms
+        is_due = hold_ms is not None and fill.at_ms >= self.opened_ms + hold_ms
+        require(reason != "time" or is_due, "it closes for time, and its max_hold had not passed")
         for name, expected in {
             "id": self.id,
             "market": self.market,

@@ -23,6 +23,7 @@ from app.views.fields import same_fields
 _ROOM_BYTES = 5300
 _ALL_REASONS_BYTES = 600
 _REMINDER_BYTES = 100
+_LABEL_BYTES = 40
 _LATEST_NOTE_BYTES = 800
 _OLDER_NOTE_BYTES = 300
 # This many go ahead of the orders, so that a full account still hears its latest news.
@@ -47,13 +48,16 @@ def brief_of(
     news: list[list[BriefEvent]] = [[], [], []]
     for event in reversed(events):
         news[_rank(event)].append(BriefEvent(event.seq, event.type, event.at, _told(event.data)))
+    positions = [_short(BriefPosition, each, why_bytes) for each in account.positions]
+    room = _ROOM_BYTES - len(encode(brief))
+    note_bytes = min(_LATEST_NOTE_BYTES, max(_REMINDER_BYTES, (room - len(encode(positions))) // 2))
     memory = [
-        BriefNote(note.at, _cut(note.text or "", _OLDER_NOTE_BYTES if number else _LATEST_NOTE_BYTES))
+        BriefNote(note.at, _cut(note.text or "", _OLDER_NOTE_BYTES if number else note_bytes))
         for number, note in enumerate(notes)
     ]
     orders = sorted(account.orders, key=lambda order: order.intent != "entry")
     by_need: list[tuple[str, Iterable[Struct]]] = [
-        ("positions", (_short(BriefPosition, each, why_bytes) for each in account.positions)),
+        ("positions", positions),
         ("events", news[0][:_FIRST_NEWS]),
         ("notes", memory[:1]),
         ("orders", (_short(BriefOrder, each, why_bytes) for each in orders)),
@@ -63,7 +67,7 @@ def brief_of(
         ("events", news[1]),
         ("events", news[2]),
     ]
-    room, omitted = _ROOM_BYTES - len(encode(brief)), Counter(events=events_unread)
+    omitted = Counter(events=events_unread)
     for name, items in by_need:
         is_full = False
         for item in items:
@@ -85,6 +89,7 @@ def _short(shape: type[_Short], view: PositionView | OrderView | AlertView, why_
         fields["entry_price"], fields["risk"] = _SHORT.plus(view.entry_price), round(view.risk, 2)
         fields["open_r"] = view.open_r and round(view.open_r, 2)
     if not isinstance(view, AlertView):
+        fields["strategy"] = view.strategy and _cut(view.strategy, _LABEL_BYTES)
         is_plain = view.target_fractions == (ONE,)
         fields["targets"] = () if is_plain else view.targets
         fields["target_fractions"] = () if is_plain else tuple(round(each, 4) for each in view.target_fractions)

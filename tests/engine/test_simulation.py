@@ -216,7 +216,7 @@ class World:
         assert not audit.bust
         assert not audit.frozen
         assert self.now_ms >= audit.halted_until_ms
-        losses, values = zip(*audit.losses_and_values(mids), strict=True)
+        losses, values = zip(*audit.losses_and_values(mids, {}), strict=True)
         assert market not in audit.open or audit.open[market].risk <= equity * F("0.06") + audit.slack
         assert sum(losses) <= equity * F("0.24") + audit.slack
         # A new position counts at its fill, which differs from the mid by the slippage and half the spread.
@@ -230,8 +230,8 @@ class World:
             if (held := audit.open.get(market)) is not None:
                 price = bid if held.qty > 0 else ask
                 assert (price - held.stop) * held.qty > 0
-                assert held.target is None or (price - held.target) * held.qty <= 0
-            if (order := audit.waiting.get(market)) is not None:
+                assert all((price - target) * held.qty <= 0 for target, _ in held.targets)
+            for order in audit.waiting_in(market):
                 beyond = ask - F(order["price"]) if order["side"] == "buy" else F(order["price"]) - bid
                 assert beyond >= 0 if order["type"] == "limit" else beyond < 0
 
@@ -242,8 +242,10 @@ class World:
         for agent, audit in self.audits.items():
             if (held := audit.open.get(market)) is not None:
                 price = F(bid if held.qty > 0 else ask)
-                is_met = (price - held.stop) * held.qty <= 0 or (held.target and (price - held.target) * held.qty > 0)
-            elif (order := audit.waiting.get(market)) is not None:
+                passed = any((price - target) * held.qty > 0 for target, _ in held.targets)
+                is_met = (price - held.stop) * held.qty <= 0 or passed
+            elif waiting := audit.waiting_in(market):
+                (order,) = waiting
                 beyond = ask - Decimal(order["price"]) if order["side"] == "buy" else Decimal(order["price"]) - bid
                 is_met = beyond < 0 if order["type"] == "limit" else beyond >= 0
             else:

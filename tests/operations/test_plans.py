@@ -1,5 +1,6 @@
 """Trade plans through the API. The figures are worked out by hand from the rules."""
 
+import json
 from decimal import Decimal as D
 
 import pytest
@@ -244,3 +245,25 @@ def test_the_brief_tells_what_happened_since(league, trader):
     )
     assert (brief["account"]["equity"], brief["notice"]) == (trader.me()["equity"], None)
     refused(trader.get("/api/brief", after=4), 422, "invalid_request")
+
+
+def test_the_brief_of_a_full_account_is_under_6000_characters(server, exchange):
+    trader, text = server.join("N" * 40), '\u4e2d"\U0001f680' * 333
+    coins = [
+        each for each in accepted(trader.get("/api/markets", venue="bybit"))["markets"] if float(each["bid"]) < 5000
+    ]
+    for market in coins[:8]:
+        symbol, bid = market["symbol"], float(market["bid"])
+        levels = {"targets": [bid * (1.1 + step / 7) for step in range(4)], "breakeven_at": bid * 1.05}
+        levels |= {"trail_pct": 1 / 3, "trail_from": bid * 1.07, "max_hold": 86_400.5, "stop": bid * 0.9}
+        trader.enter(symbol=symbol, notional=300, max_risk=50, why=text, strategy="s" * 64, **levels)
+        accepted(trader.post(f"/api/positions/{symbol}/add", notional=50, price=bid * 0.95, why=text))
+        accepted(trader.post("/api/alerts", symbol=symbol, above=bid * 2, why=text))
+    for _ in range(3):
+        accepted(trader.post("/api/journal", text=text))
+    reply = trader.get("/api/brief")
+    brief = reply.json()
+    assert len(json.dumps(brief, ensure_ascii=False)) < 6000
+    assert (len(brief["positions"]), len(brief["notes"]) > 0) == (8, True)
+    for name, count in {"orders": 8, "alerts": 8, "notes": 3, "events": brief["last_seq"]}.items():
+        assert len(brief[name]) + brief["omitted"].get(name, 0) == count

@@ -6,6 +6,7 @@ average prices and profits. The two must agree to within the rounding of each ca
 
 import hashlib
 import json
+import math
 from fractions import Fraction as F
 
 TAKER = {"bybit": F("0.00055"), "hyperliquid": F("0.00045")}
@@ -24,12 +25,34 @@ def loss_at(stop, market, qty, cash):
     return max(0, -(cash + qty * price - abs(qty) * price * TAKER[venue_of(market)]))
 
 
+def as_if_filled(order):
+    """A waiting order's signed size, and the cash that it would move."""
+    qty, venue = F(order["qty"]) * (1 if order["side"] == "buy" else -1), venue_of(order["market"])
+    price, rate = F(order["price"]), MAKER[venue]
+    if order["type"] == "breakout":
+        price, rate = price * (1 + SLIPPAGE if qty > 0 else 1 - SLIPPAGE), TAKER[venue]
+    return qty, -qty * price - abs(qty) * price * rate
+
+
 class Holding:
     def __init__(self, order, risk):
         self.id, self.market, self.risk, self.stop = order["position_id"], order["market"], risk, F(order["stop"])
-        self.target = F(order["target"]) if "target" in order else None
+        self.set_plan(order)
         self.qty = self.cash = self.funding = F(0)
         self.sizes = []
+
+    def set_plan(self, data):
+        self.plan = data.get("plan", {})
+        plain = [{"price": data["target"]}] if data.get("target") else []
+        self.targets = [(F(each["price"]), F(each.get("qty", 0))) for each in self.plan.get("targets", plain)]
+
+    def stop_behind(self, best):
+        """The stop, once its trail has followed the price to `best`."""
+        trail, sign = self.plan["trail"], 1 if self.qty > 0 else -1
+        stop, tick = F(best) * (100 - sign * F(trail["pct"])) / 100, F(trail["tick"])
+        if "figures" in trail:
+            tick = max(tick, min(1, F(10) ** (len(str(int(stop))) - trail["figures"])))
+        return max(self.stop * sign, math.ceil(stop / tick * sign) * tick) * sign
 
     def size_at(self, at_ms):
         return next((qty for since_ms, qty in reversed(self.sizes) if since_ms < at_ms), 0)
@@ -42,7 +65,7 @@ class Audit:
         self.seq, self.hash = 0, "0" * 64
         self.cash = F(0)
         self.open, self.waiting, self.everything = {}, {}, {}
-        self.funded = set()
+        self.funded, self.fired, self.to_cancel = set(), set(), set()
         self.halted_until_ms, self.bust, self.frozen = 0, False, False
 
     @property
@@ -52,21 +75,37 @@ class Audit:
     def equity(self, mids):
         return self.cash + sum(held.qty * mids[market] for market, held in self.open.items())
 
-    def losses_and_values(self, mids):
+    def waiting_in(self, market):
+        return [order for order in self.waiting.values() if order["market"] == market]
+
+    def pair_of(self, order):
+        return next(
+            (o for o in self.waiting.values() if o["id"] == order.get("oco") or o.get("oco") == order["id"]), None
+        )
+
+    def loss_with_adds(self, market, stop):
+        held = self.open[market]
+        adds = [as_if_filled(order) for order in self.waiting_in(market) if (F(order["price"]) - stop) * held.qty > 0]
+        qty, cash = map(sum, zip((held.qty, held.cash), *adds, strict=True))
+        return loss_at(stop, market, qty, cash)
+
+    def losses_and_values(self, mids, stops):
+        """`stops` are by market, for the ledger does not have a trail's moves."""
         for market, held in self.open.items():
-            yield loss_at(held.stop, market, held.qty, held.cash), abs(held.qty) * mids[market]
-        for market, order in self.waiting.items():
-            qty = F(order["qty"]) * (1 if order["side"] == "buy" else -1)
-            price, rate = F(order["price"]), MAKER[venue_of(market)]
-            if order["type"] == "breakout":
-                price, rate = price * (1 + SLIPPAGE if qty > 0 else 1 - SLIPPAGE), TAKER[venue_of(market)]
-            yield loss_at(F(order["stop"]), market, qty, -qty * price - abs(qty) * price * rate), abs(qty) * price
+            waiting = sum(F(order["qty"]) * F(order["price"]) for order in self.waiting_in(market))
+            yield self.loss_with_adds(market, stops.get(market, held.stop)), abs(held.qty) * mids[market] + waiting
+        for order in self.waiting.values():
+            if order["intent"] == "entry" and order.get("oco") not in self.waiting:
+                pair = [each for each in (order, self.pair_of(order)) if each]
+                losses = [loss_at(F(each["stop"]), each["market"], *as_if_filled(each)) for each in pair]
+                yield max(losses), max(F(each["qty"]) * F(each["price"]) for each in pair)
 
     def read(self, text, digest):
         entry = json.loads(text)
         assert (entry["seq"], entry["prev"]) == (self.seq + 1, self.hash)
         assert hashlib.sha256(text.encode()).hexdigest() == digest
         self.seq, self.hash = entry["seq"], digest
+        assert not self.to_cancel or entry["type"] == "order.cancelled"
         getattr(self, entry["type"].replace(".", "_"))(entry["data"])
         return entry
 
@@ -74,13 +113,28 @@ class Audit:
         self.cash = F(2000)
 
     def order_waiting(self, data):
-        market = data["order"]["market"]
-        assert market not in self.open
-        assert market not in self.waiting
-        self.waiting[market] = data["order"]
+        order = data["order"]
+        others = self.waiting_in(order["market"])
+        if order["intent"] == "add":
+            assert (order["position_id"], len(others) < 4) == (self.open[order["market"]].id, True)
+        else:
+            assert order["market"] not in self.open
+            assert all(other["id"] == order.get("oco") for other in others)
+        self.waiting[order["id"]] = order
+
+    def order_amended(self, data):
+        assert data["order"]["id"] in self.waiting
+        self.waiting[data["order"]["id"]] = data["order"]
+
+    def alert_triggered(self, data):
+        alert = data["alert"]
+        assert alert["id"] not in self.fired
+        assert (F(data["price"]) - F(alert["price"])) * (1 if alert["when"] == "above" else -1) >= 0
+        self.fired.add(alert["id"])
 
     def order_cancelled(self, data):
-        del self.waiting[data["order"]["market"]]
+        del self.waiting[data["order"]["id"]]
+        self.to_cancel.discard(data["order"]["id"])
 
     def order_filled(self, data):
         order = data["order"]
@@ -94,13 +148,19 @@ class Audit:
         fee = qty * price * (TAKER if fill["liquidity"] == "taker" else MAKER)[venue_of(market)]
         assert F(fill["fee"]) == round(fee, 8)
 
+        self.waiting.pop(order["id"], None)
         if order["intent"] == "entry":
             assert market not in self.open
-            self.waiting.pop(market, None)
+            self.to_cancel = {other["id"] for other in [self.pair_of(order)] if other}
             self.open[market] = self.everything[order["position_id"]] = Holding(order, F(data["risk"]))
         held = self.open[market]
         assert not held.sizes or fill["at_ms"] >= held.sizes[-1][0]
         assert order["intent"] != "exit" or qty <= abs(held.qty)
+        if order["type"] == "stop":
+            assert F(order["price"]) == (held.stop_behind(fill["best"]) if "best" in fill else held.stop)
+        elif order["type"] == "target":
+            level, share = held.targets.pop(0)
+            assert (price, qty) == (level, min(share or abs(held.qty), abs(held.qty)))
         held.qty += sign * qty
         held.sizes.append((fill["at_ms"], held.qty))
         held.cash -= sign * qty * price + F(fill["fee"])
@@ -114,12 +174,15 @@ class Audit:
 
     def position_amended(self, data):
         held = self.open[data["market"]]
-        held.stop, held.target = F(data["stop"]), data["target"] and F(data["target"])
+        held.stop = F(data["stop"])
+        held.set_plan(data)
         self._check_budget(data["market"])
 
     def trade_finished(self, data):
         trade = data["trade"]
         held = self.open.pop(trade["market"])
+        self.to_cancel = {order["id"] for order in self.waiting_in(trade["market"])}
+        assert trade["exit_reason"] != "time" or trade["closed_ms"] >= trade["opened_ms"] + held.plan["max_hold_ms"]
         assert (held.qty, F(trade["risk"])) == (0, held.risk)
         assert abs(F(trade["pnl"]) - (held.cash - held.funding)) <= self.slack
 

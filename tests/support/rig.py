@@ -5,12 +5,13 @@ from decimal import Decimal
 
 import pytest
 
-from app.engine.commands import Add, Amend, Cancel, Close, Enter, Open
+from app.engine.commands import Add, Amend, Cancel, Close, Enter, Open, PlanTerms
 from app.engine.engine import Engine
 from app.engine.prices import Bar, Instrument, Print, Quote
 from app.engine.refusal import Refusal
-from app.engine.times import MINUTE_MS, from_rfc3339
+from app.engine.times import MINUTE_MS, floor_ms, from_rfc3339
 from app.rulebooks import load_rulebook
+from app.store.ledger import GENESIS, published_line, seal
 
 RULES = load_rulebook()
 NOON_MS = from_rfc3339("2026-03-02T12:00:00Z")
@@ -33,10 +34,16 @@ def bar(start_ms, open, high, low, close, market=COIN):
 
 
 def entry(side="buy", size=10, stop=98, market=COIN, **fields):
-    for name in fields.keys() & {"price", "target", "max_risk"}:
+    for name in fields.keys() & {"price", "target", "max_risk", "stop_pct"}:
         fields[name] = number(fields[name])
     fields.setdefault("type", "limit" if "price" in fields else "market")
     return Enter(market, side, number(size), number(stop), **fields)
+
+
+def plan(targets=(), target_fractions=(), **fields):
+    for name in fields.keys() & {"breakeven_at", "trail_pct", "trail_from"}:
+        fields[name] = number(fields[name])
+    return PlanTerms(tuple(map(number, targets)), tuple(map(number, target_fractions)), **fields)
 
 
 def recover(engine, gap, bars, now_ms, splits=()):
@@ -63,7 +70,7 @@ class Rig:
 
     @property
     def account(self):
-        return self.engine.state.accounts[AGENT]
+        return self.engine.state.current(AGENT)
 
     @property
     def position(self):
@@ -81,6 +88,20 @@ class Rig:
     def events(self):
         return [type(entry.event).__name__ for entry in self._drained()]
 
+    @property
+    def exits(self):
+        """Each as its type, size and the price before slippage."""
+        leaving = (order for order in self.orders if order.intent == "exit")
+        return [(each.type, each.qty, each.fill.price if each.type == "target" else each.fill.bid) for each in leaving]
+
+    def ledger(self):
+        """As it would be published."""
+        lines, digest = [], GENESIS.hash
+        for each in self._drained():
+            text, digest = seal(each, digest)
+            lines.append(published_line(text, digest))
+        return "".join(lines)
+
     def quote(self, bid, ask=None, market=COIN, *, channel="book", at_ms=None, remember=True):
         self.now_ms += 1
         bid = number(bid)
@@ -96,6 +117,13 @@ class Rig:
     def trade(self, price, market=COIN, at_ms=None):
         self.now_ms += 1
         self.engine.on_print(Print(market, at_ms or self.now_ms, number(price)), self.now_ms)
+
+    def play(self, *bars):
+        """Each is the open, high, low and close of the next whole minute."""
+        for prices in bars:
+            start_ms = floor_ms(self.now_ms, MINUTE_MS) + MINUTE_MS
+            self.engine.on_bars([bar(start_ms, *prices)])
+            self.now_ms = start_ms + MINUTE_MS - 1
 
     def wait(self, ms):
         """Time passes in silence."""
@@ -145,8 +173,9 @@ class Rig:
     def amending(self, stop=None, target=None, **fields):
         return Amend(self.position.id, number(stop), number(target), **fields)
 
-    def adding(self, size, stop=None):
-        return Add(self.position.id, number(size), stop=number(stop))
+    def adding(self, size, stop=None, price=None, **fields):
+        fields.setdefault("type", "market" if price is None else "limit")
+        return Add(self.position.id, number(size), stop=number(stop), price=number(price), **fields)
 
     def closing(self, qty=None, fraction=None):
         return Close(self.position.id, number(qty), number(fraction))

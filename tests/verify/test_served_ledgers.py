@@ -56,6 +56,9 @@ def trade_in_every_way(trader, exchange):
 
 
 def lose_everything(trader, exchange):
+    order = trader.enter(symbol="LINK", qty="1", price="14", stop="13")["order"]
+    accepted(trader.patch(f"/api/orders/{order['id']}", price="14.1"))
+    accepted(trader.post("/api/alerts", symbol="ADA", below="0.48"))
     trader.enter(symbol="XRP", qty="15000", stop="1.999")
     trader.enter(symbol="ADA", qty="15000", stop="0.499")
     exchange.quote("bybit", "ADAUSDT", "0.47", "0.4701")
