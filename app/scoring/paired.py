@@ -7,6 +7,7 @@ observation however many trades it holds, because trades made at the same time s
 import math
 from collections.abc import Sequence
 from functools import lru_cache
+from statistics import NormalDist
 from typing import Literal
 
 import numpy as np
@@ -21,7 +22,7 @@ Verdict = Literal["first", "second", "cannot_be_told_apart", "too_few_periods"]
 
 
 class Estimate(Struct, frozen=True):
-    """A mean and its range, which is None with fewer than `FEWEST_PERIODS`."""
+    """A mean and its range, which is None with too few periods."""
 
     mean: float
     low: float | None
@@ -38,10 +39,17 @@ class Comparison(Struct, frozen=True):
     verdict: Verdict
 
 
-def compare_paired(first: Sequence[float], second: Sequence[float], *, pairs: int = 1) -> Comparison:
+def compare_paired(
+    first: Sequence[float],
+    second: Sequence[float],
+    *,
+    pairs: int = 1,
+    independent: float | None = None,
+    fewest: int = FEWEST_PERIODS,
+) -> Comparison:
     """`pairs` is how many pairs are being compared at once. They share the level equally (Bonferroni's rule)."""
     differences = [one - other for one, other in zip(first, second, strict=True)]
-    found = estimate(differences, LEVEL / pairs)
+    found = estimate(differences, LEVEL / pairs, independent=independent, fewest=fewest)
     verdict: Verdict
     if found.low is None or found.high is None:
         verdict = "too_few_periods"
@@ -50,20 +58,26 @@ def compare_paired(first: Sequence[float], second: Sequence[float], *, pairs: in
     return Comparison(len(differences), found.mean, found.low, found.high, verdict)
 
 
-def estimate(results: Sequence[float], level: float = LEVEL) -> Estimate:
+def estimate(
+    results: Sequence[float], level: float = LEVEL, *, independent: float | None = None, fewest: int = FEWEST_PERIODS
+) -> Estimate:
     """Student's range, lengthened on the side of the longer tail by Johnson's term for skewness.
 
     Stops make results skewed, and Student's range alone then misses too often on that side.
+    For periods that overlap, `independent` is how many periods' worth of time they hold between them.
     """
     values, count = np.asarray(results, np.float64), len(results)
     mean = float(values.mean()) if count else 0.0
-    if count < FEWEST_PERIODS:
+    worth = count if independent is None else independent
+    if worth < fewest:
         return Estimate(mean, None, None)
     if not (spread := float(values.std(ddof=1))):
         return Estimate(mean, mean, mean)
-    quantile, error = _student_quantile(1 - level, count - 1), spread / math.sqrt(count)
+    # With no overlap this is the usual standard error. With overlap, the results also vary less among themselves.
+    error = float(values.std()) / math.sqrt(worth - 1)
+    quantile = _student_quantile(1 - level, math.floor(worth) - 1)
     skewness = float((((values - mean) / spread) ** 3).mean())
-    lean = skewness * (2 * quantile**2 + 1) / (6 * math.sqrt(count))
+    lean = skewness * (2 * NormalDist().inv_cdf(level / 2) ** 2 + 1) / (6 * math.sqrt(worth))
     return Estimate(mean, mean - (quantile + max(0, -lean)) * error, mean + (quantile + max(0, lean)) * error)
 
 

@@ -2,7 +2,7 @@
 
 import typer
 
-from app.cli.house import backtest, check, fetch, play, run
+from app.cli.house import backtest, check, fetch, play, practice, run
 from app.cli.options import version_option
 
 house = typer.Typer(
@@ -13,5 +13,5 @@ house = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (play.play, run.run, run.roster, check.check, backtest.backtest, fetch.fetch):
+for command in (play.play, run.run, run.roster, check.check, backtest.backtest, practice.practice, fetch.fetch):
     house.command()(command)
