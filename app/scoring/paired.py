@@ -16,6 +16,9 @@ from msgspec import Struct
 # How often agents that do not differ may be told apart, all the pairs of one comparison taken together.
 LEVEL = 0.05
 FEWEST_PERIODS = 5
+# A few periods understate the skewness, since they seldom hold the rare large result. With a smaller margin, an agent
+# that trades rarely with a tight stop was told apart too often over 20 periods.
+_SKEWNESS_MARGIN = 3
 
 # Which of the two did better, or why neither is said to have.
 Verdict = Literal["first", "second", "cannot_be_told_apart", "too_few_periods"]
@@ -77,7 +80,7 @@ def estimate(
     error = float(values.std()) / math.sqrt(worth - 1)
     quantile = _student_quantile(1 - level, math.floor(worth) - 1)
     skewness = float((((values - mean) / spread) ** 3).mean())
-    lean = skewness * (2 * NormalDist().inv_cdf(level / 2) ** 2 + 1) / (6 * math.sqrt(worth))
+    lean = _SKEWNESS_MARGIN * skewness * (2 * NormalDist().inv_cdf(level / 2) ** 2 + 1) / (6 * math.sqrt(worth))
     return Estimate(mean, mean - (quantile + max(0, -lean)) * error, mean + (quantile + max(0, lean)) * error)
 
 

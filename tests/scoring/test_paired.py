@@ -35,4 +35,4 @@ def test_skewed_results_are_covered_as_often_as_stated():
     # Each period is ten trades that win 4 R one time in five, and otherwise lose 1 R.
     results = np.random.RandomState(1).binomial(10, 0.2, (3000, 20)) * 5.0 - 10
     missed = sum(not found.low <= 0 <= found.high for found in map(estimate, results))
-    assert 0.03 < missed / len(results) <= 0.05
+    assert 0.02 < missed / len(results) <= 0.05

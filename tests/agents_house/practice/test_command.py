@@ -1,7 +1,9 @@
 """`league-house practice`, on a recording and in a league."""
 
 import json
+import re
 from decimal import Decimal
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -9,12 +11,12 @@ from typer.testing import CliRunner
 
 from app.cli.house import house
 from app.engine.prices import Instrument
-from app.engine.times import MINUTE_MS
+from app.engine.times import HOUR_MS, MINUTE_MS, from_rfc3339
 from app.market.recording import write_label, write_market
 from app.market.series import Series
 from app.version import release_version
 from tests.support.practice import FIRST_MS, store_history
-from tests.support.provider import INPUT_TOKENS, OUTPUT_TOKENS, LoopbackProvider, answer
+from tests.support.provider import OUTPUT_TOKENS, LoopbackProvider, answer
 
 STRATEGIES = """
 from agents_house.strategies.actions import Action
@@ -46,8 +48,8 @@ name = "Model"
 kind = "model"
 base_url = "{url}/v1"
 model = "m"
-input_price = 100
-output_price = 100
+input_price = 0
+output_price = 1000
 max_tokens = 100
 daily_cap = {cap}
 every = "8h"
@@ -57,7 +59,7 @@ name = "Contrary"
 kind = "reverse"
 of = "Model"
 """
-CALL_COST = Decimal(INPUT_TOKENS + OUTPUT_TOKENS) / 10_000
+CALL_COST = Decimal(OUTPUT_TOKENS) / 1000
 
 
 @pytest.fixture(autouse=True)
@@ -112,10 +114,10 @@ def test_a_model_stops_at_its_cap_and_goes_on_from_there_and_a_crash_stops_only_
     options = "--url", server.url, "--episodes", 1, "--json"
     with LoopbackProvider() as provider:
         provider.script["m"] = ["I would rather not say."]
-        capped = practise(tmp_path, MODEL_AGENTS.format(url=provider.url, cap="0.01"), *options)
-        assert (capped.exit_code, len(provider.requests["m"])) == (0, 0), capped.output
+        capped = practise(tmp_path, MODEL_AGENTS.format(url=provider.url, cap="0.15"), *options)
+        assert (capped.exit_code, len(provider.requests["m"])) == (0, 1), capped.output
         assert "Model: about 3 calls, at an expected cost of $" in capped.stderr
-        assert "of its daily cap of $0.01" in json.loads(capped.stdout)["stopped"]["Contrary"]
+        assert "of its daily cap of $0.15" in json.loads(capped.stdout)["stopped"]["Contrary"]
 
         result = practise(tmp_path, MODEL_AGENTS.format(url=provider.url, cap=50) + broken, *options)
         found, calls = json.loads(result.stdout), len(provider.requests["m"])
@@ -127,8 +129,10 @@ def test_a_model_stops_at_its_cap_and_goes_on_from_there_and_a_crash_stops_only_
             1,
             calls * CALL_COST,
         )
-        assert 3 <= calls <= 4
-        assert not any("ETH" in prompt or "2025" in prompt for prompt in provider.prompts("m"))
+        times = [re.search(r"Snapshot at (\S+)", prompt)[1] for prompt in provider.prompts("m")]
+        waits_ms = [from_rfc3339(later) - from_rfc3339(earlier) for earlier, later in pairwise(times)]
+        assert (0 < waits_ms[0] <= 8 * HOUR_MS, set(waits_ms[1:])) == (True, {8 * HOUR_MS}), "none repeated or missed"
+        assert not any("ETHUSDT" in prompt or "2025-" in prompt for prompt in provider.prompts("m"))
 
         provider.script["m"] = [answer(401, {"error": "no"})] * 9
         refused = practise(tmp_path, MODEL_AGENTS.format(url=provider.url, cap=50), *options, "--afresh")
