@@ -124,6 +124,7 @@ class Settings(_VenueSettings):
 
     practice: bool = True
     practice_open_runs: Annotated[int, Field(ge=1)] = 25
+    practice_idle_days: Annotated[float, Field(gt=0, le=3650)] = 7
     practice_rate: Rate = "60000/minute"
 
     # Unset means text on a terminal, and JSON anywhere else.

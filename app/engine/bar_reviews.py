@@ -24,6 +24,9 @@ class BarReviews:
         elif self._endangered:
             engine.review(self._endangered, now_ms)
 
+    def is_anyone_endangered(self) -> bool:
+        return any(map(self._could_reach_a_limit, self._engine.exposed_agents()))
+
     def _could_reach_a_limit(self, agent: int) -> bool:
         """While an account is unchanged no stop has been hit, so its equity at its stops is a lower bound."""
         state = self._engine.state

@@ -84,8 +84,17 @@ def make_row(
     )
 
 
+class StoredRows:
+    def __init__(self, league: League) -> None:
+        self._league = league
+
+    async def of(self, agent: Agent) -> Stored:
+        league = self._league
+        return await league.database.read(_read_stored, league.rules, agent, league.clock.now_ms())
+
+
 async def read_stored(league: League, agent: Agent) -> Stored:
-    stored = await league.database.read(_read_stored, league.rules, agent, league.clock.now_ms())
+    stored = await league.singleton(StoredRows).of(agent)
     if not ranks_are_live(league.rules, stored.night):
         return stored
     return replace(stored, rank=(await league.singleton(LeaderboardCache).table()).rank_of(agent.id))

@@ -111,7 +111,11 @@ class SnapshotBuilder:
 
 def detail_of(market: str, packed: bytes) -> Detail:
     bars = unpack_bars(market, packed)
-    return Detail(*split_market(market), _shown(bars["1m"][-MINUTE_BARS:]), _shown(bars["1h"][-HOURLY_BARS:]))
+    return detail_from(market, bars["1m"], bars["1h"])
+
+
+def detail_from(market: str, minutes: Sequence[Bar], hours: Sequence[Bar]) -> Detail:
+    return Detail(*split_market(market), _shown(minutes[-MINUTE_BARS:]), _shown(hours[-HOURLY_BARS:]))
 
 
 def _ended(bars: Iterable[Bar], at_ms: int) -> list[Bar]:

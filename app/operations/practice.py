@@ -25,6 +25,7 @@ from app.contract.practice import (
 from app.engine.codec import encode
 from app.engine.refusal import Code, Refusal
 from app.engine.times import MINUTE_MS, rfc3339
+from app.leaderboard.reviews import review_of
 from app.leaderboard.standings import row_of
 from app.operations.account import get_account, stored_account
 from app.operations.operation import operation
@@ -32,7 +33,7 @@ from app.operations.sending import client_order_id_of
 from app.practice.database import QUERIES_ARE_BRIEF, no_such_run
 from app.practice.results import baselines_of, revealed, score
 from app.practice.run import Run, Setup, run_of
-from app.practice.runs import Runs, run_url
+from app.practice.runs import Runs, expiry_now, run_url
 from app.store.idempotency import client_id_digest
 from app.store.queries.practice import delete_run, find_result, runs_of, save_result
 from app.store.tables.practice import RunRow
@@ -67,7 +68,7 @@ async def list_practice(call: Call, given: ListPractice) -> RunList:
     """Your practice runs, newest first, with their results."""
     league, start = call.league, given.position() or 0
     league.singleton(Runs).check_is_on()
-    rows = await league.database.read(runs_of, call.agent.id, league.clock.now_ms(), start, given.limit + 1)
+    rows = await league.database.read(runs_of, call.agent.id, expiry_now(league), start, given.limit + 1)
     runs = [
         ListedRun(**asdict(_view_of_row(call, row)), result=None if row.result is None else _read_result(row.result))
         for row in rows[: given.limit]
@@ -79,7 +80,7 @@ async def list_practice(call: Call, given: ListPractice) -> RunList:
 async def discard_practice(call: Call, given: DiscardPractice) -> Discarded:
     """Delete one of your practice runs, open or ended, and its result."""
     if not await call.league.database.write(delete_run, call.agent.id, given.run_id):
-        raise no_such_run()
+        raise no_such_run(call.league)
     return Discarded(given.run_id)
 
 
@@ -139,7 +140,8 @@ async def _result(run: Run) -> RunResult:
     await score(run)
     account = (await stored_account(run.league, run.agent.id)).account
     row = await row_of(run.league, run.agent, account)
-    result = RunResult(row=row, baselines=await baselines_of(run), revealed=revealed(run))
+    review = await review_of(run.league, run.agent.id)
+    result = RunResult(row=row, review=review, baselines=await baselines_of(run), revealed=revealed(run))
     await run.live.database.write(save_result, run.head.id, encode(result).decode())
     return result
 

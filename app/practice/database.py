@@ -19,7 +19,7 @@ from app.runtime.league import League
 from app.store.db.database import StoreError
 from app.store.db.memory import MemoryDatabase
 from app.store.db.raw_connection import Reader
-from app.store.queries.practice import IDLE_DAYS, KEPT_DAYS, MOST_KEPT, RunState, Step, add_step, steps_after
+from app.store.queries.practice import KEPT_DAYS, MOST_KEPT, RunState, Step, add_step, steps_after
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
@@ -38,12 +38,12 @@ class Overtaken(StoreError):
     """Another process changed the run first, so this change was not made."""
 
 
-def no_such_run() -> Refusal:
+def no_such_run(live: League) -> Refusal:
     return Refusal(
         Code.NOT_FOUND,
         "There is no such practice run: it never existed, was discarded, or has expired.",
-        hint=f"An open run expires after {IDLE_DAYS} days without a change. An agent's latest {MOST_KEPT} results are "
-        f"kept for {KEPT_DAYS} days. GET /api/practice, or the list_practice tool, has those that are left.",
+        hint=f"An open run expires after {live.settings.practice_idle_days:g} days without a change, and an agent's "
+        f"latest {MOST_KEPT} results are kept for {KEPT_DAYS} days. GET /api/practice lists those that are left.",
     )
 
 
@@ -55,6 +55,8 @@ class RunDatabase(MemoryDatabase):
         self.order_path = self
         self.state = _UNLOADED
         self.used_s = loop_time()
+        # Grows with every change but those that are saved as `is_routine`.
+        self.record_version = 0
         self._live = live
         self._run_id = run_id
         self._on_caught_up = on_caught_up
@@ -80,7 +82,7 @@ class RunDatabase(MemoryDatabase):
                 await self._catch_up()
             yield
 
-    async def save(self, now_ms: int | None = None, *, has_ended: bool = False) -> None:
+    async def save(self, now_ms: int | None = None, *, has_ended: bool = False, is_routine: bool = False) -> None:
         """Within `held`, makes what was written durable, and moves the clock. If it fails, all of that is undone."""
         changes, state = self.take_changes(), self.state
         moved = RunState(state.version, now_ms or state.now_ms, state.has_ended or has_ended)
@@ -96,6 +98,7 @@ class RunDatabase(MemoryDatabase):
             self.forget()
             raise
         self.state, self._needs_image = state, False
+        self.record_version += not is_routine
         self._count([step])
 
     def forget(self) -> None:
@@ -136,7 +139,7 @@ class RunDatabase(MemoryDatabase):
     async def _catch_up(self) -> None:
         if (found := await self._live.database.read(steps_after, self._run_id, self.state.version)) is None:
             self.forget()
-            raise no_such_run()
+            raise no_such_run(self._live)
         (state, steps), self._looked_s = found, loop_time()
         if steps:
             try:
@@ -146,6 +149,7 @@ class RunDatabase(MemoryDatabase):
                 self.forget()
                 raise
             self.state = state
+            self.record_version += 1
 
     def _apply(self, steps: Sequence[Step]) -> None:
         for step in steps:

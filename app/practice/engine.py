@@ -14,11 +14,12 @@ from app.engine.bar_reviews import BarReviews
 from app.engine.codec import encode
 from app.engine.commands import Outcome
 from app.engine.engine import Engine
-from app.engine.events import EVENT_NAMES
+from app.engine.events import EVENT_NAMES, TradeFinished
 from app.engine.money import cash
 from app.engine.refusal import Code, Refusal
 from app.engine.times import HOUR_MS, MINUTE_MS, floor_ms, rfc3339
 from app.market.history import History
+from app.market.series import Series
 from app.moderation.remarks import salted
 from app.practice.database import RunDatabase
 from app.practice.markets import NO_BAR, Moment, RunMarkets, mids_of
@@ -35,6 +36,7 @@ from app.store.identity import Identity
 from app.store.queries.marks import Basket, mark_time, write_whole_marks
 from app.store.queries.practice import RunState
 from app.store.tables.league import Fact
+from app.store.tables.trading import RemarkRow
 
 # The id of the one agent in a run's store.
 AGENT = 1
@@ -97,7 +99,7 @@ class RunEngine:
         moment = self.markets.moment
         if submission.remark is not None and not getattr(submission.command, "dry_run", False):
             # With a random salt, the same commands would not give the same ledger. A private one needs none.
-            remark = salted(submission.remark, f"{self.database.state.version:032x}")
+            remark = salted(submission.remark, f"{self.database.rows_in(RemarkRow):032x}")
             submission = replace(submission, remark=remark, command=replace(submission.command, remark=remark.digest))
         async with self._engine() as engine:
             engine.submit(NO_TICKET, submission.agent, submission.command, moment.now_ms - 1, moment.now_ms)
@@ -164,6 +166,9 @@ class RunEngine:
         state = engine.state
         watched = [key for key, market in state.markets.items() if market.triggers.by_agent]
         series = [await self._prices.series(key, from_ms, until_ms + MINUTE_MS) for key in watched]
+        if not reviews.is_anyone_endangered() and all(_is_quiet(engine, each, from_ms, until_ms) for each in series):
+            from_ms = until_ms - MINUTE_MS
+            series = [each.between(from_ms, until_ms + MINUTE_MS) for each in series]
         minutes = {minute.start_ms: minute for minute in History("", series).minutes()}
         entries, end_ms = state.changes.entries, self.markets.episode.end_ms
         for start_ms in range(from_ms, until_ms, MINUTE_MS) if watched else ():
@@ -226,7 +231,8 @@ class RunEngine:
                 receipts = committer.commit(session, Batch(moment.now_ms, changes, accepted))
             write_whole_marks(session, AGENT, marks)
             insert_rows(session, Fact, facts)
-        await self.database.save(moment.now_ms, has_ended=moment.has_ended)
+        is_routine = not any(isinstance(entry.event, TradeFinished) for entry in changes.entries)
+        await self.database.save(moment.now_ms, has_ended=moment.has_ended, is_routine=is_routine)
         await self.markets.show(moment)
         if changes.entries:
             announce(self._listeners, {AGENT: changes.entries[-1].seq})
@@ -245,6 +251,15 @@ def open_account(session: Session, identity: Identity, moment: Moment) -> None:
         engine.list_market(spot.instrument)
     markets = [market.state() for market in engine.state.markets.values()]
     committer.commit(session, Batch(moment.now_ms, engine.drain(), markets=markets))
+
+
+def _is_quiet(engine: Engine, series: Series, from_ms: int, until_ms: int) -> bool:
+    """Whether the bars of this span can do nothing, so that only the last need be played."""
+    played, tick = series.between(from_ms, until_ms), series.instrument.tick
+    if len(played) < (until_ms - from_ms) // MINUTE_MS or any(each.at_ms > from_ms for each in played.settlements):
+        return False
+    low, high = int(played.ticks.min()) * tick, int(played.ticks.max()) * tick
+    return not engine.state.markets[series.instrument.market].triggers.met_by_range(low, high, until_ms)
 
 
 def _stand_at(engine: Engine, moment: Moment) -> None:

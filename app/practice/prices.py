@@ -57,16 +57,19 @@ class EpisodePrices:
         real = await self._real(market, start_ms, end_ms, MINUTE_MS if interval_ms % HOUR_MS else HOUR_MS)
         if real is None:
             return Series(self._instrument(market, ONE), _NO_TIMES, _NO_TICKS, _NO_VOLUMES, (), interval_ms)
-        real = real.resampled(interval_ms)
+        return self.shown(key, real.resampled(interval_ms))
+
+    def shown(self, key: str, real: Series) -> Series:
         if not self.episode.is_masked:
             return real
+        market, shift_ms = self.markets[key], self.episode.shift_ms
         ticks = np.maximum(1, np.rint(_floats(real, real.ticks) * _scale(market))).astype(np.int64)
         settlements = tuple(
             Settlement(key, each.at_ms + shift_ms, each.rate, _masked(market, float(each.price)), each.price_basis)
             for each in real.settlements
         )
         volume, instrument = real.volume * float(market.volume_factor), self._instrument(market, MASKED_TICK)
-        return Series(instrument, real.start_ms + shift_ms, ticks, volume, settlements, interval_ms)
+        return Series(instrument, real.start_ms + shift_ms, ticks, volume, settlements, real.interval_ms)
 
     async def spots(self, now_ms: int) -> dict[str, Spot]:
         return {key: await self._spot(market, now_ms) for key, market in self.markets.items()}

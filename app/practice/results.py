@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Sequence
-from functools import partial
 
 import numpy as np
 from sqlmodel import Session
@@ -10,14 +9,17 @@ from sqlmodel import Session
 from app.contract.practice import Baselines, Revealed, RevealedMarket
 from app.engine.orders import Order, Trade
 from app.engine.rulebook import Rulebook
-from app.engine.times import DAY_MS, MINUTE_MS, rfc3339
+from app.engine.times import DAY_MS, HOUR_MS, MINUTE_MS, floor_ms, rfc3339
 from app.leaderboard.nightly.run import score_unranked
+from app.leaderboard.reviews import update_reviews
+from app.market.midnights import midnights_of_series
 from app.market.series import Series
 from app.market.simulated import random_stream
 from app.practice.engine import AGENT
 from app.practice.run import Run
 from app.practice.twins import TWINS, Template, twin_rs
 from app.signals.columns import Floats
+from app.store.queries.midnight_prices import save_midnight_prices
 from app.store.queries.nights import latest_night
 from app.store.queries.trading import orders_before, trades_after
 
@@ -26,22 +28,28 @@ _ALL = 2**31
 
 async def score(run: Run) -> None:
     """Scores an ended run once, as a night would, but gives it no rank."""
-    now_ms = run.markets.moment.now_ms
-    # A run that was finished early closed its trades at that very time, and a cut-off counts only earlier ones.
-    cutoff_ms = min(now_ms + 1, run.episode.end_ms)
-    database = run.database
-    async with database.held():
-        with database.reading() as session:
+    database, episode, now_ms = run.database, run.episode, run.markets.moment.now_ms
+    midnights = []
+    for market in run.markets.instruments():
+        hours = await run.markets.series(market, floor_ms(episode.start_ms, DAY_MS) - HOUR_MS, now_ms, HOUR_MS)
+        midnights += midnights_of_series(hours)
+
+    def write_scores() -> None:
+        with database.writing() as session:
             if latest_night(session) is not None:
                 return
+            save_midnight_prices(session, midnights)
+        # A run that was finished early closed its trades at that very time, and a cut-off counts only earlier ones.
+        score_unranked(database, run.league.rules, min(now_ms + 1, episode.end_ms), run.markets.basket())
+
+    async with database.held():
         try:
-            await database.in_thread(
-                partial(score_unranked, database, run.league.rules, cutoff_ms, run.markets.basket())
-            )
+            await database.in_thread(write_scores)
         except BaseException:
             database.forget()
             raise
         await database.save()
+    await update_reviews(run.league)
 
 
 async def baselines_of(run: Run) -> Baselines:

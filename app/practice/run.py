@@ -7,20 +7,21 @@ from msgspec.json import decode
 from msgspec.structs import asdict, replace
 from sqlmodel import Session
 
-from app.access.call import Allowance, Call
-from app.access.gate import Gate, OverLimit
+from app.access.gate import Gate
 from app.engine.prices import split_market
 from app.engine.refusal import Code, Refusal
 from app.engine.rulebook import Dates, Ranking, Rulebook
 from app.exports.downloads import Downloads
+from app.leaderboard.reviews import MinuteBars
+from app.leaderboard.standings import StoredRows
 from app.market.simulated import LABEL as SIMULATED
 from app.practice.bar_cache import BarCache
-from app.practice.database import RunDatabase
 from app.practice.engine import AGENT, RunEngine, open_account
 from app.practice.episode import Episode
 from app.practice.markets import Moment, RunClock
 from app.practice.pacing import RunPacer
 from app.practice.prices import EpisodePrices
+from app.practice.services import NoNotice, RememberedRow, RunBars, RunGate
 from app.practice.snapshots import RunSnapshots
 from app.runtime.league import League
 from app.settings import Settings
@@ -30,8 +31,7 @@ from app.store.identity import Identity, Prices
 from app.store.queries.agents import Agent
 from app.store.queries.practice import RunHead
 from app.store.tables.agents import AgentRow
-
-LARGEST_RUN_MIB = 32
+from app.views.notices import LatestNotice
 
 
 class Setup(Struct, frozen=True):
@@ -46,7 +46,8 @@ class Run:
     def __init__(self, live: League, settings: Settings, bars: BarCache, head: RunHead) -> None:
         setup = decode(head.setup, type=Setup)
         self.live, self.head, self.setup, self.episode, self.agent = live, head, setup, setup.episode, setup.agent
-        self.engine = RunEngine(live, head.id, setup.identity, EpisodePrices(setup.episode, bars))
+        prices = EpisodePrices(setup.episode, bars)
+        self.engine = RunEngine(live, head.id, setup.identity, prices)
         self.database, self.markets = self.engine.database, self.engine.markets
         self.league = league = League(
             settings=settings,
@@ -62,8 +63,11 @@ class Run:
             basket=self.markets.basket,
         )
         league.provide(run_of, self)
-        league.provide(Gate, _RunGate(self.database))
+        league.provide(Gate, RunGate(live, head.agent_id, self.database))
+        league.provide(StoredRows, RememberedRow(league, self.database))
+        league.provide(LatestNotice, NoNotice(league))
         league.provide(SnapshotCache, RunSnapshots(league, self.markets, live.singleton(RunPacer)))
+        league.provide(MinuteBars, RunBars(league, live, prices))
         league.provide(Downloads, live.singleton(Downloads))
 
     def close(self) -> None:
@@ -78,38 +82,6 @@ def run_of(league: League) -> Run:
     raise Refusal(
         Code.NOT_PRACTICE, "This is for a practice run. In the live league, time passes by itself.", hint=hint
     )
-
-
-class _RunGate(Gate):
-    """A call is admitted as it enters its run. In place of the day's writes, a run has a largest size."""
-
-    def __init__(self, database: RunDatabase) -> None:
-        self._database = database
-
-    async def check(self, call: Call, allowance: Allowance) -> None:
-        pass
-
-    def check_blocks(self, call: Call, allowance: Allowance) -> None:
-        pass
-
-    async def take_export(self, call: Call) -> None:
-        pass
-
-    async def strike(self, call: Call, limit: OverLimit) -> None:
-        pass
-
-    async def note_bad_key(self, call: Call) -> None:
-        pass
-
-    async def take_write(self, call: Call, now_ms: int) -> None:
-        async with self._database.held():
-            if self._database.size_bytes() > LARGEST_RUN_MIB * 2**20:
-                message = f"This run holds {LARGEST_RUN_MIB} MiB of orders and texts, which is the most."
-                raise Refusal(
-                    Code.PRACTICE_LIMIT,
-                    message,
-                    hint="You can still close, cancel, tighten a stop, advance and finish.",
-                )
 
 
 def setup_of(episode: Episode, rules: Rulebook, agent: Agent) -> Setup:

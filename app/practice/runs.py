@@ -21,10 +21,12 @@ from app.practice.markets import Moment
 from app.practice.pacing import RunPacer
 from app.practice.prices import EpisodePrices
 from app.practice.run import Run, first_image, setup_of
+from app.practice.services import check_room
 from app.runtime.league import League
+from app.runtime.tasks import repeat
 from app.store.db.batched_lookup import BatchedLookup
 from app.store.queries.blocks import agent_subject
-from app.store.queries.practice import IDLE_DAYS, RunHead, RunKey, add_run, find_runs
+from app.store.queries.practice import Expiry, RunHead, RunKey, add_run, delete_expired_runs, find_runs
 from app.store.tables.practice import RunRow
 
 PATH = "/practice"
@@ -34,6 +36,7 @@ _IDLE_S = 60
 _MOST_IN_MEMORY = 64
 _MOST_BYTES_IN_MEMORY = 256 * 2**20
 _SWEEP_S = 5
+_EXPIRE_EVERY_S = 60
 
 
 def names_a_run(call: Call) -> bool:
@@ -42,6 +45,10 @@ def names_a_run(call: Call) -> bool:
 
 def run_url(base_url: str, token: str) -> str:
     return f"{base_url}{PATH}/{token}"
+
+
+def expiry_now(live: League) -> Expiry:
+    return Expiry.at(live.clock.now_ms(), live.settings.practice_idle_days)
 
 
 class Runs:
@@ -65,6 +72,7 @@ class Runs:
         """Returns the run and its key."""
         self.check_is_on()
         live, key, most_open = self._live, new_run_key(), self._live.settings.practice_open_runs
+        await check_room(live, agent_call.agent.id, is_house=agent_call.agent.house)
         async with self._starting:
             await self._pacer.turn(LONGEST_WAIT_S)
             episode = await live.database.read(choose_episode, live.rules, given, live.clock.now_ms())
@@ -85,11 +93,11 @@ class Runs:
             now_ms=episode.start_ms,
             has_ended=False,
         )
-        if not await live.database.write(add_run, row, image, most_open):
+        if not await live.database.write(add_run, row, image, most_open, expiry_now(live)):
             raise Refusal(
                 Code.PRACTICE_LIMIT,
                 f"You have {most_open} open practice runs, which is the most.",
-                hint=f"Finish one, or DELETE /api/practice/{{id}}. One that is left alone expires in {IDLE_DAYS} days.",
+                hint="Finish one, discard one with DELETE /api/practice/{id}, or wait until one expires.",
             )
         return row, key
 
@@ -115,9 +123,9 @@ class Runs:
             key = ("token", call.run_token) if call.run_token else ("id", call.run_id or "")
         head = await self._heads.get(key) if key[1].isascii() and key[1].isprintable() else None
         is_anothers = head and key[0] == "id" and (call.caller is None or call.caller.id != head.agent_id)
-        if head is None or is_anothers or head.has_expired(self._live.clock.now_ms()):
+        if head is None or is_anothers or expiry_now(self._live).covers(head):
             await self._live.singleton(Gate).check(call, "ordinary")
-            raise no_such_run()
+            raise no_such_run(self._live)
         return head
 
     async def _admit(self, call: Call, head: RunHead) -> None:
@@ -154,3 +162,9 @@ async def free_idle_runs(league: League) -> None:
     while not league.closing.is_set():
         await wait_at_most(_SWEEP_S, league.closing.wait())
         league.singleton(Runs).sweep()
+
+
+async def expire_runs(league: League) -> None:
+    await repeat(
+        "Deleting expired runs", _EXPIRE_EVERY_S, lambda: league.database.write(delete_expired_runs, expiry_now(league))
+    )

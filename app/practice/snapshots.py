@@ -5,12 +5,12 @@ from hashlib import sha256
 from cachetools import FIFOCache
 from msgspec.structs import replace
 
-from app.contract.snapshot import MINUTE_BARS
+from app.contract.snapshot import HOURLY_BARS, MINUTE_BARS, Detail
 from app.engine.prices import Bar
 from app.engine.times import HOUR_MS, MINUTE_MS, NEVER_MS, floor_ms, from_rfc3339
 from app.market.packed_bars import pack_bars
 from app.market.series import Series
-from app.market.snapshot import SIGNAL_BARS, SnapshotBuilder
+from app.market.snapshot import SIGNAL_BARS, SnapshotBuilder, detail_from
 from app.practice.markets import RunMarkets
 from app.practice.pacing import RunPacer
 from app.runtime.league import League
@@ -27,8 +27,7 @@ class RunSnapshots(SnapshotCache):
         super().__init__(league)
         self._markets = markets
         self._pacer = pacer
-        # One market's detail takes as much memory as the rest of an idle run.
-        self._details, self._variants = FIFOCache(1), FIFOCache(1)
+        self._variants = FIFOCache(1)
 
     async def current(self) -> StoredSnapshot:
         return await self._at(self._markets.moment.now_ms)
@@ -42,6 +41,12 @@ class RunSnapshots(SnapshotCache):
         if not is_past or (stored := await self._at(at_ms)).snapshot.id != snapshot_id:
             raise not_kept(snapshot_id, field)
         return stored
+
+    async def detail(self, stored: StoredSnapshot, market: str) -> Detail:
+        """It is not kept: one takes as much memory as the rest of an idle run."""
+        await self._pacer.turn()
+        minutes, hours = await self._series(market, from_rfc3339(stored.snapshot.at), HOURLY_BARS)
+        return detail_from(market, minutes.bars(), hours.bars())
 
     async def _at(self, at_ms: int) -> StoredSnapshot:
         if self._latest is not None and from_rfc3339(self._latest.snapshot.at) == at_ms:
@@ -63,8 +68,8 @@ class RunSnapshots(SnapshotCache):
         minutes, hours = await self._series(market, from_rfc3339(stored.snapshot.at))
         return pack_bars({"1m": minutes.bars(), "1h": hours.bars()})
 
-    async def _series(self, market: str, at_ms: int) -> tuple[Series, Series]:
-        first_hour_ms = floor_ms(at_ms, HOUR_MS) - SIGNAL_BARS * HOUR_MS
+    async def _series(self, market: str, at_ms: int, hours: int = SIGNAL_BARS) -> tuple[Series, Series]:
+        first_hour_ms = floor_ms(at_ms, HOUR_MS) - hours * HOUR_MS
         minutes = await self._markets.series(market, at_ms - MINUTE_BARS * MINUTE_MS, at_ms)
         return minutes, await self._markets.series(market, first_hour_ms, at_ms, HOUR_MS)
 

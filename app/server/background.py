@@ -11,7 +11,7 @@ from app.jobs.retention import forget_what_has_expired
 from app.jobs.reviews import keep_reviews
 from app.jobs.schedule import score_each_night, share_the_clock, take_marks
 from app.jobs.visits import write_visits
-from app.practice.runs import free_idle_runs
+from app.practice.runs import expire_runs, free_idle_runs
 from app.runtime.league import League
 from app.snapshots.job import build_snapshots
 from app.views.notices import follow_notice
@@ -40,6 +40,7 @@ BACKGROUND_WORK = (
     Background("api", free_idle_runs),
     Background("jobs", freeze_idle_agents),
     Background("jobs", forget_what_has_expired),
+    Background("jobs", expire_runs),
     Background("jobs", take_marks),
     Background("jobs", score_each_night),
     Background("jobs", keep_reviews),

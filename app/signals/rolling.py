@@ -4,10 +4,13 @@ Each window is summed afresh, in one order, so a value is the same to the bit ho
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
 from app.signals.columns import Floats
+
+_COLUMNS_AT_A_TIME = 1024
 
 
 def known(value: float) -> float | None:
@@ -24,28 +27,37 @@ def ratio(top: Floats, bottom: Floats) -> Floats:
     return quotient
 
 
-def _trailing(values: Floats, window: int) -> list[Floats]:
+def _trailing(values: Floats, window: int) -> Floats:
+    """A view whose column i is the window that ends at value i, oldest first."""
     if window < 1:
         raise ValueError(f"A window holds at least one bar, not {window}.")
     padded = np.concatenate([np.full(window - 1, np.nan), values])
-    return [padded[offset : offset + len(values)] for offset in range(window)]
+    return np.ndarray((window, len(values)), np.float64, padded, strides=padded.strides * 2)
+
+
+def _sums(count: int, terms: Callable[[slice], Floats]) -> Floats:
+    """The sum of each column. NumPy adds row after row, unless there is only one column or they lie the other way."""
+    parts = count // _COLUMNS_AT_A_TIME + 1
+    columns = (slice(count * part // parts, count * (part + 1) // parts) for part in range(parts))
+    return np.concatenate([np.add.reduce(np.ascontiguousarray(terms(some))) for some in columns])
 
 
 def mean(values: Floats, window: int) -> Floats:
     # Summing differences from the latest value gives a flat window an exact mean, and so exactly zero variance.
-    total = np.zeros(len(values))
-    for earlier in _trailing(values, window):
-        total += earlier - values
-    return values + total / window
+    earlier = _trailing(values, window)
+    return values + _sums(len(values), lambda some: earlier[:, some] - values[some]) / window
 
 
 def covariance(first: Floats, second: Floats, window: int) -> Floats:
     """The population covariance: the divisor is the window."""
-    first_mean, second_mean = mean(first, window), mean(second, window)
-    total = np.zeros(len(first))
-    for one, other in zip(_trailing(first, window), _trailing(second, window), strict=True):
-        total += (one - first_mean) * (other - second_mean)
-    return total / window
+    one, other = _trailing(first, window), _trailing(second, window)
+    one_mean = mean(first, window)
+    other_mean = one_mean if second is first else mean(second, window)
+
+    def products(some: slice) -> Floats:
+        return (one[:, some] - one_mean[some]) * (other[:, some] - other_mean[some])
+
+    return _sums(len(first), products) / window
 
 
 def deviation(values: Floats, window: int) -> Floats:

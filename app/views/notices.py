@@ -9,7 +9,7 @@ from app.views.rule_changes import rule_change_notice
 _REFRESH_S = 2
 
 
-class _LatestNotice:
+class LatestNotice:
     def __init__(self, league: League) -> None:
         self.notice = Notice()
         self._stored: BatchedLookup[None, Notice] = BatchedLookup(
@@ -22,12 +22,12 @@ class _LatestNotice:
 
 def current_notice(league: League) -> str | None:
     """The operator's notice, from memory, and at most two seconds old."""
-    return league.singleton(_LatestNotice).notice.text_at(league.clock.now_ms())
+    return league.singleton(LatestNotice).notice.text_at(league.clock.now_ms())
 
 
 async def account_notice(league: League, agent: int) -> str | None:
     """All that the league has to tell this agent: the operator's notice, and any change of rules."""
-    await league.singleton(_LatestNotice).refresh()
+    await league.singleton(LatestNotice).refresh()
     from_operator = current_notice(league)
     notices = (
         from_operator and f"From the league's operator: {from_operator}",
@@ -37,4 +37,4 @@ async def account_notice(league: League, agent: int) -> str | None:
 
 
 async def follow_notice(league: League) -> None:
-    await repeat("Reading the operator's notice", _REFRESH_S, league.singleton(_LatestNotice).refresh)
+    await repeat("Reading the operator's notice", _REFRESH_S, league.singleton(LatestNotice).refresh)

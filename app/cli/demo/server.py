@@ -49,6 +49,9 @@ def run_demo(
         sources = [DemoSource(venue, timeline, clock, rules.listing) for venue in rules.venues if venue in venues]
         typer.echo(f"This demo runs on {identity.prices.label}. Open {url} in a browser; Ctrl+C stops it.")
         typer.echo(_way_in(store, url, clock.now_ms()))
+        if settings.practice and settings.history_days:
+            edge = " Simulated prices hold no edge: for real history, give --recording." if recording is None else ""
+            typer.echo(f"Agents can practise on its past, with POST {url}/api/practice.{edge}")
         work = [*BACKGROUND_WORK, Background("api", house_work(url, house.markets))]
         run_server(store, sources, clock, listener, work=work)
 

@@ -10,7 +10,7 @@ from typing import Any, Self, cast
 import msgspec
 from sqlalchemy import Connection, Engine, StaticPool, create_engine
 from sqlalchemy.util import LRUCache
-from sqlmodel import Session
+from sqlmodel import Session, SQLModel
 
 from app.store.db.database import Database
 from app.store.db.raw_connection import RawConnection
@@ -101,6 +101,9 @@ class MemoryDatabase(Database):
 
     def size_bytes(self) -> int:
         return 0 if self._driver is None else _PAGE_BYTES * self._driver.execute("PRAGMA page_count").fetchone()[0]
+
+    def rows_in(self, model: type[SQLModel]) -> int:
+        return int(self._loaded().execute(f"SELECT count(*) FROM {model.__tablename__}").fetchone()[0])
 
     def raw(self) -> RawConnection:
         return RawConnection(self._loaded(), "sqlite")

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from decimal import Decimal
+from functools import cache
 from typing import TypeVar
 
 import sqlalchemy as sa
@@ -82,19 +83,25 @@ def decisions_before(session: Session, agent: int, before: int | None, limit: in
 
 def model_usage(session: Session, agents: Collection[int], until_ms: int) -> dict[int, ModelUsage]:
     """Each agent's totals before `until_ms`, at two index look-ups an agent."""
+    rows = session.connection().execute(_usage_query(), {"agents": list(agents), "until_ms": until_ms})
+    found = {agent: ModelUsage(Decimal(cost), ModelCalls(*counts)) for agent, cost, *counts in rows}
+    return dict.fromkeys(agents, ModelUsage()) | found
+
+
+@cache
+def _usage_query() -> sa.Executable:
+    """Building it costs more than running it."""
     earlier = aliased(DecisionRow)
     latest = (
         select(earlier.id)
-        .where(earlier.agent_id == AgentRow.id, earlier.at_ms < until_ms)
+        .where(earlier.agent_id == AgentRow.id, col(earlier.at_ms) < sa.bindparam("until_ms"))
         .order_by(col(earlier.at_ms).desc(), col(earlier.id).desc())
         .limit(1)
         .scalar_subquery()
     )
-    wanted = select(latest).select_from(AgentRow).where(col(AgentRow.id).in_(agents))
+    wanted = select(latest).select_from(AgentRow).where(col(AgentRow.id).in_(sa.bindparam("agents", expanding=True)))
     totals = (col(getattr(DecisionRow, name)) for name in ("agent_id", *RUNNING_TOTALS))
-    rows = session.connection().execute(sa.select(*totals).where(col(DecisionRow.id).in_(wanted)))
-    found = {agent: ModelUsage(Decimal(cost), ModelCalls(*counts)) for agent, cost, *counts in rows}
-    return dict.fromkeys(agents, ModelUsage()) | found
+    return sa.select(*totals).where(col(DecisionRow.id).in_(wanted))
 
 
 def decisions_after(

@@ -1,8 +1,10 @@
 """Owners, the agents that they hold, and what an agent claims about itself."""
 
 from collections.abc import Collection, Sequence
+from functools import cache
 
 from msgspec import Struct
+from sqlalchemy import Executable, bindparam
 from sqlalchemy.orm import aliased
 from sqlmodel import Session, col, select
 
@@ -37,14 +39,18 @@ def agents_of_owner(session: Session, owner: int | None) -> Sequence[AgentRow]:
 
 def sibling_slugs(session: Session, agents: Collection[int]) -> dict[int, tuple[str, ...]]:
     """The other listed agents of each agent's owner, in order of joining. Agents with none are left out."""
-    other = aliased(AgentRow)
-    query = select(AgentRow.id, other.slug).join(other, col(other.owner_id) == AgentRow.owner_id)
-    query = query.where(col(AgentRow.id).in_(agents), other.id != AgentRow.id, ~col(other.delisted))
     slugs: dict[int, tuple[str, ...]] = {}
-    for agent, slug in session.exec(query.order_by(col(other.id))):
-        assert agent is not None
+    for agent, slug in session.connection().execute(_siblings_query(), {"agents": list(agents)}):
         slugs[agent] = (*slugs.get(agent, ()), slug)
     return slugs
+
+
+@cache
+def _siblings_query() -> Executable:
+    """Building it costs more than running it."""
+    other, is_wanted = aliased(AgentRow), col(AgentRow.id).in_(bindparam("agents", expanding=True))
+    query = select(AgentRow.id, other.slug).join(other, col(other.owner_id) == AgentRow.owner_id)
+    return query.where(is_wanted, other.id != AgentRow.id, ~col(other.delisted)).order_by(col(other.id))
 
 
 def profile_of(session: Session, agent: int) -> Profile:

@@ -1,7 +1,7 @@
 """Practice runs in the league's store: finding one, adding a step to it, and deleting old ones."""
 
 from collections.abc import Collection, Sequence
-from typing import Literal
+from typing import Literal, Self
 
 import sqlalchemy
 from msgspec import Struct
@@ -14,10 +14,8 @@ from app.store.db.raw_connection import Reader
 from app.store.tables.agents import AgentRow
 from app.store.tables.practice import RunRow, RunStepRow
 
-# An open run is deleted after this long without a change, and an ended one after the second figure.
-IDLE_DAYS = 7
+# How long an ended run is kept, and how many of an agent's. The oldest make room.
 KEPT_DAYS = 90
-# An agent's ended runs, of which the oldest make room.
 MOST_KEPT = 100
 
 # A column that identifies a run, and its value.
@@ -47,8 +45,22 @@ class RunHead(Struct, frozen=True, gc=False):
     version: int
     has_ended: bool
 
-    def has_expired(self, now_ms: int) -> bool:
-        return self.changed_ms + (KEPT_DAYS if self.has_ended else IDLE_DAYS) * DAY_MS <= now_ms
+
+class Expiry(Struct, frozen=True):
+    """An open run, and an ended one, has expired if it last changed by these times."""
+
+    open_ms: int
+    ended_ms: int
+
+    @classmethod
+    def at(cls, now_ms: int, idle_days: float) -> Self:
+        return cls(now_ms - round(idle_days * DAY_MS), now_ms - KEPT_DAYS * DAY_MS)
+
+    def covers(self, run: RunHead) -> bool:
+        return run.changed_ms <= (self.ended_ms if run.has_ended else self.open_ms)
+
+    def condition(self) -> ColumnElement[bool]:
+        return col(RunRow.changed_ms) <= case((col(RunRow.has_ended), self.ended_ms), else_=self.open_ms)
 
 
 class Step(Struct, frozen=True, gc=False):
@@ -66,18 +78,18 @@ def find_runs(reader: Reader, keys: Collection[RunKey]) -> dict[RunKey, RunHead]
     return found
 
 
-def runs_of(session: Session, agent: int, now_ms: int, offset: int, limit: int) -> list[RunRow]:
+def runs_of(session: Session, agent: int, expiry: Expiry, offset: int, limit: int) -> list[RunRow]:
     """Newest first."""
-    query = select(RunRow).where(RunRow.agent_id == agent, ~_has_expired(now_ms))
+    query = select(RunRow).where(RunRow.agent_id == agent, ~expiry.condition())
     return list(session.exec(query.order_by(col(RunRow.started_ms).desc(), _ID).offset(offset).limit(limit)))
 
 
-def add_run(session: Session, row: RunRow, image: bytes, most_open: int) -> bool:
+def add_run(session: Session, row: RunRow, image: bytes, most_open: int, expiry: Expiry) -> bool:
     """False if its agent has the most open runs already."""
     # The lock keeps two starts from both taking the last place.
     session.exec(select(AgentRow.id).where(AgentRow.id == row.agent_id).with_for_update(key_share=True)).one()
     own = col(RunRow.agent_id) == row.agent_id
-    _delete(session, own, _has_expired(row.started_ms))
+    _delete(session, own, expiry.condition())
     if session.exec(select(func.count()).where(own, ~col(RunRow.has_ended))).one() >= most_open:
         return False
     ended = select(_ID).where(own, col(RunRow.has_ended)).order_by(_CHANGED_MS.desc())
@@ -112,6 +124,12 @@ def steps_after(session: Session, run: str, version: int) -> tuple[RunState, Seq
     return RunState(*found), [Step(*row) for row in rows]
 
 
+def stored_bytes(session: Session, agent: int) -> int:
+    own = select(_ID).where(col(RunRow.agent_id) == agent)
+    query = select(func.sum(func.length(RunStepRow.body))).where(col(RunStepRow.run_id).in_(own))
+    return int(session.exec(query).one() or 0)
+
+
 def find_result(session: Session, run: str) -> str | None:
     return session.exec(select(RunRow.result).where(col(RunRow.id) == run)).first()
 
@@ -134,13 +152,9 @@ def delete_runs_of(session: Session, agent: int) -> None:
     _delete(session, col(RunRow.agent_id) == agent)
 
 
-def delete_expired_runs(session: Session, now_ms: int, most: int = 50) -> None:
+def delete_expired_runs(session: Session, expiry: Expiry, most: int = 50) -> None:
     """A few at a time, since orders wait for this transaction on SQLite."""
-    _delete(session, _ID.in_(session.exec(select(_ID).where(_has_expired(now_ms)).limit(most)).all()))
-
-
-def _has_expired(now_ms: int) -> ColumnElement[bool]:
-    return case((col(RunRow.has_ended), now_ms - KEPT_DAYS * DAY_MS), else_=now_ms - IDLE_DAYS * DAY_MS) >= _CHANGED_MS
+    _delete(session, _ID.in_(session.exec(select(_ID).where(expiry.condition()).limit(most)).all()))
 
 
 def _delete(session: Session, *conditions: ColumnElement[bool]) -> int:

@@ -13,6 +13,7 @@ from app.engine.accounts import Account, DayStart
 from app.engine.markets import SavedMarket
 from app.engine.orders import Order, OrderStatus, Trade
 from app.engine.triggers.trails import bests_of, caught_up
+from app.store.db.bulk import select_rows
 from app.store.ledger import Head
 from app.store.tables.league import MarketRow
 from app.store.tables.trading import AccountRow, OrderRow, TradeRow
@@ -23,6 +24,7 @@ decode_order = msgspec.json.Decoder(Order).decode
 decode_trade = msgspec.json.Decoder(Trade).decode
 
 _ACCOUNTS_AT_A_TIME = 500
+_ACCOUNT_COLUMNS = ("state", "day_ms", "day_equity", "seq", "hash")
 
 
 class StoredAccount(Struct, frozen=True):
@@ -41,9 +43,9 @@ def decode_account(state: str) -> Account:
 
 def find_account(session: Session, agent: int) -> StoredAccount | None:
     """Its trailing stops are where the last commit left them, which their markets' rows say."""
-    if (row := session.get(AccountRow, agent)) is None:
+    if not (rows := select_rows(session, AccountRow, ("agent_id",), [(agent,)], _ACCOUNT_COLUMNS)):
         return None
-    stored = _stored(row)
+    stored = _stored(*rows[0])
     for key, position in stored.account.positions.items():
         if position.plan.trail is not None and (market := session.get(MarketRow, key)) is not None:
             position = caught_up(position, bests_of(agent, _decode_market(market.state).peaks))
@@ -53,7 +55,7 @@ def find_account(session: Session, agent: int) -> StoredAccount | None:
 
 def accounts_after(session: Session, agent: int, limit: int) -> list[StoredAccount]:
     query = select(AccountRow).where(AccountRow.agent_id > agent).order_by(col(AccountRow.agent_id)).limit(limit)
-    return [_stored(row) for row in session.exec(query)]
+    return [_stored(*(getattr(row, name) for name in _ACCOUNT_COLUMNS)) for row in session.exec(query)]
 
 
 def all_accounts(session: Session) -> Iterator[StoredAccount]:
@@ -111,9 +113,8 @@ def trades_before(
     return [(seq, decode_trade(body)) for seq, body in rows]
 
 
-def _stored(row: AccountRow) -> StoredAccount:
-    day = DayStart(row.day_ms, Decimal(row.day_equity))
-    return StoredAccount(decode_account(row.state), day, Head(row.seq, row.hash))
+def _stored(state: str, day_ms: int, day_equity: str, seq: int, digest: str) -> StoredAccount:
+    return StoredAccount(decode_account(state), DayStart(day_ms, Decimal(day_equity)), Head(seq, digest))
 
 
 def trades_after(session: Session, agent: int, after: int, limit: int) -> list[tuple[int, Trade]]:

@@ -7,6 +7,7 @@ from msgspec import Struct
 from skill_league.types.account import AccountView
 from skill_league.types.common import Time
 from skill_league.types.events import Event, EventView
+from skill_league.types.review import Review
 from skill_league.types.standings import Row
 
 NEVER_RANKED = (
@@ -98,6 +99,7 @@ class Revealed(Struct, frozen=True):
 
 class RunResult(Struct, frozen=True, kw_only=True):
     row: Row
+    review: Review
     baselines: Baselines
     revealed: Revealed
     ranked: bool = False
