@@ -12,11 +12,12 @@ from app.operations.registry import OPERATIONS
 from skill_league import Client
 from tests.support.callers import admin
 from tests.support.events import open_stream, read_events
+from tests.support.examples import GUIDED_ORDERS, run_examples
 from tests.support.inprocess import running_league
 from tests.support.ledgers import verify
 from tests.support.mcp_calls import result, tool_error, tool_reply
 from tests.support.practice import BTC, FIRST_MS, Player, simulated, store_history
-from tests.support.server import accepted, refused
+from tests.support.server import ROOT, accepted, refused
 
 START_MS = FIRST_MS + 2 * DAY_MS
 START = rfc3339(START_MS)
@@ -65,6 +66,20 @@ def test_until_event_stops_after_the_bar_that_reaches_the_stop(player):
     assert moved["account"] == player.me()
 
 
+def test_plans_alerts_and_the_brief_work_in_a_run(player):
+    player.buy(1, stop=0.5, max_hold=20 * 3600)
+    level = BARS[START_MS].open * D("0.999")
+    accepted(player.post("/api/alerts", symbol="BTC", below=str(level)))
+    hit = next(bar for at_ms, bar in BARS.items() if at_ms >= START_MS and bar.low <= level)
+    moved = player.advance(86_400, until_event=True)
+    assert (moved["now"], moved["events"][-1]["type"]) == (rfc3339(hit.start_ms + MINUTE_MS), "alert.triggered")
+    assert player.advance(86_400, until_event=True)["events"][-1]["data"]["trade"]["exit_reason"] == "time"
+    for index in range(2):
+        player.buy(index)
+    assert "ETHUSDT" in player.get("/api/brief").text
+    assert len(accepted(player.post("/api/close_all", why="Both at once"))["trades"]) == 2
+
+
 def test_a_repeated_advance_skips_no_time(player):
     player.buy(stop=0.5)
     first = player.advance(9 * 3600, client_order_id="once")
@@ -92,7 +107,12 @@ def test_the_end_closes_everything_and_gives_a_result_that_verifies(player, trad
     row = found["row"]
     assert (row["trades"], row["rank"], found["ranked"], "never ranked" in found["notice"]) == (16, None, False, True)
     assert row["average_r"] == pytest.approx(sum(each["r"] for each in player.trades()) / 16, abs=1e-5)
-    assert row["skill"] is not None
+    assert None not in (row["skill"], row["timing"])
+    assert found["review"] == accepted(player.get("/api/me/review"))
+    assert (found["review"]["trades"], found["review"]["excursions"]["trades"]) == (16, 16)
+    since = [bar for bar in BARS.values() if rfc3339(bar.start_ms) >= last["opened_at"]]
+    best = (max(bar.high for bar in since) - D(last["entry_price"])) * D(last["qty"]) / D(last["risk"])
+    assert last["mfe_r"] == pytest.approx(float(best), abs=1e-3)
     played = simulated().between(START_MS, START_MS + DAY_MS).series
     growth = sum(played[key].ticks[-1, 3] / played[key].ticks[0, 0] for key in player.markets) / 2
     assert found["baselines"]["buy_and_hold_pct"] == pytest.approx((growth - 1) * 100)
@@ -210,12 +230,29 @@ def test_open_runs_are_limited_until_one_ends_or_is_discarded(trader):
 
 def test_a_full_run_can_still_be_closed_and_finished(player, monkeypatch):
     position = player.buy()["position"]
-    monkeypatch.setattr("app.practice.run.LARGEST_RUN_MIB", 0)
+    monkeypatch.setattr("app.practice.services.LARGEST_RUN_MIB", 0)
     refused(player.post("/api/journal", text="One more"), 409, "practice_limit")
     accepted(player.patch(f"/api/positions/{position['id']}", stop=float(position["stop"]) * 1.01))
     player.advance(60)
     player.close(position)
     assert player.finish()["row"]["trades"] == 1
+
+
+def test_all_of_an_agents_runs_together_have_a_largest_size(player, trader, monkeypatch):
+    monkeypatch.setattr("app.practice.services.MOST_MIB_OF_AN_AGENT", 0)
+    refused(player.post("/api/journal", text="One more"), 409, "practice_limit")
+    refused(trader.post("/api/practice", days=1), 409, "practice_limit")
+    accepted(trader.delete(f"/api/practice/{player.run['id']}"))
+    accepted(trader.post("/api/practice", days=1))
+
+
+def test_the_examples_in_a_runs_guide_and_in_the_docs_run(server, trader, capsys):
+    player = Player(trader, symbols="BTC")
+    guide = player.get("/llms.txt").text
+    assert run_examples(server, guide, root=player.root, KEY=player.key) == GUIDED_ORDERS
+    [example] = re.findall(r"```python\n(.*?)```", (ROOT / "docs/practice.md").read_text(), re.DOTALL)
+    exec(example.replace("http://127.0.0.1:8000", server.url).replace("days=7", "days=1"), {})
+    assert "2025-06-0" in capsys.readouterr().out
 
 
 def test_the_operators_block_reaches_into_a_run(player, server):
@@ -229,7 +266,8 @@ def test_a_seed_gives_the_same_episode_and_the_same_ledger_in_steps_of_any_size(
         player = Player(server.join(), seed=seed)
         player.buy(0, stop=0.995, target=1.005, why="The same words")
         player.buy(1, stop=0.99, price=0.998, expires_in=1800)
-        player.buy(2, stop=0.9)
+        player.buy(2, stop=0.9, trail_pct=0.8)
+        player.buy(3, stop=0.9, max_hold=9000)
         for seconds in steps:
             player.advance(seconds)
         return player.run["now"], player.ledger()
