@@ -15,9 +15,9 @@ from msgspec.structs import replace
 
 from agents_house.cycle import Cycle
 from agents_house.models.meter import CapReached
-from agents_house.practice.driver import drive
+from agents_house.practice.driver import NoAnswer, drive, on_trial
 from agents_house.practice.plan import OpenRun, Outcome, Plan, Player, Progress, Terms
-from agents_house.roster import ModelEntry, ReverseEntry, Roster, RosterEntry
+from agents_house.roster import ModelEntry, ReverseEntry, Roster
 from agents_house.runner.scheduler import AgentTurn
 from agents_house.runner.turns import SharingClient, make_turns
 from agents_house.state import StateError, StateFile
@@ -32,8 +32,7 @@ _Client = TypeVar("_Client", bound=AsyncClient)
 # Together they stay within the 25 runs that a league lets one agent have open.
 _RULE_AGENTS_AT_ONCE = 10
 _MODELS_AT_ONCE = 6
-# A model none of whose first calls in an episode was answered is not playing, so it is stopped.
-_TRIAL_CALLS = 5
+_NEARLY_DONE = 0.99
 
 
 @dataclass(frozen=True)
@@ -42,10 +41,6 @@ class Stop:
 
     cause: str
     is_fault: bool
-
-
-class _NoAnswers(Exception):
-    pass
 
 
 @dataclass
@@ -77,7 +72,7 @@ class Playing:
         room = asyncio.Semaphore(_MODELS_AT_ONCE)
 
         async def play_model(entry: ModelEntry) -> None:
-            team = [each for each in models if each.original is entry]
+            team = sorted((each for each in models if each.original is entry), key=lambda each: each.entry is not entry)
             async with room:
                 for index in range(len(self.plan.episodes)):
                     if entry.name not in self.stops and self._due(team, index):
@@ -100,74 +95,68 @@ class Playing:
         return [each for each in players if each.name not in self.stops and index not in played.get(each.digest, {})]
 
     async def _play_episode(self, team: Sequence[Player], index: int) -> None:
-        folder, saved = self.folder / f"episode-{index + 1}" / team[0].digest, self.progress.value
+        folder = self.folder / f"episode-{index + 1}" / team[0].digest
         if not await self._can_resume(team, index) and not await self._start(team, index, folder):
             return
-        async with AsyncExitStack() as stack:
-            runs = {each.name: saved.open_runs[each.digest] for each in team}
-            plain = {
-                name: await stack.enter_async_context(self._client(AsyncClient, run)) for name, run in runs.items()
-            }
-            sharing = {
-                name: await stack.enter_async_context(self._client(SharingClient, run)) for name, run in runs.items()
-            }
-            # The run has the agent's own markets, under the names that its mask gives them.
-            shown = tuple(runs[team[0].name].markets)
-            entries = (
-                each if isinstance(each, ReverseEntry) else replace(each, markets=shown) for each in self.roster.agents
-            )
-            roster = replace(self.roster, agents=tuple(entries))
-            turns, _ = make_turns(
-                roster, sharing, folder, self.environment, stack, spending_folder=self.spending_folder
-            )
-            guarded = {each.name: self._guarded(each, turns[each.name], plain[each.name]) for each in team}
-            try:
-                await drive(
-                    list(plain.values()),
-                    guarded,
-                    team[0].step_s,
-                    lambda share: self.on_progress(team, index, min(share, 0.99)),
-                )
-                outcomes = {
-                    each.digest: await _outcome(plain[each.name]) for each in team if each.name not in self.stops
-                }
-                if any(0 < each.model_calls == each.failed_calls for each in outcomes.values()):
-                    raise _NoAnswers
-            except CapReached as error:
-                self.stops |= {each.name: Stop(str(error), is_fault=False) for each in team}
-                return
-            except _NoAnswers:
-                cause = f"No call to {team[0].original.name}'s model was answered. The causes are in {folder}."
-                self.stops |= {each.name: Stop(cause, is_fault=True) for each in team}
-                outcomes = {}
-        for digest, outcome in outcomes.items():
-            saved.outcomes.setdefault(digest, {})[index] = outcome
+        try:
+            for digest, outcome in (await self._outcomes(team, index, folder)).items():
+                self.progress.value.outcomes.setdefault(digest, {})[index] = outcome
+        except CapReached as error:
+            # Its runs stay open, to be played on.
+            self._stop(team, str(error), is_fault=False)
+            return
+        except NoAnswer as error:
+            self._stop(team, f"{team[0].name} has to stop. {error} The causes are in {folder}.", is_fault=True)
         await self.discard({each.digest for each in team})
         self.on_progress(team, index, 1)
 
-    def _guarded(self, player: Player, turn: AgentTurn, run: AsyncClient) -> AgentTurn:
-        """One agent's crash must not cost the others their episode."""
-        is_on_trial = isinstance(player.entry, ModelEntry)
+    async def _outcomes(self, team: Sequence[Player], index: int, folder: Path) -> dict[str, Outcome]:
+        runs = {each.name: self.progress.value.open_runs[each.digest] for each in team}
+        # The runs have the team's markets, under the names that their mask gives them.
+        shown = tuple(runs[team[0].name].markets)
+        entries = (
+            each if isinstance(each, ReverseEntry) else replace(each, markets=shown) for each in self.roster.agents
+        )
+        roster = replace(self.roster, agents=tuple(entries))
+        async with AsyncExitStack() as stack:
+            plain, sharing = {}, {}
+            for name, run in runs.items():
+                plain[name] = await stack.enter_async_context(self._client(AsyncClient, run))
+                sharing[name] = await stack.enter_async_context(self._client(SharingClient, run))
+            turns, _ = make_turns(
+                roster, sharing, folder, self.environment, stack, spending_folder=self.spending_folder
+            )
+            for each in team:
+                turns[each.name] = self._guarded(turns[each.name], each, team)
+                if isinstance(each.entry, ModelEntry):
+                    turns[each.name] = on_trial(turns[each.name], plain[each.name])
+
+            def on_step(share: float) -> None:
+                self.on_progress(team, index, min(share, _NEARLY_DONE))
+
+            await drive(list(plain.values()), turns, team[0].step_s, on_step)
+            return {each.digest: await _outcome(plain[each.name]) for each in team if each.name not in self.stops}
+
+    def _guarded(self, turn: AgentTurn, player: Player, team: Sequence[Player]) -> AgentTurn:
+        """One rule agent's crash must not cost the others their episode."""
 
         async def take_turn(cycle: Cycle) -> None:
-            nonlocal is_on_trial
-            if player.name in self.stops:
-                return
             try:
-                await turn(cycle)
+                if player.name not in self.stops:
+                    await turn(cycle)
             except (CapReached, LeagueError, StateError):
                 raise
             except Exception as error:
                 log.exception("%s crashed", player.name)
-                stop = Stop(f"{player.name} crashed with {error!r}. The traceback is in the log.", is_fault=True)
-                self.stops |= {each.name: stop for each in self.roster.agents if _needs(each, player)}
-            if is_on_trial:
-                row = (await run.account()).score
-                is_on_trial = row.model_calls == row.failed_calls
-                if is_on_trial and row.model_calls >= _TRIAL_CALLS:
-                    raise _NoAnswers
+                stopped = team if isinstance(player.original, ModelEntry) else [player]
+                self._stop(
+                    stopped, f"{player.name} crashed with {error!r}. The traceback is in the log.", is_fault=True
+                )
 
         return take_turn
+
+    def _stop(self, players: Sequence[Player], cause: str, *, is_fault: bool) -> None:
+        self.stops |= {each.name: Stop(cause, is_fault) for each in players}
 
     async def _can_resume(self, team: Sequence[Player], index: int) -> bool:
         runs = [self.progress.value.open_runs.get(each.digest) for each in team]
@@ -224,15 +213,11 @@ def _market_data(player: Player) -> tuple[tuple[str, ...], int]:
     return player.markets, player.step_s
 
 
-def _needs(entry: RosterEntry, player: Player) -> bool:
-    """Whether the entry is that player, or reverses that model."""
-    is_reverse = isinstance(entry, ReverseEntry) and entry.of == player.name
-    return entry.name == player.name or (is_reverse and isinstance(player.entry, ModelEntry))
-
-
 async def _outcome(run: AsyncClient) -> Outcome:
     result = await run.finish_practice()
     row, figures = result.row, (await run.agent(result.row.slug)).figures
+    if 0 < row.model_calls == row.failed_calls:
+        raise NoAnswer(row.model_calls)
     return Outcome(
         return_pct=row.return_pct,
         trades=row.trades,

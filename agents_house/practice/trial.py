@@ -8,16 +8,12 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from agents_house.cycle import Cycle
 from agents_house.models.meter import CapReached
-from agents_house.practice.driver import drive
+from agents_house.practice.driver import NoAnswer, drive, on_trial
 from agents_house.roster import ModelEntry, ModelSettings, Roster
 from agents_house.runner.turns import SharingClient, make_turns, step_s
 from skill_league import AsyncClient
 from skill_league.types.practice import NewRun, RunResult
-
-# A model that answers none of this many calls has a wrong key, id or address.
-_FIRST_CALLS = 3
 
 
 class Trial(Struct, frozen=True):
@@ -26,10 +22,6 @@ class Trial(Struct, frozen=True):
     result: RunResult
     cost: Decimal
     cut_short: str | None
-
-
-class _NoAnswer(Exception):
-    pass
 
 
 async def play_run(
@@ -42,20 +34,10 @@ async def play_run(
         client = await stack.enter_async_context(AsyncClient(run.url, run.key))
         sharing = {entry.name: await stack.enter_async_context(SharingClient(run.url, run.key))}
         turns, _ = make_turns(roster, sharing, folder / run.id, environment, stack, spending_folder=folder / "spending")
-        has_answered = False
-
-        async def take_turn(cycle: Cycle) -> None:
-            nonlocal has_answered
-            await turns[entry.name](cycle)
-            if not has_answered:
-                row = (await client.account()).score
-                has_answered = row.model_calls > row.failed_calls
-                if not has_answered and row.model_calls >= _FIRST_CALLS:
-                    raise _NoAnswer(f"The provider answered none of the first {row.model_calls} calls.")
-
+        turns[entry.name] = on_trial(turns[entry.name], client)
         try:
-            await drive([client], {entry.name: take_turn}, step_s(entry, roster), on_step)
-        except (CapReached, _NoAnswer) as error:
+            await drive([client], turns, step_s(entry, roster), on_step)
+        except (CapReached, NoAnswer) as error:
             cut_short = str(error)
         result = await client.finish_practice()
         return Trial(result, (await client.agent(result.row.slug)).figures.model_cost, cut_short)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from app.cli.house.run import DEFAULT_STATE_DIR, Invite, StateDir
 from app.cli.options import escaped, fail, plain_errors
 
 if TYPE_CHECKING:
@@ -27,10 +28,8 @@ def practice(
     as_json: Annotated[bool, typer.Option("--json", help="Print the findings as JSON.")] = False,
     report: Annotated[Path | None, typer.Option(help="Also write them to this HTML file.")] = None,
     afresh: Annotated[bool, typer.Option("--afresh", help="Play everything again, and pay for it again.")] = False,
-    state_dir: Annotated[Path, typer.Option(help="The folder of progress, spending and records.")] = Path("house-data"),
-    invite: Annotated[
-        str | None, typer.Option(envvar="LEAGUE_INVITE", help="With --url, if the league asks for one to join.")
-    ] = None,
+    state_dir: StateDir = DEFAULT_STATE_DIR,
+    invite: Invite = None,
 ) -> None:
     """Play every agent of a roster on the same past episodes, and say which of them can be told apart."""
     import asyncio

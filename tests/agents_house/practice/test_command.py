@@ -136,7 +136,7 @@ def test_a_model_stops_at_its_cap_and_goes_on_from_there_and_a_crash_stops_only_
 
         provider.script["m"] = [answer(401, {"error": "no"})] * 9
         refused = practise(tmp_path, MODEL_AGENTS.format(url=provider.url, cap=50), *options, "--afresh")
-        assert (refused.exit_code, "No call to Model's model was answered" in refused.stderr) == (1, True)
+        assert (refused.exit_code, "answered none of the first 3 calls" in refused.stderr) == (1, True)
     assert len(server.http.get("/api/leaderboard").json()["sampling"]) <= 1, "one agent starts every run"
 
 
@@ -152,3 +152,16 @@ def test_a_model_stops_at_its_cap_and_goes_on_from_there_and_a_crash_stops_only_
 def test_a_mistake_gets_a_plain_message(tmp_path, options, said):
     result = practise(tmp_path, RULE_AGENTS, *options)
     assert (result.exit_code > 0, said in result.stderr) == (True, True), result.output
+
+
+def test_an_alert_wakes_a_model_between_its_turns(tmp_path):
+    write_rising_prices(tmp_path / "bars")
+    with LoopbackProvider() as provider:
+        provider.script["m"] = [{"actions": [{"action": "alert", "market": "bybit:BTCUSDT", "price": 1030}]}]
+        roster = MODEL_AGENTS.format(url=provider.url, cap=50).replace("ETH", "BTC").replace("8h", "1d")
+        result = practise(tmp_path, roster, "--recording", "bars", "--episodes", 1, "--days", 4, "--unmasked")
+        times = [re.search(r"Snapshot at (\S+)", prompt)[1] for prompt in provider.prompts("m")]
+    # The price reaches 1,030 as the 3,000th minute ends.
+    assert [from_rfc3339(time) - FIRST_MS for time in times[:3]] == [48 * HOUR_MS, 50 * HOUR_MS, 72 * HOUR_MS], (
+        result.output
+    )
