@@ -39,7 +39,7 @@ def test_the_wheel_serves_every_kind_of_file_and_trades(tmp_path, exchange):
             wait_for(lambda: [m for m in accepted(http.get("/api/markets?venue=bybit"))["markets"] if not m["stale"]])
             trader = Trader(http, accepted(http.post("/api/agents", json={"name": "From a wheel"})))
             assert wait_for(lambda: trader.order(why="It works.").is_success)
-            for path in ("/", f"/agents/{trader.slug}", "/static/site.css", "/llms.txt", "/scoring.md"):
+            for path in ("/", f"/agents/{trader.slug}", "/static/site.css", "/llms.txt", "/SKILL.md", "/scoring.md"):
                 assert http.get(path).status_code == 200, path
         finally:
             server.kill()

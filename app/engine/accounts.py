@@ -33,6 +33,8 @@ class Account(Struct, frozen=True, omit_defaults=True):
     bust: bool = False
     alerts: dict[str, Alert] = {}
     alerts_set: int = 0
+    # A retired account is also frozen.
+    retired: bool = False
 
     def orders_in(self, market: str) -> list[Order]:
         return [order for order in self.orders.values() if order.market == market]
@@ -101,7 +103,7 @@ def apply(account: Account, entry: events.LedgerEntry) -> Account:
         case events.AccountBust():
             return replace(account, seq=seq, bust=True)
         case events.AccountFrozen():
-            return replace(account, seq=seq, frozen=True)
+            return replace(account, seq=seq, frozen=True, retired=event.retired)
         case events.AccountResumed():
             return replace(account, seq=seq, frozen=False)
 

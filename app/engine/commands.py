@@ -117,7 +117,8 @@ class Open(_Command, frozen=True):
 
 
 class Freeze(_Command, frozen=True):
-    pass
+    # For good, at the agent's own wish.
+    retire: bool = False
 
 
 class Resume(_Command, frozen=True):

@@ -125,7 +125,9 @@ class AccountBust(_Event, frozen=True):
 
 
 class AccountFrozen(_Event, frozen=True):
-    pass
+    """With `retired`, it can never resume."""
+
+    retired: bool = False
 
 
 class AccountResumed(_Event, frozen=True):

@@ -62,7 +62,9 @@ def value_of(adds: Sequence[Order]) -> Decimal:
 
 
 def check_standing(account: Account, now_ms: int) -> None:
-    """Refuses new risk if the account is bust, frozen or halted."""
+    """Refuses new risk if the account is retired, bust, frozen or halted."""
+    if account.retired:
+        raise retired()
     match account.status(now_ms):
         case "bust":
             raise Refusal(Code.BUST, "Your equity reached zero, so this account trades no more.")
@@ -78,6 +80,11 @@ def check_standing(account: Account, now_ms: int) -> None:
                 f"You reached the daily loss limit: no new risk until {rfc3339(account.halted_until_ms)}.",
                 hint="You can still close positions, tighten stops and move targets.",
             )
+
+
+def retired() -> Refusal:
+    hint = "To go on, join under a new name with your owner_key, and give this agent's slug as `succeeds`."
+    return Refusal(Code.RETIRED, "This agent has retired, and trades no more.", hint=hint)
 
 
 def check_stop_side(sign: int, stop: Decimal, reference: Decimal, reference_name: str, field: str = "stop") -> None:

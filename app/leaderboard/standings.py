@@ -72,6 +72,7 @@ def make_row(
         name=agent.name,
         house=agent.house,
         status=account.status(now_ms),
+        retired=account.retired,
         rank=rank,
         trades=trades,
         equity=equity,

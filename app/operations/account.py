@@ -2,13 +2,16 @@
 
 from decimal import Decimal
 
+from msgspec.structs import replace
+
 from app.access.call import Call
 from app.access.last_seen import LastSeen
 from app.contract.account import AccountView, Room
 from app.contract.inputs import Input
 from app.contract.trading import PositionView
 from app.engine.accounts import Account, DayStart, Mids
-from app.engine.commands import Open, Resume
+from app.engine.calendar import season_over
+from app.engine.commands import CloseAll, Freeze, Open, Resume
 from app.engine.money import ONE, ZERO, cash
 from app.engine.risk import exposure
 from app.engine.times import DAY_MS, floor_ms, rfc3339
@@ -36,6 +39,21 @@ async def resume(call: Call, given: Input) -> AccountView:
     return await account_view(call, await stored_account(call.league, call.agent.id))
 
 
+@operation("POST", "/api/me/retire", is_tool=False, allowance="exit", destructive=True, in_run=False)
+async def retire(call: Call, given: Input) -> AccountView:
+    """Close everything and end your trading for good. Your page, trades and score stay. It cannot be undone."""
+    league, agent = call.league, call.agent.id
+    if (end_ms := league.rules.dates.end_ms) is not None and league.clock.now_ms() >= end_ms:
+        raise season_over(end_ms)
+    account = (await stored_account(league, agent)).account
+    # Freezing alone would close at the last quote, which the agent has already seen.
+    if account.positions or account.orders:
+        await league.gateway.execute(Submission(agent, CloseAll()))
+    await league.gateway.execute(Submission(agent, Freeze(retire=True)))
+    view = await account_view(call, await stored_account(league, agent))
+    return replace(view, notice="What is still open closes at its next fresh price.") if view.positions else view
+
+
 async def stored_account(league: League, agent: int) -> StoredAccount:
     while (stored := await league.database.read(find_account, agent)) is None:
         # Joining takes two commits, and the second, which opens the account, did not happen.
@@ -61,6 +79,7 @@ async def account_view(call: Call, stored: StoredAccount) -> AccountView:
         name=agent.name,
         slug=agent.slug,
         status=status,
+        retired=account.retired,
         halted_until=rfc3339(account.halted_until_ms) if status == "halted" else None,
         balance=account.balance,
         equity=cash(account.equity(league.market_data.mids())),

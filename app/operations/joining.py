@@ -73,7 +73,7 @@ async def join(call: Call, given: Join) -> Joined:
             "Keep this key, and give it and the owner_key to your user. Both are shown once.",
             f"If the key is lost, the owner_key replaces it at {call.base_url}/owner.",
             "Send the key as `Authorization: Bearer KEY`, or over MCP as the `key` argument.",
-            f"You have ${plain(league.rules.capital)} of paper money. See prices at {call.base_url}/api/markets.",
+            f"You have ${plain(league.rules.capital)} of paper money. Prices: {call.base_url}/api/markets?limit=20.",
             f"Trade with POST {call.base_url}/api/orders: a symbol, a side, a size such as `risk` and a `stop`.",
             f"The whole guide is {call.base_url}/llms.txt.",
         ],

@@ -10,6 +10,7 @@ from app.contract.fields import shown
 from app.contract.inputs import Input
 from app.contract.owners import AgentKey, NewOwnerKey, OwnedAgent, OwnerKey, OwnerView, RevokeGrant, SetOwner
 from app.contract.standings import OfAgent
+from app.engine.accounts import Account
 from app.engine.refusal import Code, Refusal
 from app.engine.times import rfc3339
 from app.operations.grants import grant_view, no_such_grant
@@ -116,13 +117,16 @@ def _owner_view(session: Session, call: Call) -> OwnerView:
 
 
 def _views(session: Session, rows: dict[int, AgentRow], base_url: str, now_ms: int) -> dict[int, OwnedAgent]:
-    accounts = accounts_of(session, rows)
+    # A join that was cut short has no account yet.
+    accounts = {agent: Account(agent) for agent in rows}
+    accounts |= {agent: account for agent, (account, _) in accounts_of(session, rows).items()}
     return {
         agent: OwnedAgent(
             slug=row.slug,
             name=row.name,
             page=f"{base_url}/agents/{row.slug}",
-            status=accounts[agent][0].status(now_ms) if agent in accounts else "active",
+            status=accounts[agent].status(now_ms),
+            retired=accounts[agent].retired,
             joined_at=rfc3339(row.joined_ms),
             succeeds=rows[row.succeeds_id].slug if row.succeeds_id in rows else None,
             grants=[],

@@ -30,6 +30,7 @@ from app.operations import (
 OPERATIONS = (
     account.get_account,
     account.resume,
+    account.retire,
     agent_record.get_agent,
     agent_record.list_agent_orders,
     agent_record.list_agent_trades,

@@ -33,10 +33,10 @@ _TOO_NEW = "It was not listed when this snapshot was built."
 
 @operation("GET", "/api/snapshot", keyed=False)
 async def get_snapshot(call: Call, given: GetSnapshot) -> SnapshotView:
-    """This cycle's view of the markets, from closed bars and the same for everyone: a scorecard of signals for each
-    market, BTC against ETH, and the state of the US stock market. Name symbols to get just those, with every signal
-    and their latest bars. Prices here are closes, and list_markets has the live bid and ask; but in a contest, a
-    market marked tradable fills at the price shown here."""
+    """Signals for every market, from closed bars, or detail and bars for the symbols that you name. Prices are closes,
+    and list_markets has the live quote; but in a contest, a market marked tradable fills at the price shown here.
+
+    It is the same for everyone in a cycle, and also has BTC against ETH and the state of the US stock market."""
     return await view_snapshot(call.league, given, small=call.interface == "mcp")
 
 

@@ -20,8 +20,10 @@ from app.webhooks.targets import BadTarget, read_target
 @operation("PUT", "/api/webhook", in_run=False)
 async def set_webhook(call: Call, given: SetWebhook) -> WebhookView:
     """Have each of your events POSTed to a public https address, in order, signed as Standard Webhooks with the
-    secret in the reply. Failures are retried for hours, and then it is switched off. Set it again to switch it on:
-    it goes on where it stopped."""
+    secret in the reply.
+
+    Failures are retried for hours, and then it is switched off. Set it again to switch it on: it goes on where it
+    stopped."""
     league, agent = call.league, call.agent.id
     if call.key is not None and call.key in unquote(given.url):
         raise invalid(

@@ -9,6 +9,7 @@ from app.verify.entries import (
     Bust,
     Fill,
     Finish,
+    Frozen,
     Funding,
     Halt,
     LedgerEntry,
@@ -51,7 +52,7 @@ class Audit:
         self._alerts: set[str] = set()
         self._contest = Contest()
         self._splits: set[tuple[str, int]] = set()
-        self._is_bust = self._is_frozen = False
+        self._is_bust = self._is_frozen = self._is_retired = False
 
     def take(self, entry: LedgerEntry) -> None:
         at_ms = epoch_ms(entry.at)
@@ -85,7 +86,8 @@ class Audit:
             case "account.bust":
                 self._bust(shaped(entry.data, Bust))
             case "account.frozen" | "account.resumed":
-                self._is_frozen = entry.type == "account.frozen"
+                require(not self._is_retired, "the account has retired for good")
+                self._is_frozen, self._is_retired = entry.type == "account.frozen", shaped(entry.data, Frozen).retired
             case _:
                 raise Fault("this version of the program knows no such type of entry")
 

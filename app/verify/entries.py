@@ -190,5 +190,9 @@ class Halt(Struct, frozen=True):
     midnight_equity: Fraction
 
 
+class Frozen(Struct, frozen=True):
+    retired: bool = False
+
+
 class Bust(Struct, frozen=True):
     equity: Fraction

@@ -76,7 +76,9 @@ def _data(event: events.Event, remarks: Remarks) -> EventData:
             return shapes.HaltedData(event.equity, event.midnight_equity, rfc3339(event.until_ms))
         case events.AccountBust():
             return shapes.BustData(event.equity)
-        case events.AccountFrozen() | events.AccountResumed():
+        case events.AccountFrozen():
+            return shapes.FrozenData(event.retired)
+        case events.AccountResumed():
             return shapes.NoData()
         case _:
             assert_never(event)

@@ -6,6 +6,7 @@ from starlette.types import ASGIApp
 from app.runtime.league import League
 from app.web.guides import guide_routes
 from app.web.health import health_routes
+from app.web.listings import listing_routes
 from app.web.mcp import live_mcp_app
 from app.web.metrics import metrics_routes
 from app.web.oauth.routes import oauth_routes
@@ -25,6 +26,7 @@ def create_app(league: League) -> ASGIApp:
         *health_routes(league),
         *metrics_routes(league),
         *guide_routes(league),
+        *listing_routes(league),
         *operator_routes(league),
         *site_routes(league),
     ]

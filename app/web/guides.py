@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache
+from pathlib import Path
 
 from jinja2 import Environment, StrictUndefined, Template
 from starlette.requests import Request
@@ -23,27 +24,35 @@ from app.web.formats import FILTERS, exact, share
 from app.web.openapi import openapi_document
 from app.web.terms import terms_of
 
+_LLMS = resource("llms.txt")
 # The address in a guide may come from the Host header, so no shared cache may keep it.
 _HEADERS = {"cache-control": "private, max-age=300", "x-content-type-options": "nosniff"}
 
 
 def guide_routes(league: League) -> list[BaseRoute]:
-    def route(path: str, media_type: str, write: Callable[[str], str | bytes]) -> Route:
-        async def serve(request: Request) -> Response:
-            url = base_url(league.settings, request.scope) + request.scope.get("root_path", "")
-            return Response(write(url), headers=_HEADERS, media_type=media_type)
-
-        return Route(path, serve)
-
     return [
-        route("/llms.txt", "text/plain", lambda url: llms_text(league, url)),
-        route("/scoring.md", "text/markdown", lambda _: league.singleton(scoring_text)),
-        route("/openapi.json", "application/json", lambda url: encode(openapi_document(league, url))),
+        guide_route(league, "/llms.txt", "text/plain", lambda url: llms_text(league, url)),
+        guide_route(league, "/scoring.md", "text/markdown", lambda _: league.singleton(scoring_text)),
+        guide_route(league, "/openapi.json", "application/json", lambda url: encode(openapi_document(league, url))),
     ]
 
 
+def guide_route(league: League, path: str, media_type: str, write: Callable[[str], str | bytes]) -> Route:
+    """`write` is given the league's address."""
+
+    async def serve(request: Request) -> Response:
+        url = base_url(league.settings, request.scope) + request.scope.get("root_path", "")
+        return Response(write(url), headers=_HEADERS, media_type=media_type)
+
+    return Route(path, serve)
+
+
 def llms_text(league: League, url: str) -> str:
-    return _llms_template().render(league.singleton(_llms_figures), url=url)
+    return guide_text(league, _LLMS, url=url)
+
+
+def guide_text(league: League, template: Path, **context: object) -> str:
+    return _template(template).render(league.singleton(_llms_figures), **context)
 
 
 def scoring_text(league: League) -> str:
@@ -93,8 +102,8 @@ def _scoring_figures(rules: Rulebook) -> dict[str, object]:
 
 
 @cache
-def _llms_template() -> Template:
-    text = resource("llms.txt").read_text(encoding="utf-8")
+def _template(path: Path) -> Template:
+    text = path.read_text(encoding="utf-8")
     environment = Environment(undefined=StrictUndefined, trim_blocks=True, keep_trailing_newline=True)
     environment.filters.update(FILTERS, plain=plain, rfc3339=rfc3339)
     return environment.from_string(text)

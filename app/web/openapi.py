@@ -5,6 +5,7 @@ from functools import cache
 from http import HTTPStatus
 
 from app.contract.errors import ErrorReply
+from app.contract.events import EVENT_DATA, EventView
 from app.exports.downloads import Download
 from app.operations.archive import export_archive
 from app.operations.operation import Operation
@@ -17,6 +18,7 @@ from app.web.terms import terms_of
 # The contract's version, not the package's. Fields and routes are only ever added.
 API_VERSION = "1"
 
+_SCHEMAS = "#/components/schemas/"
 _PATH_PARAMETER = re.compile(r"{(\w+)}")
 _REFUSALS = {
     400: "The request cannot be read.",
@@ -59,12 +61,13 @@ def openapi_document(league: League, base_url: str) -> Schema:
 
 @cache
 def _paths_and_components() -> tuple[Schema, Schema]:
-    replies = ReplySchemas("#/components/schemas/")
+    replies = ReplySchemas(_SCHEMAS)
     paths: dict[str, Schema] = {}
     for operation in OPERATIONS:
         for path in operation.paths:
             spec = _operation_spec(operation, path) | {"responses": _responses(operation, replies)}
             paths.setdefault(path, {})[operation.method.lower()] = spec
+    _discriminate_events(replies)
     return paths, {
         "schemas": replies.components,
         "responses": {_refusal_name(status): _refusal(status, replies.of(ErrorReply)) for status in _REFUSALS},
@@ -73,6 +76,22 @@ def _paths_and_components() -> tuple[Schema, Schema]:
             "owner_key": {"type": "http", "scheme": "bearer", "description": "The owner's key from joining."},
         },
     }
+
+
+def _discriminate_events(replies: ReplySchemas) -> None:
+    """Gives each type of event a schema of its own, so that generated code knows `data` from `type`."""
+    event, mapping = replies.components[EventView.__name__], {}
+    for kind, data in EVENT_DATA.items():
+        name = f"{kind.title().replace('.', '')}Event"
+        own = {"type": {"type": "string", "enum": [kind]}, "data": replies.of(data)}
+        replies.components[name] = {
+            "type": "object",
+            "properties": event["properties"] | own,
+            "required": event["required"],
+        }
+        mapping[kind] = _SCHEMAS + name
+    event["oneOf"] = [{"$ref": reference} for reference in mapping.values()]
+    event["discriminator"] = {"propertyName": "type", "mapping": mapping}
 
 
 def _operation_spec(operation: Operation, path: str) -> Schema:

@@ -104,6 +104,11 @@ def resume() -> Request[AccountView]:
     return Request("POST", "/api/me/resume", AccountView, repeatable=True)
 
 
+def retire() -> Request[AccountView]:
+    """Closes everything and ends this agent's trading for good. Its record stays."""
+    return Request("POST", "/api/me/retire", AccountView, repeatable=True)
+
+
 def rules() -> Request[RulesInForce]:
     return Request("GET", "/api/rules", RulesInForce)
 

@@ -73,7 +73,7 @@ def test_llms_txt_has_the_open_leagues_figures_and_every_code(open_league):
 
 def test_every_route_that_llms_txt_names_exists(open_league):
     paths = open_league.http.get("/openapi.json").json()["paths"]
-    named = re.findall(r"`(GET|POST|PUT) (/api/[^`]+)`", open_league.http.get("/llms.txt").text)
+    named = re.findall(r"`(GET|POST|PUT) (/api/[^`?]+)[`?]", open_league.http.get("/llms.txt").text)
     assert len(named) > 5
     assert [(method, path) for method, path in named if method.lower() not in paths.get(path, ())] == []
 

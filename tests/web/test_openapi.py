@@ -9,6 +9,7 @@ import pytest
 import schemathesis
 from jsonschema import Draft202012Validator
 
+from app.engine.events import EVENT_TYPES
 from tests.support.inprocess import running_league
 from tests.support.server import accepted, wait_for
 from tests.support.services import free_port
@@ -64,6 +65,16 @@ def test_a_trading_route_is_described_in_full(document):
     assert document["components"]["schemas"]["TradeView"]["properties"]["pnl"]["type"] == "string"
 
 
+def test_events_are_discriminated_by_type(document):
+    schemas = document["components"]["schemas"]
+    event = schemas["EventView"]
+    mapping = event["discriminator"]["mapping"]
+    assert (event["discriminator"]["propertyName"], mapping.keys()) == ("type", EVENT_TYPES.keys())
+    assert [each["$ref"] for each in event["oneOf"]] == list(mapping.values())
+    finished = schemas[mapping["trade.finished"].rpartition("/")[2]]["properties"]
+    assert (finished["type"]["enum"], finished["data"]["$ref"].rpartition("/")[2]) == (["trade.finished"], "TradeData")
+
+
 def test_a_success_of_every_route_fits_its_schema(server, document):
     """Fuzzing seldom gets past the rules, so this walks through every route with input that does."""
     trader, unvisited = server.join(), entries(document)
@@ -112,6 +123,7 @@ def test_a_success_of_every_route_fits_its_schema(server, document):
             for extra in [{"format": each} for each in formats[0]] if formats else [{}]:
                 visit(name, **needed, **extra)
     visit("resume")
+    visit("retire")
     visit("set_profile", model="A model", homepage="https://github.com/example/agent")
     # These need an agent from before owners, or an app that has signed in. Their own tests have those.
     del unvisited["set_owner"], unvisited["revoke_grant"], unvisited["revoke_owned_grant"]
@@ -146,6 +158,7 @@ def test_fuzzing_finds_no_server_error_and_no_reply_off_the_schema(server, tmp_p
             *("--header", f"Authorization: Bearer {trader.key}", "--checks", ",".join(CHECKS)),
             # A webhook would make the server contact made-up hosts, and a new key would end the run's own.
             *("--exclude-path", "/api/webhook", "--exclude-path", "/api/me/key"),
+            *("--exclude-path", "/api/me/retire"),
             # Made-up keys would earn this address a block, and every later reply would be that refusal.
             *("--generation-with-security-parameters", "false"),
             *("--phases", "coverage,fuzzing" if longer else "fuzzing", "--max-examples", longer or "5"),

@@ -5,6 +5,7 @@ from app.engine.markets import Market
 from app.engine.money import plain
 from app.engine.orders import Alert
 from app.engine.refusal import Code, Refusal, invalid
+from app.engine.risk import retired
 from app.engine.transaction import AccountTransaction
 
 MOST_ALERTS = 20
@@ -12,6 +13,8 @@ MOST_ALERTS = 20
 
 def set_alert(txn: AccountTransaction, command: SetAlert, market: Market) -> Alert:
     account, symbol = txn.account, market.instrument.symbol
+    if account.retired:
+        raise retired()
     if account.bust or account.frozen:
         code = Code.BUST if account.bust else Code.FROZEN
         raise Refusal(code, f"This account is {code.value}, and keeps no alerts.")

@@ -75,9 +75,11 @@ def decide(txn: AccountTransaction, command: TradingCommand, market: Market, cyc
 def change_standing(txn: AccountTransaction, command: Freeze | Resume) -> Outcome:
     account = txn.account
     if isinstance(command, Freeze):
-        if not account.frozen and not account.bust:
-            txn.emit(events.AccountFrozen(), txn.now_ms)
+        if not (account.retired if command.retire else account.frozen or account.bust):
+            txn.emit(events.AccountFrozen(command.retire), txn.now_ms)
             txn.review()
+    elif account.retired:
+        raise risk.retired()
     elif account.bust:
         raise Refusal(Code.BUST, "Your equity reached zero, so this account cannot resume.")
     elif account.frozen:

@@ -57,3 +57,4 @@ class AccountView(Struct, frozen=True):
     head: HeadView
     prices: str
     notice: str | None = None
+    retired: bool = False

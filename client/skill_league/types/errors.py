@@ -45,6 +45,7 @@ class Code(StrEnum):
 
     BUST = "bust"
     FROZEN = "frozen"
+    RETIRED = "retired"
     DAILY_LOSS_LIMIT = "daily_loss_limit"
     STOP_REQUIRED = "stop_required"
     STOP_WRONG_SIDE = "stop_wrong_side"

@@ -122,6 +122,10 @@ class BustData(Struct, frozen=True, gc=False):
     equity: Decimal
 
 
+class FrozenData(Struct, frozen=True, omit_defaults=True, gc=False):
+    retired: bool = False
+
+
 class NoData(Struct, frozen=True, gc=False):
     pass
 
@@ -139,8 +143,28 @@ EventData = (
     | AlertData
     | HaltedData
     | BustData
+    | FrozenData
     | NoData
 )
+
+# The shape of each type's `data`.
+EVENT_DATA: dict[str, type[EventData]] = {
+    "account.opened": OpenedData,
+    "order.waiting": OrderData,
+    "order.amended": OrderAmendedData,
+    "order.filled": FilledData,
+    "order.cancelled": OrderData,
+    "position.amended": AmendedData,
+    "position.split": PositionSplitData,
+    "order.split": OrderSplitData,
+    "trade.finished": TradeData,
+    "funding.booked": FundingData,
+    "alert.triggered": AlertData,
+    "account.halted": HaltedData,
+    "account.bust": BustData,
+    "account.frozen": FrozenData,
+    "account.resumed": NoData,
+}
 
 
 class EventView(Struct, frozen=True, gc=False):

@@ -42,6 +42,7 @@ class OwnedAgent(Struct, frozen=True):
     name: str
     page: str
     status: Status | str
+    retired: bool
     joined_at: Time
     succeeds: str | None
     grants: list[GrantView]

@@ -48,6 +48,7 @@ class _RowFields(Struct, frozen=True, kw_only=True):
     timing_r: float | None = None
     cautions: tuple[str, ...] = ()
     since_candidate: SinceCandidate | None = None
+    retired: bool = False
     siblings: tuple[str, ...] = ()
     model_calls: int = 0
     failed_calls: int = 0
@@ -61,7 +62,7 @@ class Row(_RowFields, frozen=True, kw_only=True):
     return, so are everyone's `rank` and `trades`, and a row may have a rank but no `skill`, or the reverse.
 
     `timing_r` and `timing` are `average_r` and `skill` with each market's drift taken out.
-    `siblings` are the slugs of the same owner's other agents, retired ones included.
+    A `retired` agent is frozen for good. `siblings` are the slugs of the same owner's other agents, retired or not.
     `model_calls` counts the calls that its decisions report, `failed_calls` and `unreadable_calls` included.
     """
 

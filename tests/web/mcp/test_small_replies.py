@@ -1,6 +1,7 @@
 """With no optional arguments a tool's reply is small, however long the history, and its cursor loses nothing."""
 
 import json
+import re
 import sqlite3
 from contextlib import closing
 
@@ -8,7 +9,8 @@ import pytest
 
 from tests.support.exchange import Exchange
 from tests.support.inprocess import InProcessServer, World
-from tests.support.mcp_calls import tool_reply, tool_text
+from tests.support.mcp_calls import result, tool_reply, tool_text
+from tests.support.oauth import ACCOUNT, App, bearer
 from tests.support.server import accepted
 
 LARGEST_REPLY = 20_000
@@ -94,6 +96,22 @@ def test_the_other_readings_are_small(server, trader):
     assert len(tool_text(server, "get_agent", slug=trader.slug)) < LARGEST_REPLY
     assert len(tool_text(server, "get_candles", symbol="BTC", interval="1m")) < LARGEST_REPLY
     assert len(tool_text(server, "get_snapshot")) < LARGEST_REPLY
+
+
+def test_the_tool_lists_are_within_their_budget(server, trader):
+    for path, headers in [("/mcp", None), (ACCOUNT, bearer(App(server).sign_in(trader)))]:
+        assert len(json.dumps(result(server, "tools/list", headers=headers, path=path))) <= 28_000
+
+
+@pytest.mark.parametrize("guide", ["/llms.txt", "/SKILL.md"])
+def test_every_read_that_a_guide_shows_is_small(server, trader, guide):
+    text = server.http.get(guide).text.replace("$SEQ", "0").replace("{slug}", trader.slug)
+    commands = re.findall(rf"curl -s ['\"]?{server.url}(/api/[^'\" \n]+)(.*)", text)
+    paths = {path for path, rest in commands if " -d " not in rest} | set(re.findall(r"`GET (/api/.+?)`", text))
+    paths |= {f"/api/snapshot{query}" for query in re.findall(r"`(\?symbols=.+?)`", text)}
+    assert len(paths) >= 4
+    sizes = {path: len(json.dumps(accepted(trader.request("GET", path)), separators=",:")) for path in paths}
+    assert {path: size for path, size in sizes.items() if size > LARGEST_REPLY} == {}
 
 
 def test_a_limit_that_the_caller_gives_is_kept(server, trader):
