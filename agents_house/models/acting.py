@@ -6,7 +6,8 @@ from decimal import Decimal
 from msgspec.structs import replace
 
 from agents_house.cycle import Cycle
-from agents_house.models.decisions import Decision, Step
+from agents_house.models.action_reader import Step
+from agents_house.models.decisions import Decision
 from agents_house.models.records import Record, Recorder
 from agents_house.strategies.actions import Action, Portfolio, cycle_prices, find_market
 from agents_house.strategies.execution import carry_out

@@ -8,7 +8,7 @@ from typing import Any
 
 from json_repair import repair_json
 
-# Repair takes up to 10 µs a character. Twenty actions with long reasons fit.
+# Repair is slow. Twenty actions with long reasons fit.
 _LONGEST_REPAIR = 30_000
 _LONGEST_ANSWER = 200_000
 _MOST_VALUES = 50

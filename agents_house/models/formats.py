@@ -7,7 +7,7 @@ that is not needed is 0, false or empty.
 from collections.abc import Collection
 from typing import Any
 
-from agents_house.models.decisions import OWN_STRATEGY
+from agents_house.models.action_reader import OWN_STRATEGY
 from agents_house.strategies.actions import CLEARS
 
 Schema = dict[str, Any]

@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import asdict, astuple
 
 from agents_house.models import formats
-from agents_house.models.decisions import OWN_STRATEGY
+from agents_house.models.action_reader import OWN_STRATEGY
 from agents_house.models.providers import Prompt
 from agents_house.roster import ModelEntry, ModelSettings
 from agents_house.strategies.reference import STRATEGIES, ReferenceStrategy, parameters_of

@@ -91,6 +91,8 @@ LISTS = (
     "decision",
     "final_decision",
     "result",
+    "response",
+    "answer",
 )
 GROUPS = ("plan", "exit_plan", "trade_signal_args", "parameters", "params", "args", "arguments", "risk_management")
 

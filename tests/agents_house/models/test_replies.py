@@ -105,7 +105,7 @@ def test_one_action_a_line_is_one_decision_if_each_has_its_own_market():
         (f'{{"actions": [{ONE}, ...]}}', "no list"),
         ('{"action": "yolo"}', "action 'yolo' is not understood"),
         ('{"actions": "hold"}', "not a list"),
-        (json.dumps([{"action": "hold"}] * 21), "21 actions"),
+        (json.dumps([{"action": "hold"}] * 101), "101 actions"),
     ],
     ids=lambda value: value[:20],
 )
@@ -146,7 +146,10 @@ def test_an_entrys_terms(written, terms):
         ({"action": "close", "quantity": "half"}, {"fraction": D("0.5")}),
         ({"action": "sell", "quantity": 0.1}, {"qty": D("0.1")}),
         ({"action": "close_all", "market": "ETH"}, {}),
-        ({"action": "exit", "stop": "junk", "confidence": "high", "entry_price": 3500, "pnl_pct": 3}, {}),
+        (
+            {"action": "exit", "coin": "ETH", "stop": "junk", "confidence": "high", "entry_price": 3500, "pnl_pct": 3},
+            {},
+        ),
     ],
 )
 def test_a_close_and_its_amount(written, terms):
@@ -188,6 +191,15 @@ def test_a_sum_is_not_repaired_into_its_first_number():
     assert actions(decision) == [CLOSE]
     assert "not '100000 * 0.98'" in decision.causes[0]
     assert "does not say what to do" in decision.causes[1]
+
+
+def test_a_market_is_implied_only_if_nothing_else_could_name_one():
+    assert actions(decide({"action": "close"})) == [CLOSE]
+    assert actions(decide({"action": "close", "token": "BTC"})) == [("close", "", {})]
+
+
+def test_a_label_always_fits_an_order():
+    assert len(decide(FIELDS | {"strategy": "aB" * 99}).steps[0].action.strategy) == 64
 
 
 def test_no_field_vanishes():

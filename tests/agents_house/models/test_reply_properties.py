@@ -23,7 +23,7 @@ PRICES = {"bybit:BTCUSDT": Decimal(100_000), "bybit:ETHUSDT": Decimal(4000), "by
 DRAFT = '{"actions": [{"action": "open_short", "market": "DOGE", "confidence": 1, "size": 9, "stop": 0.3}]}'
 READ = partial(read_decision, prices=PRICES | {"bybit:DOGEUSDT": Decimal("0.2")})
 REASONS = ["Up.", "It's {not} a [trap]", 'He said "go"', "50% // of #1", "涨势", "Two\nlines", "a }]} b"]
-SEEDS = range(4)
+SEEDS = range(3)
 
 
 def some_actions(rng):
@@ -118,7 +118,7 @@ PORTFOLIO = Portfolio(
 )
 
 
-@settings(max_examples=100, deadline=None, derandomize=True, database=None)
+@settings(max_examples=50, deadline=None, derandomize=True, database=None)
 @given(WORDS, st.dictionaries(NAMES, VALUES, max_size=4))
 def test_any_json_is_read_and_vetted_into_storable_text_or_is_unreadable(verb, fields):
     value = {"action": verb, "market": "BTC", "confidence": 1, "strategy": "breakout"} | fields

@@ -1,0 +1,266 @@
+"""Reads one action of a reply. Whatever is not understood is named, and stops at most this action."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from decimal import Decimal
+from functools import partial
+from typing import Any
+
+from msgspec import Struct
+
+from agents_house.models import values
+from agents_house.models import vocabulary as known
+from agents_house.models.extraction import Twice
+from agents_house.strategies.actions import CLEARS, LEVELS, Action, Kind, Prices, find_market
+from app.contract.fields import shown
+from app.engine.money import ONE
+
+OWN_STRATEGY = "own"
+
+_MOST_NAMED = 10
+_LONGEST_NAME = 64
+# A price this near the market's is the market's, quoted.
+_SAME_PRICE = Decimal("0.001")
+_TAKES_RISK = ("open_long", "open_short", "add")
+_CLOSES = ("close", "close_all")
+_CLOSE_AMOUNTS = ("size", "qty", "notional", "fraction", "price", "limit_price")
+# Every other field is a price.
+_READERS: dict[str, Callable[[Any], Any]] = {
+    **dict.fromkeys(("qty", "notional", "risk", "max_risk"), values.number),
+    **dict.fromkeys(("risk_pct", "stop_pct", "trail_pct", "equity_pct"), values.percent),
+    **dict.fromkeys(("max_hold", "expires_in"), values.seconds),
+    **dict.fromkeys(("reverse", *CLEARS), values.flag),
+    **dict.fromkeys(("market", "venue", "oco", "order_id"), partial(values.text, most=_LONGEST_NAME)),
+    "size": values.multiple,
+    "fraction": values.share,
+    "confidence": lambda value: float(values.share(value)),
+    "target_fractions": lambda value: tuple(map(values.share, _listed(value))),
+    "type": lambda value: _chosen(value, known.ORDER_TYPES),
+    "side": lambda value: _chosen(value, known.SIDES),
+    "action": lambda value: _chosen(value, known.VERBS),
+    "strategy": lambda value: "-".join(values.words(values.text(value)))[:_LONGEST_NAME] or OWN_STRATEGY,
+}
+
+
+class Step(Struct, frozen=True):
+    """An action, and the side of the position that its words imply, such as long for SELL.
+
+    `is_partial` means that its verb is one such as REDUCE, which does not close everything.
+    """
+
+    action: Action
+    presumes: str | None = None
+    is_partial: bool = False
+
+
+class _Dropped(Exception):
+    pass
+
+
+class ActionReader:
+    def __init__(self, fields: Any, prices: Prices, held: Mapping[str, str]) -> None:
+        self.causes: list[str] = []
+        self._prices, self._held = prices, held
+        self._written: dict[str, list[Any]] = {}
+        self._unknown: list[str] = []
+        flat = list(flat_fields(fields if isinstance(fields, dict) else {}))
+        has_action = any(key_of(name) == "action" for name, _ in flat)
+        for name, value in flat:
+            meaning = known.FIELDS.get(key_of(name))
+            if meaning != "action" and values.is_absent(value):
+                continue
+            # Beside an action, a signal is only an opinion. A risk may be a rating, such as "low".
+            is_opinion = meaning == "action" and has_action and key_of(name) != "action"
+            if meaning is None or is_opinion or (meaning == "risk" and not any(map(str.isdigit, str(value)))):
+                self._unknown.append(name)
+            else:
+                self._written.setdefault(meaning, []).append(value)
+        self.has_verb = any(key_of(each) in known.VERBS for each in self._written.get("action", []))
+        words = (self._written.get(name, [""])[0] for name in ("action", "market"))
+        self._name = values.line(" ".join(each for each in words if isinstance(each, str)), 100) or "an action"
+
+    def read(self) -> Step | None:
+        try:
+            step = self._step()
+        except _Dropped as cause:
+            step = None
+            self.causes.append(f"Dropped {self._name}: {cause}")
+        if self._unknown:
+            self.causes.append(f"Not understood in {self._name}: {quoted_names(self._unknown)}.")
+        return step
+
+    def _step(self) -> Step:
+        if (verb := self._take("action", is_vital=True)) is None:
+            raise _Dropped("It does not say what to do.")
+        kind, presumes = self._kind(verb)
+        market = self._market(kind)
+        if kind == "close" and market.lower() in ("all", "*"):
+            kind, market = "close_all", ""
+        near = self._prices.get(find_market(market, self._prices) or "")
+        self._rename(kind)
+        reasoning = self._reasoning()
+        fields: dict[str, Any] = {"confidence": 0.0, "strategy": OWN_STRATEGY}
+        for name in list(self._written):
+            # An entry is made as it was meant or not at all. Junk in a field that a close does not need is harmless.
+            is_vital = name != "strategy" if kind in _TAKES_RISK else kind in _CLOSES and name in _CLOSE_AMOUNTS
+            if (value := self._take(name, is_vital=is_vital, near=near)) is not None:
+                fields[name] = value
+        self._check_unknown(kind)
+        if "equity_pct" in fields and fields.setdefault("size", size := fields.pop("equity_pct") / 100) != size:
+            raise _Dropped("It gives two sizes.")
+        is_long = self._held.get(market) == "long" if kind == "add" else kind == "open_long"
+        self._settle_price(fields, kind, near, is_long=is_long)
+        if kind in _CLOSES:
+            kind = _settle_close(fields, verb, kind, market)
+        return Step(Action(kind, market, reasoning=reasoning, **fields), presumes, verb.is_partial)
+
+    def _kind(self, verb: known.Verb) -> tuple[Kind, str | None]:
+        opens = {"open_long": "long", "open_short": "short"}
+        is_entry = verb.kind is None or verb.kind in opens
+        if not is_entry and key_of(self._written.get("side", [""])[0]) in ("buy", "sell"):
+            # It may be the side of the order or of the position.
+            del self._written["side"]
+            self._unknown.append("side")
+        side, implied = self._take("side", is_vital=is_entry), opens.get(verb.kind or "", verb.presumes)
+        if side and implied and side != implied:
+            raise _Dropped(f"Its action is for a {implied} position, and its side is {side}.")
+        if verb.kind is not None:
+            return verb.kind, None if is_entry else side or implied
+        if side is None:
+            raise _Dropped("It does not say whether to go long or short.")
+        return "open_long" if side == "long" else "open_short", None
+
+    def _market(self, kind: Kind) -> str:
+        """Its key, or as written if there is no such market. It may be left out where it could only be one."""
+        held = {} if kind in ("open_long", "open_short", "alert") else self._held
+        venue = self._take("venue", is_vital=True)
+
+        def found(written: Any) -> Any:
+            if isinstance(written, str) and venue and not written.lower().startswith(f"{venue.lower()}:"):
+                written = f"{venue}:{written}"
+            return isinstance(written, str) and (find_market(written, held) or find_market(written, self._prices))
+
+        self._written["market"] = [found(each) or each for each in self._written.get("market", [])]
+        if (market := self._take("market", is_vital=True)) is not None:
+            return str(market if found(market) or not venue else f"{venue}:{market}")
+        needs_one = not self._written.keys().isdisjoint(LEVELS) if kind == "hold" else kind not in ("close_all", "note")
+        # A field that is not understood may name another.
+        is_unnamed, only = not self._unknown and "order_id" not in self._written, held or self._prices
+        return next(iter(only)) if needs_one and is_unnamed and len(only) == 1 else ""
+
+    def _rename(self, kind: Kind) -> None:
+        """Moves each value whose form shows that it is another field's."""
+        moves: list[tuple[str, Callable[[Any], bool], str]] = [
+            ("stop", values.is_percent, "stop_pct"),
+            ("risk", values.is_percent, "risk_pct"),
+            ("size", values.is_dollars, "notional"),
+            ("target", lambda value: isinstance(value, list), "targets"),
+        ]
+        if kind != "alert":
+            moves += [("above", bool, "price"), ("below", bool, "price")]
+        if kind in _CLOSES:
+            moves += [(name, _is_part_of_a_position, "fraction") for name in ("size", "qty")]
+            moves.append(("equity_pct", bool, "fraction"))
+        for name, fits, other in moves:
+            if name in self._written and all(map(fits, self._written[name])):
+                self._written.setdefault(other, []).extend(self._written.pop(name))
+        match self._written.get("targets"):
+            case [list(targets)] if all(map(_is_price_and_share, targets)):
+                self._written["targets"] = [[each["price"] for each in targets]]
+                shares = [value for each in targets for name, value in each.items() if name != "price"]
+                self._written.setdefault("target_fractions", []).append(shares)
+
+    def _reasoning(self) -> str | None:
+        reasons = []
+        for value in self._written.pop("reasoning", []):
+            try:
+                reasons.append(values.text(value))
+            except ValueError:
+                self._unknown.append("reasoning")
+        return values.line(" ".join(reasons))
+
+    def _take(self, name: str, *, is_vital: bool, near: Decimal | None = None) -> Any:
+        """The field's value, or None. One that cannot be read drops the action if it is vital."""
+        level = partial(values.price, near=near)
+        read = _READERS.get(name, level)
+        try:
+            given = self._written.pop(name, [])
+            found = {tuple(map(level, _listed(each))) if name == "targets" else read(each) for each in given}
+            if len(found) > 1:
+                raise ValueError("is given twice, with different values")
+        except ValueError as error:
+            if is_vital:
+                raise _Dropped(f"Its {name} {error}.") from None
+            self.causes.append(f"Not used in {self._name}: its {name} {error}.")
+            return None
+        return found.pop() if found else None
+
+    def _check_unknown(self, kind: Kind) -> None:
+        terms = known.ENTRY_TERMS if kind in _TAKES_RISK else known.CLOSE_TERMS if kind in _CLOSES else set()
+        for name in self._unknown:
+            if terms.intersection(words := values.words(name)) and known.DESCRIPTIONS.isdisjoint(words):
+                raise _Dropped(f"Its {quoted_names([name])} may say when or how much, and is not understood.")
+
+    def _settle_price(self, fields: dict[str, Any], kind: Kind, near: Decimal | None, *, is_long: bool) -> None:
+        """Leaves one `price`, and the `type` that its name or its side of the market implies."""
+        if kind in ("hold", *_CLOSES) and fields.pop("entry_price", None):
+            self._unknown.append("entry_price")
+        if "limit_price" in fields and kind in _TAKES_RISK:
+            fields.setdefault("type", "limit")
+        prices = {fields.pop(name) for name in ("price", "limit_price", "entry_price") if name in fields}
+        if len(prices) > 1:
+            raise _Dropped("It gives two prices, and an order has one.")
+        if prices:
+            fields["price"] = prices.pop()
+        away = fields["price"] / near - ONE if near and "price" in fields else 0
+        is_waiting = abs(away) > _SAME_PRICE if "price" in fields else "type" in fields
+        if kind in _CLOSES and is_waiting and fields.get("type") != "market":
+            raise _Dropped("A close is at the market, and this one would wait. To leave at a price, set a target.")
+        if kind in _TAKES_RISK and fields.get("type") == "market" and is_waiting and "price" in fields:
+            raise _Dropped("Its type is market, and it has a price to wait for.")
+        if kind in _TAKES_RISK and (away if is_long else -away) > _SAME_PRICE:
+            fields.setdefault("type", "breakout")
+
+
+def _settle_close(fields: dict[str, Any], verb: known.Verb, kind: Kind, market: str) -> Kind:
+    if verb.is_partial and fields.keys().isdisjoint(("size", "qty", "notional", "fraction")):
+        if verb.fraction is None:
+            raise _Dropped("It does not say how much to close.")
+        fields["fraction"] = verb.fraction
+    # A close of all that names a market is of all of that one.
+    return "close" if market else kind
+
+
+def _is_price_and_share(target: Any) -> bool:
+    return isinstance(target, dict) and len(target) == 2 and "price" in target
+
+
+def _is_part_of_a_position(value: Any) -> bool:
+    return values.is_percent(value) or str(value).strip().isalpha()
+
+
+def flat_fields(fields: Mapping[str, Any], depth: int = 3) -> Iterator[tuple[str, Any]]:
+    for name, given in fields.items():
+        for value in given if isinstance(given, Twice) else [given]:
+            if depth and isinstance(value, dict) and key_of(name) in known.GROUPS:
+                yield from flat_fields(value, depth - 1)
+            else:
+                yield name, value
+
+
+def _chosen(value: Any, meanings: Mapping[str, Any]) -> Any:
+    if (meaning := meanings.get(key_of(value))) is None:
+        raise ValueError(f"{shown(values.line(value) or value)} is not understood")
+    return meaning
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def key_of(name: object) -> str:
+    return "_".join(values.words(name))
+
+
+def quoted_names(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMED} more" * (len(names) > _MOST_NAMED)
+    return ", ".join(shown(values.line(name) or "") for name in names[:_MOST_NAMED]) + more
