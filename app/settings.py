@@ -100,6 +100,8 @@ class Settings(_VenueSettings):
     public_url: Annotated[HttpAddress, AfterValidator(_site_root)] | None = None
     secret: SecretStr | None = None
     contact: str | None = None
+    # The git repository from which visitors can install the verifier and the client.
+    source_url: HttpAddress | None = None
     # An argon2 hash. Without one there is no operator page.
     operator_password_hash: SecretStr | None = None
 

@@ -2,7 +2,7 @@
 
 from sqlmodel import Session
 
-from app.access.keys import new_invite_code, secret_hash
+from app.access.keys import invite_hash, new_invite_code
 from app.engine.refusal import Code, Refusal
 from app.store.queries.invites import invite_state, lock_invite
 from app.store.tables.agents import Invite
@@ -30,7 +30,7 @@ def make_invite(
     code = new_invite_code()
     session.add(
         Invite(
-            code_hash=secret_hash(code),
+            code_hash=invite_hash(code),
             house=house,
             uses_left=uses,
             created_ms=now_ms,
@@ -43,7 +43,7 @@ def make_invite(
 
 def use_invite(session: Session, code: str, now_ms: int) -> Invite:
     """Spends one of its uses, or refuses."""
-    invite = lock_invite(session, secret_hash(code))
+    invite = lock_invite(session, invite_hash(code))
     state = "unknown" if invite is None else invite_state(invite, now_ms)
     if invite is None or state != "open":
         hint = "Check it against what you were sent, or ask the operator for a new one."

@@ -2,19 +2,29 @@
 
 import hmac
 import secrets
+from base64 import urlsafe_b64encode
 from hashlib import sha256
 from ipaddress import IPv6Address, ip_address, ip_network
 
 OWNER_PREFIX = "slo_"
 RUN_KEY_PREFIX = "slp_"
 
+_INVITE_PREFIX = "sli_"
+_INVITE_BYTES = 16
 
-def new_key() -> str:
-    return f"slk_{secrets.token_urlsafe(32)}"
+
+def new_key(seed: bytes | None = None) -> str:
+    """Random, unless it is derived from a secret seed."""
+    return f"slk_{_token('key', seed)}"
 
 
-def new_owner_key() -> str:
-    return f"{OWNER_PREFIX}{secrets.token_urlsafe(32)}"
+def _token(purpose: str, seed: bytes | None) -> str:
+    raw = secrets.token_bytes(32) if seed is None else hmac.digest(seed, purpose.encode(), "sha256")
+    return urlsafe_b64encode(raw).decode().rstrip("=")
+
+
+def new_owner_key(seed: bytes | None = None) -> str:
+    return OWNER_PREFIX + _token("owner", seed)
 
 
 def new_run_key() -> str:
@@ -27,7 +37,13 @@ def new_run_token() -> str:
 
 
 def new_invite_code() -> str:
-    return f"sli_{secrets.token_urlsafe(16)}"
+    return _INVITE_PREFIX + secrets.token_hex(_INVITE_BYTES)
+
+
+def invite_hash(code: str) -> str:
+    """Letter case is ignored, except after the prefix of the first release's codes, which are shorter and use both."""
+    prefix, rest = code[: len(_INVITE_PREFIX)], code[len(_INVITE_PREFIX) :]
+    return secret_hash(prefix.lower() + (rest.lower() if len(rest) == 2 * _INVITE_BYTES else rest))
 
 
 def secret_hash(secret: str) -> str:

@@ -1,9 +1,11 @@
 """The whole leaderboard, kept in memory and brought up to date by reading only what has changed."""
 
 import asyncio
+import heapq
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from decimal import Decimal
 from functools import cached_property
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -13,6 +15,7 @@ from app.concurrency import loop_time
 from app.contract.standings import Sort
 from app.engine.accounts import Account, Mids
 from app.engine.money import cash
+from app.engine.orders import Position
 from app.engine.rulebook import Rulebook
 from app.engine.times import NEVER_MS
 from app.leaderboard.valuation import Valuation, current_basket, read_valuations
@@ -25,12 +28,13 @@ from app.store.queries.agent_queries import accounts_of, agents_with_seq, trade_
 from app.store.queries.agents import Agent
 from app.store.queries.marks import Basket
 from app.store.queries.nights import Night, latest_night
-from app.store.queries.scores import Summary, summaries
+from app.store.queries.scores import Result, Summary, summaries
 
 # Up to this many agents, every request sees what was committed before it.
 ALWAYS_FRESH_AGENTS = 500
 # With more agents, a new scoring run still shows at once, and any other change within this time.
 LONGEST_REUSE_S = 3
+LATEST_OPENINGS = 6
 
 _AGENTS_IN_A_QUERY = 1000
 
@@ -51,25 +55,23 @@ def ranks_are_live(rules: Rulebook, night: Night | None) -> bool:
     return rules.ranking.figure != "skill" and not (night is not None and night.is_final(rules))
 
 
-def _highest(figure: Callable[[Summary], float | None]) -> Callable[[Contender], tuple[bool, float]]:
-    def key(each: Contender) -> tuple[bool, float]:
-        value = None if each.summary is None else figure(each.summary)
-        return value is None, -(value or 0)
-
-    return key
+def _scored(figure: Callable[[Result], float | None]) -> Callable[[Contender], float | None]:
+    return lambda each: None if each.summary is None else figure(each.summary.result)
 
 
-_ORDERS: dict[Sort, Callable[[Contender], Decimal | int | str | tuple[bool, float]]] = {
-    "return": lambda each: -each.equity,
-    "trades": lambda each: -each.trades,
-    "skill": _highest(lambda summary: summary.result.score.skill),
-    "timing": _highest(lambda summary: summary.result.score.timing),
-    "average_r": _highest(lambda summary: summary.result.score.average_r),
-    "evidence": _highest(lambda summary: summary.result.score.evidence),
-    "crowd": _highest(lambda summary: summary.result.crowd),
-    "joined": lambda each: -each.agent.joined_ms,
+_SORT_VALUES: dict[Sort, Callable[[Contender], Any]] = {
+    "rank": lambda each: each.rank,
+    "return": lambda each: each.equity,
+    "trades": lambda each: each.trades,
+    "skill": _scored(lambda result: result.score.skill),
+    "timing": _scored(lambda result: result.score.timing),
+    "average_r": _scored(lambda result: result.score.average_r),
+    "evidence": _scored(lambda result: result.score.evidence),
+    "crowd": _scored(lambda result: result.crowd),
+    "joined": lambda each: each.agent.joined_ms,
     "name": lambda each: each.agent.name.casefold(),
 }
+LOWEST_FIRST: frozenset[Sort] = frozenset({"rank", "name"})
 
 
 class LeaderboardTable:
@@ -79,14 +81,18 @@ class LeaderboardTable:
         self.night = night
         self.size = len(ranked) + len(sampling)
         self.made_s = loop_time()
-        self._by_order: dict[Sort, tuple[list[Contender], list[Contender]]] = {"rank": (ranked, sampling)}
+        self._contenders = ranked + sampling
+        self._orders: dict[tuple[Sort, bool], list[Contender]] = {("rank", False): self._contenders}
         self._candidates: tuple[int, float] | None = None
 
-    def in_order(self, sort: Sort) -> tuple[list[Contender], list[Contender]]:
-        if sort not in self._by_order:
-            ranked, sampling = self._by_order["rank"]
-            self._by_order[sort] = sorted(ranked, key=_ORDERS[sort]), sorted(sampling, key=_ORDERS[sort])
-        return self._by_order[sort]
+    def in_order(self, sort: Sort, *, reverse: bool = False) -> list[Contender]:
+        """Agents that lack the figure come last in either direction, and equals stay in order of rank."""
+        if (sort, reverse) not in self._orders:
+            value = _SORT_VALUES[sort]
+            known = [each for each in self._contenders if value(each) is not None]
+            known.sort(key=value, reverse=(sort in LOWEST_FIRST) == reverse)
+            self._orders[sort, reverse] = known + [each for each in self._contenders if value(each) is None]
+        return self._orders[sort, reverse]
 
     def rank_of(self, agent: int) -> int | None:
         return self._ranks.get(agent)
@@ -94,15 +100,20 @@ class LeaderboardTable:
     def candidates(self, rules: Rulebook) -> tuple[int, float]:
         """How many listed agents are Candidates, and how many luck alone would give."""
         if self._candidates is None:
-            ranked, sampling = self._by_order["rank"]
-            scores = [each.summary.result.score for each in ranked + sampling if each.summary is not None]
+            scores = [each.summary.result.score for each in self._contenders if each.summary is not None]
             actual = sum(score.level == Level.CANDIDATE for score in scores)
             self._candidates = actual, candidates_by_luck(scores, rules.scoring)
         return self._candidates
 
     @cached_property
+    def latest_openings(self) -> list[tuple[Agent, Position]]:
+        """The open positions that were opened last, newest first."""
+        held = ((each.agent, position) for each in self._contenders for position in each.account.positions.values())
+        return heapq.nlargest(LATEST_OPENINGS, held, key=lambda pair: pair[1].opened_ms)
+
+    @cached_property
     def _ranks(self) -> dict[int, int | None]:
-        return {each.agent.id: each.rank for each in self._by_order["rank"][0]}
+        return {each.agent.id: each.rank for each in self._contenders}
 
 
 class LeaderboardCache:

@@ -42,6 +42,12 @@ class Name(Struct, frozen=True):
     """A stem for the page's address, which other names may share."""
 
 
+@lru_cache(maxsize=20_000)
+def search_form(text: str) -> str:
+    """Text as a search compares it: without letter case, accents or typographic marks such as a curly apostrophe."""
+    return anyascii(text.casefold()).lower() or text
+
+
 def read_name(raw: str, *, house: bool = False) -> Name:
     text = _tidied(raw)
     _check_characters(text)

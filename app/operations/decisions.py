@@ -3,10 +3,12 @@
 import asyncio
 from decimal import Decimal
 
+from msgspec.structs import asdict
 from sqlmodel import Session
 
 from app.access.call import Call
 from app.access.text_quota import charge_text
+from app.contract.exports import DecisionLine
 from app.contract.inputs import Paged
 from app.contract.journal import DecisionList, DecisionReply, DecisionView, LogDecision
 from app.engine.money import plain
@@ -119,3 +121,12 @@ def decision_view(row: DecisionRow) -> DecisionView:
         latency_ms=row.latency_ms,
         call=row.call,
     )
+
+
+def decision_line(decision: DecisionRow, transcript: TranscriptRow | None) -> DecisionLine:
+    """The decision with as much of its prompt and reply as the public may see."""
+    prompt = raw_reply = None
+    if transcript is not None and decision.withheld != BY_OPERATOR:
+        prompt = transcript.prompt if transcript.prompt_withheld is None else None
+        raw_reply = transcript.raw_reply if transcript.raw_reply_withheld is None else None
+    return DecisionLine(**asdict(decision_view(decision)), prompt=prompt, raw_reply=raw_reply)

@@ -16,7 +16,7 @@ from app.engine.times import NEVER_MS, SECOND_MS, rfc3339
 from app.exports.downloads import Download
 from app.exports.paged_files import ExportTable, Page, table_chunks
 from app.leaderboard.reviews import MinuteBars
-from app.operations.decisions import decision_view
+from app.operations.decisions import decision_line
 from app.operations.journal import note_view
 from app.operations.operation import operation
 from app.review.excursions import FindBars
@@ -24,13 +24,11 @@ from app.review.facts import TradeFacts
 from app.runtime.league import League
 from app.scoring.trades import MILLION, millionths
 from app.store.queries.agents import Agent
-from app.store.queries.hiding import BY_OPERATOR
 from app.store.queries.journal import decisions_after, public_notes_after
 from app.store.queries.marks import Mark, marks_after
 from app.store.queries.trade_facts import StoredBars, excursions_of
 from app.store.queries.trade_filter import remarks_of
 from app.store.queries.trading import trades_after
-from app.store.tables.journal import DecisionRow, TranscriptRow
 from app.views.public_agent import public_agent
 from app.views.trading import Remarks, trade_view
 
@@ -95,7 +93,7 @@ def decisions_table(agent: Agent, before_ms: int = NEVER_MS) -> ExportTable:
     def page_after(session: Session, after: int) -> Page:
         rows = decisions_after(session, agent.id, after, _DECISIONS_PAGE)
         # An agent's decisions never go back in time, so the first that is too late ends the file.
-        return [(row.id or 0, _decision_line(row, transcript)) for row, transcript in rows if row.at_ms < before_ms]
+        return [(row.id or 0, decision_line(row, transcript)) for row, transcript in rows if row.at_ms < before_ms]
 
     return ExportTable(DecisionLine, page_after)
 
@@ -114,11 +112,3 @@ def _trade_line(trade: Trade, remarks: Remarks, facts: TradeFacts | None) -> Tra
     scored = millionths(Fraction(trade.pnl) / Fraction(trade.risk))
     r = view.r if millionths(Decimal(str(view.r))) == scored else scored / MILLION
     return TradeLine(**asdict(replace(view, r=r)), hold_seconds=(trade.closed_ms - trade.opened_ms) / SECOND_MS)
-
-
-def _decision_line(decision: DecisionRow, transcript: TranscriptRow | None) -> DecisionLine:
-    prompt = raw_reply = None
-    if transcript is not None and decision.withheld != BY_OPERATOR:
-        prompt = transcript.prompt if transcript.prompt_withheld is None else None
-        raw_reply = transcript.raw_reply if transcript.raw_reply_withheld is None else None
-    return DecisionLine(**asdict(decision_view(decision)), prompt=prompt, raw_reply=raw_reply)

@@ -22,7 +22,7 @@ from app.moderation.text_filter import screen
 from app.operations.operation import operation
 from app.runtime.command_gateway import unavailable
 from app.store.idempotency import Submission
-from app.store.queries.agents import Agent, agent_of, count_walk_in, free_slug, name_is_taken
+from app.store.queries.agents import Agent, agent_of, agents_by_key_hash, count_walk_in, free_slug, name_is_taken
 from app.store.queries.invites import folded
 from app.store.queries.marks import Basket
 from app.store.tables.agents import AgentRow
@@ -39,7 +39,7 @@ async def join(call: Call, given: Join) -> Joined:
     league = call.league
     if (cause := league.gateway.why_closed()) is not None:
         raise unavailable(cause)
-    key, owner_key = new_key(), given.owner_key or new_owner_key()
+    key, owner_key = new_key(call.key_seed), given.owner_key or new_owner_key(call.key_seed)
     now_ms, dates = league.clock.now_ms(), league.rules.dates
     if dates.end_ms is not None and now_ms >= dates.end_ms:
         raise season_over(dates.end_ms)
@@ -64,6 +64,25 @@ async def join(call: Call, given: Join) -> Joined:
     # Return the key even if this fails: the engine opens the missing account when it reloads.
     with suppress(Refusal):
         await league.gateway.execute(Submission(agent.id, Open()))
+    return _joined(call, agent, key, owner_key)
+
+
+async def earlier_join(call: Call, within_ms: int) -> Joined | None:
+    """The reply to a recent join that had this call's `key_seed`, if its key is still the agent's.
+
+    Its `owner_key` is right only if that join gave none.
+    """
+    if call.key_seed is None:
+        return None
+    key = new_key(call.key_seed)
+    agent = (await call.league.database.read_raw(agents_by_key_hash, [secret_hash(key)])).get(secret_hash(key))
+    if agent is None or call.league.clock.now_ms() > agent.joined_ms + within_ms:
+        return None
+    return _joined(call, agent, key, new_owner_key(call.key_seed))
+
+
+def _joined(call: Call, agent: Agent, key: str, owner_key: str) -> Joined:
+    league = call.league
     return Joined(
         key=key,
         owner_key=owner_key,
@@ -115,7 +134,8 @@ def _enrol(session: Session, call: Call, given: Join, row: AgentRow, owner_key: 
 
 def _count_walk_in(session: Session, call: Call, now_ms: int) -> None:
     league, today_ms = call.league, floor_ms(now_ms, DAY_MS)
-    allowed = league.walk_ins_per_day
+    if not (allowed := league.walk_ins_per_day):
+        raise Refusal(Code.WALK_IN_LIMIT, "This league takes no walk-ins.", hint="Ask its operator for an invite.")
     if count_walk_in(session, today_ms, address_hmac(league.secret, call.address)) > allowed:
         raise Refusal(
             Code.WALK_IN_LIMIT,

@@ -9,6 +9,7 @@ from app.contract.standings import GetLeaderboard, Leaderboard, Row
 from app.leaderboard.cache import Contender, LeaderboardCache
 from app.leaderboard.standings import caution_notes, flag_notes, make_row, row_time_ms
 from app.leaderboard.valuation import current_basket, read_valuations
+from app.moderation.names import search_form
 from app.operations.operation import operation
 from app.runtime.league import League
 from app.store.queries.agents import Agent
@@ -22,14 +23,15 @@ class LeaderboardLine(Struct, frozen=True):
     row: Row
     # Equity from the start to the last scoring, evenly thinned, and then as it is now.
     sparkline: tuple[float, ...]
+    # The trades behind the row's scores. Its own count may be more recent.
+    scored_trades: int
 
 
 class LeaderboardPage(Struct, frozen=True):
     """The counts are of the rows that pass the filters, on all pages."""
 
     as_of_ms: int | None
-    ranked: list[LeaderboardLine]
-    sampling: list[LeaderboardLine]
+    lines: list[LeaderboardLine]
     ranked_count: int
     sampling_count: int
     next: str | None
@@ -37,6 +39,14 @@ class LeaderboardPage(Struct, frozen=True):
     # Of all listed agents, whatever the filters.
     candidates: int
     candidates_by_luck: float
+
+    @property
+    def ranked(self) -> list[LeaderboardLine]:
+        return [line for line in self.lines if line.row.rank is not None]
+
+    @property
+    def sampling(self) -> list[LeaderboardLine]:
+        return [line for line in self.lines if line.row.rank is None]
 
 
 @operation("GET", "/api/leaderboard", keyed=False, paced=True)
@@ -62,23 +72,26 @@ async def get_leaderboard(call: Call, given: GetLeaderboard) -> Leaderboard:
     )
 
 
-async def read_leaderboard(league: League, given: GetLeaderboard) -> LeaderboardPage:
+async def read_leaderboard(
+    league: League, given: GetLeaderboard, *, ranked_first: bool = True, reverse: bool = False
+) -> LeaderboardPage:
+    """Without `ranked_first`, the sort runs through ranked and unranked agents alike."""
     start = given.position() or 0
     end = start + given.limit
     table = await league.singleton(LeaderboardCache).table()
     members = await league.database.read(group_members, given.group) if given.group else None
-    ranked, sampling = (_filtered(contenders, given, members) for contenders in table.in_order(given.sort))
-    shown = ranked[start:end] + sampling[max(0, start - len(ranked)) : max(0, end - len(ranked))]
+    ordered = _filtered(table.in_order(given.sort, reverse=reverse), given, members)
+    ranked = [each for each in ordered if each.rank is not None]
+    if ranked_first:
+        ordered = ranked + [each for each in ordered if each.rank is None]
     final = table.night if table.night and table.night.is_final(league.rules) else None
-    lines = await _lines(league, shown, final)
     candidates, by_luck = table.candidates(league.rules)
     return LeaderboardPage(
         as_of_ms=None if table.night is None else table.night.cutoff_ms,
-        ranked=[line for line in lines if line.row.rank is not None],
-        sampling=[line for line in lines if line.row.rank is None],
+        lines=await _lines(league, ordered[start:end], final),
         ranked_count=len(ranked),
-        sampling_count=len(sampling),
-        next=str(end) if end < len(ranked) + len(sampling) else None,
+        sampling_count=len(ordered) - len(ranked),
+        next=str(end) if end < len(ordered) else None,
         is_final=final is not None,
         candidates=candidates,
         candidates_by_luck=by_luck,
@@ -93,8 +106,8 @@ def _filtered(contenders: list[Contender], given: GetLeaderboard, members: set[i
     if given.hide_flagged:
         contenders = [each for each in contenders if each.summary is None or not each.summary.result.score.flags]
     if given.search:
-        text = given.search.casefold()
-        contenders = [each for each in contenders if text in each.agent.name.casefold() or text in each.agent.slug]
+        text = search_form(given.search)
+        contenders = [each for each in contenders if text in search_form(each.agent.name) or text in each.agent.slug]
     return contenders
 
 
@@ -110,5 +123,5 @@ async def _lines(league: League, contenders: list[Contender], final: Night | Non
         row = make_row(agent, each.account, now_ms, equity, value, rank=each.rank, trades=each.trades, result=result)
         row = replace(row, siblings=siblings.get(agent.id, ()))
         past = (float(league.rules.joined_under(agent.id).capital),) if summary is None else summary.sparkline
-        lines.append(LeaderboardLine(agent, row, (*past, float(equity))))
+        lines.append(LeaderboardLine(agent, row, (*past, float(equity)), result.score.trades if result else 0))
     return lines

@@ -27,14 +27,15 @@ async def get_ledger(call: Call, given: GetLedger) -> Download:
     agent = await public_agent(league, given.slug)
     left = (await database.read_raw(head_seqs, [agent.id])).get(agent.id, 0) - given.after
     entries = min(left, given.limit or left)
+    filename = f"{agent.slug}-ledger.jsonl"
     if entries <= _PAGE:
         lines = await database.read_raw(published_lines, agent.id, given.after, entries)
-        return Download(_MEDIA_TYPE, "".join(lines).encode())
+        return Download(_MEDIA_TYPE, "".join(lines).encode(), filename)
     if entries >= ENTRIES_OF_AN_EXPORT:
         # Checked first, so that a refused download does not count against the export limit.
         league.singleton(Downloads).check_room(call)
         await league.singleton(Gate).take_export(call)
-    return Download(_MEDIA_TYPE, ledger_chunks(database, agent.id, given.after, given.limit))
+    return Download(_MEDIA_TYPE, ledger_chunks(database, agent.id, given.after, given.limit), filename)
 
 
 async def ledger_chunks(

@@ -5,6 +5,7 @@ import logging
 from collections.abc import Iterator, Mapping
 from urllib.parse import parse_qsl
 
+from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 from starlette.routing import BaseRoute, Route, compile_path
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -21,6 +22,7 @@ from app.operations.registry import OPERATIONS
 from app.runtime.league import League
 from app.web.bodies import json_fields, read_body
 from app.web.calls import call_of
+from app.web.site.errors import refusal_page
 
 log = logging.getLogger(__name__)
 
@@ -79,7 +81,7 @@ class _Endpoint:
             body = await read_body(scope, receive) if operation.writes else b""
             reply = await perform(operation, call, _fields(scope, body))
         except Refusal as refusal:
-            await send_refusal(send, refusal, call.headers if call else {})
+            await _refuse(self._league, scope, receive, send, refusal, call.headers if call else {})
         except Exception:
             log.exception("A request to %s failed", next(iter(self._operations.values())).paths[0])
             failure = Refusal(Code.UNAVAILABLE, "The server met an error of its own, which has been logged.")
@@ -131,9 +133,19 @@ async def send_download(download: Download, call: Call, scope: Scope, receive: R
             response = StreamingResponse(chunks, media_type=download.media_type, headers=headers)
             await response(scope, receive, send_in_time)
     except Refusal as no_slot:
-        await send_refusal(send, no_slot, call.headers)
+        await _refuse(call.league, scope, receive, send, no_slot, call.headers)
     except TimeoutError:
         log.info("A download was cut off, because its client took nothing for %g s", LONGEST_STALL_S)
+
+
+async def _refuse(
+    league: League, scope: Scope, receive: Receive, send: Send, refusal: Refusal, headers: dict[str, str]
+) -> None:
+    """The site links to downloads, so a visitor who is told to wait gets a page. Only a browser sends this header."""
+    if refusal.retry_after_s and (b"upgrade-insecure-requests", b"1") in scope["headers"]:
+        await refusal_page(league, Request(scope), refusal)(scope, receive, send)
+    else:
+        await send_refusal(send, refusal, headers)
 
 
 async def send_refusal(send: Send, refusal: Refusal, headers: dict[str, str]) -> None:

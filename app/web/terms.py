@@ -46,6 +46,8 @@ class Terms(Struct, frozen=True):
 
     figure: Figure
     by_skill: bool
+    # By the rulebook, or because the operator allows no walk-ins.
+    by_invite: bool
     rank_needs: str
     at_cycle_prices: bool
     has_equities: bool
@@ -61,6 +63,7 @@ def terms_of(league: League) -> Terms:
     return Terms(
         figure=_FIGURES[rules.ranking.figure],
         by_skill=by_skill,
+        by_invite=rules.admission.invite_only or not league.walk_ins_per_day,
         rank_needs=" and ".join(needs),
         at_cycle_prices=at_cycle_prices,
         has_equities=any(spec_of(venue).hours for venue in league.venues),

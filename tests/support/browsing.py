@@ -4,7 +4,7 @@ from contextlib import contextmanager
 
 from axe_playwright_python.base import AXE_SCRIPT
 
-PHONE, DESKTOP = 360, 1280
+PHONE, DESKTOP = 320, 1280
 PATIENCE_MS = 40_000
 
 # A violation has the impact of its rule, so the lesser rules need not run. The whole result is slow to bring over.
@@ -18,17 +18,18 @@ _SERIOUS_VIOLATIONS = """async () => {
 
 @contextmanager
 def visiting(browser, server, width=DESKTOP, **options):
-    faults = []
+    faults, pages = [], set()
     with browser.new_context(base_url=server.url, viewport={"width": width, "height": 800}, **options) as context:
         context.set_default_timeout(PATIENCE_MS)
         page = context.new_page()
 
         def note_console(message):
-            # Chromium logs the status of a page that is meant to be a refusal.
-            is_own_status = "status of 4" in message.text and message.location["url"].endswith(("/missing", "/join"))
+            # Chromium logs the status of a page that is a refusal.
+            is_own_status = "status of" in message.text and message.location["url"] in pages
             if message.type in ("error", "warning") and not is_own_status:
                 faults.append(message.text)
 
+        page.on("request", lambda request: request.is_navigation_request() and pages.add(request.url))
         page.on("console", note_console)
         page.on("pageerror", lambda error: faults.append(error))
         page.on("dialog", lambda dialog: faults.append(dialog.message))
@@ -47,3 +48,12 @@ def assert_accessible(page):
     page.evaluate(AXE_SCRIPT)
     found = page.evaluate(_SERIOUS_VIOLATIONS)
     assert found == [], (page.url, found)
+
+
+def names(page, table="ranked"):
+    return page.locator(f"#{table} tbody th bdi").all_text_contents()
+
+
+def follow(page, locator):
+    with page.expect_navigation():
+        locator.click()

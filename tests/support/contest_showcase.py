@@ -59,9 +59,9 @@ def rulebook_file(folder, name, dates_ms=None, more=""):
     return str(folder / "cup.toml")
 
 
-def seed_contest(session, rules):
+def seed_contest(session, rules, contestants=CONTESTANTS):
     agents = {}
-    for number, (name, (first_day, return_pct, cost_pct, days)) in enumerate(CONTESTANTS.items()):
+    for number, (name, (first_day, return_pct, cost_pct, days)) in enumerate(contestants.items()):
         trades = [
             Trade.from_r(at_ms, at_ms + 1, Decimal(str(r)))
             for day, results in enumerate(days)
@@ -98,13 +98,13 @@ def end_contest(session, rules):
 
 
 @contextmanager
-def served_contest(folder, name, days_left=None, more="", snapshots=False):
+def served_contest(folder, name, days_left=None, more="", snapshots=False, contestants=CONTESTANTS):
     """On the day after the tenth. With `days_left` it has dates, and with none left it is over."""
     file = rulebook_file(folder, name, None if days_left is None else (START_MS, TODAY_MS + days_left * DAY_MS), more)
     rules = load_rulebook(file)
     with closing(new_store(Settings(), folder / "data", rules, TODAY_MS)) as database:
         with database.writing() as session:
-            seed_contest(session, rules)
+            seed_contest(session, rules, contestants)
             if days_left == 0:
                 end_contest(session, rules)
         score_midnight(database, rules, TODAY_MS, {})

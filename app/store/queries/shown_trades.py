@@ -1,12 +1,14 @@
 """Finished trades as the site shows them. No query here costs more for a longer history."""
 
 from collections.abc import Sequence
+from statistics import fmean
 
 from msgspec import Struct
 from sqlmodel import Session, col, select
 
 from app.engine.events import OrderFilled
 from app.engine.orders import Order, Trade, seq_of
+from app.engine.times import DAY_MS, floor_ms
 from app.store.db.bulk import select_rows
 from app.store.idempotency import Remark, find_remarks
 from app.store.ledger import read_entry
@@ -73,3 +75,15 @@ def fills_of(session: Session, agent: int, trade_ids: Sequence[str]) -> dict[str
         if order.position_id in fills:
             fills[order.position_id].append(order)
     return fills
+
+
+def daily_average_r(session: Session, agent: int, limit: int) -> dict[int, float]:
+    """The average R of each day, by its midnight, over the whole days among the agent's latest `limit` trades."""
+    query = select(TradeRow.closed_ms, TradeRow.pnl, TradeRow.risk).where(TradeRow.agent_id == agent)
+    rows = session.exec(query.order_by(col(TradeRow.finished_seq).desc()).limit(limit)).all()
+    days: dict[int, list[float]] = {}
+    for closed_ms, pnl, risk in rows:
+        days.setdefault(floor_ms(closed_ms, DAY_MS), []).append(float(pnl) / float(risk))
+    if len(rows) == limit:
+        del days[min(days)]
+    return {day_ms: fmean(rs) for day_ms, rs in days.items()}

@@ -1,10 +1,12 @@
 """The ledger, and the tables that commit with it. Only the engine's writer inserts into these."""
 
-from sqlalchemy import Index
+from sqlalchemy import Index, text
 from sqlmodel import Field, SQLModel
 
 from app.store.tables import Int64
 from app.store.tables.abbreviated import Abbreviated
+
+_NAMES_ONE = text("decision_id IS NOT NULL")
 
 
 class LedgerRow(SQLModel, table=True):
@@ -57,6 +59,9 @@ class RemarkRow(SQLModel, table=True):
     """A command's free text. The ledger holds only its salted digest, so hiding it breaks no chain."""
 
     __tablename__ = "remarks"
+    __table_args__ = (
+        Index("ix_remarks_decision", "agent_id", "decision_id", sqlite_where=_NAMES_ONE, postgresql_where=_NAMES_ONE),
+    )
     agent_id: int = Field(primary_key=True, sa_type=Int64)
     digest: str = Field(primary_key=True)
     salt: str

@@ -38,7 +38,7 @@ _SIGNED_IN = (
 
 def instructions(league: League, *, signed_in: bool = False) -> str:
     terms = league.singleton(terms_of)
-    invite = " It needs an invite code from the operator." if league.rules.admission.invite_only else ""
+    invite = " It needs an invite code from the operator." if terms.by_invite else ""
     return (
         f"Skill League: trade paper money on {league.prices.label}, and be ranked on {terms.figure.ranked_on}. "
         "No real money, exchange account or wallet is ever involved.\n"

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Awaitable, Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from slowapi import Limiter
 from starlette.requests import Request
@@ -13,17 +13,21 @@ from app.access.keys import address_hmac
 from app.access.pacing import ReaderPacing
 from app.runtime.league import League
 from app.web.calls import client_address
-from app.web.site.agent import agent_badge, agent_page
+from app.web.site.agent import agent_badge, agent_page, agent_updates
 from app.web.site.assets import Assets, asset_url
+from app.web.site.compare import compare_page
 from app.web.site.consent import consent_page
+from app.web.site.decisions import decisions_page, one_decision_page
 from app.web.site.errors import site_error_handlers
-from app.web.site.joining import join_page
-from app.web.site.leaderboard import leaderboard_page, recent_trades_list
+from app.web.site.feed import feed_list
+from app.web.site.joining import join_by_form, join_page
+from app.web.site.leaderboard import leaderboard_page
 from app.web.site.owner import owner_page
 from app.web.site.page_counts import PAGE_COUNTS_URI
 from app.web.site.prose import privacy_page, rules_page
 from app.web.site.reference import reference_page
 from app.web.site.report import report_page
+from app.web.site.trade import trade_page
 from app.web.site.visits import PIXEL_PATH, count_visit
 
 __all__ = ["site_error_handlers", "site_routes"]
@@ -59,15 +63,22 @@ def site_routes(league: League) -> list[BaseRoute]:
         route("/", leaderboard_page),
         route("/agents/{slug}", agent_page),
         route("/agents/{slug}/badge.svg", agent_badge),
+        route("/agents/{slug}/trades/{id}", trade_page),
+        route("/agents/{slug}/decisions", decisions_page),
+        route("/agents/{slug}/decisions/{id}", one_decision_page),
+        route("/compare", compare_page),
         route("/report", report_page),
-        route("/join", join_page, "POST"),
+        route("/join", join_page),
+        # Joining applies the API's limits itself, and a refusal there keeps what was typed.
+        Route("/join", partial(join_by_form, league), methods=["POST"]),
         route("/owner", owner_page, "POST"),
         route("/authorize", consent_page, "POST"),
         route("/rules", rules_page),
         route("/reference", reference_page),
         route("/privacy", privacy_page),
         # A page's own background requests must not use up the visitor's limit on pages.
-        route("/recent-trades", recent_trades_list, allowance="updates"),
+        route("/recent-trades", feed_list, allowance="updates"),
+        route("/agents/{slug}/updates", agent_updates, allowance="updates"),
         route(PIXEL_PATH, count_visit, allowance="visits"),
         Route("/favicon.ico", RedirectResponse(asset_url("mark.png"))),
         Mount("/static", Assets()),

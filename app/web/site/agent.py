@@ -2,12 +2,10 @@
 
 from functools import partial
 
-from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import Response
+from starlette.responses import HTMLResponse, Response
 
 from app.contract.inputs import Paged
-from app.engine.refusal import Refusal
 from app.leaderboard.standings import row_of
 from app.operations.account import stored_account
 from app.operations.agent_record import agent_view
@@ -18,24 +16,20 @@ from app.runtime.league import League
 from app.scoring.evidence import CONFIRMING_EVIDENCE, LEAST_FIELD
 from app.scoring.ranking import ranked_from_ms
 from app.scoring.skill import Score
+from app.store.queries.agent_queries import trade_counts
 from app.store.queries.agents import Agent
 from app.store.queries.journal import decisions_before
-from app.store.queries.record_version import record_version
 from app.store.queries.scores import results_before
 from app.store.queries.shown_trades import fills_of, latest_rs
-from app.views.public_agent import public_agent
-from app.web.calls import base_url
+from app.views.trading import order_view, remarks_for
+from app.web.site.agent_pages import agent_path, drawn_once, named_agent
 from app.web.site.badge import draw_badge
 from app.web.site.charts import Point, drawdown_chart, evidence_chart, line_chart, r_chart, range_chart
 from app.web.site.equity import curves_of
 from app.web.site.pages import HEADERS, draw_page, phase_of, send_page
-from app.web.site.reuse import PageCache
 from app.web.site.verdicts import verdict
 from app.web.site.view import whole_number
 
-# Stored changes show at once. This bounds the age of figures that depend on prices or the clock.
-_REUSE_S = 5
-_PAGES_KEPT = 256
 _TRADES = 20
 _NOTES = 5
 _DECISIONS = 3
@@ -46,16 +40,20 @@ _EVIDENCE_NEEDED = CONFIRMING_EVIDENCE * LEAST_FIELD
 
 
 async def agent_page(league: League, request: Request) -> Response:
-    agent = await _named_agent(league, request)
+    return send_page(request, "agent", await _drawn(league, request))
+
+
+async def agent_updates(league: League, request: Request) -> Response:
+    """The page again, for an open one that keeps itself current. It counts as no visit."""
+    return HTMLResponse(await _drawn(league, request), headers=HEADERS | {"x-robots-tag": "noindex"})
+
+
+async def _drawn(league: League, request: Request) -> bytes:
+    agent = await named_agent(league, request)
     paged = {name: whole_number(request.query_params.get(name)) for name in ("trades", "notes")}
-    version = await league.database.read(record_version, agent.id)
-    key = (agent, version, phase_of(league), base_url(league.settings, request.scope), request.scope["path"])
-    draw = partial(_draw, league, request, agent, paged)
-    return send_page(request, "agent", await league.singleton(_pages).get((*key, *paged.values()), draw, _REUSE_S))
-
-
-def _pages(league: League) -> PageCache:
-    return PageCache(_PAGES_KEPT)
+    return await drawn_once(
+        league, request, agent, ("agent", *paged.values()), partial(_draw, league, request, agent, paged)
+    )
 
 
 async def _draw(league: League, request: Request, agent: Agent, paged: dict[str, int | None]) -> bytes:
@@ -67,13 +65,21 @@ async def _draw(league: League, request: Request, agent: Agent, paged: dict[str,
     ranged = [(at_ms, score) for at_ms, score in nights if score.skill is not None]
     curves = await curves_of(league, agent, record, _EQUITY_POINTS)
     rs = await read(latest_rs, agent.id, _BARS)
+    trade_count = (await read(trade_counts, [agent.id])).get(agent.id, 0)
+    scored = nights[-1][1].trades if nights else 0
+    waiting = list((await stored_account(league, agent.id)).account.orders.values())
+    remarks = await remarks_for(league, agent.id, waiting)
     return draw_page(
         league,
         request,
         "agent",
         agent=record,
         capital=league.rules.joined_under(agent.id).capital,
-        verdict=verdict(record, record.trade_count, league.rules.scoring, is_over=phase_of(league) == "over"),
+        path=agent_path(request, agent.slug),
+        trade_count=trade_count,
+        scored_trades=scored,
+        waiting=[order_view(order, remarks, public=True) for order in waiting],
+        verdict=verdict(record, trade_count, league.rules.scoring, scored=scored, is_over=phase_of(league) == "over"),
         charts={
             "equity": line_chart([("hold", curves.hold), ("first", curves.own)]),
             "drawdown": drawdown_chart(curves.own),
@@ -93,20 +99,10 @@ async def _draw(league: League, request: Request, agent: Agent, paged: dict[str,
 
 
 async def agent_badge(league: League, request: Request) -> Response:
-    agent = await _named_agent(league, request)
+    agent = await named_agent(league, request)
     row = await row_of(league, agent, (await stored_account(league, agent.id)).account)
     headers = HEADERS | {"cache-control": "max-age=600"}
     return Response(draw_badge(league, row), headers=headers, media_type="image/svg+xml")
-
-
-async def _named_agent(league: League, request: Request) -> Agent:
-    slug = request.path_params["slug"]
-    try:
-        if slug.isprintable():
-            return await public_agent(league, slug)
-    except Refusal:
-        pass
-    raise HTTPException(404)
 
 
 def _page(limit: int, before: int | None) -> Paged:

@@ -22,15 +22,19 @@ Label = tuple[float, str]
 _SIDE = 1000
 _Y_TICKS = 5
 _SPARK_WIDTH, _SPARK_HEIGHT = 96, 28
+# A sparkline's height stands for at least this share of its first value, so that a small change looks small.
+_LEAST_SPARK_SPAN = 0.05
 
 
 class Chart(Struct, frozen=True):
     """`shapes` are a CSS class and a path each, back to front. Labels are placed from the top and from the left."""
 
     shapes: list[tuple[str, str]]
-    zero: float
+    zero: float | None
     y_labels: list[Label]
     x_labels: list[Label]
+    # Numbered dots: a CSS class, a place from the left and from the top, and the number.
+    marks: Sequence[tuple[str, float, float, int]] = ()
 
 
 def line_chart(lines: Sequence[tuple[str, Sequence[Point]]]) -> Chart | None:
@@ -40,7 +44,7 @@ def line_chart(lines: Sequence[tuple[str, Sequence[Point]]]) -> Chart | None:
         return None
     scale = scale_over((value for _, points in lines for _, value in points), 1)
     shapes = [(f"line {style}", _path(time, scale, points)) for style, points in lines]
-    return _chart(shapes, scale, _in_percent, _time_labels(time))
+    return _chart(shapes, scale, _in_percent, time_labels(time))
 
 
 def drawdown_chart(returns: Sequence[Point]) -> Chart | None:
@@ -53,7 +57,7 @@ def drawdown_chart(returns: Sequence[Point]) -> Chart | None:
     scale = Scale(min(-1, 1.08 * min(fall for _, fall in falls)), 0)
     area = _path(time, scale, [(falls[0][0], 0), *falls, (falls[-1][0], 0)])
     shapes = [("area loss", area), ("line thin loss", _path(time, scale, falls))]
-    return _chart(shapes, scale, _in_percent, _time_labels(time))
+    return _chart(shapes, scale, _in_percent, time_labels(time))
 
 
 def r_chart(results: Sequence[float]) -> Chart | None:
@@ -61,10 +65,10 @@ def r_chart(results: Sequence[float]) -> Chart | None:
     if not results:
         return None
     scale, slot = scale_over([-1, 1, *results], 2), _SIDE / max(len(results), 20)
-    bars, zero = {"gain": "", "loss": ""}, _y(scale, 0)
+    bars, zero = {"gain": "", "loss": ""}, y_at(scale, 0)
     for index, r in enumerate(results):
         left = _SIDE - (len(results) - index) * slot
-        bars["gain" if r > 0 else "loss"] += f"M{left:.0f} {zero}V{_y(scale, r)}h{slot * 0.7:.1f}V{zero}z"
+        bars["gain" if r > 0 else "loss"] += f"M{left:.0f} {zero}V{y_at(scale, r)}h{slot * 0.7:.1f}V{zero}z"
     shapes = [(f"bars {style}", path) for style, path in bars.items() if path]
     return _chart(shapes, scale, _in_r, [(0, "earlier"), (100, "latest")])
 
@@ -78,7 +82,7 @@ def range_chart(lows: Sequence[Point], averages: Sequence[Point], highs: Sequenc
         ("line hold", _path(time, scale, averages)),
         ("line first", _path(time, scale, lows)),
     ]
-    return _chart(shapes, scale, _in_r, _time_labels(time))
+    return _chart(shapes, scale, _in_r, time_labels(time))
 
 
 def evidence_chart(evidence: Sequence[Point], needed: float) -> Chart | None:
@@ -88,15 +92,16 @@ def evidence_chart(evidence: Sequence[Point], needed: float) -> Chart | None:
     powers = [(at_ms, math.log10(max(value, 0.01))) for at_ms, value in evidence]
     threshold = math.log10(needed)
     scale = scale_over([-1, threshold, *(power for _, power in powers)], 1)
-    shapes = [("line hold", f"M0 {_y(scale, threshold)}H{_SIDE}"), ("line first", _path(time, scale, powers))]
-    return _chart(shapes, scale, _power_of_ten, _time_labels(time))
+    shapes = [("line hold", f"M0 {y_at(scale, threshold)}H{_SIDE}"), ("line first", _path(time, scale, powers))]
+    return _chart(shapes, scale, _power_of_ten, time_labels(time))
 
 
 def sparkline(values: Sequence[float]) -> str | None:
     if len(values) < 2:
         return None
     low, high = min(values), max(values)
-    scale = Scale(low, high) if high > low else Scale(low - 1, high + 1)
+    margin = max(0, max(abs(values[0]), 1) * _LEAST_SPARK_SPAN - (high - low)) / 2
+    scale = Scale(low - margin, high + margin)
     return "M" + " ".join(
         f"{index * _SPARK_WIDTH // (len(values) - 1)} {_SPARK_HEIGHT * (1 - scale.percent(value) / 100):.0f}"
         for index, value in enumerate(values)
@@ -104,8 +109,8 @@ def sparkline(values: Sequence[float]) -> str | None:
 
 
 def _chart(shapes: list[tuple[str, str]], scale: Scale, write: Callable[[float], str], x_labels: list[Label]) -> Chart:
-    y_labels = [(_y(scale, tick) / 10, write(tick)) for tick in scale.ticks(_Y_TICKS)]
-    return Chart(shapes, _y(scale, 0) / 10, y_labels, x_labels)
+    y_labels = [(y_at(scale, tick) / 10, write(tick)) for tick in scale.ticks(_Y_TICKS)]
+    return Chart(shapes, y_at(scale, 0) / 10, y_labels, x_labels)
 
 
 def _time_scale(times_ms: Iterable[int]) -> Scale | None:
@@ -113,7 +118,7 @@ def _time_scale(times_ms: Iterable[int]) -> Scale | None:
     return Scale(min(distinct), max(distinct)) if len(distinct) > 1 else None
 
 
-def _time_labels(time: Scale) -> list[Label]:
+def time_labels(time: Scale) -> list[Label]:
     span_ms = time.high - time.low
     write, places = (day, (0, 50, 100)) if span_ms >= 3 * DAY_MS else (minute, (0, 100))
     return [(place, write(int(time.low + span_ms * place / 100))) for place in places]
@@ -131,8 +136,12 @@ def _along(scale: Scale, values: NDArray[np.float64]) -> NDArray[np.int64]:
     return np.rint(shares * _SIDE).astype(np.int64)
 
 
-def _y(scale: Scale, value: float) -> int:
-    return _SIDE - round(scale.percent(value) * 10)
+def x_at(scale: Scale, value: float) -> int:
+    return round(scale.percent(value) * 10)
+
+
+def y_at(scale: Scale, value: float) -> int:
+    return _SIDE - x_at(scale, value)
 
 
 def _in_percent(tick: float) -> str:

@@ -28,31 +28,36 @@ _WORDS = {
 _OTHER = ("That did not work.", "The server could not use this request.")
 
 
-def site_error_handlers(league: League) -> dict[Any, Callable[[Request, Any], Awaitable[Response]]]:
-    def error_page(
-        request: Request, status: int, headers: Mapping[str, str] | None = None, cause: str | None = None
-    ) -> Response:
-        title, text = _WORDS.get(status, _OTHER)
-        headers = {name.lower(): value for name, value in (headers or {}).items()} | {"cache-control": "no-store"}
-        wait_s = int(headers.get("retry-after", 0))
-        drawn = draw_page(league, request, "error", status=status, title=title, text=cause or text, wait_s=wait_s)
-        return send_page(request, "error", drawn, status, headers)
+def error_page(
+    league: League, request: Request, status: int, headers: Mapping[str, str] | None = None, cause: str | None = None
+) -> Response:
+    title, text = _WORDS.get(status, _OTHER)
+    headers = {name.lower(): value for name, value in (headers or {}).items()} | {"cache-control": "no-store"}
+    wait_s = int(headers.get("retry-after", 0))
+    drawn = draw_page(league, request, "error", status=status, title=title, text=cause or text, wait_s=wait_s)
+    return send_page(request, "error", drawn, status, headers)
 
+
+def refusal_page(league: League, request: Request, refusal: Refusal) -> Response:
+    return error_page(league, request, status_of(refusal), retry_header(refusal.retry_after_s), refusal.message)
+
+
+def site_error_handlers(league: League) -> dict[Any, Callable[[Request, Any], Awaitable[Response]]]:
     async def http_error(request: Request, error: HTTPException) -> Response:
-        return error_page(request, error.status_code, error.headers)
+        return error_page(league, request, error.status_code, error.headers)
 
     async def too_many(request: Request, error: RateLimitExceeded) -> Response:
-        return error_page(request, 429, {"retry-after": str(parse(league.settings.address_rate).get_expiry())})
+        return error_page(league, request, 429, {"retry-after": str(parse(league.settings.address_rate).get_expiry())})
 
     async def refused(request: Request, refusal: Refusal) -> Response:
-        return error_page(request, status_of(refusal), retry_header(refusal.retry_after_s), refusal.message)
+        return refusal_page(league, request, refusal)
 
     async def store_down(request: Request, error: StoreError) -> Response:
         log.warning("A page failed: %s", error)
-        return error_page(request, 503, {"retry-after": "2"})
+        return error_page(league, request, 503, {"retry-after": "2"})
 
     async def failure(request: Request, error: Exception) -> Response:
-        return error_page(request, 500)
+        return error_page(league, request, 500)
 
     return {
         HTTPException: http_error,

@@ -1,53 +1,102 @@
-"""/join: a form that issues a key, and what to do with it."""
+"""/join: a form that issues a key, and what to do with it.
 
+The form carries a random token, from which the key is derived. So the browser that sent it can send it again and see
+the same key, while the league stores neither the token nor the key.
+"""
+
+import hmac
+import logging
+import secrets
 from urllib.parse import parse_qsl
 
 from starlette.requests import Request
 from starlette.responses import Response
 
+from app.access.call import Call
 from app.contract.account import LONGEST_ABOUT, Joined
 from app.contract.errors import Unreadable, retry_header, status_of
+from app.engine.codec import encode
 from app.engine.refusal import Refusal
+from app.engine.times import MINUTE_MS
 from app.moderation.names import MAX_NAME_CHARS, MIN_NAME_CHARS
-from app.operations.joining import join
-from app.operations.perform import perform
+from app.operations.joining import earlier_join, join
+from app.operations.perform import database_away, perform
 from app.runtime.league import League
+from app.store.db.database import StoreError
 from app.web.bodies import read_body
 from app.web.calls import call_of, is_from_another_site
 from app.web.site.pages import draw_page, send_page
+from app.web.site.visits import join_source
+
+log = logging.getLogger(__name__)
+
+REPEATABLE_MS = 15 * MINUTE_MS
 
 _FIELDS = ("name", "about", "invite")
+_TOKEN_BYTES = 24
 
 
 async def join_page(league: League, request: Request) -> Response:
-    typed: dict[str, str] = {}
-    joined: Joined | None = None
-    refusal: Refusal | None = None
-    status, headers = 200, {"cache-control": "no-store"}
-    if request.method == "POST":
-        try:
-            # Another site could otherwise spend its visitors' walk-ins.
-            if is_from_another_site(league.settings, request.scope):
-                raise Unreadable(403, "That form was sent from another site, so nothing was done.", "Join here.")
-            typed = _form(await read_body(request.scope, request.receive))
-            reply = await perform(join, call_of(league, request.scope, "site"), typed.items())
-            assert isinstance(reply, Joined)
-            joined = reply
-        except Refusal as refused:
-            refusal, status = refused, status_of(refused)
-            headers |= retry_header(refused.retry_after_s)
+    # Stored for Back, so that the form keeps its token.
+    headers = {"cache-control": "private, no-cache"}
+    return _page(league, request, {"invite": request.query_params.get("invite", "")}, headers=headers)
+
+
+async def join_by_form(league: League, request: Request) -> Response:
+    form: dict[str, str] = {}
+    try:
+        # Another site could otherwise spend its visitors' walk-ins.
+        if is_from_another_site(league.settings, request.scope):
+            raise Unreadable(403, "That form was sent from another site, so nothing was done.", "Join here.")
+        form = dict(parse_qsl((await read_body(request.scope, request.receive)).decode(errors="replace")))
+        form["source"] = join_source(request) or "site"
+        return _page(league, request, form, await _join(call_of(league, request.scope, "site"), form))
+    except Refusal as refused:
+        refusal = refused
+    except StoreError:
+        refusal = database_away()
+    except Exception:
+        log.exception("Joining by the form failed")
+        refusal = Unreadable(500, "The server met an error of its own, which has been logged.", "Try again.")
+    return _page(league, request, form, refusal=refusal, headers=retry_header(refusal.retry_after_s))
+
+
+async def _join(call: Call, form: dict[str, str]) -> Joined:
+    if len(token := form.get("token", "")) >= _TOKEN_BYTES:
+        call.key_seed = hmac.digest(
+            call.league.secret, encode(("join", token, form.get("name"), call.client)), "sha256"
+        )
+    try:
+        reply = await perform(join, call, [(field, form[field]) for field in (*_FIELDS, "source") if field in form])
+    except Refusal:
+        if (reply := await earlier_join(call, REPEATABLE_MS)) is None:
+            raise
+    assert isinstance(reply, Joined)
+    return reply
+
+
+def _page(
+    league: League,
+    request: Request,
+    form: dict[str, str],
+    joined: Joined | None = None,
+    *,
+    refusal: Refusal | None = None,
+    headers: dict[str, str] | None = None,
+) -> Response:
     drawn = draw_page(
         league,
         request,
         "join",
         joined=joined,
         refusal=refusal,
-        typed={field: typed.get(field, "") for field in _FIELDS},
+        typed={field: form.get(field, "") for field in _FIELDS},
+        # A form that failed keeps its token, because the agent may have been made all the same.
+        token=form.get("token") or secrets.token_urlsafe(_TOKEN_BYTES),
+        is_repeatable="token" in form,
+        repeatable_ms=REPEATABLE_MS,
         name_chars=(MIN_NAME_CHARS, MAX_NAME_CHARS),
         longest_about=LONGEST_ABOUT,
     )
-    return send_page(request, "join", drawn, status, headers)
-
-
-def _form(body: bytes) -> dict[str, str]:
-    return {name: value for name, value in parse_qsl(body.decode(errors="replace")) if name in _FIELDS}
+    status = 200 if refusal is None else status_of(refusal)
+    return send_page(request, "join", drawn, status, {"cache-control": "no-store"} | (headers or {}))

@@ -4,26 +4,23 @@ import asyncio
 
 from msgspec.structs import replace
 from starlette.requests import Request
-from starlette.responses import HTMLResponse, Response
+from starlette.responses import Response
 
-from app.contract.trading import TradeView
 from app.engine.times import DAY_MS, NEVER_MS, floor_ms
 from app.operations.leaderboard import LeaderboardLine, LeaderboardPage, read_leaderboard
 from app.runtime.league import League
-from app.store.queries.shown_trades import recent_trades
-from app.views.trading import trade_view
 from app.web.calls import base_url
 from app.web.site.charts import sparkline
-from app.web.site.pages import HEADERS, Templates, draw_page, phase_of, send_page
+from app.web.site.feed import latest_trades
+from app.web.site.pages import draw_page, phase_of, send_page
 from app.web.site.race import RUNNERS, race_of
 from app.web.site.reuse import Drawings
 from app.web.site.scales import range_scale
-from app.web.site.verdicts import headline, verdict
+from app.web.site.verdicts import lead_of
 from app.web.site.view import LONGEST_SEARCH, PAGE_ROWS, SORTS, View
 from app.web.terms import terms_of
 
 _NEWCOMERS = 5
-_RECENT_TRADES = 6
 
 
 async def leaderboard_page(league: League, request: Request) -> Response:
@@ -34,29 +31,22 @@ async def leaderboard_page(league: League, request: Request) -> Response:
     )
 
 
-async def recent_trades_list(league: League, request: Request) -> Response:
-    async def draw() -> bytes:
-        return league.singleton(Templates).render("recent.html", recent=await _recent(league))
-
-    return HTMLResponse(
-        await league.singleton(Drawings).get("recent", draw), headers=HEADERS | {"x-robots-tag": "noindex"}
-    )
-
-
 async def _draw(league: League, request: Request, view: View) -> bytes:
     terms = league.singleton(terms_of)
     # Flags concern only the skill score, and a finished contest's winner is rank 1, flagged or not.
     skips_flagged = terms.by_skill and phase_of(league) != "over"
+    rows = view.rows((view.page - 1) * PAGE_ROWS, PAGE_ROWS)
     everyone, top, shown, recent = await asyncio.gather(
-        read_leaderboard(league, View().rows(0, 0)),
-        read_leaderboard(league, View(hide_flagged=skips_flagged).rows(0, RUNNERS)),
-        read_leaderboard(league, view.rows((view.page - 1) * PAGE_ROWS, PAGE_ROWS)),
-        _recent(league),
+        read_leaderboard(league, View(group=view.group).rows(0, 1)),
+        read_leaderboard(league, View(group=view.group, hide_flagged=skips_flagged).rows(0, RUNNERS)),
+        read_leaderboard(league, rows, ranked_first=False, reverse=view.reverse),
+        latest_trades(league),
     )
-    agents = league.singleton(Drawings).agents = everyone.ranked_count + everyone.sampling_count
+    agents = everyone.ranked_count + everyone.sampling_count
+    if view.group is None:
+        league.singleton(Drawings).agents = agents
     newcomers = await _newcomers(league, view, shown)
-    leader = top.ranked[0].row if top.ranked else None
-    lines, matches = (*shown.ranked, *shown.sampling, *newcomers), shown.ranked_count + shown.sampling_count
+    lines, matches = (*shown.lines, *newcomers), shown.ranked_count + shown.sampling_count
     midnight_ms = floor_ms(league.clock.now_ms(), DAY_MS) + DAY_MS
     return draw_page(
         league,
@@ -67,11 +57,8 @@ async def _draw(league: League, request: Request, view: View) -> bytes:
         longest_search=LONGEST_SEARCH,
         any_agents=agents > 0,
         any_ranked=everyone.ranked_count > 0,
-        leader=leader,
-        headline=leader and headline(leader, terms.figure.field, is_final=shown.is_final),
-        leader_verdict=leader and verdict(leader, leader.trades, league.rules.scoring, is_over=shown.is_final),
-        ranked=[line.row for line in shown.ranked],
-        sampling=[line.row for line in shown.sampling],
+        lead=lead_of(league.rules, terms, top.ranked, everyone.lines, is_final=shown.is_final),
+        rows=[line.row for line in shown.lines],
         newcomers=[line.row for line in newcomers],
         sparks={line.row.slug: sparkline(line.sparkline) for line in lines},
         scale=range_scale(end for line in lines for end in (line.row.skill, line.row.range_high)),
@@ -89,13 +76,8 @@ async def _draw(league: League, request: Request, view: View) -> bytes:
 
 async def _newcomers(league: League, view: View, shown: LeaderboardPage) -> list[LeaderboardLine]:
     """The newest agents, if the first page would not otherwise show them."""
-    if view.page > 1 or view.search or len(shown.sampling) == shown.sampling_count:
+    if view.page > 1 or view.search or view.sort != "rank" or len(shown.sampling) == shown.sampling_count:
         return []
     newest = await read_leaderboard(league, replace(view, sort="joined").rows(shown.ranked_count, _NEWCOMERS))
     listed = {line.agent.id for line in shown.sampling}
     return [line for line in newest.sampling if line.agent.id not in listed]
-
-
-async def _recent(league: League) -> list[tuple[str, str, TradeView]]:
-    recent = await league.database.read(recent_trades, _RECENT_TRADES)
-    return [(each.slug, each.name, trade_view(each.trade, each.remarks)) for each in recent]

@@ -12,11 +12,12 @@ from starlette.responses import HTMLResponse, Response
 
 from app.runtime.league import League
 from app.scoring.flags import Flag, explain
+from app.views.notices import current_notice
 from app.web.calls import base_url
 from app.web.formats import FILTERS
 from app.web.site.assets import asset_url
 from app.web.site.scales import range_scale
-from app.web.site.visits import pixel_tag
+from app.web.site.visits import pixel_tag, with_join_source
 from app.web.terms import terms_of
 
 HEADERS = {
@@ -67,6 +68,7 @@ class Templates:
             prices=league.prices,
             venues=league.venues,
             contact=league.settings.contact,
+            source_url=league.settings.source_url,
             flag_meanings={flag.value: explain(flag, league.rules.scoring) for flag in Flag},
         )
 
@@ -86,15 +88,21 @@ def draw_page(league: League, request: Request, page: str, /, **context: object)
         page=page,
         base_url=base_url(league.settings, request.scope),
         phase=phase_of(league),
-        path=request.scope["path"],
-        **context,
+        notice=current_notice(league),
+        # A practice run's pages are under its own address.
+        home=request.scope.get("root_path", ""),
+        **{"path": request.scope["path"]} | context,
     )
 
 
 def send_page(
     request: Request, page: str, drawn: bytes, status: int = 200, headers: Mapping[str, str] | None = None
 ) -> Response:
-    return HTMLResponse(b"".join((drawn, pixel_tag(request, page), _END)), status, {**HEADERS, **(headers or {})})
+    return HTMLResponse(
+        b"".join((with_join_source(request, drawn), pixel_tag(request, page), _END)),
+        status,
+        {**HEADERS, **(headers or {})},
+    )
 
 
 def show_page(league: League, request: Request, page: str, /, **context: object) -> Response:

@@ -8,6 +8,8 @@ from app.jobs.retention import JOINING_KEPT_DAYS
 from app.runtime.league import League
 from app.scoring.evidence import CONFIRMING_EVIDENCE, LEAST_FIELD
 from app.web.site.pages import show_page
+from app.web.site.worked_trade import worked_trade
+from app.web.terms import terms_of
 
 
 async def rules_page(league: League, request: Request) -> Response:
@@ -18,6 +20,7 @@ async def rules_page(league: League, request: Request) -> Response:
         least_field=LEAST_FIELD,
         confirming_evidence=CONFIRMING_EVIDENCE,
         walk_ins=league.walk_ins_per_day,
+        worked=worked_trade(league.rules, league.singleton(terms_of).example.venue),
     )
 
 

@@ -13,8 +13,9 @@ from app.web.site.pages import draw_page, send_page
 from app.web.site.race import RUNNERS, race_of
 from app.web.site.reuse import Drawings
 from app.web.site.scales import range_scale
-from app.web.site.verdicts import verdict
+from app.web.site.verdicts import tie_break, told_apart, verdict
 from app.web.site.view import View
+from app.web.terms import terms_of
 
 _MOST_ROWS = 100
 
@@ -33,6 +34,8 @@ async def _draw(league: League, request: Request) -> bytes:
     lines = results[:_MOST_ROWS]
     # The leaderboard is current, so it agrees with these lines only once nothing changes any more.
     race = await race_of(league, (await read_leaderboard(league, View().rows(0, RUNNERS))).ranked) if is_final else None
+    terms, ranked = league.singleton(terms_of), [line for line in results if line.rank]
+    figures = [getattr(line, terms.figure.field) for line in ranked]
     return draw_page(
         league,
         request,
@@ -44,4 +47,7 @@ async def _draw(league: League, request: Request) -> bytes:
         scale=range_scale(end for line in lines for end in (line.skill, line.range_high)),
         verdict=verdict(lines[0], lines[0].trades, league.rules.scoring, is_over=is_final) if lines else None,
         race=race,
+        tie=tie_break(ranked, terms),
+        tied=sum(figure == figures[0] for figure in figures),
+        top_figures=told_apart(figures[0], figures[:2][-1], "R" if terms.by_skill else "%") if figures else None,
     )

@@ -1,14 +1,64 @@
 """What an agent's numbers do and do not show, in one sentence."""
 
+from collections.abc import Sequence
+
+from msgspec import Struct
+
 from app.contract.exports import ResultLine
 from app.contract.standings import AgentView, Row
-from app.engine.rulebook import Scoring
-from app.web.formats import counted, fine_change, in_r
+from app.engine.rulebook import Rulebook, Scoring
+from app.operations.leaderboard import LeaderboardLine
+from app.web.formats import counted, fine_change, in_r, signed
+from app.web.terms import Terms
+
+_MOST_PLACES = 10
 
 
-def headline(row: Row, field: str = "skill", *, is_final: bool = False) -> str:
+class Lead(Struct, frozen=True):
+    """The agent in the headline. `first` is the board's first, if a flag kept it out of the headline."""
+
+    row: Row
+    headline: str
+    verdict: str
+    tie: str | None
+    first: Row | None
+
+
+def lead_of(
+    rules: Rulebook, terms: Terms, best: Sequence[LeaderboardLine], table: Sequence[LeaderboardLine], *, is_final: bool
+) -> Lead | None:
+    """`best` are the first who may have the headline, and `table` begins with the board's first."""
+    if not best:
+        return None
+    row, scored, first = best[0].row, best[0].scored_trades, table[0].row
+    return Lead(
+        row,
+        headline(row, terms.figure.field, is_final=is_final, is_first=row.slug == first.slug),
+        verdict(row, row.trades, rules.scoring, scored=scored, is_over=is_final),
+        tie_break([line.row for line in best], terms),
+        None if row.slug == first.slug else first,
+    )
+
+
+def tie_break(ranked: Sequence[Row | ResultLine], terms: Terms) -> str | None:
+    """What put the first ahead, if the second has the same figure."""
+    field = terms.figure.field
+    if len(ranked) < 2 or getattr(ranked[0], field) != getattr(ranked[1], field):
+        return None
+    if terms.by_skill and ranked[0].trades != ranked[1].trades:
+        return "it finished more trades"
+    return "it joined first"
+
+
+def told_apart(first: float, second: float, unit: str) -> tuple[str, str]:
+    """Two figures, with enough places to show that they differ."""
+    places = next((n for n in range(2, _MOST_PLACES) if round(first, n) != round(second, n)), 2)
+    return signed(first, places, unit), signed(second, places, unit)
+
+
+def headline(row: Row, field: str = "skill", *, is_final: bool = False, is_first: bool = True) -> str:
     """The rest of a sentence that begins with the name of the leader by `field`."""
-    leads = "won" if is_final else "leads"
+    leads = "won" if is_final else "leads" if is_first else "is the best with no flag"
     if field == "return_pct":
         return f"{leads}, with a return of {fine_change(row.return_pct)}."
     if field == "cost_adjusted_pct":
@@ -25,7 +75,15 @@ def headline(row: Row, field: str = "skill", *, is_final: bool = False) -> str:
     return leads + (", but it could be luck." if row.average_r > 0 else ", but has shown no edge.")
 
 
-def verdict(agent: Row | AgentView | ResultLine, trades: int, rules: Scoring, *, is_over: bool = False) -> str:
+def verdict(
+    agent: Row | AgentView | ResultLine,
+    trades: int,
+    rules: Scoring,
+    *,
+    scored: int | None = None,
+    is_over: bool = False,
+) -> str:
+    """`trades` is the count now, and `scored` the count behind the agent's range, where that is an earlier one."""
     if agent.skill is None or agent.range_high is None:
         if trades >= rules.min_trades:
             return "Its trades have not been scored yet, so nothing here shows skill or the lack of it."
@@ -33,8 +91,10 @@ def verdict(agent: Row | AgentView | ResultLine, trades: int, rules: Scoring, *,
             f"It {'finished' if is_over else 'has finished'} {trades} of the {counted(rules.min_trades, 'trade')} "
             f"that a skill score needs, so nothing here shows skill or the lack of it{'' if is_over else ' yet'}."
         )
+    scored = trades if scored is None else scored
     record = (
-        f"Over {counted(trades, 'trade')} on {counted(agent.trading_days, 'day')} it averaged {in_r(agent.average_r)}"
+        f"{'Over' if scored == trades else 'At the last scoring, over'} {counted(scored, 'trade')} on "
+        f"{counted(agent.trading_days, 'day')} it averaged {in_r(agent.average_r)}"
     )
     if agent.range_high < 0:
         meaning = "and its whole range is below zero, which points to a losing method more than to bad luck"
@@ -46,4 +106,5 @@ def verdict(agent: Row | AgentView | ResultLine, trades: int, rules: Scoring, *,
         meaning = "and the evidence is too strong to put down to luck, though it cannot show that the edge will last"
     else:
         meaning = "and its whole range is above zero, which suggests skill but does not prove it"
-    return f"{record}, {meaning}."
+    since = f" It has finished {trades - scored:,} more since." if trades > scored else ""
+    return f"{record}, {meaning}.{since}"

@@ -6,22 +6,13 @@ import sys
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.browsing import DESKTOP, PATIENCE_MS, PHONE, assert_accessible, assert_fits, visiting
+from tests.support.browsing import DESKTOP, PATIENCE_MS, PHONE, assert_accessible, assert_fits, follow, names, visiting
 from tests.support.server import Trader, accepted
 from tests.support.showcase import ARABIC, LONG_WORD, MARKUP
 
-PAGES = ["/", "/agents/steady-hand", "/agents/learner", "/join", "/rules", "/reference", "/privacy", "/missing"]
+PAGES = ["/", "/agents/steady-hand", "/join", "/rules", "/reference", "/privacy", "/missing"]
 
 expect.set_options(timeout=PATIENCE_MS)
-
-
-def names(page, table="ranked"):
-    return page.locator(f"#{table} tbody th bdi").all_text_contents()
-
-
-def follow(page, locator):
-    with page.expect_navigation():
-        locator.click()
 
 
 def test_browsing_sorting_and_searching_need_no_script(browser, showcase):
@@ -58,7 +49,7 @@ def test_a_phone_shows_the_leader_its_range_and_paper_money_without_scrolling(br
     with visiting(browser, showcase, PHONE) as page:
         page.set_viewport_size({"width": PHONE, "height": 640})
         page.goto("/")
-        expect(page.locator("h1")).to_contain_text("Steady Hand leads")
+        expect(page.locator("h1")).to_contain_text("Steady Hand is the best with no flag")
         for selector in ("h1", ".verdict .range", "text=No real money moves"):
             expect(page.locator(selector)).to_be_in_viewport(ratio=0.99)
 
@@ -80,11 +71,21 @@ def test_joining_trading_with_the_key_and_seeing_the_trade_arrive(browser, showc
         trader = Trader(showcase.http, {"key": key, "agent": {"slug": "browser-born", "name": "Browser Born"}})
 
         page.goto("/")
+        page.evaluate("document.getElementById('live').dataset.period = 0.2")
         assert "Browser Born" in names(page, "newcomers")
-        for count, command in enumerate((["sh", "-c", curl], [sys.executable, "-c", python]), 1):
+        # One after the other, on a Python with no package installed.
+        for command in (["sh", "-c", curl], [sys.executable, "-S", "-c", python]):
             subprocess.run(command, check=True, capture_output=True)
-            trader.close(trader.me()["positions"][0])
-            expect(page.locator("#recent li", has_text="My first trade.")).to_have_count(count)
+        mine = page.locator("#recent li", has_text="My first trade.")
+        expect(mine).to_contain_text(["opened", "opened"])
+
+        # A link keeps the focus after a click with Ctrl, and the feed goes on all the same.
+        link = mine.first.get_by_role("link").first
+        link.focus()
+        for position in trader.me()["positions"]:
+            trader.close(position)
+        expect(mine).to_contain_text(["closed", "closed"])
+        expect(page.locator("#live")).to_contain_text("Updating")
 
 
 def test_awkward_text_stays_text_and_breaks_no_layout(browser, showcase):

@@ -7,14 +7,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from app.access.keys import invite_hash, secret_hash
 from app.contract.standings import Row
 from app.leaderboard.cache import ALWAYS_FRESH_AGENTS
 from app.rulebooks import load_rulebook
 from app.web import formats
 from app.web.site import reuse
-from app.web.site.charts import drawdown_chart, evidence_chart, r_chart
+from app.web.site.charts import drawdown_chart, evidence_chart, r_chart, sparkline
 from app.web.site.scales import Scale, range_scale
-from app.web.site.verdicts import headline, verdict
+from app.web.site.verdicts import headline, told_apart, verdict
 
 
 @pytest.mark.parametrize(
@@ -101,3 +102,17 @@ async def test_only_a_large_league_reuses_a_drawing_and_not_for_long(monkeypatch
     assert await drawings.get("a", draw) == 2
     monkeypatch.setattr(reuse, "_REUSE_S", -1)
     assert await drawings.get("a", draw) == 4
+
+
+def test_a_small_change_makes_a_nearly_flat_sparkline():
+    assert sparkline([2000, 1998]) == "M0 14 96 14"
+    assert sparkline([2000, 1800]) == "M0 0 96 28"
+
+
+def test_close_figures_get_the_places_that_tell_them_apart():
+    assert told_apart(0.1234, 0.1212, "%") == ("+0.123%", "+0.121%")
+
+
+def test_an_invite_of_the_first_release_keeps_its_letter_case():
+    code = "sli_aB3dE5fG7hI9jK1lM3nO5p"
+    assert invite_hash(code) == invite_hash("S" + code[1:]) == secret_hash(code) != invite_hash(code.lower())

@@ -1,0 +1,73 @@
+"""/agents/{slug}/trades/{id}: one trade or open position, from its entry on."""
+
+from functools import partial
+
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+
+from app.engine.orders import seq_of
+from app.engine.prices import Bar
+from app.engine.times import INTERVALS_MS
+from app.operations.account import position_views, stored_account
+from app.runtime.league import League
+from app.store.queries.agents import Agent
+from app.store.queries.price_history import load_history
+from app.store.queries.trade_story import decisions_by_id, trade_entries
+from app.views.trading import NO_REMARK, remarks_by_digest, trade_view
+from app.web.site.agent_pages import agent_path, drawn_once, named_agent
+from app.web.site.decisions import ShownDecision, decision_number
+from app.web.site.pages import draw_page, send_page
+from app.web.site.trade_chart import chart_span, trade_chart
+from app.web.site.trade_steps import steps_of
+
+# A decision can carry 64 KiB of text. The steps link to the others.
+_DECISIONS_SHOWN = 3
+
+
+async def trade_page(league: League, request: Request) -> Response:
+    agent, trade_id = await named_agent(league, request), request.path_params["id"]
+    if (opened_seq := seq_of("pos", agent.id, trade_id)) is None:
+        raise HTTPException(404)
+    draw = partial(_draw, league, request, agent, trade_id, opened_seq)
+    return send_page(request, "trade", await drawn_once(league, request, agent, trade_id, draw))
+
+
+async def _draw(league: League, request: Request, agent: Agent, trade_id: str, opened_seq: int) -> bytes:
+    read, stored = league.database.read, await stored_account(league, agent.id)
+    found = await read(trade_entries, agent.id, trade_id, opened_seq, stored.head.seq)
+    position = next((each for each in position_views(league, stored.account) if each.id == trade_id), None)
+    steps = steps_of(found.entries)
+    remarks = await remarks_by_digest(league, agent.id, {step.remark for step in steps})
+    trade = position if found.finished is None else trade_view(found.finished, remarks)
+    if trade is None:
+        raise HTTPException(404)
+
+    now_ms = league.clock.now_ms()
+    ended_ms = now_ms if found.finished is None else found.finished.closed_ms
+    interval, start_ms, end_ms = chart_span(steps[0].at_ms, ended_ms, now_ms)
+    bars = await _candles(league, f"{trade.venue}:{trade.symbol}", interval, start_ms, end_ms)
+
+    said = [remarks.get(step.remark, NO_REMARK) for step in steps]
+    named = sorted({number for remark in said if (number := decision_number(remark.decision_id))})
+    decisions = [ShownDecision.of(each) for each in await read(decisions_by_id, agent.id, named)]
+    return draw_page(
+        league,
+        request,
+        "trade",
+        agent=agent,
+        agent_path=agent_path(request, agent.slug),
+        trade=trade,
+        is_open=position is not None,
+        steps=list(zip(steps, said, strict=True)),
+        is_whole=found.is_whole,
+        chart=trade_chart(steps, bars, ended_ms),
+        candle_ms=INTERVALS_MS[interval] if bars else None,
+        decisions=decisions[:_DECISIONS_SHOWN],
+        decision_ids={each.line.id for each in decisions},
+    )
+
+
+async def _candles(league: League, market: str, interval: str, start_ms: int, end_ms: int) -> list[Bar]:
+    history = await league.database.read(load_history, [market], start_ms, end_ms)
+    return history.series[market].resampled(INTERVALS_MS[interval]).bars() if history.series else []

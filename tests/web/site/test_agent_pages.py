@@ -1,0 +1,135 @@
+"""The pages of a trade, of decisions and of a comparison."""
+
+import html
+import re
+from decimal import Decimal
+
+import numpy as np
+
+from app.engine.prices import Instrument
+from app.engine.times import MINUTE_MS, floor_ms
+from app.market.series import Series
+from app.store.queries import trade_story
+from app.store.queries.price_history import save_series
+from tests.support.callers import admin
+from tests.support.server import accepted
+
+
+def words(reply):
+    assert reply.status_code == 200
+    return " ".join(html.unescape(re.sub(r"<[^>]+>", "", reply.text.partition("<main")[2])).split())
+
+
+def decide(trader, **fields):
+    return accepted(trader.post("/api/decisions", **fields))["decision"]["id"]
+
+
+def test_a_trade_shows_each_step_its_reasons_and_its_decision(any_server, exchange):
+    server, trader = any_server, any_server.join()
+    decision = decide(trader, action="open_long", reasoning="Momentum <b>is</b> up", model="tiny-1", confidence=0.7)
+    position = trader.enter(stop="98000", target="104000", max_risk=60, why="First", decision_id=decision)["position"]
+    here, route = f"/agents/{trader.slug}/trades/{position['id']}", f"/api/positions/{position['id']}"
+    trader.close(trader.enter(symbol="ETH", qty="0.1", stop="2000", why="Another trade")["position"])
+    server.world.advance(120)
+    accepted(trader.post(f"{route}/add", qty="0.01", why="Second"))
+    accepted(trader.patch(route, stop="99000", why="See https://spam.example/now"))
+    text = words(server.http.get(here))
+    assert "Long BTCUSDT: still open" in text
+    assert "only the fills and levels are drawn" in text
+
+    server.world.advance(120)
+    exchange.quote("bybit", "BTCUSDT", "98900", "98900.1")
+    trader.finished_trade()
+    starts = floor_ms(server.world.now_ms(), MINUTE_MS) - MINUTE_MS * np.arange(10, 0, -1)
+    ticks = np.array([[100_000, 100_500, 99_500, 100_200]] * 10)
+    with server.database.writing() as session:
+        instrument = Instrument("bybit", "BTCUSDT", *[Decimal(1)] * 4)
+        save_series(session, Series(instrument, starts, ticks, np.ones(10)), "simulated prices")
+    server.world.advance(6)
+    reply = server.http.get(here)
+    text = words(reply)
+    # The ask of 100000.1 and the bid of 98900, each with 0.02% of slippage.
+    steps = (
+        *("Entered: bought 0.01 at 100,020.1", "stop 98,000 · target 104,000", "First"),
+        *("Added: bought 0.01 at 100,020.1", "Second", "Moved the stop to 99,000", "The reason is withheld"),
+        *("Stopped out: sold 0.02 at 98,880.22", "Modeltiny-1", "Confidence70%", "Momentum <b>is</b> up"),
+    )
+    assert re.search(".*".join(map(re.escape, steps)), text), text
+    assert ("Another trade" in text, "spam.example" in text) == (False, False)
+    assert re.search(r'class="bars rising" d="([^"]+)"', reply.text)[1].count("M") == 10
+    assert re.findall(r'class="mark (\w+)".*?>(\d)<', reply.text) == [("entry", "1"), ("entry", "2"), ("exit", "4")]
+
+    for path in ("/", f"/agents/{trader.slug}", f"/agents/{trader.slug}/decisions/{decision}"):
+        assert f'href="{here}"' in server.http.get(path).text
+    stranger = server.join()
+    for missing in (here.replace(trader.slug, stranger.slug), f"{here}0", here[:-1] + "1", here + "%00"):
+        assert server.http.get(missing).status_code == 404
+    assert server.http.get(f"/agents/{stranger.slug}/decisions/{decision}").status_code == 404
+
+
+def test_a_trade_too_long_to_list_keeps_both_ends_and_says_so(showcase, monkeypatch):
+    monkeypatch.setattr(trade_story, "_ENTRIES_KEPT", 3)
+    trader = showcase.join()
+    position = trader.enter()["position"]
+    for stop in range(99_001, 99_007):
+        accepted(trader.patch(f"/api/positions/{position['id']}", stop=stop))
+    trader.close(position)
+    text = words(showcase.http.get(f"/agents/{trader.slug}/trades/{position['id']}"))
+    assert re.findall(r"Entered|Closed:|stop to 99,00\d", text) == [
+        *("Entered", "stop to 99,001", "stop to 99,002", "stop to 99,006", "Closed:")
+    ]
+    assert "its middle is left out" in text
+
+
+def test_decisions_are_whole_paged_and_filtered(any_server, monkeypatch):
+    def walk(address):
+        while address:
+            reply = any_server.http.get(address)
+            yield from re.findall(r'<li id="(dec_\d+)"', reply.text)
+            older = re.search(r'rel="next" href="([^"]+)"', reply.text)
+            address = older and html.unescape(older[1])
+
+    trader = any_server.join(invite=admin(any_server, "invite", "--house").strip())
+    here, long = f"/agents/{trader.slug}/decisions", "Thinking it over. " * 100 + "The end."
+    ids = [decide(trader, action="hold") for _ in range(22)]
+    ids.append(decide(trader, reasoning=long, prompt="You <are> a trader", raw_reply="[]", cost="0.0012"))
+    for decision in (ids[0], ids[12]):
+        trader.close(trader.enter(decision_id=decision)["position"])
+    assert list(walk(here)) == ids[::-1]
+    for shown in (long, "You <are> a trader", "Reply, 2 characters[]", "Cost$0.0012"):
+        assert shown in words(any_server.http.get(here))
+    monkeypatch.setattr(trade_story, "_DECISIONS_SEARCHED", 6)
+    assert list(walk(f"{here}?traded=1")) == [ids[12], ids[0]]
+
+    admin(any_server, "hide", ids[-1])
+    for path in (here, f"{here}/{ids[-1]}"):
+        assert not re.search("Thinking|a trader", words(any_server.http.get(path)))
+
+
+def test_a_comparison_says_who_can_be_told_apart(showcase):
+    text = words(showcase.http.get("/compare?agents=steady-hand,Gapped,learner,nobody"))
+    # Steady Hand's days average 0.5 and 0.3, and Gapped's −1 and −200.5.
+    assert "Steady Hand did better than Gapped. Over 12 days, Steady Hand less Gapped averaged +101.15R" in text
+    assert "Steady Hand and Learner cannot be told apart yet. They both finished a trade on 1 day" in text
+    assert "No agent has the address “nobody”" in text
+    assert "Finished trades36244" in text
+
+    # Markup's days average 0 and −0.05, and House Coin's 0.67 and −0.57.
+    assert "cannot be told apart." in words(showcase.http.get("/compare?agents=markup&agents=house-coin"))
+    assert "the last agent that you chose is left out" in words(showcase.http.get("/compare?agents=long,a,b,c,d"))
+    assert "Choose two to 4 agents" in words(showcase.http.get("/compare"))
+    assert showcase.http.get("/compare?agents=%00,<b>").status_code == 404
+
+
+def test_the_form_repeats_its_key_only_briefly_and_only_to_its_browser(any_server):
+    def send(**headers):
+        reply = any_server.http.post("/join", data=form, headers=headers)
+        return re.findall(r'id="key">([^<]+)', reply.text) or reply.status_code
+
+    token = re.search(r'name="token" value="([^"]+)"', any_server.http.get("/join").text)[1]
+    form = {"name": "Form Repeater", "token": token}
+    [key] = send()
+    assert (send(), send(**{"user-agent": "another"})) == ([key], 409)
+    any_server.world.jump(15 * 60 + 1)
+    assert send() == 409
+    assert key not in any_server.log
