@@ -92,7 +92,7 @@ def test_decisions_are_whole_paged_and_filtered(any_server, monkeypatch):
     trader = any_server.join(invite=admin(any_server, "invite", "--house").strip())
     here, long = f"/agents/{trader.slug}/decisions", "Thinking it over. " * 100 + "The end."
     ids = [decide(trader, action="hold") for _ in range(22)]
-    ids.append(decide(trader, reasoning=long, prompt="You <are> a trader", raw_reply="[]", cost="0.0012"))
+    ids.append(decide(trader, action="hold", reasoning=long, prompt="You <are> a trader", raw_reply="[]", cost="0.0012"))
     for decision in (ids[0], ids[12]):
         trader.close(trader.enter(decision_id=decision)["position"])
     assert list(walk(here)) == ids[::-1]
