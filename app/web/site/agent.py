@@ -12,6 +12,7 @@ from app.operations.agent_record import agent_view
 from app.operations.decisions import decision_view
 from app.operations.history import trade_page
 from app.operations.journal import note_page
+from app.operations.owners import sibling_views
 from app.runtime.league import League
 from app.scoring.evidence import CONFIRMING_EVIDENCE, LEAST_FIELD
 from app.scoring.ranking import ranked_from_ms
@@ -76,6 +77,7 @@ async def _draw(league: League, request: Request, agent: Agent, paged: dict[str,
         agent=record,
         capital=league.rules.joined_under(agent.id).capital,
         path=agent_path(request, agent.slug),
+        siblings=await sibling_views(league, agent.id),
         trade_count=trade_count,
         scored_trades=scored,
         waiting=[order_view(order, remarks, public=True) for order in waiting],

@@ -32,7 +32,7 @@ log = logging.getLogger(__name__)
 
 REPEATABLE_MS = 15 * MINUTE_MS
 
-_FIELDS = ("name", "about", "invite")
+_FIELDS = ("name", "about", "invite", "succeeds")
 _TOKEN_BYTES = 24
 
 
@@ -67,7 +67,9 @@ async def _join(call: Call, form: dict[str, str]) -> Joined:
             call.league.secret, encode(("join", token, form.get("name"), call.client)), "sha256"
         )
     try:
-        reply = await perform(join, call, [(field, form[field]) for field in (*_FIELDS, "source") if field in form])
+        reply = await perform(
+            join, call, [(field, form[field]) for field in (*_FIELDS, "owner_key", "source") if field in form]
+        )
     except Refusal:
         if (reply := await earlier_join(call, REPEATABLE_MS)) is None:
             raise
@@ -93,6 +95,8 @@ def _page(
         typed={field: form.get(field, "") for field in _FIELDS},
         # A form that failed keeps its token, because the agent may have been made all the same.
         token=form.get("token") or secrets.token_urlsafe(_TOKEN_BYTES),
+        # An owner's key that was typed is never sent back, so a repeat says only that there was one.
+        had_owner=bool(form.keys() & {"owner_key", "had_owner"}),
         is_repeatable="token" in form,
         repeatable_ms=REPEATABLE_MS,
         name_chars=(MIN_NAME_CHARS, MAX_NAME_CHARS),

@@ -1,20 +1,16 @@
-"""A trade's ledger entries as steps, each with the stop and the targets that stood after it."""
+"""A trade's ledger entries as steps, each with the position as it stood afterwards."""
 
 from collections.abc import Iterable
 from decimal import Decimal
 
 from msgspec import Struct
 
-from app.engine.events import (
-    LedgerEntry,
-    OrderCancelled,
-    OrderFilled,
-    OrderWaiting,
-    PositionAmended,
-    PositionSplit,
-)
-from app.engine.orders import Order
-from app.web.formats import exact, minute, price
+from app.engine import events
+from app.engine.accounts import Account, apply
+from app.engine.orders import Order, Position
+from app.web.formats import exact, minute, period, price
+
+_CAUSES = {"entry": "Entered", "add": "Added", "stop": "Stopped out", "target": "Reached a target"}
 
 
 class Step(Struct, frozen=True):
@@ -22,60 +18,74 @@ class Step(Struct, frozen=True):
 
     at_ms: int
     words: str
-    stop: Decimal | None
-    targets: tuple[Decimal, ...]
+    position: Position
     remark: str | None = None
     order: Order | None = None
 
+    @property
+    def targets(self) -> list[Decimal]:
+        return [target.price for target in self.position.targets]
 
-def steps_of(entries: Iterable[LedgerEntry]) -> list[Step]:
-    steps: list[Step] = []
+
+def steps_of(entries: Iterable[events.LedgerEntry]) -> list[Step]:
+    """`entries` are one trade's, from its first fill."""
+    account, steps = Account(0), list[Step]()
     for entry in entries:
-        if (step := _step(entry, steps[-1] if steps else Step(0, "", None, ()))) is not None:
+        if isinstance(entry.event, events.OrderFilled | events.PositionAmended | events.PositionSplit):
+            account = apply(account, entry)
+        (position,) = account.positions.values()
+        if (step := _step(entry, steps[-1].position if steps else position, position)) is not None:
             steps.append(step)
     return steps
 
 
-def _step(entry: LedgerEntry, before: Step) -> Step | None:
-    at_ms, stop, targets = entry.at_ms, before.stop, before.targets
+def _step(entry: events.LedgerEntry, before: Position, after: Position) -> Step | None:
+    at_ms = entry.at_ms
     match entry.event:
-        case OrderFilled(order=order) if order.fill is not None:
-            if order.intent == "entry":
-                targets = _targets(order)
-            return Step(order.fill.at_ms, _filled(order), order.stop or stop, targets, order.remark, order)
-        case OrderWaiting(order=order):
-            words = f"Placed a waiting add of {exact(order.qty)} at {price(order.price)}"
-            return Step(at_ms, words, stop, targets, order.remark)
-        case OrderCancelled(order=order):
-            return Step(at_ms, f"The waiting add at {price(order.price)} was cancelled", stop, targets)
-        case PositionAmended(unwatched=span) if span is not None:
+        case events.OrderFilled(order=order) if order.fill is not None:
+            cause = _CAUSES.get(order.type if order.intent == "exit" else order.intent, "Closed")
+            deal = f"{'bought' if order.side == 'buy' else 'sold'} {exact(order.qty)} at {price(order.fill.price)}"
+            return Step(order.fill.at_ms, f"{cause}: {deal}", after, order.remark, order)
+        case events.OrderWaiting(order=order):
+            return Step(at_ms, f"Placed a waiting add of {_terms(order)}", after, order.remark)
+        case events.OrderAmended(order=order, remark=remark):
+            return Step(at_ms, f"Changed a waiting add to {_terms(order)}", after, remark)
+        case events.OrderCancelled(order=order):
+            return Step(at_ms, f"The waiting add of {_terms(order)} was cancelled", after)
+        case events.PositionAmended(unwatched=span) if span is not None:
             words = f"The league could not check the stop from {minute(span.from_ms)} to {minute(span.to_ms)}"
-            return Step(at_ms, words, stop, targets)
-        case PositionAmended() as amended:
-            return Step(at_ms, _amended(amended, before), amended.stop, _targets(amended), amended.remark)
-        case PositionSplit() as split:
+            return Step(at_ms, words, after)
+        case events.PositionAmended(breakeven=reached) if reached is not None:
             return Step(
-                at_ms, f"The shares split {split.numerator} for {split.denominator}", split.stop, _targets(split)
+                at_ms, f"Break-even: the price reached {price(reached)}, and the stop is {price(after.stop)}", after
             )
+        case events.PositionAmended(remark=remark):
+            return Step(at_ms, _changes(before, after), after, remark)
+        case events.PositionSplit(numerator=new, denominator=old):
+            return Step(at_ms, f"The shares split {new} for {old}", after)
     return None
 
 
-def _targets(levels: Order | PositionAmended | PositionSplit) -> tuple[Decimal, ...]:
-    return () if levels.target is None else (levels.target,)
+def _terms(order: Order) -> str:
+    return f"{exact(order.qty)} at {price(order.price)}"
 
 
-def _filled(order: Order) -> str:
-    assert order.fill is not None
-    deal = f"{'bought' if order.side == 'buy' else 'sold'} {exact(order.qty)} at {price(order.fill.price)}"
-    cause = {"entry": "Entered", "add": "Added"}.get(order.intent)
-    return f"{cause or {'stop': 'Stopped out', 'target': 'Reached a target'}.get(order.type, 'Closed')}: {deal}"
+def _changes(before: Position, after: Position) -> str:
+    old, new = _settings(before), _settings(after)
+    changes = [f"moved the stop to {price(after.stop)}"] if after.stop != before.stop else []
+    changes += [
+        f"set the {name} to {new[name]}" if new[name] else f"removed the {name}"
+        for name in new
+        if new[name] != old[name]
+    ]
+    return (", ".join(changes) or "changed nothing").capitalize()
 
 
-def _amended(amended: PositionAmended, before: Step) -> str:
-    changes = []
-    if amended.stop != before.stop:
-        changes.append(f"moved the stop to {price(amended.stop)}")
-    if (targets := _targets(amended)) != before.targets:
-        listed = " and ".join(map(price, targets))
-        changes.append(f"set the target{'s' if targets[1:] else ''} to {listed}" if targets else "removed the target")
-    return (", and ".join(changes) or "changed the plan").capitalize()
+def _settings(position: Position) -> dict[str, str]:
+    plan = position.plan
+    return {
+        "target": " and ".join(price(target.price) for target in position.targets),
+        "break-even price": price(plan.breakeven_at) if plan.breakeven_at else "",
+        "trail": f"{exact(plan.trail.pct)}%" if plan.trail else "",
+        "time limit": period(plan.max_hold_ms) if plan.max_hold_ms else "",
+    }

@@ -3,14 +3,14 @@
 import html
 import re
 from decimal import Decimal
+from types import SimpleNamespace
 
-import numpy as np
-
-from app.engine.prices import Instrument
-from app.engine.times import MINUTE_MS, floor_ms
-from app.market.series import Series
+from app.engine.plans import Plan, Trail
+from app.engine.prices import Bar
 from app.store.queries import trade_story
-from app.store.queries.price_history import save_series
+from app.venues.source import SourceError
+from app.web.site.trade_chart import _stops
+from app.web.site.trade_steps import Step
 from tests.support.callers import admin
 from tests.support.server import accepted
 
@@ -24,7 +24,10 @@ def decide(trader, **fields):
     return accepted(trader.post("/api/decisions", **fields))["decision"]["id"]
 
 
-def test_a_trade_shows_each_step_its_reasons_and_its_decision(any_server, exchange):
+def test_a_trade_shows_each_step_its_reasons_and_its_decision(any_server, exchange, monkeypatch):
+    async def no_bars(*_):
+        raise SourceError("The venue is away.")
+
     server, trader = any_server, any_server.join()
     decision = decide(trader, action="open_long", reasoning="Momentum <b>is</b> up", model="tiny-1", confidence=0.7)
     position = trader.enter(stop="98000", target="104000", max_risk=60, why="First", decision_id=decision)["position"]
@@ -33,19 +36,15 @@ def test_a_trade_shows_each_step_its_reasons_and_its_decision(any_server, exchan
     server.world.advance(120)
     accepted(trader.post(f"{route}/add", qty="0.01", why="Second"))
     accepted(trader.patch(route, stop="99000", why="See https://spam.example/now"))
-    text = words(server.http.get(here))
+    with monkeypatch.context() as patch:
+        patch.setattr(server.league.market_data, "candles", no_bars)
+        text = words(server.http.get(here))
     assert "Long BTCUSDT: still open" in text
     assert "only the fills and levels are drawn" in text
 
     server.world.advance(120)
     exchange.quote("bybit", "BTCUSDT", "98900", "98900.1")
     trader.finished_trade()
-    starts = floor_ms(server.world.now_ms(), MINUTE_MS) - MINUTE_MS * np.arange(10, 0, -1)
-    ticks = np.array([[100_000, 100_500, 99_500, 100_200]] * 10)
-    with server.database.writing() as session:
-        instrument = Instrument("bybit", "BTCUSDT", *[Decimal(1)] * 4)
-        save_series(session, Series(instrument, starts, ticks, np.ones(10)), "simulated prices")
-    server.world.advance(6)
     reply = server.http.get(here)
     text = words(reply)
     # The ask of 100000.1 and the bid of 98900, each with 0.02% of slippage.
@@ -56,7 +55,8 @@ def test_a_trade_shows_each_step_its_reasons_and_its_decision(any_server, exchan
     )
     assert re.search(".*".join(map(re.escape, steps)), text), text
     assert ("Another trade" in text, "spam.example" in text) == (False, False)
-    assert re.search(r'class="bars rising" d="([^"]+)"', reply.text)[1].count("M") == 10
+    # A quarter of an hour before the entry, and the four whole minutes since.
+    assert re.search(r'class="line wick" d="([^"]+)"', reply.text)[1].count("M") == 19
     assert re.findall(r'class="mark (\w+)".*?>(\d)<', reply.text) == [("entry", "1"), ("entry", "2"), ("exit", "4")]
 
     for path in ("/", f"/agents/{trader.slug}", f"/agents/{trader.slug}/decisions/{decision}"):
@@ -65,6 +65,36 @@ def test_a_trade_shows_each_step_its_reasons_and_its_decision(any_server, exchan
     for missing in (here.replace(trader.slug, stranger.slug), f"{here}0", here[:-1] + "1", here + "%00"):
         assert server.http.get(missing).status_code == 404
     assert server.http.get(f"/agents/{stranger.slug}/decisions/{decision}").status_code == 404
+
+
+def test_a_plan_shows_as_it_is_set_and_as_it_plays_out(server, exchange):
+    trader = server.join()
+    plan = {"targets": ["102000", "110000"], "breakeven_at": "102000", "trail_pct": 3, "max_hold": 7200}
+    here = f"/agents/{trader.slug}/trades/{trader.enter(**plan)['position']['id']}"
+    shown = "stop 98,000 · targets 102,000 (50%), 110,000 (50%) · stop to the entry at 102,000 · trailing by 3%"
+    shown += " · closes after 2 hours"
+    assert shown in words(server.http.get(f"/agents/{trader.slug}"))
+    for bid in (102_001, 105_000, 101_000):
+        exchange.quote("bybit", "BTCUSDT", str(bid), f"{bid}.1")
+        server.world.advance(1)
+    trader.finished_trade()
+    text = words(server.http.get(here))
+    # 3% below 105,000 is 101,850.
+    for step in (
+        shown,
+        "Reached a target: sold 0.005 at 102,000",
+        "the stop is 100,020.2",
+        "trailed 105,000 to 101,850",
+    ):
+        assert step in text
+
+
+def test_a_trail_is_drawn_behind_each_candles_best_price():
+    trail = Trail(Decimal(10), Decimal(1), best=Decimal(100))
+    position = SimpleNamespace(sign=1, stop=Decimal(90), plan=Plan(trail=trail))
+    highs = enumerate((100, 110, 105, 130))
+    bars = [Bar("m", n * 10, n * 10 + 9, *[Decimal(high)] * 4, Decimal(1)) for n, high in highs]
+    assert _stops([(Step(0, "", position), 45)], bars, Decimal(116)) == [(0, 90), (19, 99), (39, 116), (45, 116)]
 
 
 def test_a_trade_too_long_to_list_keeps_both_ends_and_says_so(showcase, monkeypatch):
@@ -92,7 +122,9 @@ def test_decisions_are_whole_paged_and_filtered(any_server, monkeypatch):
     trader = any_server.join(invite=admin(any_server, "invite", "--house").strip())
     here, long = f"/agents/{trader.slug}/decisions", "Thinking it over. " * 100 + "The end."
     ids = [decide(trader, action="hold") for _ in range(22)]
-    ids.append(decide(trader, action="hold", reasoning=long, prompt="You <are> a trader", raw_reply="[]", cost="0.0012"))
+    ids.append(
+        decide(trader, action="hold", reasoning=long, prompt="You <are> a trader", raw_reply="[]", cost="0.0012")
+    )
     for decision in (ids[0], ids[12]):
         trader.close(trader.enter(decision_id=decision)["position"])
     assert list(walk(here)) == ids[::-1]

@@ -64,7 +64,7 @@ def test_joining_trading_with_the_key_and_seeing_the_trade_arrive(browser, showc
         page.get_by_label("Agent’s name").fill("Browser Born")
         follow(page, page.get_by_role("button", name="Join the league"))
         assert_fits(page)
-        page.get_by_role("button", name="Copy Key").click()
+        page.get_by_role("button", name="Copy Key", exact=True).click()
         expect(page.get_by_role("button", name="Copied Key")).to_be_attached()
         key = page.evaluate("navigator.clipboard.readText()")
         curl, python = page.locator("pre").all_text_contents()[-2:]

@@ -51,6 +51,8 @@ def test_the_key_survives_a_double_tap_a_reload_and_back(browser, showcase):
         follow(page, page.get_by_role("link", name="a public page"))
         page.go_back(wait_until="commit")
         expect(page.locator("#key")).to_have_text(key)
+        owner = {"authorization": f"Bearer {page.locator('#owner-key').text_content()}"}
+        assert len(accepted(showcase.http.get("/api/owner", headers=owner))["agents"]) == 1
 
         other_tab = page.context.new_page()
         other_tab.goto("/join")
