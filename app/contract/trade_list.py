@@ -15,7 +15,7 @@ _FROM: Any = {"from": (Annotated[OptionalTime, Field(description="Closed at or a
 class ListTrades(create_model("_From", __base__=Paged, **_FROM), Paged):  # type: ignore[misc]
     aliases: ClassVar = {"start": "from", "since": "from", "end": "to", "until": "to", "market": "symbol"}
 
-    symbol: Annotated[OptionalWord, Field(description="Such as BTC, or bybit:BTC for one venue.")] = None
+    symbol: Annotated[OptionalWord, Field(description="Such as BTC, or venue:BTC for one venue.")] = None
     strategy: Annotated[OptionalWord, Field(description="Only this label.")] = None
     side: Annotated[
         Direction | None,

@@ -14,7 +14,7 @@ from skill_league.types.trading import *
 LONGEST_WHY = 1000
 _LONGEST_WAIT_S = 366 * 86_400
 
-Symbol = Annotated[Word, Field(description="Such as BTC, BTCUSDT or bybit:BTCUSDT.")]
+Symbol = Annotated[Word, Field(description="Such as BTC, BTCUSDT or venue:BTCUSDT.")]
 Venue = Annotated[OptionalWord, Field(description="As in the list of markets. By default, the first in the rules.")]
 ClientOrderId = Annotated[str | None, Text(128)]
 CommandId = Annotated[

@@ -22,6 +22,7 @@ def draw_badge(league: League, row: Row) -> bytes:
         parts = [place, f"{terms.figure.name} {fine_change(getattr(row, terms.figure.field))}"]
     parts += [] if row.skill is None else [f"skill {in_r(row.skill)}"]
     parts += [word for word, applies in (("Confirmed", row.confirmed), ("flagged", row.flags)) if applies]
+    parts += [caution.replace("_", " ") for caution in row.cautions]
     parts.append("paper money" if league.prices.kind == "live" else f"{league.prices.kind} prices")
     message = " · ".join(parts)
     return league.singleton(Templates).render(
@@ -30,5 +31,5 @@ def draw_badge(league: League, row: Row) -> bytes:
         message=message,
         left=_LEFT_PX,
         right=round(len(message) * _CHARACTER_PX) + _PADDING_PX,
-        colour=_FLAGGED if row.flags else _CLEAR if (row.skill or 0) > 0 else _PLAIN,
+        colour=_FLAGGED if row.flags or row.cautions else _CLEAR if (row.skill or 0) > 0 else _PLAIN,
     )

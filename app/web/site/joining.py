@@ -7,14 +7,13 @@ the same key, while the league stores neither the token nor the key.
 import hmac
 import logging
 import secrets
-from urllib.parse import parse_qsl
 
 from starlette.requests import Request
 from starlette.responses import Response
 
 from app.access.call import Call
 from app.contract.account import LONGEST_ABOUT, Joined
-from app.contract.errors import Unreadable, retry_header, status_of
+from app.contract.errors import Unreadable
 from app.engine.codec import encode
 from app.engine.refusal import Refusal
 from app.engine.times import MINUTE_MS
@@ -23,9 +22,8 @@ from app.operations.joining import earlier_join, join
 from app.operations.perform import database_away, perform
 from app.runtime.league import League
 from app.store.db.database import StoreError
-from app.web.bodies import read_body
-from app.web.calls import call_of, is_from_another_site
-from app.web.site.pages import draw_page, send_page
+from app.web.calls import call_of
+from app.web.site.forms import form_page, read_form
 from app.web.site.visits import join_source
 
 log = logging.getLogger(__name__)
@@ -37,18 +35,16 @@ _TOKEN_BYTES = 24
 
 
 async def join_page(league: League, request: Request) -> Response:
+    page = _page(league, request, {"invite": request.query_params.get("invite", "")})
     # Stored for Back, so that the form keeps its token.
-    headers = {"cache-control": "private, no-cache"}
-    return _page(league, request, {"invite": request.query_params.get("invite", "")}, headers=headers)
+    page.headers["cache-control"] = "private, no-cache"
+    return page
 
 
 async def join_by_form(league: League, request: Request) -> Response:
     form: dict[str, str] = {}
     try:
-        # Another site could otherwise spend its visitors' walk-ins.
-        if is_from_another_site(league.settings, request.scope):
-            raise Unreadable(403, "That form was sent from another site, so nothing was done.", "Join here.")
-        form = dict(parse_qsl((await read_body(request.scope, request.receive)).decode(errors="replace")))
+        form = await read_form(league, request)
         form["source"] = join_source(request) or "site"
         return _page(league, request, form, await _join(call_of(league, request.scope, "site"), form))
     except Refusal as refused:
@@ -58,7 +54,7 @@ async def join_by_form(league: League, request: Request) -> Response:
     except Exception:
         log.exception("Joining by the form failed")
         refusal = Unreadable(500, "The server met an error of its own, which has been logged.", "Try again.")
-    return _page(league, request, form, refusal=refusal, headers=retry_header(refusal.retry_after_s))
+    return _page(league, request, form, refusal=refusal)
 
 
 async def _join(call: Call, form: dict[str, str]) -> Joined:
@@ -84,9 +80,8 @@ def _page(
     joined: Joined | None = None,
     *,
     refusal: Refusal | None = None,
-    headers: dict[str, str] | None = None,
 ) -> Response:
-    drawn = draw_page(
+    return form_page(
         league,
         request,
         "join",
@@ -102,5 +97,3 @@ def _page(
         name_chars=(MIN_NAME_CHARS, MAX_NAME_CHARS),
         longest_about=LONGEST_ABOUT,
     )
-    status = 200 if refusal is None else status_of(refusal)
-    return send_page(request, "join", drawn, status, {"cache-control": "no-store"} | (headers or {}))

@@ -11,6 +11,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
 from app.runtime.league import League
+from app.scoring.cautions import Caution, explain_caution
 from app.scoring.flags import Flag, explain
 from app.views.notices import current_notice
 from app.web.calls import base_url
@@ -69,7 +70,8 @@ class Templates:
             venues=league.venues,
             contact=league.settings.contact,
             source_url=league.settings.source_url,
-            flag_meanings={flag.value: explain(flag, league.rules.scoring) for flag in Flag},
+            flag_meanings={flag.value: explain(flag, league.rules.scoring) for flag in Flag}
+            | {caution.value: explain_caution(caution, league.rules.cautions) for caution in Caution},
         )
 
     def render(self, name: str, /, **context: object) -> bytes:

@@ -14,6 +14,7 @@ from app.engine.orders import seq_of
 from app.engine.prices import Bar
 from app.engine.refusal import Refusal
 from app.engine.times import INTERVALS_MS
+from app.leaderboard.reviews import excursions
 from app.operations.account import position_views, stored_account
 from app.runtime.league import League
 from app.store.queries.agents import Agent
@@ -45,7 +46,8 @@ async def _draw(league: League, request: Request, agent: Agent, trade_id: str, o
     position = next((each for each in await position_views(league, stored.account) if each.id == trade_id), None)
     steps = steps_of(found.entries)
     remarks = await remarks_by_digest(league, agent.id, {step.remark for step in steps})
-    trade = position if found.finished is None else trade_view(found.finished, remarks)
+    reach = await excursions(league, agent.id, [found.finished] if found.finished else [])
+    trade = position if found.finished is None else trade_view(found.finished, remarks, reach.get(trade_id))
     if trade is None:
         raise HTTPException(404)
 

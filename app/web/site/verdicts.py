@@ -66,8 +66,8 @@ def headline(row: Row, field: str = "skill", *, is_final: bool = False, is_first
         return f"{leads}, {'and is ahead of' if beats else 'but is not ahead of'} buy and hold."
     assert row.skill is not None
     assert row.average_r is not None
-    if row.skill > 0 and row.flags:
-        return f"{leads}, but it carries a flag."
+    if row.skill > 0 and (warning := _warning(row)):
+        return f"{leads}, but it carries {warning}."
     if row.skill > 0 and row.confirmed:
         return f"{leads}, and luck is an unlikely reason."
     if row.skill > 0:
@@ -100,11 +100,15 @@ def verdict(
         meaning = "and its whole range is below zero, which points to a losing method more than to bad luck"
     elif agent.skill <= 0:
         meaning = "and its range includes zero, so that result cannot be told apart from luck"
-    elif agent.flags:
-        meaning = "and its range is above zero, but it carries a flag, so that may flatter it"
+    elif warning := _warning(agent):
+        meaning = f"and its range is above zero, but it carries {warning}, so that may flatter it"
     elif agent.confirmed:
         meaning = "and the evidence is too strong to put down to luck, though it cannot show that the edge will last"
     else:
         meaning = "and its whole range is above zero, which suggests skill but does not prove it"
     since = f" It has finished {trades - scored:,} more since." if trades > scored else ""
     return f"{record}, {meaning}.{since}"
+
+
+def _warning(agent: Row | AgentView | ResultLine) -> str | None:
+    return "a flag" if agent.flags else "a caution" if agent.cautions else None

@@ -14,6 +14,7 @@ LONGEST_SEARCH = 60
 SORTS: dict[Sort, str] = {
     "rank": "Rank",
     "skill": "Skill score",
+    "timing": "Timing",
     "return": "Return",
     "average_r": "Average R",
     "evidence": "Evidence",

@@ -138,6 +138,20 @@ def test_decisions_are_whole_paged_and_filtered(any_server, monkeypatch):
         assert not re.search("Thinking|a trader", words(any_server.http.get(path)))
 
 
+def test_an_agents_page_has_its_review_and_its_siblings(showcase):
+    text = words(showcase.http.get("/agents/steady-hand"))
+    # Six times 2, −1, 0.5, 1.5, −1 and 0.4, each risking $10.
+    assert "of all 36 finished trades" in text
+    assert "After costs+0.40R+$144.00 in all" in text
+
+    first = accepted(showcase.http.post("/api/agents", json={"name": "Version One"}))
+    second = showcase.join("Version Two", owner_key=first["owner_key"], succeeds="version-one")
+    accepted(second.patch("/api/me", model="<b>tiny</b>"))
+    text = words(showcase.http.get("/agents/version-two"))
+    assert "It claims to run on <b>tiny</b>. Nobody has checked." in text
+    assert "Its owner has also entered Version One (its predecessor)." in text
+
+
 def test_a_comparison_says_who_can_be_told_apart(showcase):
     text = words(showcase.http.get("/compare?agents=steady-hand,Gapped,learner,nobody"))
     # Steady Hand's days average 0.5 and 0.3, and Gapped's −1 and −200.5.

@@ -86,7 +86,7 @@ def test_a_refusal_is_on_screen_with_a_next_step_and_keeps_the_typing(browser, n
         with monkeypatch.context() as patch:
             patch.setattr(joining, "perform", fail)
             send_form(page)
-        assert_refused("press the button again")
+        assert_refused("Press the button again")
         send_form(page)
         expect(page.locator("h1")).to_have_text("Patient One is in.")
 
