@@ -1,7 +1,10 @@
+import json
 import re
 import sqlite3
 from contextlib import closing
 from decimal import Decimal
+from io import BytesIO
+from zipfile import ZipFile
 
 import pytest
 from msgspec.structs import replace
@@ -136,6 +139,20 @@ def test_a_finished_season_has_its_report_and_its_house_traded_only_as_a_contest
         assert {"ETHUSDT", "HYPE"} <= {trade["symbol"] for trade in trades} <= {"ETHUSDT", "HYPE", "AAPL", "MSFT"}
         assert {from_rfc3339(trade["opened_at"]) % (6 * HOUR_MS) for trade in trades} == {0}
         assert {trade["opened_at"][11:13] for trade in trades if trade["venue"] == "yahoo"} <= {"18"}
+
+        with ZipFile(BytesIO(server.http.get("/api/export/archive").content)) as archive:
+            [name] = (name for name in archive.namelist() if name.startswith("snapshots"))
+            snapshots = {line["snapshot"]["id"]: line["snapshot"] for line in map(json.loads, archive.open(name))}
+        slug = board["ranked"][0]["slug"]
+        for row in board["ranked"]:
+            decisions = server.http.get(f"/api/export/decisions?agent={row['slug']}&format=json").json()
+            shown_on = {each["id"]: snapshots[each["snapshot_id"]] for each in decisions}
+            for trade in trades:
+                if (snapshot := shown_on.get(trade["decision_id"])) and snapshot["at"] == trade["opened_at"]:
+                    slug, price = row["slug"], {card["symbol"]: card["price"] for card in snapshot["scorecards"]}
+                    assert Decimal(price[trade["symbol"]]) == Decimal(trade["entry_price"])
+        assert len(snapshots) > 3
+        assert ">traded</a>" in server.http.get(f"/agents/{slug}/decisions").text
         assert "ERROR" not in server.log
 
 

@@ -3,10 +3,10 @@
 from decimal import Decimal as D
 
 import pytest
+from app.views.levels import levels_of
 
 from app.engine.commands import Amend
 from app.engine.prices import Instrument
-from app.views.levels import levels_of
 from tests.support.rig import COIN, HYPER, entry, plan
 
 BTC = "bybit:BTCUSDT"

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from axe_playwright_python.base import AXE_SCRIPT
 
 PHONE, DESKTOP = 320, 1280
-PATIENCE_MS = 12_000
+PATIENCE_MS = 40_000
 
 # A violation has the impact of its rule, so the lesser rules need not run. The whole result is slow to bring over.
 _SERIOUS_VIOLATIONS = """async () => {

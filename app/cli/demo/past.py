@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from decimal import Decimal
+from functools import partial
 from itertools import zip_longest
 
 import msgspec
@@ -15,6 +16,7 @@ from agents_house.strategies.strategy import Strategy
 from app.access.keys import secret_hash
 from app.cli.demo.house import HOUSE, key_of, name_of
 from app.cli.demo.market import PAST_MS, WARM_UP_MS
+from app.cli.demo.past_decisions import PastDecisions
 from app.engine.accounts import Account
 from app.engine.codec import encode
 from app.engine.commands import Outcome, TradingCommand
@@ -98,7 +100,8 @@ class Past:
         last_ms = state.rules.dates.end_ms or NEVER_MS
         end_ms = max(from_ms, min(floor_ms(now_ms, MINUTE_MS), last_ms))
         history = _history(timeline, self._house.markets, from_ms - WARM_UP_MS, end_ms)
-        playback = Playback(self._engine, history, _strategies(self._house), self._submit)
+        submit = partial(self._submit, PastDecisions(self._database, state.rules, history))
+        playback = Playback(self._engine, history, _strategies(self._house), submit)
         with self._database.writing() as session:
             for series in history.series.values():
                 save_midnight_prices(session, midnights_of_series(series))
@@ -125,8 +128,10 @@ class Past:
             self._engine.close_out(market)
         self._engine.end()
 
-    def _submit(self, agent: int, command: TradingCommand, action: Action, arrival_ms: int) -> None:
-        remark, _ = make_remark(action.reasoning, action.strategy)
+    def _submit(
+        self, decisions: PastDecisions, agent: int, command: TradingCommand, action: Action, arrival_ms: int
+    ) -> None:
+        remark, _ = make_remark(action.reasoning, action.strategy, None, decisions.log(agent, action, arrival_ms + 1))
         command = replace(command, remark=None if remark is None else remark.digest)
         self._submissions.append(Submission(agent, command, remark))
         self._engine.submit(len(self._submissions) - 1, agent, command, arrival_ms)

@@ -18,6 +18,7 @@ from app.runtime.league import League
 from app.scoring.evidence import CONFIRMING_EVIDENCE, LEAST_FIELD
 from app.scoring.ranking import ranked_from_ms
 from app.scoring.skill import Score
+from app.store.queries.agent_queries import trade_counts
 from app.store.queries.agents import Agent
 from app.store.queries.journal import decisions_before
 from app.store.queries.scores import results_before
@@ -66,7 +67,7 @@ async def _draw(league: League, request: Request, agent: Agent, paged: dict[str,
     ranged = [(at_ms, score) for at_ms, score in nights if score.skill is not None]
     curves = await curves_of(league, agent, record, _EQUITY_POINTS)
     rs = await read(latest_rs, agent.id, _BARS)
-    review = await review_of(league, agent.id)
+    trade_count = (await read(trade_counts, [agent.id])).get(agent.id, 0)
     scored = nights[-1][1].trades if nights else 0
     waiting = list((await stored_account(league, agent.id)).account.orders.values())
     remarks = await remarks_for(league, agent.id, waiting)
@@ -78,11 +79,11 @@ async def _draw(league: League, request: Request, agent: Agent, paged: dict[str,
         capital=league.rules.joined_under(agent.id).capital,
         path=agent_path(request, agent.slug),
         siblings=await sibling_views(league, agent.id),
-        review=review,
-        trade_count=review.trades,
+        review=await review_of(league, agent.id),
+        trade_count=trade_count,
         scored_trades=scored,
         waiting=[order_view(order, remarks, public=True) for order in waiting],
-        verdict=verdict(record, review.trades, league.rules.scoring, scored=scored, is_over=phase_of(league) == "over"),
+        verdict=verdict(record, trade_count, league.rules.scoring, scored=scored, is_over=phase_of(league) == "over"),
         charts={
             "equity": line_chart([("hold", curves.hold), ("first", curves.own)]),
             "drawdown": drawdown_chart(curves.own),

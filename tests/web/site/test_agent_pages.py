@@ -139,15 +139,14 @@ def test_decisions_are_whole_paged_and_filtered(any_server, monkeypatch):
 
 
 def test_an_agents_page_has_its_review_and_its_siblings(showcase):
-    text = words(showcase.http.get("/agents/steady-hand"))
-    # Six times 2, −1, 0.5, 1.5, −1 and 0.4, each risking $10.
-    assert "of all 36 finished trades" in text
-    assert "After costs+0.40R+$144.00 in all" in text
-
     first = accepted(showcase.http.post("/api/agents", json={"name": "Version One"}))
     second = showcase.join("Version Two", owner_key=first["owner_key"], succeeds="version-one")
     accepted(second.patch("/api/me", model="<b>tiny</b>"))
+    second.close(second.enter()["position"])
     text = words(showcase.http.get("/agents/version-two"))
+    # It risks $21.49. Each way it pays $0.55 in fees and $0.20 in slippage, and the spread is $0.001.
+    assert "Fees−0.05R−$1.10 Slippage−0.02R−$0.40" in text
+    assert "After costs−0.07R−$1.50 in all" in text
     assert "It claims to run on <b>tiny</b>. Nobody has checked." in text
     assert "Its owner has also entered Version One (its predecessor)." in text
 
