@@ -46,6 +46,7 @@ class Findings(Struct, frozen=True):
     prices: list[str]
     seed: int
     days: int
+    symbols: list[str]
     masked: bool
     level: float
     complete: bool
@@ -108,6 +109,7 @@ async def compare_roster(
         prices=prices,
         seed=terms.seed,
         days=terms.days,
+        symbols=plan.markets,
         masked=terms.masked,
         level=LEVEL,
         complete=all(agent.episodes == len(plan.episodes) for agent in agents),

@@ -39,4 +39,3 @@ class GetCandles(Input):
     ] = 100
     start: Annotated[OptionalTime, Field(description="The first to open from this UTC time.")] = None
     end: Annotated[OptionalTime, Field(description="Only those that open before this time.")] = None
-    cursor: Annotated[OptionalTime, Field(description="The `next` of the previous page.")] = None

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from msgspec import UNSET, UnsetType
+
 from app.access.call import Call
 from app.access.keys import address_hmac
 from app.access.pacing import throttled_read
@@ -27,7 +29,7 @@ async def get_candles(call: Call, given: GetCandles) -> CandleList:
     They are the latest, unless `start` or `end` is given. With both, `limit` is 500 by default.
     """
     league = call.league
-    if given.start is not None or given.end is not None or given.cursor is not None:
+    if given.start is not None or given.end is not None:
         async with throttled_read(call):
             return await _past_candles(call, given)
     market = league.singleton(Symbols).resolve(given.venue, given.symbol).market
@@ -44,23 +46,21 @@ async def _past_candles(call: Call, given: GetCandles) -> CandleList:
     if given.start is not None and given.end is not None and given.start >= given.end:
         raise invalid("end", f"end, {rfc3339(given.end)}, must be after start, {rfc3339(given.start)}.")
     market = await _past_market(league, given)
-    start_ms = given.start if given.cursor is None else given.cursor
-    end_ms, limit, following = NEVER_MS if given.end is None else given.end, given.limit, None
+    start_ms, end_ms, limit = given.start, NEVER_MS if given.end is None else given.end, given.limit
+    next_start: str | UnsetType = UNSET
     if start_ms is not None:
         if given.end is not None and "limit" not in given.model_fields_set:
             limit = MOST_CANDLES
         page_end_ms = start_ms + limit * interval_ms
         if page_end_ms < end_ms and page_end_ms <= floor_ms(league.clock.now_ms(), interval_ms) - interval_ms:
-            following = rfc3339(page_end_ms)
+            next_start = rfc3339(page_end_ms)
         end_ms = min(end_ms, page_end_ms)
         limit = min(limit, -((start_ms - end_ms) // interval_ms))
     with _as_refusal():
-        bars = (
-            await league.market_data.candles(market, given.interval, limit, _reader(call), end_ms) if limit > 0 else []
-        )
+        bars = await league.market_data.candles(market, given.interval, limit, _reader(call), end_ms)
     bars = [bar for bar in bars if bar.start_ms >= (start_ms or 0)]
     label = await _label(league, market, bars)
-    return CandleList(*split_market(market), given.interval, _views(bars), label, following)
+    return CandleList(*split_market(market), given.interval, _views(bars), label, next_start=next_start)
 
 
 async def _past_market(league: League, given: GetCandles) -> str:

@@ -125,9 +125,8 @@ def candles(
     limit: int | None = None,
     venue: str | None = None,
     *,
-    start: str | None = None,
-    end: str | None = None,
-    cursor: str | None = None,
+    start: datetime | str | int | None = None,
+    end: datetime | str | int | None = None,
 ) -> Request[CandleList]:
     """Closed candles, oldest first: the latest, or those that open from `start` and before `end`."""
     return _request("GET", "/api/candles", CandleList, locals())

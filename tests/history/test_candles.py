@@ -107,7 +107,7 @@ def test_a_mistake_leaves_no_store_behind(tmp_path, arguments, said):
 @pytest.mark.parametrize("symbol", ["BTC", "OLD"])
 def test_a_span_comes_from_the_history_listed_or_not(server, symbol):
     page = accepted(candles(server, symbol, "1h", start="2025-06-01", end="2025-06-01T03:00:00Z"))
-    assert (page["prices"], page["next"]) == ("simulated prices", None)
+    assert (page["prices"], "next_start" in page) == ("simulated prices", False)
     assert [list(each.values()) for each in page["candles"]] == [
         ["2025-06-01T00:00:00.000Z", "1000", "1061", "999", "1060", "30"],
         ["2025-06-01T01:00:00.000Z", "1060", "1121", "1059", "1120", "25"],
@@ -121,8 +121,8 @@ def test_start_counts_forwards_and_end_backwards_and_pages_miss_nothing(server):
     assert opens(accepted(candles(server, end=JUNE_MS + 5 * MINUTE_MS, limit=2))) == [1003, 1004]
     span = {"start": JUNE_MS, "end": JUNE_MS + 1200 * MINUTE_MS}
     pages = [accepted(candles(server, **span))]
-    while pages[-1]["next"]:
-        pages.append(accepted(candles(server, **span, cursor=pages[-1]["next"])))
+    while "next_start" in pages[-1]:
+        pages.append(accepted(candles(server, **span | {"start": pages[-1]["next_start"]})))
     assert [len(page["candles"]) for page in pages] == [490, 500, 200]
     assert [price for page in pages for price in opens(page)] == [*range(1000, 1090), *range(1100, 2200)]
 
@@ -145,7 +145,10 @@ def test_what_the_history_lacks_comes_from_the_venue(server):
 def test_no_candle_is_unfinished_and_a_wrong_span_is_refused(server):
     minute_ms = floor_ms(server.world.now_ms(), MINUTE_MS)
     page = accepted(candles(server, start=minute_ms - MINUTE_MS, end=minute_ms + DAY_MS))
-    assert ([each["time"] for each in page["candles"]], page["next"]) == ([rfc3339(minute_ms - MINUTE_MS)], None)
+    assert ([each["time"] for each in page["candles"]], page.get("next_start")) == (
+        [rfc3339(minute_ms - MINUTE_MS)],
+        None,
+    )
     assert accepted(candles(server, start=minute_ms + DAY_MS))["candles"] == []
     assert refused(candles(server, start="2025-06-02", end="2025-06-01"), 422, "invalid_request")["field"] == "end"
     assert refused(candles(server, start="June"), 422, "invalid_request")["field"] == "start"

@@ -103,6 +103,21 @@ def test_a_gap_stays_a_gap_and_is_not_asked_for_again(tmp_path, world, exchange)
         assert sum(map(bool, map(is_of_yesterday, exchange.requests("bybit")))) == asked == 2
 
 
+def test_old_days_are_spared_while_a_practice_run_plays_them(tmp_path, world, exchange):
+    yesterday_ms = floor_ms(world.now_ms(), DAY_MS) - DAY_MS
+    with league(tmp_path, exchange, 1) as server:
+        world.advance(8)
+        trader = server.join()
+        run = accepted(trader.post("/api/practice", days=1, start=yesterday_ms))["run"]
+        server.restart(down_s=10 * 3600)
+        world.advance(4)
+        assert stored(server)[0].first_ms == yesterday_ms
+        accepted(trader.delete(f"/api/practice/{run['id']}"))
+        server.restart()
+        world.advance(4)
+        assert stored(server)[0].first_ms == yesterday_ms + DAY_MS
+
+
 @pytest.mark.parametrize("is_all_down", [True, False])
 def test_only_a_span_that_fails_while_others_are_answered_is_given_up(tmp_path, world, exchange, is_all_down):
     today_ms = floor_ms(world.now_ms(), DAY_MS)

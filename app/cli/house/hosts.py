@@ -6,6 +6,8 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, closing
 from pathlib import Path
 
+import httpx
+
 from agents_house.practice.comparison import Host
 from agents_house.runner.run import is_known, league_folder, lock_folder
 from agents_house.state import StateFile
@@ -32,7 +34,7 @@ async def remote_league(url: str, folder: Path, invite: str | None, rulebook: st
             raise SetupError(f"That league runs the rulebook {rules.name!r}, and so do its runs. Leave --rulebook out.")
         await sign_in(client, keys_folder, invite)
         # A new league at the same address has other prices, and gives another key.
-        yield Host(client, f"{url} {client.key}", f"the league at {keys_folder.name}")
+        yield Host(client, f"{url} {client.key}", f"the league at {httpx.URL(url).copy_with(userinfo=b'')}")
 
 
 async def sign_in(client: AsyncClient, folder: Path, invite: str | None) -> None:

@@ -65,12 +65,15 @@ class CandleView(Struct, frozen=True):
 
 
 class CandleList(Struct, frozen=True):
+    """If more candles follow those from a `start`, pass `next_start` as `start`."""
+
     venue: str
     symbol: str
     interval: str
     candles: list[CandleView]
     prices: str
-    next: str | None = None
+    next: None = None
+    next_start: Time | UnsetType = UNSET
 
 
 class HistorySpan(Struct, frozen=True):
@@ -78,8 +81,8 @@ class HistorySpan(Struct, frozen=True):
 
     venue: str
     symbol: str
-    start: str
-    end: str
+    start: Time
+    end: Time
     bars: int
     missing_minutes: int
     prices: str
