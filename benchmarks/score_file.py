@@ -19,6 +19,7 @@ DAYS = 3650
 # The start, one trade, the end, and the command's options.
 LAYOUTS = {
     "csv": ("opened_at,closed_at,r\n", "{opened:%F %T},{closed:%F %T},{r}\n", "", []),
+    "wide": ("opened_at,closed_at,r,why\n", "{opened:%F %T},{closed:%F %T},{r}," + "Trend is up. " * 20 + "\n", "", []),
     "shortest": ("closed_at,r\n", "{closed:%F},{r:.0f}\n", "", []),
     "json": ("[", '{{"closed_at":"{closed:%F}","r":{r}}},', '{"closed_at":"2020-01-01","r":1,"why":"😀"}]', []),
     "fills": (
@@ -34,7 +35,7 @@ def write(path: Path, layout: str, size: int) -> None:
     start, trade, end, _ = LAYOUTS[layout]
     chance, first = random.Random(1), datetime(2016, 1, 1, tzinfo=UTC)
     block = ""
-    for _ in range(min(size // 200, 30_000)):
+    for _ in range(min(size // 400, 30_000)):
         opened = first + timedelta(seconds=chance.randrange(DAYS * 86_400))
         r, coin = round(chance.gauss(0, 1), 2), chance.randrange(10_000)
         block += trade.format(opened=opened, closed=opened + timedelta(minutes=5), r=r, coin=coin)
