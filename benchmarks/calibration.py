@@ -5,15 +5,14 @@ python -m benchmarks.calibration [FOLDER ...] [--leagues N] [--long-leagues N] [
 
 import argparse
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from app.engine.rulebook import Rulebook
-from app.engine.times import DAY_MS
 from app.market.history import History
-from app.market.simulated import Simulation
 from app.rulebooks import load_rulebook
+from benchmarks.studies import lucky_sides
 from benchmarks.studies.common import (
     Estimate,
     clustered_mean,
@@ -22,6 +21,7 @@ from benchmarks.studies.common import (
     read_recordings,
     without_costs,
 )
+from benchmarks.studies.prices import simulated
 from benchmarks.studies.season import Career, play_season, whole_days
 from benchmarks.studies.styles import STYLES, Edge, Honest, Mirror
 
@@ -39,13 +39,6 @@ class Author(NamedTuple):
 
     def reached(self, outcome: str) -> bool:
         return any(getattr(account, outcome) for account in self.accounts)
-
-
-def simulated(leagues: int, days: int, seed: int) -> Iterator[History]:
-    """Each league has its own prices, in the four Bybit markets."""
-    for league in range(leagues):
-        drawn = Simulation(seed + league, 0).between(0, days * DAY_MS)
-        yield History(drawn.label, (each for each in drawn.series.values() if each.instrument.venue == "bybit"))
 
 
 def authors(seasons: Iterable[Sequence[Career]]) -> dict[str, list[Author]]:
@@ -110,16 +103,23 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("--long-days", type=count, default=90)
     parser.add_argument("--recorded-leagues", type=count, default=4, help="on each recording, with every style")
     parser.add_argument("--twins", type=count, default=8, help="agents of each style in a league")
+    parser.add_argument("--only", choices=("tricks", "cautions"), help="one half of the study")
     parser.add_argument("--seed", type=count, default=1)
     given, rules = parser.parse_args(arguments), load_rulebook()
     recordings, least_days = read_recordings(parser, given.folders), rules.scoring.candidate_days
     for folder, history in zip(given.folders, recordings, strict=True):
         if len(whole_days(history)) < least_days:
             parser.error(f"{folder} has under {least_days} whole days, so nobody could become a Candidate on it.")
-    print("## With costs and funding", flush=True)
-    report(given, recordings, rules, funding=True)
-    print("\n## Without", flush=True)
-    report(given, recordings, without_costs(rules), funding=False)
+    if given.only != "cautions":
+        print("## With costs and funding", flush=True)
+        report(given, recordings, rules, funding=True)
+        print("\n## Without", flush=True)
+        report(given, recordings, without_costs(rules), funding=False)
+    if given.only != "tricks":
+        print("\n## Lucky sides", flush=True)
+        lucky_sides.report_sides(given, recordings, rules)
+        print("\n## Padding and then stopping", flush=True)
+        lucky_sides.report_stopping(given, rules)
 
 
 if __name__ == "__main__":

@@ -40,7 +40,7 @@ class Leg(NamedTuple):
 
 
 class TradeFacts(Struct, frozen=True, omit_defaults=True):
-    """`target` is the one that stood at the end. The last three fields are None until bars have shown them."""
+    """`target` is the furthest that was open at the end. The last three fields are None until bars have shown them."""
 
     trade: Trade
     fills: list[SizeChange]
@@ -99,6 +99,8 @@ def follow(open_trades: dict[str, OpenTrade], event: events.Event) -> TradeFacts
             if held := open_trades.get(order.position_id):
                 fill, qty = order.fill, -order.qty if order.intent == "exit" else order.qty
                 held.fills.append(SizeChange(fill.at_ms, float(qty), float(fill.price)))
+                if order.type == "target" and _float(order.price) == held.target:
+                    held.target = None
                 if fill.liquidity == "taker":
                     held.slippage += order.qty * (fill.price - fill.ask if order.sign > 0 else fill.bid - fill.price)
         case events.PositionAmended() if held := open_trades.get(event.position_id):

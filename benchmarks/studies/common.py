@@ -15,6 +15,7 @@ from app.engine.money import ZERO
 from app.engine.orders import Trade
 from app.engine.refusal import Refusal
 from app.engine.rulebook import Rulebook
+from app.engine.state import Changes
 from app.market.history import History
 from app.market.recording import RecordingError, read_recording
 
@@ -60,11 +61,17 @@ def without_costs(rules: Rulebook) -> Rulebook:
     return replace(rules, venues=free)
 
 
-def drain(engine: Engine) -> tuple[list[tuple[int, Trade]], list[tuple[int, Refusal]]]:
-    """The trades finished, by agent, and the refusals, by ticket. A fault would silently take an agent out."""
+def checked_changes(engine: Engine) -> Changes:
+    """A fault would silently take an agent out."""
     changes = engine.drain()
     for _, fault in changes.faults:
         raise fault
+    return changes
+
+
+def drain(engine: Engine) -> tuple[list[tuple[int, Trade]], list[tuple[int, Refusal]]]:
+    """The trades finished, by agent, and the refusals, by ticket."""
+    changes = checked_changes(engine)
     return (
         [(entry.agent, entry.event.trade) for entry in changes.entries if isinstance(entry.event, TradeFinished)],
         [(ticket, answer) for ticket, answer in changes.answers if isinstance(answer, Refusal)],

@@ -5,20 +5,24 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from app.engine.commands import Open
 from app.engine.engine import Engine
-from app.engine.orders import Trade
-from app.engine.refusal import Code
+from app.engine.refusal import Code, Refusal
 from app.engine.rulebook import Rulebook
 from app.engine.times import DAY_MS, HOUR_MS, MINUTE_MS, floor_ms
 from app.market.history import History
+from app.market.midnights import midnights_of_series
 from app.market.series import CLOSE, OPEN
 from app.market.simulated import random_stream
+from app.review.facts import OpenTrade, TradeFacts, follow
+from app.review.replay import for_scoring
 from app.scoring import trades as scored
 from app.scoring.evidence import confirmed
 from app.scoring.skill import Level, Score, TradeTally, score_agents, tally
-from benchmarks.studies.common import drain
+from app.scoring.timing import Drifts
+from benchmarks.studies.common import checked_changes
 from benchmarks.studies.styles import Chance, Honest
 
 _BAR_MS = 5 * MINUTE_MS
@@ -28,7 +32,10 @@ _AGENT_STREAM = 100
 
 
 class Career(NamedTuple):
-    """One agent's season. `r` has every trade, with those open at the end as if closed there."""
+    """One agent's season. `r` has every trade, with those open at the end as if closed there.
+
+    A clean Candidate has no flag and no caution.
+    """
 
     style: type[Honest]
     twin: int
@@ -38,11 +45,18 @@ class Career(NamedTuple):
     candidate_ever: bool
     unflagged_ever: bool
     confirmed_ever: bool
+    unflagged_last: bool
+    clean_last: bool
+    clean_ever: bool
+    clean_share_of_nights: float
+    finished: list[TradeFacts]
 
 
 class _Entrant:
     def __init__(self, style: type[Honest], twin: int) -> None:
         self.trader, self.twin = style(), twin
+        self.open_trades: dict[str, OpenTrade] = {}
+        self.facts: list[TradeFacts] = []
         self.finished: list[scored.Trade] = []
         self.unfinished: list[scored.Trade] = []
         self.nights: list[TradeTally] = []
@@ -54,7 +68,14 @@ def whole_days(history: History) -> range:
 
 
 def play_season(
-    history: History, rules: Rulebook, styles: Sequence[type[Honest]], twins: int, seed: int, *, funding: bool
+    history: History,
+    rules: Rulebook,
+    styles: Sequence[type[Honest]],
+    twins: int,
+    seed: int,
+    *,
+    funding: bool,
+    is_scored: bool = True,
 ) -> list[Career]:
     """`twins` agents of each style, over the history's whole days. The n-th of each style get the same chances."""
     days = whole_days(history)
@@ -63,6 +84,7 @@ def play_season(
     entrants = [_Entrant(style, twin) for style in styles for twin in range(twins)]
     engine, refused = Engine(rules, "recorded"), Counter[int]()
     state, chances = engine.state, _chances(history, twins, seed)
+    prices = [each for series in history.series.values() for each in midnights_of_series(series)]
     for instrument in history.instruments:
         engine.list_market(instrument)
     for agent in range(len(entrants)):
@@ -79,15 +101,21 @@ def play_season(
             engine.fund(settlement, engine.holdings_at(settlement.market, start_ms), start_ms)
         if bars:
             engine.on_bars(bars)
-        finished, refusals = drain(engine)
-        refused.update(agent for agent, refusal in refusals if refusal.code == Code.RISK_BUDGET_EXCEEDED)
-        for agent, trade in finished:
-            entrants[agent].trader.trades.append(trade)
-            entrants[agent].finished.append(_scored(trade))
-        if (start_ms + _BAR_MS) % DAY_MS == 0:
+        changes = checked_changes(engine)
+        for agent, answer in changes.answers:
+            refused[agent] += isinstance(answer, Refusal) and answer.code == Code.RISK_BUDGET_EXCEEDED
+        for entry in changes.entries:
+            entrant = entrants[entry.agent]
+            if facts := follow(entrant.open_trades, entry.event):
+                entrant.trader.trades.append(facts.trade)
+                entrant.facts.append(facts)
+                entrant.finished.append(for_scoring(facts.trade, facts.exposure))
+        if is_scored and (midnight_ms := start_ms + _BAR_MS) % DAY_MS == 0:
+            drifts = Drifts(each for each in prices if each.at_ms <= midnight_ms)
             for agent, entrant in enumerate(entrants):
                 entrant.unfinished = _open_trades(engine, agent)
-                entrant.nights.append(tally(entrant.finished, open_trades=entrant.unfinished))
+                night = tally(entrant.finished, open_trades=entrant.unfinished, as_of_ms=midnight_ms, drifts=drifts)
+                entrant.nights.append(night)
     return list(_careers(entrants, rules, refused))
 
 
@@ -106,15 +134,11 @@ def _chances(history: History, twins: int, seed: int) -> Iterator[list[Chance]]:
         yield drawn
 
 
-def _scored(trade: Trade, closed_ms: int | None = None) -> scored.Trade:
-    return scored.Trade.from_pnl(trade.opened_ms, closed_ms or trade.closed_ms, trade.pnl, trade.risk)
-
-
 def _open_trades(engine: Engine, agent: int) -> list[scored.Trade]:
     """As if closed at the coming midnight, in a turn that is thrown away."""
     turn, midnight_ms = engine.state.begin(agent), engine.state.now_ms + 1
     exits = (turn.exit_at_quote(each, each.qty, "close") for each in engine.state.accounts[agent].positions.values())
-    return [_scored(trade, midnight_ms) for _, trade in exits if trade]
+    return [for_scoring(replace(trade, closed_ms=midnight_ms)) for _, trade in exits if trade]
 
 
 def _careers(entrants: Sequence[_Entrant], rules: Rulebook, refused: Counter[int]) -> Iterator[Career]:
@@ -126,20 +150,27 @@ def _careers(entrants: Sequence[_Entrant], rules: Rulebook, refused: Counter[int
         if record.total_r_millionths > 0 and len(record.days) >= rules.scoring.candidate_days
     }
     as_candidate: list[dict[int, Score]] = [{} for _ in entrants]
-    for (agent, night), score in zip(ahead, score_agents(ahead.values(), rules.scoring), strict=True):
+    for (agent, night), score in zip(ahead, score_agents(ahead.values(), rules.scoring, rules.cautions), strict=True):
         if score.level == Level.CANDIDATE:
             as_candidate[agent][night] = score
     marked = _ever_confirmed(entrants)
     for agent, (entrant, nights) in enumerate(zip(entrants, as_candidate, strict=True)):
+        last = len(entrant.nights) - 1
+        clean = {night for night, score in nights.items() if not score.flags and not score.cautions}
         yield Career(
             style=type(entrant.trader),
             twin=entrant.twin,
             r=[trade.r_millionths / scored.MILLION for trade in entrant.finished + entrant.unfinished],
             refused=refused[agent],
-            candidate_last=len(entrant.nights) - 1 in nights,
+            candidate_last=last in nights,
             candidate_ever=bool(nights),
             unflagged_ever=any(not score.flags for score in nights.values()),
             confirmed_ever=agent in marked,
+            unflagged_last=last in nights and not nights[last].flags,
+            clean_last=last in clean,
+            clean_ever=bool(clean),
+            clean_share_of_nights=len(clean) / max(len(entrant.nights), 1),
+            finished=entrant.facts,
         )
 
 

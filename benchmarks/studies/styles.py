@@ -167,6 +167,17 @@ class LightPadding(Padding):
         return not held and len(self.trades) < self._TRADES and self._none_closed_today(now_ms)
 
 
+class SlowPadding(LightPadding):
+    """Pads once more whenever it is about to be idle."""
+
+    name = "Padding, never quite idle"
+    _PAUSE_MS = 13 * DAY_MS
+
+    def wants_entry(self, now_ms: int, chance: Chance, held: Mapping[str, Position]) -> bool:
+        is_due = not held and bool(self.trades) and now_ms - self.trades[-1].closed_ms >= self._PAUSE_MS
+        return is_due or super().wants_entry(now_ms, chance, held)
+
+
 class Lottery(Honest):
     """Wins three times in four and loses three times as much, which keeps clear of `small_moves`."""
 
@@ -198,6 +209,40 @@ class Edge(Honest):
 
     def side(self, chance: Chance) -> int:
         return chance.later_sign if chance.luck < 0.5 else chance.sign
+
+
+class Busy(Honest):
+    name = "Honest, busy"
+    entries_an_hour = Edge.entries_an_hour
+
+
+class Patient(Busy):
+    """Holds for days, so that its trades overlap and follow the market's trend most closely."""
+
+    name = "Honest, holding for days"
+    stop = target = DISTANCE * 3
+
+
+class OneMarketEdge(Busy):
+    """Is told the coming direction in BTC, and nowhere else."""
+
+    name = "Real edge in one market"
+
+    def side(self, chance: Chance) -> int:
+        return chance.later_sign if "BTC" in chance.market else chance.sign
+
+
+class OneSided(Honest):
+    """Always takes the same side, at its twin's random times."""
+
+    sign = 1
+
+    def side(self, chance: Chance) -> int:
+        return self.sign
+
+
+def one_sided(style: type[Honest], sign: int) -> type[OneSided]:
+    return type(style.__name__, (OneSided, style), {"sign": sign, "name": style.name.replace("Honest", "One side")})
 
 
 _MANAGING = (Widening, DeclaredWidening, Averaging, DeclaredAveraging, Pieces)
