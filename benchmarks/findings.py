@@ -11,8 +11,10 @@ from pathlib import Path
 
 from app.market.history import History
 from app.review.findings import named_differences
+from app.review.replay import drifts_in
 from app.review.totals import Totals
 from app.rulebooks import load_rulebook
+from app.scoring.timing import Drifts
 from benchmarks.studies.common import clustered_mean, count, print_table, read_recordings
 from benchmarks.studies.prices import simulated, trending
 from benchmarks.studies.season import Career, play_season
@@ -24,19 +26,20 @@ _LABELS = ("a", "b", "c")
 _MANY_MARKETS = 16
 
 
-def named(career: Career, chance: random.Random) -> set[str]:
+def named(career: Career, drifts: Drifts, chance: random.Random) -> set[str]:
     """The splits in which its review names a difference. Each trade gets a strategy label at random."""
     totals = Totals()
     for facts in career.finished:
         totals.count(facts, chance.choice(_LABELS))
-    return {split for split, _ in named_differences(totals)}
+    return {split for split, _ in named_differences(totals, drifts)}
 
 
 def play(histories: Iterable[History], twins: int, seed: int) -> dict[str, list[tuple[int, set[str]]]]:
     rules, chance, found = load_rulebook(), random.Random(seed), defaultdict(list)
     for league, history in enumerate(histories, seed):
+        drifts = drifts_in(history)
         for career in play_season(history, rules, STYLES, twins, league, funding=True, is_scored=False):
-            found[career.style.name].append((league, named(career, chance)))
+            found[career.style.name].append((league, named(career, drifts, chance)))
     return found
 
 

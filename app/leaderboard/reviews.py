@@ -6,10 +6,14 @@ from collections.abc import Collection, Sequence
 from sqlmodel import Session
 
 from app.engine.orders import Trade
+from app.engine.times import DAY_MS
 from app.review.excursions import FindBars
 from app.review.facts import TradeFacts
 from app.review.report import review_from
 from app.runtime.league import League
+from app.scoring.timing import Drifts
+from app.store.queries.midnight_prices import midnight_prices_until
+from app.store.queries.nights import latest_night
 from app.store.queries.reviews import ReviewStep, agents_to_review
 from app.store.queries.trade_facts import StoredBars, excursions_of
 from skill_league.types.review import Review
@@ -31,13 +35,26 @@ class MinuteBars:
         return StoredBars(session, self._league.clock.now_ms())
 
 
+class _LatestDrifts:
+    """There are years of midnight prices, so they are read again only when a midnight or a scoring has added some."""
+
+    def __init__(self, league: League) -> None:
+        self._version: object = None
+        self._drifts = Drifts([])
+
+    def read(self, session: Session, now_ms: int) -> Drifts:
+        if self._version != (version := (now_ms // DAY_MS, latest_night(session))):
+            self._drifts, self._version = Drifts(midnight_prices_until(session, now_ms)), version
+        return self._drifts
+
+
 async def review_of(league: League, agent: int) -> Review:
     """Of every trade that has been committed."""
-    bars = league.singleton(MinuteBars)
+    bars, drifts = league.singleton(MinuteBars), league.singleton(_LatestDrifts)
 
     def read(session: Session, now_ms: int) -> tuple[ReviewStep, Review | None]:
         step = ReviewStep(session, agent, bars.finder(session), now_ms, for_reader=True)
-        return step, None if step.is_behind else review_from(step.totals)
+        return step, None if step.is_behind else review_from(step.totals, drifts.read(session, now_ms))
 
     while True:
         step, review = await league.database.read(read, league.clock.now_ms())

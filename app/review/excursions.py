@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from app.engine.times import DAY_MS, MINUTE_MS, floor_ms
 from app.market.series import HIGH, LOW, Series
-from app.review.facts import TradeFacts
+from app.review.facts import TradeFacts, legs
 from app.venues.registry import spec_of
 
 # How long after a stop the price is watched for the target.
@@ -65,7 +65,7 @@ def _results_r(facts: TradeFacts, bars: Series) -> list[float]:
     per_dollar = facts.sign / float(facts.trade.risk)
     return [
         (leg.realised + leg.size * price - leg.cost) * per_dollar
-        for leg in facts.legs()
+        for leg in legs(facts.fills)
         for price in (leg.last.price, *_extremes(bars, leg.first.at_ms, leg.last.at_ms))
     ]
 

@@ -12,6 +12,7 @@ from app.engine import events
 from app.engine.money import ZERO, cash
 from app.engine.orders import Trade
 from app.engine.times import DAY_MS
+from app.scoring import trades as scored
 
 
 class SizeChange(Struct, frozen=True, array_like=True, gc=False):
@@ -45,6 +46,8 @@ class TradeFacts(Struct, frozen=True, omit_defaults=True):
     trade: Trade
     fills: list[SizeChange]
     slippage: Decimal
+    # Side × the sum of size × entry price × days, over its risk. Drift R is this × the market's drift.
+    exposure: float
     target: float | None = None
     was_split: bool = False
     confidence: float | None = None
@@ -61,28 +64,28 @@ class TradeFacts(Struct, frozen=True, omit_defaults=True):
         """Whether it had an add or a partial exit."""
         return len(self.fills) > 2
 
-    @property
-    def exposure(self) -> float:
-        """Side × the sum of size × entry price × days, over its risk. Drift R is this × the market's drift."""
-        dollar_ms = sum(leg.cost * (leg.last.at_ms - leg.first.at_ms) for leg in self.legs())
-        return self.sign * dollar_ms / DAY_MS / float(self.trade.risk)
-
-    def legs(self) -> Iterator[Leg]:
-        size = cost = realised = 0.0
-        for fill, following in pairwise(self.fills):
-            # Rounding can leave no size at all behind an exit of all but a speck.
-            at_cost = fill.qty * (fill.price if fill.qty > 0 or size <= 0 else cost / size)
-            size, cost, realised = size + fill.qty, cost + at_cost, realised + at_cost - fill.qty * fill.price
-            yield Leg(fill, following, size, cost, realised)
-
     def funded(self, amount: Decimal) -> "TradeFacts":
         """With funding that was booked after it finished."""
         trade, pnl = self.trade, self.trade.pnl - amount
         return replace(self, trade=replace(trade, pnl=pnl, funding=trade.funding + amount, r=pnl / trade.risk))
 
 
+def legs(fills: Iterable[SizeChange]) -> Iterator[Leg]:
+    size = cost = realised = 0.0
+    for fill, following in pairwise(fills):
+        # Rounding can leave no size at all behind an exit of all but a speck.
+        at_cost = fill.qty * (fill.price if fill.qty > 0 or size <= 0 else cost / size)
+        size, cost, realised = size + fill.qty, cost + at_cost, realised + at_cost - fill.qty * fill.price
+        yield Leg(fill, following, size, cost, realised)
+
+
+def exposure_of(trade: Trade, fills: Iterable[SizeChange]) -> float:
+    dollar_days = sum(leg.cost * (leg.last.at_ms - leg.first.at_ms) for leg in legs(fills)) / DAY_MS
+    return (dollar_days if trade.side == "long" else -dollar_days) / float(trade.risk)
+
+
 def plain_exposure(trade: Trade) -> float:
-    """`TradeFacts.exposure` of a trade that kept one size, which its summary is enough for."""
+    """`exposure_of` a trade that kept one size, which its summary is enough for."""
     exposure = float(trade.qty * trade.entry_price / trade.risk) * (trade.closed_ms - trade.opened_ms) / DAY_MS
     return exposure if trade.side == "long" else -exposure
 
@@ -110,7 +113,8 @@ def follow(open_trades: dict[str, OpenTrade], event: events.Event) -> TradeFacts
             held.fills = [SizeChange(each.at_ms, each.qty * ratio, each.price / ratio) for each in held.fills]
             held.target, held.was_split = _float(event.target), True
         case events.TradeFinished(trade=trade) if held := open_trades.pop(trade.id, None):
-            return TradeFacts(trade, held.fills, cash(held.slippage), held.target, held.was_split)
+            exposure = exposure_of(trade, held.fills)
+            return TradeFacts(trade, held.fills, cash(held.slippage), exposure, held.target, held.was_split)
     return None
 
 
@@ -128,3 +132,7 @@ def facts_in(entries: Iterable[events.LedgerEntry]) -> list[TradeFacts]:
 
 def _float(price: Decimal | None) -> float | None:
     return None if price is None else float(price)
+
+
+def for_scoring(trade: Trade, exposure: float = 0.0) -> scored.Trade:
+    return scored.Trade.from_pnl(trade.opened_ms, trade.closed_ms, trade.pnl, trade.risk, trade.market, exposure)

@@ -2,12 +2,14 @@
 
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from decimal import Decimal
+from functools import partial
 from typing import NamedTuple
 
 from app.review.groups import Group, chance_of_difference
 from app.review.totals import NO_LABEL, OTHER, OVERRUN_R, Totals
+from app.scoring.timing import Drifts
 from app.scoring.trades import MILLION
 
 MOST_FINDINGS = 5
@@ -30,20 +32,29 @@ class _Finding(NamedTuple):
     text: str
 
 
-def findings(totals: Totals) -> list[str]:
+def findings(totals: Totals, drifts: Drifts) -> list[str]:
     if not totals.every.trades:
         return []
-    kinds = (_costs, _before_costs, _differences, _overruns, _given_back, _confidence, _win_rate)
+    kinds: tuple[Callable[[Totals], Iterator[_Finding]], ...] = (
+        _costs,
+        _before_costs,
+        partial(_differences, drifts=drifts),
+        _overruns,
+        _given_back,
+        _confidence,
+        _win_rate,
+    )
     found = sorted((each for kind in kinds for each in kind(totals)), key=lambda each: -each.weight)
     return [each.text for each in found[:MOST_FINDINGS]]
 
 
-def named_differences(totals: Totals) -> list[tuple[str, str]]:
+def named_differences(totals: Totals, drifts: Drifts) -> list[tuple[str, str]]:
     """The split and name of each group that differs from the agent's other trades, at most one for a split."""
     every = totals.every
+    own_drifts = {market: drifts.since(market, totals.first_opened_ms) for market in every.exposures}
     chances = {
         split: {
-            name: chance_of_difference(group, every)
+            name: chance_of_difference(group, every, own_drifts)
             for name, group in totals.groups.get(split, {}).items()
             if name != OTHER and _is_enough(group) and _is_enough(every.without(group))
         }
@@ -89,15 +100,15 @@ def _before_costs(totals: Totals) -> Iterator[_Finding]:
         yield _Finding(-gross_r / MILLION, f"Even before costs, your trades lost {_dollars(gross)}.")
 
 
-def _differences(totals: Totals) -> Iterator[_Finding]:
-    for split, name in named_differences(totals):
+def _differences(totals: Totals, drifts: Drifts) -> Iterator[_Finding]:
+    for split, name in named_differences(totals, drifts):
         group = totals.groups[split][name]
         rest = totals.every.without(group)
         label = f"trades labelled {json.dumps(name, ensure_ascii=False)}" if name != NO_LABEL else "unlabelled trades"
         which = {"market": f"trades in {name}", "side": f"{name} trades", "strategy": label}[split]
         text = (
             f"Your {group.trades:,} {which} averaged {group.average_r:+.2f}R and the other {rest.trades:,} averaged "
-            f"{rest.average_r:+.2f}R, a wider gap than luck is likely to give."
+            f"{rest.average_r:+.2f}R, a wider gap than luck or drift is likely to give."
         )
         yield _Finding(abs(group.average_r - rest.average_r) * min(group.trades, rest.trades), text)
 

@@ -5,7 +5,7 @@ batches, which keeps that true while the sums stay the same size however long th
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cache
 from operator import add, sub
 from typing import Self
@@ -13,7 +13,7 @@ from typing import Self
 from msgspec import Struct, field
 
 from app.engine.times import DAY_MS
-from app.scoring.trades import MILLION
+from app.scoring.trades import MILLION, Trade
 
 # A prime, so that no weekly habit falls into a few batches.
 BATCHES = 31
@@ -21,17 +21,20 @@ _OUTSIDE_THE_RANGE = 0.1
 
 
 class Group(Struct, array_like=True):
-    """R is in millionths."""
+    """R and exposure are in millionths."""
 
     counts: list[int] = field(default_factory=lambda: [0] * BATCHES)
     sums: list[int] = field(default_factory=lambda: [0] * BATCHES)
     squares: int = 0
+    # By market. `union` and `without` leave them out.
+    exposures: dict[str, int] = {}
 
-    def count(self, closed_ms: int, r_millionths: int, times: int) -> None:
-        batch = closed_ms // DAY_MS % BATCHES
+    def count(self, trade: Trade, times: int) -> None:
+        batch = trade.closed_ms // DAY_MS % BATCHES
         self.counts[batch] += times
-        self.sums[batch] += times * r_millionths
-        self.squares += times * r_millionths**2
+        self.sums[batch] += times * trade.r_millionths
+        self.squares += times * trade.r_millionths**2
+        self.exposures[trade.market] = self.exposures.get(trade.market, 0) + times * round(trade.exposure * MILLION)
 
     @classmethod
     def union(cls, groups: Iterable["Group"]) -> Self:
@@ -63,6 +66,9 @@ class Group(Struct, array_like=True):
         trades = self.trades
         return (self.squares * trades - sum(self.sums) ** 2) / (trades * (trades - 1) * MILLION**2)
 
+    def total_drift_r(self, drifts: Mapping[str, float]) -> float:
+        return sum(drifts.get(market, 0) * exposure for market, exposure in self.exposures.items()) / MILLION
+
     def residuals(self) -> list[float]:
         """What each batch adds to the error of the average."""
         average, scale = self.average_r * MILLION, self.trades * MILLION
@@ -78,15 +84,21 @@ class Group(Struct, array_like=True):
         return max(by_trade, _critical_t(batches - 1) * _error(self.residuals(), batches))
 
 
-def chance_of_difference(part: Group, whole: Group) -> float:
-    """The chance that luck alone sets the part's average this far from the rest's. Each needs two batches or more."""
-    rest = whole.without(part)
+def chance_of_difference(part: Group, whole: Group, drifts: Mapping[str, float]) -> float:
+    """The chance that luck alone sets the part's average this far from the rest's. Each needs two batches or more.
+
+    What the markets' drifts explain of the gap does not count: in a rising month anyone's longs beat their shorts.
+    """
+    rest, own_drift_r = whole.without(part), part.total_drift_r(drifts)
+    gap = part.average_r - rest.average_r
+    drift_gap = own_drift_r / part.trades - (whole.total_drift_r(drifts) - own_drift_r) / rest.trades
+    unexplained = max(0.0, abs(gap) - (abs(drift_gap) if gap * drift_gap > 0 else 0))
     by_day = _error(map(sub, part.residuals(), rest.residuals()), whole.batches)
     # A short run of like results has almost no spread of its own, so the whole record's is the least that counts.
     by_trade = math.sqrt(whole.variance * (1 / part.trades + 1 / rest.trades))
     if not (error := max(by_day, by_trade)):
         return 1.0
-    return student_tails(abs(part.average_r - rest.average_r) / error, min(part.batches, rest.batches) - 1)
+    return student_tails(unexplained / error, min(part.batches, rest.batches) - 1)
 
 
 def _error(residuals: Iterable[float], batches: int) -> float:

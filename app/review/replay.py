@@ -10,10 +10,9 @@ from app.engine.rulebook import Edition
 from app.market.history import History
 from app.market.midnights import midnights_of_series
 from app.review.excursions import measured
-from app.review.facts import TradeFacts, facts_in
+from app.review.facts import TradeFacts, facts_in, for_scoring
 from app.review.report import review_from
 from app.review.totals import Totals
-from app.scoring import trades as scored
 from app.scoring.skill import Score, score_agent, tally
 from app.scoring.timing import Drifts
 from skill_league.types.review import Review
@@ -42,14 +41,15 @@ def appraise(
     trades = [measured(facts, lambda market, *_: history.series.get(market)) for facts in facts_in(entries)]
     for facts in trades:
         totals.count(facts, strategy)
+    drifts = drifts_in(history)
     record = tally(
         (for_scoring(facts.trade, facts.exposure) for facts in trades),
         open_trades=map(for_scoring, still_open),
         as_of_ms=history.end_ms,
-        drifts=Drifts(each for series in history.series.values() for each in midnights_of_series(series)),
+        drifts=drifts,
     )
-    return Appraisal(score_agent(record, rules.scoring, rules.cautions), review_from(totals), trades)
+    return Appraisal(score_agent(record, rules.scoring, rules.cautions), review_from(totals, drifts), trades)
 
 
-def for_scoring(trade: Trade, exposure: float = 0.0) -> scored.Trade:
-    return scored.Trade.from_pnl(trade.opened_ms, trade.closed_ms, trade.pnl, trade.risk, trade.market, exposure)
+def drifts_in(history: History) -> Drifts:
+    return Drifts(each for series in history.series.values() for each in midnights_of_series(series))

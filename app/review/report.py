@@ -3,6 +3,7 @@
 from app.review.findings import findings
 from app.review.groups import Group
 from app.review.totals import CONFIDENCE_BANDS, HOLDS, OTHER, Totals
+from app.scoring.timing import Drifts
 from app.scoring.trades import MILLION
 from skill_league.types.review import ConfidenceBand, CostsView, ExcursionsView, GroupView, Review, Splits
 
@@ -12,13 +13,13 @@ _MOST_OTHERS = 30
 _PLACES = 6
 
 
-def review_from(totals: Totals) -> Review:
+def review_from(totals: Totals, drifts: Drifts) -> Review:
     every = totals.every
     return Review(
         trades=every.trades,
         average_r=every.average_r if every.trades else None,
         pnl=totals.pnl,
-        findings=findings(totals),
+        findings=findings(totals, drifts),
         costs=_costs(totals),
         by=Splits(**{split: _split(split, totals.groups.get(split, {})) for split in Splits.__struct_fields__}),
         excursions=ExcursionsView(

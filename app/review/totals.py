@@ -6,10 +6,10 @@ from decimal import Decimal
 from msgspec import Struct, field
 
 from app.engine.money import ZERO
-from app.engine.times import DAY_MS, HOUR_MS, MINUTE_MS
-from app.review.facts import TradeFacts
+from app.engine.times import DAY_MS, HOUR_MS, MINUTE_MS, NEVER_MS
+from app.review.facts import TradeFacts, for_scoring
 from app.review.groups import Group
-from app.scoring.trades import MILLION, Trade
+from app.scoring.trades import MILLION
 
 NO_LABEL = ""
 OTHER = "(other)"
@@ -57,6 +57,7 @@ class Totals(Struct):
     every: Group = field(default_factory=Group)
     # By split, and then by the group's name.
     groups: dict[str, dict[str, Group]] = {}
+    first_opened_ms: int = NEVER_MS
     pnl: Decimal = ZERO
     fees: Cost = field(default_factory=Cost)
     slippage: Cost = field(default_factory=Cost)
@@ -76,7 +77,7 @@ class Totals(Struct):
     def count(self, facts: TradeFacts, strategy: str | None, times: int = 1) -> None:
         """With `times` −1, takes out a trade that was counted with the same values."""
         trade = facts.trade
-        scored = Trade.from_pnl(trade.opened_ms, trade.closed_ms, trade.pnl, trade.risk)
+        scored = for_scoring(trade, facts.exposure)
         r = scored.r_millionths / MILLION
         names = {
             "market": trade.market,
@@ -86,7 +87,8 @@ class Totals(Struct):
             "hold": HOLDS[bisect_right(_HOLD_EDGES_MS, trade.closed_ms - trade.opened_ms)],
         }
         for group in (self.every, *map(self._group, names, names.values())):
-            group.count(trade.closed_ms, scored.r_millionths, times)
+            group.count(scored, times)
+        self.first_opened_ms = min(self.first_opened_ms, trade.opened_ms)
         self.pnl += times * trade.pnl
         for cost, paid in ((self.fees, trade.fees), (self.slippage, facts.slippage), (self.funding, trade.funding)):
             cost.count(paid, trade.risk, times)

@@ -16,8 +16,7 @@ from app.market.history import History
 from app.market.midnights import midnights_of_series
 from app.market.series import CLOSE, OPEN
 from app.market.simulated import random_stream
-from app.review.facts import OpenTrade, TradeFacts, follow
-from app.review.replay import for_scoring
+from app.review.facts import OpenTrade, TradeFacts, follow, for_scoring
 from app.scoring import trades as scored
 from app.scoring.evidence import confirmed
 from app.scoring.skill import Level, Score, TradeTally, score_agents, tally

@@ -13,10 +13,11 @@ from app.engine.prices import Instrument
 from app.engine.times import DAY_MS, HOUR_MS, MINUTE_MS, from_rfc3339
 from app.market.series import Series
 from app.review.excursions import measured
-from app.review.facts import SizeChange, TradeFacts, plain_exposure
+from app.review.facts import SizeChange, TradeFacts, exposure_of, plain_exposure
 from app.review.groups import student_tails
 from app.review.report import review_from
 from app.review.totals import Totals
+from app.scoring.timing import Drifts, MidnightPrice
 from tests.support.scoring import START_MS
 
 ONE = D(1)
@@ -28,14 +29,14 @@ def facts(pnl, day=0, *, market="bybit:X", side="long", fees=0, funding=0, reaso
     fills = fills or [SizeChange(opened_ms, 1, 100), SizeChange(opened_ms + HOUR_MS, -1, 100)]
     money = (D(str(pnl)), D(fees), D(funding), D(10), D(str(pnl)) / 10)
     trade = Trade("pos", market, side, "", ONE, D(100), D(100), *money, reason, fills[0].at_ms, fills[-1].at_ms)
-    return TradeFacts(trade, fills, more.pop("slippage", D(0)), **more)
+    return TradeFacts(trade, fills, more.pop("slippage", D(0)), exposure_of(trade, fills), **more)
 
 
-def reviewed(trades, label=lambda _: None):
+def reviewed(trades, label=lambda _: None, prices=()):
     totals = Totals()
     for number, each in enumerate(trades):
         totals.count(each, label(number))
-    return review_from(decode(encode(totals), type=Totals))
+    return review_from(decode(encode(totals), type=Totals), Drifts(prices))
 
 
 def bars(highs_and_lows, *, without=None, venue="bybit", start_ms=START_MS):
@@ -107,6 +108,19 @@ def test_a_real_difference_is_named_and_the_same_one_among_many_groups_is_not():
     assert named(market("bybit:A", 12) + [each for number in range(40) for each in twin(f"bybit:{number}")]) == []
     # Stops lose and targets win whatever the agent does.
     assert named([facts(r, day, reason=why) for day in range(20) for r, why in ((-10, "stop"), (10, "target"))]) == []
+
+
+def test_a_side_is_not_named_for_what_the_drift_gave_it():
+    trades = [
+        facts(sign * 5 + day % 2, day, side=side) for day in range(20) for side, sign in (("long", 1), ("short", -1))
+    ]
+
+    def named(growth):
+        prices = [MidnightPrice("bybit:X", START_MS + day * DAY_MS, D(growth) ** day) for day in range(21)]
+        return [each[:21] for each in reviewed(trades, prices=prices).findings if "luck" in each]
+
+    # An hour's holding of ten times the risk earns 0.5R where the price rises 120% a day.
+    assert (named(1), named("0.5"), named("2.2")) == (["Your 20 long trades a"], ["Your 20 long trades a"], [])
 
 
 def test_labels_without_end_keep_the_review_small_and_lose_no_trade():

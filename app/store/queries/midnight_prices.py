@@ -9,7 +9,7 @@ from decimal import Decimal
 from typing import Any
 
 import sqlalchemy
-from sqlmodel import Session, col, func, or_, select, update
+from sqlmodel import Session, col, func, or_, select, true, update
 
 from app.engine.times import DAY_MS, MINUTE_MS, floor_ms
 from app.market.midnights import midnights_of_series
@@ -40,9 +40,16 @@ def midnight_prices(
     session: Session, night_id: int, markets: Collection[str] | None = None, from_ms: int = 0
 ) -> list[MidnightPrice]:
     """Those that this run used."""
+    return _prices(session, night_id >= _NIGHT, from_ms <= _AT_MS, true() if markets is None else _MARKET.in_(markets))
+
+
+def midnight_prices_until(session: Session, until_ms: int) -> list[MidnightPrice]:
+    return _prices(session, until_ms >= _AT_MS)
+
+
+def _prices(session: Session, *conditions: Any) -> list[MidnightPrice]:
     query = sqlalchemy.select(_MARKET, _AT_MS, col(MidnightPriceRow.price), col(MidnightPriceRow.split_ms))
-    query = query.where(night_id >= _NIGHT, from_ms <= _AT_MS)
-    rows = session.connection().execute(query if markets is None else query.where(_MARKET.in_(markets)))
+    rows = session.connection().execute(query.where(*conditions))
     return [MidnightPrice(market, at_ms, Decimal(price), split_ms) for market, at_ms, price, split_ms in rows]
 
 

@@ -36,6 +36,7 @@ class _Body(Struct, array_like=True):
 
     funding: Decimal
     slippage: Decimal
+    exposure: float
     fills: list[SizeChange]
     target: float | None
     was_split: bool

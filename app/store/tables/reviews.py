@@ -25,7 +25,7 @@ class TradeFactsRow(SQLModel, table=True):
     agent_id: int = Field(primary_key=True, sa_type=Int64)
     seq: int = Field(primary_key=True, sa_type=Int64)
     market: str
-    # Only where adds or partial exits keep it from following from the trade's summary.
+    # For the scoring, and only where adds or partial exits keep it from following from the trade's summary.
     exposure: float | None = None
     # When to look for its minute bars next, and how often that has been in vain.
     due_ms: int | None = Field(default=None, sa_type=Int64, index=True)
