@@ -2,7 +2,7 @@
 
 python -m benchmarks.nightly_against CHECKOUT [--agents N] [--trades N] [--rounds N]
 
-Each checkout seeds the store of `benchmarks.nightly` with its own code. This one's also gets 80 markets' midnight prices.
+Each checkout seeds the store of `benchmarks.nightly` with its own code. Ours also gets midnight prices.
 """
 
 import argparse

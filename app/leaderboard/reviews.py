@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 
 from sqlmodel import Session
 
+from app.concurrency import loop_time
 from app.engine.orders import Trade
 from app.engine.times import DAY_MS
 from app.review.excursions import FindBars
@@ -14,12 +15,10 @@ from app.runtime.league import League
 from app.scoring.timing import Drifts
 from app.store.queries.midnight_prices import midnight_prices_until
 from app.store.queries.nights import latest_night
-from app.store.queries.reviews import ReviewStep, agents_to_review
+from app.store.queries.reviews import WORTH_SAVING, ReviewStep, agents_to_review
 from app.store.queries.trade_facts import StoredBars, excursions_of
 from skill_league.types.review import Review
 
-# Ledger entries. Below this, reading them again costs a reader less than a write.
-_WORTH_SAVING = 100
 _AGENTS_IN_A_WRITE = 50
 _TRADES_IN_A_WRITE = 500
 
@@ -58,7 +57,7 @@ async def review_of(league: League, agent: int) -> Review:
 
     while True:
         step, review = await league.database.read(read, league.clock.now_ms())
-        if step.is_behind or step.work >= _WORTH_SAVING:
+        if step.is_behind or step.work >= WORTH_SAVING:
             await league.database.write(step.save)
         if review is not None:
             return review
@@ -97,9 +96,13 @@ async def _update(league: League) -> None:
 
     waiting = await league.database.read(agents_to_review, now_ms)
     while waiting:
+        began_s = loop_time()
         steps = await league.database.read(first_steps, waiting[:_AGENTS_IN_A_WRITE])
         await league.database.write(_save, steps)
         waiting = waiting[len(steps) :] + [step.agent for step in steps if step.is_behind]
+        if waiting:
+            # Its thread holds the interpreter's lock, which orders need, so it works only half of the time.
+            await asyncio.sleep(loop_time() - began_s)
 
 
 def _save(session: Session, steps: Sequence[ReviewStep]) -> None:

@@ -62,7 +62,7 @@ def test_a_review_is_current_before_and_after_its_checkpoint(league, exchange, m
     assert (groups(first, "side"), groups(first, "strategy")) == ({"long": 1, "short": 1}, {"swing": 1, None: 1})
     assert [(band["trades"], band["confidence"], band["win_rate"]) for band in first["confidence"]] == [(1, 0.75, 0)]
     with monkeypatch.context() as patch:
-        patch.setattr("app.leaderboard.reviews._WORTH_SAVING", 0)
+        patch.setattr("app.leaderboard.reviews.WORTH_SAVING", 0)
         assert review(trader) == first
 
     exchange.settle_funding("bybit", "BTCUSDT", settled_ms, "0.001")

@@ -22,8 +22,10 @@ from app.store.queries.trade_facts import KeptFacts, facts_body, kept_facts, led
 from app.store.queries.trade_filter import remarks_of, strategy_of
 from app.store.tables.journal import DecisionRow
 from app.store.tables.reviews import ReviewRow, TradeFactsRow
-from app.store.tables.trading import AccountRow
+from app.store.tables.trading import AccountRow, TradeRow
 
+# Fewer ledger entries than this cost less to read again than a write does.
+WORTH_SAVING = 100
 # These bound one step, and so the transaction that saves it.
 _ENTRIES_IN_A_STEP = 1500
 _MEASURED_IN_A_STEP = 500
@@ -121,9 +123,12 @@ class ReviewStep:
 
 
 def agents_to_review(session: Session, now_ms: int) -> list[int]:
-    """Those whose checkpoint is behind their ledger, or who have trades that are due a look at the bars."""
-    # A ledger of one entry holds only the opening of the account.
-    is_behind = col(AccountRow.seq) > func.coalesce(ReviewRow.seq, 1)
+    """Those with a trade or many entries after their checkpoint, or with trades that are due a look at the bars."""
+    followed = func.coalesce(ReviewRow.seq, 0)
+    later_trades = select(TradeRow.seq).where(
+        TradeRow.agent_id == AccountRow.agent_id, TradeRow.finished_seq > followed
+    )
+    is_behind = later_trades.exists() | (col(AccountRow.seq) >= followed + WORTH_SAVING)
     is_uncounted = col(ReviewRow.agent_id).is_not(None) & col(ReviewRow.totals).is_(None)
     behind = select(AccountRow.agent_id).outerjoin(ReviewRow, col(ReviewRow.agent_id) == AccountRow.agent_id)
     due = select(TradeFactsRow.agent_id).where(col(TradeFactsRow.due_ms) <= now_ms).distinct()
