@@ -103,7 +103,7 @@ class HistoryKeeper:
         self._depth_ms = self._spec.minute_bars_kept_ms if prices.kind == "live" else None
         self._kept_ms = days * DAY_MS
         self._fetched: dict[str, Fetched] = {}
-        self._pruned_ms: dict[str | None, int] = {}
+        self._pruned_ms: int | None = None
         self._failures: dict[tuple[str, _Kind], _Failures] = {}
         self._answers = 0
         self._is_failing = False
@@ -111,17 +111,13 @@ class HistoryKeeper:
 
     async def run(self) -> None:
         # Another engine may have run since this one last did.
-        self._pruned_ms.clear()
+        self._pruned_ms = None
         await repeat(f"The {self._feed.venue} price history", _IDLE_S, self._catch_up)
 
     async def _catch_up(self) -> None:
         while markets := [market for market in self._feed.markets() if market.in_use]:
             now_ms = self._clock.now_ms()
-            await self._prune(None, floor_ms(now_ms - self._kept_ms, DAY_MS))
-            for market in markets:
-                # Bars from before a split are in other shares.
-                if market.split_ms:
-                    await self._prune(market.key, market.split_ms)
+            await self._prune(floor_ms(now_ms - self._kept_ms, DAY_MS))
             priority = self._priority(markets, now_ms)
             due = (step for market in markets for step in self._steps(market, now_ms, priority) if self._may_try(step))
             if (step := min(due, key=_Step.place, default=None)) is None:
@@ -129,18 +125,20 @@ class HistoryKeeper:
             await self._take(step, priority)
             await asyncio.sleep(_REST_S)
 
-    async def _prune(self, market: str | None, before_ms: int) -> None:
-        """None means every market, listed or not."""
-        if self._pruned_ms.get(market) == before_ms:
+    async def _prune(self, before_ms: int) -> None:
+        """In every market, listed or not."""
+        if self._pruned_ms == before_ms:
             return
-        await self._database.write(forget_fetches_before, before_ms, market)
+        await self._database.write(forget_fetches_before, before_ms)
         self._fetched = await self._database.read(fetched_spans)
         practised_ms = await self._database.read(oldest_practised_ms, before_ms - _LONGEST_REPRIEVE_MS)
-        spared_ms = before_ms if market or practised_ms is None else min(before_ms, practised_ms - _RUN_WARM_UP_MS)
-        old = await self._database.read(days_before, spared_ms, market)
+        await self._delete(before_ms if practised_ms is None else min(before_ms, practised_ms - _RUN_WARM_UP_MS))
+        self._pruned_ms = before_ms
+
+    async def _delete(self, before_ms: int, market: str | None = None) -> None:
+        old = await self._database.read(days_before, before_ms, market)
         for start in range(0, len(old), _DAYS_DELETED_AT_ONCE):
             await self._database.write(delete_days, old[start : start + _DAYS_DELETED_AT_ONCE])
-        self._pruned_ms[market] = before_ms
 
     def _priority(self, markets: list[Market], now_ms: int) -> Priority:
         """Weight stays spent for a minute, so going last in the queue is not enough to delay nothing."""
@@ -153,7 +151,7 @@ class HistoryKeeper:
 
     def _steps(self, market: Market, now_ms: int, priority: Priority) -> list[_Step]:
         closed_ms = floor_ms(now_ms - _FINISHING_MS, MINUTE_MS)
-        oldest_ms = max(floor_ms(now_ms - self._kept_ms, DAY_MS), market.split_ms)
+        oldest_ms = floor_ms(now_ms - self._kept_ms, DAY_MS)
         if self._depth_ms is not None:
             oldest_ms = max(oldest_ms, closed_ms - self._depth_ms)
         longest_ms = _TRICKLE_MS if priority == HISTORY_TRICKLE else self._depth_ms or DAY_MS
@@ -190,6 +188,7 @@ class HistoryKeeper:
     async def _take(self, step: _Step, priority: Priority) -> None:
         try:
             bars, rates = await self._fetch(step, priority)
+            step = await self._from_last_split(step)
         except SourceError as error:
             if not self._gives_up(step, error):
                 return
@@ -211,6 +210,16 @@ class HistoryKeeper:
         if not self._failures.keys() - {(step.market.key, step.kind)}:
             self._is_failing = False
         return bars, rates
+
+    async def _from_last_split(self, step: _Step) -> _Step:
+        """Bars from before a split are in other shares, so the history begins again there."""
+        hours, market = self._spec.hours, step.market
+        if hours is None or hours.last_open_ms(step.end_ms - 1) < step.start_ms:
+            return step
+        if not (splits := await self._feed.source.splits(market.instrument.symbol, step.start_ms - 1, step.end_ms - 1)):
+            return step
+        await self._delete(splits[-1].at_ms, market.key)
+        return step._replace(start_ms=splits[-1].at_ms, after=replace(step.after, from_ms=0))
 
     def _gives_up(self, step: _Step, error: SourceError) -> bool:
         """A span becomes a gap once it has failed for hours while the venue answered other requests."""

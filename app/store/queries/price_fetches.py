@@ -15,7 +15,10 @@ from app.store.tables.price_history import PriceDayRow, PriceFetchRow
 
 
 class Fetched(Struct, frozen=True):
-    """Bars were asked for from `from_ms` up to `until_ms`, and funding rates up to `rates_ms`."""
+    """Bars were asked for from `from_ms` up to `until_ms`, and funding rates up to `rates_ms`.
+
+    A `from_ms` of zero means that nothing older is wanted.
+    """
 
     from_ms: int
     until_ms: int
@@ -54,8 +57,7 @@ def delete_days(session: Session, days: Sequence[tuple[str, int]]) -> None:
     session.exec(delete(PriceDayRow).where(keys.in_([tuple(day) for day in days]), ~col(PriceDayRow.imported)))
 
 
-def forget_fetches_before(session: Session, before_ms: int, market: str | None = None) -> None:
+def forget_fetches_before(session: Session, before_ms: int) -> None:
     """So that deleted days are fetched again if they are wanted again."""
-    old = select(PriceFetchRow).where(PriceFetchRow.from_ms < before_ms)
-    for row in session.exec(old if market is None else old.where(PriceFetchRow.market == market)):
+    for row in session.exec(select(PriceFetchRow).where(PriceFetchRow.from_ms < before_ms)):
         row.from_ms, row.until_ms = before_ms, max(before_ms, row.until_ms)
