@@ -1,6 +1,6 @@
 """Whether random orders of any kind gain from the way that the engine fills them. See docs/calibration.md.
 
-python -m benchmarks.free_lunch [FOLDER ...] [--moments N] [--seed N]
+python -m benchmarks.free_lunch [FOLDER ...] [--plans] [--moments N] [--seed N]
 """
 
 import argparse
@@ -14,7 +14,7 @@ from app.market.simulated import Simulation
 from app.rulebooks import load_rulebook
 from benchmarks.studies.common import clustered_mean, count, print_table, read_recordings, without_costs
 from benchmarks.studies.episodes import Episode, as_quotes, bar_episodes, inside_four_quotes
-from benchmarks.studies.random_orders import Result, by_recipe, gaining, tipped, trade_episodes
+from benchmarks.studies.random_orders import PLANS, RECIPES, Recipe, Result, by_recipe, gaining, tipped, trade_episodes
 
 _SIMULATED_DAYS = 30
 _QUOTES_A_LEG = 10
@@ -38,37 +38,41 @@ def summary(prices: str, costs: str, results: Sequence[Result]) -> list[str]:
     ]
 
 
-def bar_rows(history: History, rules: Rulebook, moments: int, seed: int) -> Iterator[list[str]]:
+def bar_rows(
+    history: History, rules: Rulebook, recipes: Sequence[Recipe], moments: int, seed: int
+) -> Iterator[list[str]]:
     for prices, episodes in (
         (history.label, bar_episodes(history, moments, seed)),
         ("the same, wild", bar_episodes(history, moments // 2, seed, wild=True)),
     ):
-        yield summary(prices, "yes", trade_episodes(episodes, rules))
-        yield summary(prices, "no", trade_episodes(episodes, without_costs(rules)))
+        yield summary(prices, "yes", trade_episodes(episodes, rules, recipes))
+        yield summary(prices, "no", trade_episodes(episodes, without_costs(rules), recipes))
 
 
-def control_rows(episodes: Sequence[Episode], rules: Rulebook) -> Iterator[list[str]]:
+def control_rows(episodes: Sequence[Episode], rules: Rulebook, recipes: Sequence[Recipe]) -> Iterator[list[str]]:
     """Leaks put in on purpose, to show how large one must be for the study to find it."""
     free = without_costs(rules)
-    yield summary("Control: next bar known", "no", tipped(trade_episodes(episodes, free)))
-    yield summary("Control: bar as four quotes", "no", tipped(trade_episodes(map(inside_four_quotes, episodes), free)))
+    yield summary("Control: next bar known", "no", tipped(trade_episodes(episodes, free, recipes)))
+    four = map(inside_four_quotes, episodes)
+    yield summary("Control: bar as four quotes", "no", tipped(trade_episodes(four, free, recipes)))
     joined = (as_quotes(each, _QUOTES_A_LEG) for each in episodes)
-    yield summary("Control: bar as straight lines", "no", trade_episodes(joined, free))
+    yield summary("Control: bar as straight lines", "no", trade_episodes(joined, free, recipes))
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folders", nargs="*", type=Path, help="recordings of one-minute bars")
+    parser.add_argument("--plans", action="store_true", help="trade plans, in place of a stop and a target")
     parser.add_argument("--moments", type=count, default=800, help="for each set of prices")
     parser.add_argument("--seed", type=count, default=1)
     given, rules = parser.parse_args(arguments), load_rulebook()
-    recordings = read_recordings(parser, given.folders)
+    recordings, recipes = read_recordings(parser, given.folders), PLANS if given.plans else RECIPES
     simulated = Simulation(given.seed, 0).between(0, _SIMULATED_DAYS * DAY_MS)
 
     def rows() -> Iterator[list[str]]:
         for history in [*recordings, simulated]:
-            yield from bar_rows(history, rules, given.moments, given.seed)
-        yield from control_rows(bar_episodes(simulated, given.moments // 2, given.seed), rules)
+            yield from bar_rows(history, rules, recipes, given.moments, given.seed)
+        yield from control_rows(bar_episodes(simulated, given.moments // 2, given.seed), rules, recipes)
 
     print_table(_HEADER, rows())
 

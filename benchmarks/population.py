@@ -3,7 +3,7 @@
 import argparse
 import tempfile
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from decimal import Decimal
 from pathlib import Path
@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from app.access.keys import secret_hash
 from app.clock import Clock
-from app.engine.commands import Close, Enter, Outcome, TradingCommand
+from app.engine.commands import Close, Enter, Outcome, PlanTerms, TradingCommand
 from app.engine.funding import holding_of
 from app.engine.prices import Instrument, Quote, Settlement, split_market
 from app.engine.times import HOUR_MS, floor_ms
@@ -59,11 +59,14 @@ class Population:
             self._engine.list_market(Instrument(*split_market(market), _FINE, _FINE, _FINE, Decimal(5)))
         self._carry_out([])
 
-    def enter(self, market: str) -> list[Outcome]:
+    def enter(self, market: str, plan_of: Callable[[int], PlanTerms | None] = lambda agent: None) -> list[Outcome]:
         """Everyone buys $100, each with a stop of its own between 2% and 4% below."""
         bid, step = self._bids[market], Decimal("0.02") / len(self.agents)
         stops = {agent: (bid * (Decimal("0.96") + agent * step)).quantize(_FINE) for agent in self.agents}
-        return self._carry_out((agent, Enter(market, "buy", Decimal(100), stops[agent], "notional")) for agent in stops)
+        return self._carry_out(
+            (agent, Enter(market, "buy", Decimal(100), stop, "notional", plan=plan_of(agent)))
+            for agent, stop in stops.items()
+        )
 
     def go_round(self, market: str) -> None:
         entered = zip(self.agents, self.enter(market), strict=True)

@@ -18,7 +18,7 @@ from app.engine.commands import PlanTerms, SizeUnit
 from app.engine.orders import EntryType
 
 _UNITS: tuple[SizeUnit, ...] = ("qty", "notional", "risk", "equity_pct", "risk_pct")
-_NO_TERMS = PlanTerms()
+_PLAN_FIELDS = PlanAmendment.model_fields.keys() - {"target", "clear_target"}
 
 
 def enter_command(given: PlaceOrder, market: str) -> commands.Enter:
@@ -114,12 +114,14 @@ def _check_target_is_set_or_cleared(given: PlanAmendment) -> None:
 
 
 def _plan(given: PlanInput) -> PlanTerms | None:
+    if _PLAN_FIELDS.isdisjoint(given.model_fields_set):
+        return None
     clears: tuple[bool, ...] = ()
     if isinstance(given, PlanAmendment):
         clears = given.clear_trail, given.clear_breakeven, given.clear_max_hold
     levels = given.breakeven_at, given.trail_pct, given.trail_from
     terms = PlanTerms(given.targets, given.target_fractions, *levels, _ms(given.max_hold), *clears)
-    return None if terms == _NO_TERMS else terms
+    return None if terms == PlanTerms() else terms
 
 
 def _ms(seconds: Decimal | None) -> int | None:

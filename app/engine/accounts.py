@@ -37,7 +37,7 @@ class Account(Struct, frozen=True, omit_defaults=True):
     retired: bool = False
 
     def orders_in(self, market: str) -> list[Order]:
-        return [order for order in self.orders.values() if order.market == market]
+        return [order for order in self.orders.values() if order.market == market] if self.orders else []
 
     def holds(self, market: str) -> bool:
         """Whether it has a position or a waiting order there."""

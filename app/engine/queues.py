@@ -38,6 +38,10 @@ from app.engine.times import DAY_MS, NEVER_MS, floor_ms
 _QUEUED_GRACE_MS = 1000
 _AWAITS_BARS = "what you have there waits, for five minutes at most, for the bars that were missed in an outage"
 
+# Tuples, because a union would be built anew at each check on the order path.
+_ADDING_RISK = (Enter, Add, AmendOrder)
+_NEVER_FILLING = (Amend, Cancel)
+
 
 class _Pending(Struct, frozen=True, gc=False):
     ticket: int
@@ -97,22 +101,19 @@ class CommandQueues:
         state, command = self._state, pending.command
         if agent in state.set_aside:
             raise _set_aside()
-        if isinstance(command, Open):
-            return self._open(agent)
-        if agent not in state.accounts:
+        if agent not in state.accounts and not isinstance(command, Open):
             raise Refusal(Code.NOT_FOUND, "This agent has no account.")
-        if isinstance(command, Freeze | Resume):
-            if state.now_ms >= self._end_ms:
-                return Outcome(state.accounts[agent].seq)
-            txn = state.begin(agent)
-            outcome = change_standing(txn, command)
-            state.commit(txn)
-            return outcome
-        if isinstance(command, SetAlert | DeleteAlert):
-            return self._change_alerts(agent, command)
-        if isinstance(command, CloseAll):
-            return self._close_all(agent, pending)
-        return self._trade(agent, command, pending)
+        if isinstance(command, TradingCommand):
+            return self._trade(agent, command, pending)
+        match command:
+            case CloseAll():
+                return self._close_all(agent, pending)
+            case SetAlert() | DeleteAlert():
+                return self._change_alerts(agent, command)
+            case Freeze() | Resume():
+                return self._change_standing(agent, command)
+            case Open():
+                return self._open(agent)
 
     def _trade(self, agent: int, command: TradingCommand, pending: _Pending) -> Outcome | None:
         state = self._state
@@ -171,6 +172,15 @@ class CommandQueues:
         state.commit(txn)
         return Outcome(txn.account.seq, alert=alert)
 
+    def _change_standing(self, agent: int, command: Freeze | Resume) -> Outcome:
+        state = self._state
+        if state.now_ms >= self._end_ms:
+            return Outcome(state.accounts[agent].seq)
+        txn = state.begin(agent)
+        outcome = change_standing(txn, command)
+        state.commit(txn)
+        return outcome
+
     def _market(self, key: str) -> Market:
         if (market := self._state.markets.get(key)) is None:
             raise Refusal(Code.UNKNOWN_MARKET, "That market is not listed.", field="symbol")
@@ -179,7 +189,7 @@ class CommandQueues:
     def _has_its_price(self, agent: int, command: TradingCommand, market: Market, pending: _Pending) -> bool:
         state, arrival_ms = self._state, pending.arrival_ms
         now_ms, wait_ms = state.now_ms, state.rules.freshness.book_wait_ms
-        adds_risk = isinstance(command, Enter | Add | AmendOrder)
+        adds_risk = isinstance(command, _ADDING_RISK)
         awaits_bars = agent in market.waiting
         is_recovering = awaits_bars or market.held is not None
         cause = market.why_stale(now_ms) or (_AWAITS_BARS if awaits_bars else None)
@@ -225,7 +235,7 @@ class CommandQueues:
 
 
 def _fills(command: TradingCommand) -> bool:
-    return not isinstance(command, Amend | Cancel)
+    return not isinstance(command, _NEVER_FILLING)
 
 
 def _set_aside() -> Refusal:

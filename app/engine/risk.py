@@ -176,7 +176,7 @@ def check_position_count(others: Exposure, limits: Limits) -> None:
         )
 
 
-def largest_passing(check: Callable[[Decimal], None], refused: Decimal, step: Decimal) -> Decimal:
+def largest_passing(check: Callable[[Decimal], object], refused: Decimal, step: Decimal) -> Decimal:
     """The largest multiple of `step` below `refused` that `check` lets through, or zero.
 
     A binary search with the check itself keeps the hint exact, whichever limit binds.

@@ -9,10 +9,10 @@ from msgspec.structs import replace
 from app.engine import events
 from app.engine.accounts import Account, DayStart, Mids, apply
 from app.engine.debts import Gap
-from app.engine.fills import fresh_loss, taker_fill
+from app.engine.fills import taker_fill
 from app.engine.funding import Holding, holding_of
 from app.engine.markets import Market
-from app.engine.money import ONE, ZERO, cash_profit
+from app.engine.money import ONE, cash_profit
 from app.engine.orders import Alert, ExitReason, Fill, IdKind, Order, OrderType, Position, Trade, make_id
 from app.engine.prices import Quote
 from app.engine.rulebook import Rulebook
@@ -55,11 +55,8 @@ class AccountTransaction:
         event = events.OrderAmended(order, remark) if order.id in self.account.orders else events.OrderWaiting(order)
         self.emit(event, order.placed_ms, order.market)
 
-    def fill_entry(self, order: Order, fill: Fill) -> Order:
-        assert order.stop is not None
-        loss = fresh_loss(order.sign, order.qty, fill.price, fill.fee_rate, order.stop, self.rules.costs(order.market))
+    def fill_entry(self, order: Order, fill: Fill, risk: Decimal) -> Order:
         order = replace(order, status="filled", fill=fill, position_id=self.next_id("pos"))
-        risk = max(loss, order.max_risk or ZERO)
         self.emit(events.OrderFilled(order, risk=risk, rulebook=self.rules.edition), fill.at_ms, order.market)
         if (other := self.account.pair_of(order)) is not None:
             self.cancel(other, "oco", fill.at_ms)

@@ -19,8 +19,6 @@ _TRADES_SEARCHED = 50
 
 async def position_id_of(call: Call, written: str) -> str:
     """A symbol that names no one position is passed on as it is: the command may be a repeat, which has its answer."""
-    if _is_an_id(written):
-        return written
     named = await _positions_named(call, written)
     return named[0].id if len(named) == 1 else written
 
@@ -29,7 +27,7 @@ async def position_not_open(call: Call, written: str) -> Refusal:
     """Only the store knows whether it existed, and how it ended."""
     league, agent = call.league, call.agent.id
     trade: Trade | None
-    if _is_an_id(written):
+    if is_a_position_id(written):
         trade = await league.database.order_path.read(find_trade, agent, seq_of("pos", agent, written) or 0)
     elif len(named := await _positions_named(call, written)) > 1:
         hint = f"one of: {', '.join(position.market for position in named)}"
@@ -39,7 +37,7 @@ async def position_not_open(call: Call, written: str) -> Refusal:
         markets = _markets_named(call, written, (each.market for _, each in latest))
         trade = next((each for _, each in latest if each.market in markets), None)
     if trade is None:
-        return no_such("position", written if _is_an_id(written) else written.upper())
+        return no_such("position", written if is_a_position_id(written) else written.upper())
     ended = trade_view(trade, await remarks_for(league, agent, [trade], for_command=True))
     message = f"That position closed at {ended.closed_at} ({trade.exit_reason}), for {ended.r:+.2f}R."
     return TooLate(Code.POSITION_CLOSED, message, trade=ended)
@@ -62,7 +60,7 @@ def no_such(kind: str, identifier: str) -> Refusal:
     )
 
 
-def _is_an_id(written: str) -> bool:
+def is_a_position_id(written: str) -> bool:
     return written.startswith("pos_")
 
 

@@ -1,6 +1,5 @@
 """What the operations that send the engine a command share: its text, its id, and the notices in its reply."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -64,7 +63,7 @@ async def send(
 
     sent = Sent(receipt, {} if remark is None else {remark.digest: remark}, [] if notice is None else [notice])
     outcome = receipt.outcome
-    if earlier := set(_digests(outcome)) - {None, *sent.remarks}:
+    if earlier := _digests(outcome).difference(sent.remarks, (None,)):
         try:
             sent.remarks |= await remarks_by_digest(league, call.agent.id, earlier, for_command=True)
         except StoreError:
@@ -77,10 +76,9 @@ async def send(
     return sent
 
 
-def _digests(outcome: Outcome) -> Iterable[str | None]:
-    for each in (outcome.order, outcome.position, outcome.trade, outcome.alert):
-        if each is not None:
-            yield each.remark
+def _digests(outcome: Outcome) -> set[str | None]:
     if (closed := outcome.closed_all) is not None:
-        yield from (order.remark for order in closed.cancelled)
-        yield from (digest for trade in closed.trades for digest in (trade.remark, trade.exit_remark))
+        digests = {order.remark for order in closed.cancelled}
+        return digests.union(*((trade.remark, trade.exit_remark) for trade in closed.trades))
+    things = (outcome.order, outcome.position, outcome.trade, outcome.alert)
+    return {each.remark for each in things if each is not None}

@@ -27,7 +27,7 @@ from app.engine.money import plain
 from app.engine.prices import split_market
 from app.engine.refusal import Code, Refusal
 from app.market.coins import coin_of
-from app.operations.naming import order_not_waiting, position_id_of, position_not_open
+from app.operations.naming import is_a_position_id, order_not_waiting, position_id_of, position_not_open
 from app.operations.operation import operation
 from app.operations.sending import Sent, client_order_id_of, send
 from app.runtime.symbols import Symbols
@@ -43,7 +43,6 @@ async def place_order(call: Call, given: PlaceOrder) -> CommandReply:
     waits, and position is null. Its targets, break-even, trail and max_hold run while you are away.
 
     You may hold one position or waiting entry in each market. Try dry_run first if you are unsure."""
-    command = enter_command(given, "")
     market: str | None
     try:
         market = call.league.singleton(Symbols).resolve(given.venue, given.symbol).market
@@ -52,7 +51,7 @@ async def place_order(call: Call, given: PlaceOrder) -> CommandReply:
             raise
     if given.dry_run:
         call.status = 200
-    return await _trade(call, given, replace(command, market=market))
+    return await _trade(call, given, enter_command(given, market))
 
 
 @operation("DELETE", "/api/orders/{order_id}", allowance="exit", destructive=True)
@@ -125,19 +124,19 @@ async def _market_of_original(call: Call, given: PlaceOrder) -> str | None:
 
 async def _trade(call: Call, given: TradingInput, command: TradingCommand) -> CommandReply:
     resolved = {}
-    if isinstance(command, Add | Amend | Close):
+    if isinstance(command, (Add, Amend, Close)) and not is_a_position_id(command.position_id):
         resolved["position_id"] = await position_id_of(call, command.position_id)
     try:
         sent = await _send(call, given, command, **resolved)
     except Refusal as refusal:
-        if refusal.code == Code.POSITION_CLOSED:
-            raise await position_not_open(call, resolved["position_id"]) from None
+        if refusal.code == Code.POSITION_CLOSED and isinstance(command, Add | Amend | Close):
+            raise await position_not_open(call, resolved.get("position_id", command.position_id)) from None
         if refusal.code == Code.ORDER_NOT_WAITING and isinstance(command, Cancel | commands.AmendOrder):
             raise await order_not_waiting(call, command.order_id) from None
         raise
     outcome, remarks = sent.receipt.outcome, sent.remarks
     order, position, trade = outcome.order, outcome.position, outcome.trade
-    sent.notices += _surprises(command, outcome, call.league.clock.now_ms())
+    sent.notices += _surprises(call, command, outcome)
     return CommandReply(
         order=None if order is None else order_view(order, remarks),
         position=None if position is None else position_view(position, outcome.mid, call.league.rules, remarks),
@@ -161,7 +160,7 @@ def _in_every_reply(sent: Sent, given: TradingInput) -> dict[str, Any]:
     )
 
 
-def _surprises(command: TradingCommand, outcome: Outcome, now_ms: int) -> Iterator[str]:
+def _surprises(call: Call, command: TradingCommand, outcome: Outcome) -> Iterator[str]:
     """The first release accepted some fields that do nothing, so they get a notice where newer ones are refused."""
     position = outcome.position
     if isinstance(command, Enter):
@@ -171,5 +170,5 @@ def _surprises(command: TradingCommand, outcome: Outcome, now_ms: int) -> Iterat
             yield f"max_risk did nothing: it only declares a larger risk, and this trade's is ${plain(position.risk)}."
     if outcome.cleared_nothing:
         yield "clear_target did nothing: the position had no target."
-    if isinstance(command, Amend) and position is not None and position.is_due(now_ms):
+    if isinstance(command, Amend) and position is not None and position.is_due(call.league.clock.now_ms()):
         yield "max_hold counts from the first fill and has passed, so the position closes on the next quote."

@@ -1,6 +1,7 @@
 import csv
 import gzip
 import math
+import random
 from decimal import Decimal
 from itertools import pairwise
 
@@ -13,8 +14,8 @@ from app.market.simulated import Simulation
 from app.rulebooks import load_rulebook
 from benchmarks import free_lunch
 from benchmarks.studies.common import clustered_mean, without_costs
-from benchmarks.studies.episodes import Episode, bar_episodes, inside_four_quotes
-from benchmarks.studies.random_orders import RECIPES, gaining, tipped, trade_episodes
+from benchmarks.studies.episodes import Episode, as_quotes, bar_episodes, inside_four_quotes
+from benchmarks.studies.random_orders import PLANS, RECIPES, gaining, tipped, trade_episodes
 
 RULES = load_rulebook()
 FREE = without_costs(RULES)
@@ -25,8 +26,8 @@ def simulated():
     return bar_episodes(Simulation(1, 0).between(0, 20 * DAY_MS), 150, seed=1)
 
 
-def assert_no_gain(results):
-    assert {each.recipe for each in results} == set(RECIPES)
+def assert_no_gain(results, recipes=RECIPES):
+    assert {each.recipe for each in results} == set(recipes)
     assert gaining(results) == []
 
 
@@ -55,6 +56,17 @@ def tick_episodes(folder):
         yield Episode(btc, start_ms, mid, mid / 10_000, 0, [last], during, after)
 
 
+def without_momentum(episode):
+    """In these quotes five moves in six go the way of the one before. Here a coin decides each direction."""
+    coin, recorded, bid = random.Random(episode.cluster), episode.before[-1].bid, episode.before[-1].bid
+    parts = {"during": [], "after": []}
+    for name, quotes in parts.items():
+        for quote in (update for update in getattr(episode, name) if isinstance(update, Quote)):
+            bid, recorded = bid + (quote.bid - recorded) * coin.choice((1, -1)), quote.bid
+            quotes.append(Quote(quote.market, quote.at_ms, bid, bid + quote.ask - quote.bid))
+    return episode._replace(**parts)
+
+
 def test_errors_count_clusters_and_not_values():
     # The clusters' means are 1 and 3, so their standard deviation is √2, and the error is that over √2.
     assert clustered_mean([("a", 1)] * 50 + [("b", 3)] * 50) == (2, 1, 100, 2)
@@ -80,6 +92,20 @@ def test_no_kind_of_order_gains_on_recorded_bars(shared, folder):
 
 def test_no_kind_of_order_gains_on_recorded_quotes_even_without_costs(shared):
     assert_no_gain(trade_episodes(tick_episodes(shared / "market" / "hyperliquid_ticks_2025-09-04"), FREE))
+
+
+def test_no_plan_gains_on_simulated_bars_unless_they_are_played_as_a_path(simulated):
+    assert_no_gain(trade_episodes(simulated[:60], FREE, PLANS), PLANS)
+    tight = PLANS[:1]
+    assert gaining(trade_episodes((as_quotes(each, 10) for each in simulated[:30]), FREE, tight)) == tight
+
+
+def test_no_plan_gains_on_recorded_bars_or_quotes(shared):
+    history = read_recording(shared / "market" / "binance_spot_crash_2024-08-05")
+    assert_no_gain(trade_episodes(bar_episodes(history, 40, seed=1, wild=True), RULES, PLANS), PLANS)
+    ticks = list(tick_episodes(shared / "market" / "hyperliquid_ticks_2025-09-04"))
+    assert_no_gain(trade_episodes(ticks, RULES, PLANS), PLANS)
+    assert_no_gain(trade_episodes(map(without_momentum, ticks), FREE, PLANS), PLANS)
 
 
 def test_a_trade_that_cannot_close_stops_the_study(simulated):

@@ -30,7 +30,7 @@ def market_of(command: TradingCommand, account: Account) -> str:
     """The market whose book the command waits for."""
     if isinstance(command, Enter):
         return command.market
-    if isinstance(command, Cancel | AmendOrder):
+    if isinstance(command, (Cancel, AmendOrder)):
         if (order := account.orders.get(command.order_id)) is not None:
             return order.market
         raise Refusal(Code.ORDER_NOT_WAITING, "That order is not waiting.")

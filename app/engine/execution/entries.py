@@ -64,14 +64,14 @@ def enter(txn: AccountTransaction, command: Enter, market: Market, quote: Quote,
         plan=plan,
         oco=command.oco if old is None else old.oco,
     )
-    _check_limits(txn, order, market, *terms)
+    loss = _check_limits(txn, order, market, *terms)
     if waits_at is not None or old is not None:
         txn.leave_waiting(order, command.remark)
     if waits_at is not None:
         return order
     assert market.quote is not None
     # A stop follows live prices, also where the entry takes a cycle's price.
-    return _fill(txn, order, market, taker_fill(sign, qty, quote, costs, market.time_ms), market.quote)
+    return _fill(txn, order, market, taker_fill(sign, qty, quote, costs, market.time_ms), loss, market.quote)
 
 
 def close_opposite(txn: AccountTransaction, command: Enter, market: Market, quote: Quote) -> Trade | None:
@@ -90,7 +90,9 @@ def trigger(txn: AccountTransaction, order: Order, market: Market, fill: Fill) -
     """Fills a waiting entry. A breakout is a market order: if a rule refuses it, it is cancelled with that reason."""
     assert order.stop is not None
     quote = Quote(market.key, fill.at_ms, fill.bid, fill.ask)
-    if order.type == "breakout":
+    if order.type == "limit":
+        loss = fresh_loss(order.sign, order.qty, fill.price, fill.fee_rate, order.stop, market.costs)
+    else:
         txn.review()
         if order.id not in txn.account.orders:
             return None
@@ -99,12 +101,12 @@ def trigger(txn: AccountTransaction, order: Order, market: Market, fill: Fill) -
             for target in order.targets:
                 risk.check_target_side(order.sign, target.price, fill.price, "the fill price")
             sizing.check_least_size(order.qty, fill.price, market.instrument, "qty")
-            _check_limits(txn, order, market, fill.price, fill.fee_rate)
+            loss = _check_limits(txn, order, market, fill.price, fill.fee_rate)
         except Refusal as refusal:
             txn.cancel(order, refusal.code.value, fill.at_ms)
             return None
     # The quote behind a public trade is from before the fill, so a trail starts with the next one.
-    return _fill(txn, order, market, fill, None if fill.basis == "trade" else quote)
+    return _fill(txn, order, market, fill, loss, None if fill.basis == "trade" else quote)
 
 
 def check_listed(market: Market) -> None:
@@ -139,8 +141,10 @@ def expiry_ms(expires_in_ms: int | None, market: Market, old: Order | None) -> i
     return None if old is None else old.expires_ms
 
 
-def _fill(txn: AccountTransaction, order: Order, market: Market, fill: Fill, first_quote: Quote | None) -> Order:
-    order = txn.fill_entry(order, fill)
+def _fill(
+    txn: AccountTransaction, order: Order, market: Market, fill: Fill, loss: Decimal, first_quote: Quote | None
+) -> Order:
+    order = txn.fill_entry(order, fill, max(loss, order.max_risk or ZERO))
     if first_quote is not None and order.plan is not NO_PLAN:
         txn.follow(market, QuoteUpdate(first_quote, fill.at_ms))
     return order
@@ -196,18 +200,21 @@ def _check_market_is_free(txn: AccountTransaction, market: Market, old: Order | 
             )
 
 
-def _check_limits(txn: AccountTransaction, order: Order, market: Market, price: Decimal, fee_rate: Decimal) -> None:
+def _check_limits(txn: AccountTransaction, order: Order, market: Market, price: Decimal, fee_rate: Decimal) -> Decimal:
+    """Returns the entry's loss at stop."""
     # Only one of a pair can fill, and the other has passed this check itself.
     pair = txn.account.pair_of(order)
     others = risk.exposure(txn.account, txn.mids, txn.rules, apart_from=market.key, without=pair)
     stop, sign = order.stop, order.sign
     assert stop is not None
 
-    def check(qty: Decimal) -> None:
+    def check(qty: Decimal) -> Decimal:
         loss = fresh_loss(sign, qty, price, fee_rate, stop, market.costs)
         if not loss:
             raise Refusal(Code.SIZE_TOO_SMALL, "This trade risks nothing at its stop, so it would have no R.")
         risk.check_limits(others, max(loss, order.max_risk or ZERO), loss, qty * price, txn.rules.limits)
+        return loss
 
-    sizing.check_with_size_hint(check, order.qty, price, market)
+    loss = sizing.check_with_size_hint(check, order.qty, price, market)
     risk.check_position_count(others, txn.rules.limits)
+    return loss

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from decimal import Decimal
+from typing import TypeVar
 
 from app.engine import risk
 from app.engine.commands import SizeUnit
@@ -12,6 +13,8 @@ from app.engine.prices import Instrument
 from app.engine.refusal import Code, Refusal
 from app.engine.rulebook import Costs
 from app.engine.transaction import AccountTransaction
+
+_Result = TypeVar("_Result")
 
 
 def round_price(price: Decimal, instrument: Instrument, field: str, *, up: bool) -> Decimal:
@@ -78,9 +81,9 @@ def check_least_size(qty: Decimal, price: Decimal, instrument: Instrument, field
         )
 
 
-def check_with_size_hint(check: Callable[[Decimal], None], qty: Decimal, price: Decimal, market: Market) -> None:
+def check_with_size_hint(check: Callable[[Decimal], _Result], qty: Decimal, price: Decimal, market: Market) -> _Result:
     try:
-        check(qty)
+        return check(qty)
     except Refusal as refusal:
         largest = risk.largest_passing(check, qty, market.instrument.step)
         if largest >= _least_qty(price, market.instrument):

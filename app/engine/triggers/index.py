@@ -15,16 +15,16 @@ Trigger = tuple[Kind, Decimal]
 
 _FALLING: tuple[Kind, ...] = ("bid_falls_to", "ask_falls_to", "resting_buy")
 _RISING: tuple[Kind, ...] = ("bid_rises_to", "ask_rises_to", "resting_sell", "time")
+# The kinds of a position's stop, of what moves that stop, and of its target; and a stop that any price reaches.
+_BY_SIDE: dict[str, tuple[Kind, Kind, Kind, Decimal]] = {
+    "long": ("bid_falls_to", "bid_rises_to", "resting_sell", FAR),
+    "short": ("ask_rises_to", "ask_falls_to", "resting_buy", -FAR),
+}
 
 
 def position_triggers(position: Position, *, with_trail: bool = True) -> list[Trigger]:
     """Without `with_trail`, a trail that has started is left to `Trails`."""
-    kinds: tuple[Kind, Kind, Kind]
-    if position.side == "long":
-        kinds, any_price = ("bid_falls_to", "bid_rises_to", "resting_sell"), FAR
-    else:
-        kinds, any_price = ("ask_rises_to", "ask_falls_to", "resting_buy"), -FAR
-    against, in_favour, resting = kinds
+    against, in_favour, resting, any_price = _BY_SIDE[position.side]
     plan = position.plan
     triggers: list[Trigger] = [(against, position.stop if position.passed is None else any_price)]
     if position.target is not None:
@@ -99,11 +99,12 @@ class _Ladder:
 class TriggerIndex:
     """It finds every account that a price does something to, and now and then one that it only comes near."""
 
-    __slots__ = ("_bounds", "_ladders", "_longs", "_peaks", "_shorts", "by_agent")
+    __slots__ = ("_bounds", "_ladders", "_longs", "_peaks", "_shorts", "_trails_of", "by_agent")
 
     def __init__(self) -> None:
         self._ladders = {kind: _Ladder(falling=kind in _FALLING) for kind in (*_FALLING, *_RISING)}
         self._longs, self._shorts = Trails(1), Trails(-1)
+        self._trails_of: dict[int, Trails] = {}
         # Both are worked out again when next needed, after a change has set them to None.
         self._bounds: tuple[Decimal, Decimal, Decimal, Decimal, int] | None = None
         self._peaks: tuple[Peak, ...] | None = None
@@ -147,13 +148,13 @@ class TriggerIndex:
 
     def put_trail(self, agent: int, position: Position | None) -> None:
         """From now on this position's trail, which must have started, follows the quotes given to `follow`."""
-        for trails in (self._longs, self._shorts):
-            if agent in trails:
-                self._bounds = None
-                if trails.remove(agent):
-                    self._peaks = None
+        if (trails := self._trails_of.pop(agent, None)) is not None:
+            self._bounds = None
+            if trails.remove(agent):
+                self._peaks = None
         if position is not None and position.plan.trail is not None:
-            (self._longs if position.side == "long" else self._shorts).add(agent, position.plan.trail)
+            trails = self._trails_of[agent] = self._longs if position.side == "long" else self._shorts
+            trails.add(agent, position.plan.trail)
             self._bounds = None
 
     def follow(self, bid: Decimal, ask: Decimal, at_ms: int) -> None:
@@ -163,7 +164,7 @@ class TriggerIndex:
             self._bounds = self._peaks = None
 
     def bests(self, agent: int) -> list[Best]:
-        return self._longs.bests(agent) or self._shorts.bests(agent)
+        return self._trails_of[agent].bests(agent) if agent in self._trails_of else []
 
     def peaks(self) -> tuple[Peak, ...]:
         """The same object is returned until they change."""

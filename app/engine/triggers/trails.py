@@ -90,9 +90,6 @@ class Trails:
         # A price strictly between these two does nothing to any of them.
         self.nearest_stop, self.nearest_best = -FAR * sign, FAR * sign
 
-    def __contains__(self, agent: int) -> bool:
-        return agent in self._groups
-
     def add(self, agent: int, trail: Trail) -> None:
         assert trail.best is not None
         self._groups[agent] = group = _Group(next(self._numbers), trail.best * self._sign)
@@ -130,8 +127,7 @@ class Trails:
 
     def bests(self, agent: int) -> list[Best]:
         """What the agent's position has to catch up with, oldest first."""
-        group = self._groups.get(agent)
-        return [best for best in (self._earlier.get(agent), group and group.moved) if best]
+        return [best for best in (self._earlier.get(agent), self._groups[agent].moved) if best]
 
     def peaks(self) -> list[Peak]:
         """The `bests` of all, oldest first for each agent."""
