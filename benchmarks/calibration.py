@@ -21,6 +21,7 @@ from benchmarks.studies.common import (
     read_recordings,
     without_costs,
 )
+from benchmarks.studies.plan_styles import PLAN_STYLES
 from benchmarks.studies.prices import simulated
 from benchmarks.studies.season import Career, play_season, whole_days
 from benchmarks.studies.styles import STYLES, Edge, Honest, Mirror
@@ -78,14 +79,15 @@ def row(name: str, group: Sequence[Author], recorded: Sequence[Author] = ()) -> 
     ]
 
 
-def report(given: argparse.Namespace, recordings: list[History], rules: Rulebook, *, funding: bool) -> None:
+def report(given: argparse.Namespace, recordings: list[History], rules: Rulebook, part: str, *, funding: bool) -> None:
     def play(histories: Iterable[History], styles: Sequence[type[Honest]]) -> dict[str, list[Author]]:
         leagues = enumerate(histories, given.seed)
         return authors(play_season(each, rules, styles, given.twins, seed, funding=funding) for seed, each in leagues)
 
-    short = play(simulated(given.leagues, given.days, given.seed), STYLES)
-    recorded = play(recordings * given.recorded_leagues, STYLES)
-    long = play(simulated(given.long_leagues, given.long_days, given.seed), _LONG_STYLES)
+    styles, long_leagues = (PLAN_STYLES, 0) if part == "plans" else (STYLES, given.long_leagues)
+    short = play(simulated(given.leagues, given.days, given.seed), styles)
+    recorded = play(recordings * given.recorded_leagues, styles)
+    long = play(simulated(long_leagues, given.long_days, given.seed), _LONG_STYLES)
     rows = [row(name, group, recorded[name]) for name, group in short.items()]
     print_table(_HEADER, rows + [row(f"{name}, {given.long_days} nights", group) for name, group in long.items()])
     print("\nRefused with risk_budget_exceeded:")
@@ -103,19 +105,20 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("--long-days", type=count, default=90)
     parser.add_argument("--recorded-leagues", type=count, default=4, help="on each recording, with every style")
     parser.add_argument("--twins", type=count, default=8, help="agents of each style in a league")
-    parser.add_argument("--only", choices=("tricks", "cautions"), help="one half of the study")
+    parser.add_argument("--only", choices=("tricks", "plans", "cautions"), help="one part of the study")
     parser.add_argument("--seed", type=count, default=1)
     given, rules = parser.parse_args(arguments), load_rulebook()
     recordings, least_days = read_recordings(parser, given.folders), rules.scoring.candidate_days
     for folder, history in zip(given.folders, recordings, strict=True):
         if len(whole_days(history)) < least_days:
             parser.error(f"{folder} has under {least_days} whole days, so nobody could become a Candidate on it.")
-    if given.only != "cautions":
-        print("## With costs and funding", flush=True)
-        report(given, recordings, rules, funding=True)
-        print("\n## Without", flush=True)
-        report(given, recordings, without_costs(rules), funding=False)
-    if given.only != "tricks":
+    for part in ("tricks", "plans"):
+        if given.only in (None, part):
+            print(f"\n## {part.capitalize()}, with costs and funding", flush=True)
+            report(given, recordings, rules, part, funding=True)
+            print("\n## Without", flush=True)
+            report(given, recordings, without_costs(rules), part, funding=False)
+    if given.only in (None, "cautions"):
         print("\n## Lucky sides", flush=True)
         lucky_sides.report_sides(given, recordings, rules)
         print("\n## Padding and then stopping", flush=True)

@@ -6,6 +6,7 @@ from app.rulebooks import load_rulebook
 from benchmarks import calibration
 from benchmarks.studies import styles
 from benchmarks.studies.common import without_costs
+from benchmarks.studies.plan_styles import PLAN_STYLES
 from benchmarks.studies.season import play_season
 
 
@@ -43,6 +44,12 @@ def test_the_score_finds_a_real_edge_and_confirms_nobody_without_one(season):
     edge = of(season, styles.Edge)
     assert fmean(career.candidate_last for career in edge) > 0.5
     assert not any(career.confirmed_ever for career in season if career not in edge)
+
+
+def test_a_plan_changes_a_trades_r_and_keeps_it_within_the_risk():
+    (history,) = calibration.simulated(1, 6, seed=1)
+    honest, *planners = play_season(history, without_costs(load_rulebook()), PLAN_STYLES, 1, seed=1, funding=False)
+    assert all(len(each.r) > 5 and each.r != honest.r and min(each.r) >= -1 for each in planners)
 
 
 def test_an_author_with_mirrored_accounts_is_credited_with_the_best(season):

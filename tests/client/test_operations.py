@@ -127,3 +127,20 @@ def test_the_first_trade_in_the_readme_runs_beside_a_users_own_app(league, tmp_p
     ran = subprocess.run([sys.executable, "app.py"], cwd=tmp_path, capture_output=True, text=True)
     assert ran.returncode == 0, ran.stderr
     assert len(league.http.get("/api/agents/my-first-agent").json()["positions"]) == 1
+
+
+def test_a_trade_plan_through_the_client(connect, league):
+    client = connect(league.url)
+    client.join(f"Planner {uuid.uuid4().hex[:6]}")
+    held = client.place_order("BTC", "buy", stop_pct=2, risk_pct=1, max_risk=60, targets=[102000, D(104000)]).position
+    assert (held.targets, held.target_qtys) == ((102000, 104000), (D("0.004"), None))
+    assert client.amend_position("BTC", trail_pct=1.5, max_hold=60).position.max_hold == 60
+    add = client.add_to_position("BTC", risk=5, price=99000).order
+    assert client.amend_order(add.id, qty="0.01", dry_run=True).fee == D("0.198")
+    alert = client.set_alert("BTC", above=110_000).alert
+    assert client.alerts().alerts == [alert] == [client.delete_alert(alert.id).alert]
+    assert [each.trail_pct for each in client.brief().positions] == [D("1.5")]
+    with pytest.raises(Refused, match="finite"):
+        client.amend_position("BTC", targets=[float("nan")])
+    closed = client.close_all()
+    assert ([each.id for each in (*closed.trades, *closed.cancelled)], closed.left) == ([held.id, add.id], [])

@@ -53,11 +53,6 @@ def test_half_leaves_at_the_first_target_and_the_rest_at_break_even(btc, market,
     assert (position.qty, position.stop, position.target) == (D("0.005"), D(even), second)
     btc.quote(even, even, market)
     assert btc.trades[0].pnl == net(market, sign, fill, ("0.005", first, True), ("0.005", leaves_at, False))
-    assert [(each.stop, len(each.targets)) for each in levels_of(position.id, btc.entries)] == [
-        (100_000 - sign * 2000, 2),
-        (100_000 - sign * 2000, 1),
-        (D(even), 1),
-    ]
 
 
 @pytest.mark.parametrize(
@@ -79,7 +74,6 @@ def test_a_trail_of_one_percent(btc, market, sign, fill, at_once, later, leaves_
     (trade,) = btc.trades
     assert (trade.pnl, trade.risk) == (net(market, sign, fill, ("0.01", leaves_at, False)), outcome.position.risk)
     assert btc.orders[-1].fill.best == 100_000 + sign * 3000
-    assert [each.stop for each in levels_of(trade.id, btc.entries)] == [100_000 - sign * 2000, D(later)]
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,11 @@ from decimal import Decimal as D
 
 import pytest
 
-from app.engine.commands import AmendOrder, Cancel, CloseAll
+from app.engine.commands import AmendOrder, Cancel, CloseAll, SetAlert
 from app.engine.risk import exposure
+from app.runtime.bus.messages import Replies, Reply, Requests, pack, read_message, read_requests
+from app.store.idempotency import Receipt, Submission
+from app.store.ledger import GENESIS
 from tests.support.rig import COIN, COINS, RULES, bar, entry, plan
 
 OTHER = COINS[1]
@@ -202,3 +205,11 @@ def test_closing_everything_takes_each_markets_own_next_quote(rig):
     ]
     assert (closed.cancelled, [(each.market, each.code) for each in closed.left]) == ((), [(COINS[2], "stale_price")])
     assert rig.answer(behind).position.market == COINS[4]
+
+
+def test_the_new_commands_and_their_outcomes_cross_the_bus_unchanged(rig):
+    sent = [entry(plan=plan([101, 102], trail_pct=1)), SetAlert(COIN, "above", D(110)), CloseAll(dry_run=True)]
+    for command in sent:
+        requests = Requests("api", 1, 0, [(1, Submission(1, command))], [])
+        replies = Replies([Reply(1, Receipt(rig.do(command), GENESIS))])
+        assert (read_requests(pack(requests)), read_message(pack(replies))) == (requests, replies)
