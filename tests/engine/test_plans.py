@@ -3,7 +3,6 @@
 from decimal import Decimal as D
 
 import pytest
-from app.views.levels import levels_of
 
 from app.engine.commands import Amend
 from app.engine.prices import Instrument
