@@ -35,7 +35,6 @@ class PastDecisions:
             id_digest=short_digest(f"demo:{at_ms}:{action.kind}:{action.market}".encode()),
             action=f"{action.kind.replace('_', ' ')} {split_market(action.market)[1]}",
             reasoning=action.reasoning,
-            confidence=action.confidence,
             strategy=action.strategy,
             snapshot_id=self._snapshot_id(at_ms) if self._rules.is_contest else None,
         )

@@ -47,7 +47,7 @@ def test_browsing_sorting_and_searching_need_no_script(browser, showcase):
 
 def test_a_phone_shows_the_leader_its_range_and_paper_money_without_scrolling(browser, showcase):
     with visiting(browser, showcase, PHONE) as page:
-        page.set_viewport_size({"width": PHONE, "height": 640})
+        page.set_viewport_size({"width": 360, "height": 640})
         page.goto("/")
         expect(page.locator("h1")).to_contain_text("Steady Hand is the best with no flag")
         for selector in ("h1", ".verdict .range", "text=No real money moves"):
