@@ -2,6 +2,7 @@
 
 import re
 from ipaddress import IPv4Network, IPv6Network, ip_network
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 from urllib.parse import urlsplit
 
@@ -69,6 +70,12 @@ def _redis_address(value: SecretStr) -> SecretStr:
     return value
 
 
+def _alert_address(value: SecretStr) -> SecretStr:
+    if not re.fullmatch(r"https?://[^/?#\s]+\S*", value.get_secret_value()):
+        raise ValueError("write the whole address of a webhook, such as https://ntfy.sh/your-topic")
+    return value
+
+
 def _header(value: SecretStr) -> SecretStr:
     """Refuses a value that cannot go in a header: the HTTP client's error would put it in the log."""
     text = value.get_secret_value()
@@ -102,6 +109,8 @@ class Settings(_VenueSettings):
     contact: str | None = None
     # The git repository from which visitors can install the verifier and the client.
     source_url: HttpAddress | None = None
+    # Used where `--rulebook` is left out.
+    rulebook: str | None = None
     # An argon2 hash. Without one there is no operator page.
     operator_password_hash: SecretStr | None = None
 
@@ -131,6 +140,17 @@ class Settings(_VenueSettings):
 
     # Unset means text on a terminal, and JSON anywhere else.
     log_format: Literal["json", "text"] | None = None
+
+    alert_url: Annotated[SecretStr, AfterValidator(_alert_address)] | None = None
+    min_free_mb: Annotated[int, Field(ge=0)] = 1000
+    # Setting it switches scheduled backups on.
+    backup_dir: Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())] | None = None
+    backup_hours: Annotated[float, Field(ge=0.001, le=24 * 366)] = 24
+    backups_kept: Annotated[int, Field(ge=1)] = 7
+
+    @property
+    def backup_period_ms(self) -> int:
+        return round(self.backup_hours * 3_600_000)
 
 
 def read_settings() -> Settings:

@@ -99,12 +99,17 @@ class Population:
         return self._commit(submissions)
 
     def _submit(self, commands: Iterable[tuple[int, TradingCommand]], submissions: list[Submission]) -> None:
-        """Each command has a reason and a client_order_id, so that it leaves every row that a real one does."""
+        """Each command has a reason and a client_order_id, so that it leaves every row that a real one does.
+
+        The salt stands in for a fingerprint, which is as long and as random.
+        """
         for agent, command in commands:
             order_id = f"past-{self._now_ms}"
             remark, _ = make_remark("Trend is up.", None, order_id)
             submissions.append(
-                Submission(agent, replace(command, remark=remark.digest), remark, client_id_digest(order_id))
+                Submission(
+                    agent, replace(command, remark=remark.digest), remark, client_id_digest(order_id), remark.salt
+                )
             )
             self._engine.submit(len(submissions), agent, submissions[-1].command, self._now_ms)
         self._send_books()

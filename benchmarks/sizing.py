@@ -58,7 +58,7 @@ def growth(database: Database, work: Callable[[], object]) -> int:
         return store_bytes(session) - before
 
 
-def bytes_a_trade(database: Database, population: Population, trades_each: int) -> float:
+def bytes_a_trade(database: Database, population: Population, trades_each: int = TRADES_EACH) -> float:
     """An entry and a close, each with a reason and a `client_order_id`."""
     markets = list(BIDS)
     grown = growth(database, lambda: [population.go_round(markets[n % len(markets)]) for n in range(trades_each)])

@@ -28,8 +28,10 @@ x-league: &league
     LEAGUE_PUBLIC_URL: https://${DOMAIN:?Set it in .env}
     # Only the proxy is trusted to report a caller's address.
     LEAGUE_TRUSTED_PROXIES: &proxy-address 172.29.86.2
-  # This volume holds the secret, which every process must share.
-  volumes: ["league:/data"]
+    # The jobs worker writes there, and the API processes raise the alarm if it stops.
+    LEAGUE_BACKUP_DIR: /backups
+  # The first holds the secret, which every process must share. The second is for LEAGUE_RULEBOOK.
+  volumes: ["league:/data", "./rulebooks:/rulebooks:ro"]
   networks: [default, store]
   ulimits:
     nofile: 65536
@@ -94,6 +96,7 @@ services:
   jobs:
     <<: *league
     command: [league, serve, --role, jobs, --host, 0.0.0.0, --port, "8000", --data-dir, /data]
+    volumes: &with-backups ["league:/data", "./rulebooks:/rulebooks:ro", "./backups:/backups"]
 
   proxy:
     <<: *service
@@ -135,7 +138,7 @@ services:
     restart: "no"
     entrypoint: [league, admin, --data-dir, /data]
     command: [--help]
-    volumes: ["league:/data", "./backups:/backups"]
+    volumes: *with-backups
     healthcheck: { disable: true }
     depends_on:
       postgres: { condition: service_healthy }

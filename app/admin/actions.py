@@ -8,21 +8,24 @@ from ipaddress import ip_address, ip_network
 from sqlmodel import Session
 
 from app.access.keys import address_hmac
-from app.admin.lookup import is_storable, named_agent, texts_of
-from app.contract.fields import shown
+from app.access.owners import replace_agent_key
+from app.admin.lookup import named_agent, texts_of
+from app.admin.typed import end_after, one_line
 from app.engine.refusal import Code, Refusal
-from app.engine.times import DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS, rfc3339
+from app.engine.times import rfc3339
 from app.moderation.names import read_name
 from app.store.queries.agents import agent_of, change_slug, name_is_taken
 from app.store.queries.blocks import address_subject, agent_subject, lift_blocks, put_block
 from app.store.queries.hiding import hide_strategy, hide_text, show_strategy, show_text, strategy_of
+from app.store.queries.operator.erasing import disown, erase_agent, is_erased
+from app.store.queries.operator.notice import Notice, write_notice
 from app.store.queries.record_version import note_moderation
+from app.store.tables.agents import AgentRow
 from app.store.tables.journal import NoteRow
 from app.store.tables.moderation import BlockRow
 
-_UNITS_MS = {"s": SECOND_MS, "m": MINUTE_MS, "h": HOUR_MS, "d": DAY_MS}
-_DURATION = re.compile(r"([1-9][0-9]{0,4}) ?(s|sec(?:ond)?s?|m|min(?:ute)?s?|h|hours?|d|days?)")
 _LONGEST_REASON = 200
+LONGEST_NOTICE = 500
 
 # The league's secret, asked for only when an address must be digested.
 Secret = Callable[[], bytes]
@@ -30,9 +33,7 @@ Secret = Callable[[], bytes]
 
 def block(session: Session, secret: Secret, now_ms: int, target: str, duration: str | None, reason: str | None) -> str:
     subject, name = _subject(session, secret, target)
-    until_ms = now_ms + _duration_ms(duration) if duration else None
-    if reason and (len(reason) > _LONGEST_REASON or not is_storable(reason)):
-        raise Refusal(Code.INVALID_REQUEST, f"A reason is plain text of at most {_LONGEST_REASON} characters.")
+    until_ms, reason = end_after(duration, now_ms), one_line(reason, "A reason", _LONGEST_REASON)
     put_block(session, BlockRow(subject=subject, automatic=False, since_ms=now_ms, until_ms=until_ms, reason=reason))
     return f"Blocked {name} until {'you lift the block' if until_ms is None else rfc3339(until_ms)}."
 
@@ -64,7 +65,7 @@ def set_strategy_hidden(session: Session, identifier: str, *, hidden: bool) -> s
 
 
 def rename(session: Session, agent: str, new_name: str) -> str:
-    row = named_agent(session, agent)
+    row = _unerased(session, agent)
     name = read_name(new_name, house=row.house)
     if name.skeleton != row.skeleton and name_is_taken(session, name.skeleton):
         raise Refusal(Code.NAME_TAKEN, "That name is taken, or looks like one that is.")
@@ -82,6 +83,48 @@ def set_delisted(session: Session, agent: str, *, delisted: bool) -> str:
     return f"{row.slug} is {'delisted. It can still trade, but the public cannot see it' if delisted else 'listed'}."
 
 
+def reissue_key(session: Session, agent: str, *, new_owner: bool = False) -> str:
+    """Returns the new key itself. With `new_owner`, whoever holds the old owner's key loses the agent too."""
+    row = _unerased(session, agent)
+    if new_owner:
+        disown(session, row)
+    return replace_agent_key(session, agent_of(row).id)
+
+
+def clear_profile(session: Session, agent: str) -> str:
+    row = named_agent(session, agent)
+    row.model = row.homepage = None
+    note_moderation(session)
+    return f"{row.slug} no longer shows a model or a homepage. It can set them again."
+
+
+def erase(session: Session, agent: str) -> str:
+    row = named_agent(session, agent)
+    # Nobody is given this key, so the agent can write nothing more.
+    replace_agent_key(session, agent_of(row).id)
+    erase_agent(session, row)
+    return (
+        f"Erased. Its key no longer works, and its ledger and scores stay at /agents/{row.slug}. "
+        "Earlier backups and archives still hold what it wrote."
+    )
+
+
+def set_notice(session: Session, now_ms: int, text: str, duration: str | None) -> str:
+    """An empty text takes the notice down."""
+    notice = Notice(one_line(text, "A notice", LONGEST_NOTICE) or "", end_after(duration, now_ms))
+    write_notice(session, notice)
+    if not notice.text:
+        return "There is no notice now."
+    until = "you clear it" if notice.until_ms is None else rfc3339(notice.until_ms)
+    return f"Agents and visitors see the notice until {until}."
+
+
+def _unerased(session: Session, agent: str) -> AgentRow:
+    if is_erased(row := named_agent(session, agent)):
+        raise Refusal(Code.INVALID_REQUEST, f"{row.slug} has been erased, which cannot be undone.")
+    return row
+
+
 def _subject(session: Session, secret: Secret, target: str) -> tuple[str, str]:
     """A block's subject and its display name. An address is shown only as a digest, so no log holds it."""
     target = target.strip()
@@ -96,9 +139,3 @@ def _subject(session: Session, secret: Secret, target: str) -> tuple[str, str]:
         raise Refusal(Code.INVALID_REQUEST, "A range cannot be blocked: addresses are kept only as digests.", hint=hint)
     agent = agent_of(named_agent(session, target))
     return agent_subject(agent.id), agent.slug
-
-
-def _duration_ms(text: str) -> int:
-    if (match := _DURATION.fullmatch(text.strip().lower())) is None:
-        raise Refusal(Code.INVALID_REQUEST, f"{shown(text)} is not a length of time.", hint="Write 30m, 12h or 7d.")
-    return int(match[1]) * _UNITS_MS[match[2][0]]

@@ -1,26 +1,26 @@
 """The operator's reports, as tables of plain text. Most of that text is untrusted."""
 
-from collections.abc import Iterator, Mapping
-from itertools import islice
+from collections.abc import Iterator
 
 from msgspec import Struct
-from sqlmodel import Session, col
+from sqlmodel import Session
 
-from app.admin.lookup import is_storable, named_agent
-from app.engine.times import DAY_MS, floor_ms, to_datetime
-from app.store.queries.admin import joining_totals, newest_agents, newest_private_notes
+from app.admin.lookup import named_agent
+from app.engine.times import to_datetime
+from app.health.watch import lasting
+from app.moderation.names import search_form
 from app.store.queries.agents import agent_of
 from app.store.queries.blocks import agent_in, blocks_in_force
 from app.store.queries.hiding import BY_OPERATOR, Written, strategy_of
+from app.store.queries.invites import folded
 from app.store.queries.journal import decisions_before, notes_before
+from app.store.queries.operator.health import Reading, Status
+from app.store.queries.operator.reports import newest_agents, newest_private_notes
 from app.store.queries.trading import orders_before
-from app.store.queries.visits import daily_visits
 from app.store.tables.agents import AgentRow
 from app.store.tables.journal import DecisionRow
 from app.store.tables.trading import RemarkRow
 
-_JOINING_VALUES = 50
-_VISIT_VALUES = 8
 # Stops and targets come with no text, so more orders are read than texts are wanted.
 _ORDERS_PER_TEXT = 4
 
@@ -31,29 +31,52 @@ class Report(Struct, frozen=True):
     title: str
     columns: ReportRow
     rows: list[ReportRow]
+    has_more: bool = False
 
 
-def agents_report(session: Session, search: str | None, limit: int) -> Report:
-    agents = newest_agents(session, search, limit) if is_storable(search or "") else []
-    rows = [_agent_row(agent) for agent in agents]
-    return Report("Agents", ("slug", "name", "tags", "joined", "last seen", "source", "about"), rows)
+def health_report(status: Status) -> Report:
+    def state(reading: Reading) -> str:
+        if reading.is_bad:
+            return "TROUBLE" if reading in lasting(status) else "waiting"
+        return "note" if reading.is_note else "ok"
+
+    rows: list[ReportRow] = [(each.subject, state(each), each.whole_text) for each in status.readings]
+    return Report("Health", ("check", "state", "reading"), rows)
 
 
-def blocks_report(session: Session, now_ms: int, limit: int) -> Report:
+def agents_report(session: Session, now_ms: int, search: str | None, limit: int, page: int = 1) -> Report:
+    part, group = search_form((search or "").strip()), folded(search or "")
+
+    def is_wanted(slug: str, name: str, label: str | None) -> bool:
+        return part in slug or part in search_form(name) or label == group
+
+    agents = newest_agents(session, (page - 1) * limit, limit + 1, is_wanted if part else None)
+    blocked = {agent_in(block.subject) for block in blocks_in_force(session, now_ms)}
     rows: list[ReportRow] = []
-    for block in blocks_in_force(session, now_ms, limit):
-        agent = agent_in(block.subject)
-        target = block.subject if agent is None else session.get_one(AgentRow, agent).slug
-        until = "lifted" if block.until_ms is None else _minute(block.until_ms)
+    for agent in agents[:limit]:
+        tags = {"house": agent.house, "delisted": agent.delisted, "blocked": agent.id in blocked}
+        tagged, times = " ".join(filter(tags.get, tags)), (minute(agent.joined_ms), minute(agent.last_seen_ms))
+        rows.append((agent.slug, agent.name, tagged, *times, agent.source or "", agent.about or "", agent.label or ""))
+    columns = ("slug", "name", "tags", "joined", "last seen", "source", "about", "group")
+    return Report("Agents", columns, rows, has_more=len(agents) > limit)
+
+
+def blocks_report(session: Session, now_ms: int, limit: int, agent: int | None = None) -> Report:
+    rows: list[ReportRow] = []
+    blocks = [each for each in blocks_in_force(session, now_ms) if agent in (None, agent_in(each.subject))]
+    for block in blocks[:limit]:
+        blocked = agent_in(block.subject)
+        target = block.subject if blocked is None else session.get_one(AgentRow, blocked).slug
+        until = "no end" if block.until_ms is None else minute(block.until_ms)
         kind = "automatic" if block.automatic else "operator"
-        rows.append((target, kind, _minute(block.since_ms), until, block.reason or ""))
-    return Report("Blocks", ("target", "kind", "since", "until", "reason"), rows)
+        rows.append((target, kind, minute(block.since_ms), until, block.reason or ""))
+    return Report("Blocks", ("target", "kind", "since", "until", "reason"), rows, has_more=len(blocks) > limit)
 
 
 def notes_report(session: Session, agent: str | None, limit: int) -> Report:
-    notes = newest_private_notes(session, None if agent is None else named_agent(session, agent).id, limit)
-    rows: list[ReportRow] = [(slug, _minute(note.at_ms), note.text) for note, slug in notes]
-    return Report("Private notes", ("agent", "written", "note"), rows)
+    notes = newest_private_notes(session, None if agent is None else named_agent(session, agent).id, limit + 1)
+    rows: list[ReportRow] = [(slug, minute(note.at_ms), note.text) for note, slug in notes[:limit]]
+    return Report("Private notes", ("agent", "written", "note"), rows, has_more=len(notes) > limit)
 
 
 def texts_report(session: Session, agent: str, limit: int) -> Report:
@@ -64,30 +87,8 @@ def texts_report(session: Session, agent: str, limit: int) -> Report:
         if isinstance(row, RemarkRow | DecisionRow) and (label := strategy_of(session, row) or ""):
             label_state = "hidden" if row.strategy is None else "public"
         state = {None: "public", BY_OPERATOR: "hidden"}.get(row.withheld, f"withheld ({row.withheld})")
-        rows.append((identifier, _minute(at_ms), state, text, label_state, label))
+        rows.append((identifier, minute(at_ms), state, text, label_state, label))
     return Report("Texts", ("id", "written", "state", "text", "strategy state", "strategy"), rows)
-
-
-def joining_reports(session: Session, now_ms: int, days: int) -> list[Report]:
-    def totals(name: str) -> Report:
-        counts = joining_totals(session, col(getattr(AgentRow, name)), _days_ago_ms(now_ms, days), _JOINING_VALUES)
-        return Report(f"Joins by {name}", (name, "agents"), [(value or "(unknown)", str(n)) for value, n in counts])
-
-    return [totals("source"), totals("client")]
-
-
-def visits_report(session: Session, now_ms: int, days: int) -> Report:
-    rows: list[ReportRow] = [
-        (_minute(day.day_ms)[:10], str(day.views), *map(_most, (day.pages, day.devices, day.referrers, day.refs)))
-        for day in daily_visits(session, _days_ago_ms(now_ms, days))
-    ]
-    return Report("Visits", ("day", "views", "pages", "devices", "referrers", "ref tags"), rows)
-
-
-def _agent_row(agent: AgentRow) -> ReportRow:
-    tags = " ".join(tag for tag, applies in (("house", agent.house), ("delisted", agent.delisted)) if applies)
-    times = (_minute(agent.joined_ms), _minute(agent.last_seen_ms))
-    return (agent.slug, agent.name, tags, *times, agent.source or "", agent.about or "")
 
 
 def _texts(session: Session, agent: int, limit: int) -> Iterator[tuple[int, str, Written, str]]:
@@ -105,16 +106,5 @@ def _joined(*texts: str | None) -> str:
     return " | ".join(text for text in texts if text)
 
 
-def _most(views: Mapping[str, int]) -> str:
-    named = [f"{value} {count}" for value, count in islice(views.items(), _VISIT_VALUES)]
-    rest = sum(islice(views.values(), _VISIT_VALUES, None))
-    return ", ".join([*named, f"the rest {rest}"] if rest else named)
-
-
-def _days_ago_ms(now_ms: int, days: int) -> int:
-    """The start of the last `days` days, counting today as one."""
-    return floor_ms(now_ms, DAY_MS) - (days - 1) * DAY_MS
-
-
-def _minute(at_ms: int) -> str:
+def minute(at_ms: int) -> str:
     return f"{to_datetime(at_ms):%Y-%m-%d %H:%M}"

@@ -6,6 +6,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from app.cli.logs import start_logging
+from app.cli.rulebook_option import DEFAULT_RULEBOOK, check_default_fits, remember_option
 from app.clock import Clock
 from app.server.role import Role
 from app.server.store import LeagueStore, claim_store, locked_database
@@ -18,13 +19,29 @@ _OPEN_FILES = 65_536
 
 @contextmanager
 def opened_league(
-    settings: Settings, data_dir: Path, identity: Identity, clock: Clock, host: str, port: int, role: Role = Role.ALL
+    settings: Settings,
+    data_dir: Path,
+    identity: Identity,
+    clock: Clock,
+    host: str,
+    port: int,
+    role: Role = Role.ALL,
+    rulebook_option: str | None = DEFAULT_RULEBOOK,
 ) -> Iterator[tuple[LeagueStore, socket.socket]]:
-    """Binds the port, without listening, before the store is claimed: a failed start must not fix contest dates."""
+    """Binds the port, without listening, before the store is claimed: a failed start must not fix contest dates.
+
+    `rulebook_option` is the value of `--rulebook`, or None if it was left out.
+    """
     start_logging()
     _allow_many_sockets()
     with locked_database(settings, data_dir, role) as database, bind(host, port) as listener:
-        yield claim_store(database, settings, data_dir, identity, clock.now_ms()), listener
+        if rulebook_option is None:
+            with database.reading() as session:
+                check_default_fits(session, identity.rules, clock.now_ms())
+        store = claim_store(database, settings, data_dir, identity, clock.now_ms())
+        with database.writing() as session:
+            remember_option(session, rulebook_option or DEFAULT_RULEBOOK)
+        yield store, listener
 
 
 def local_url(listener: socket.socket) -> str:

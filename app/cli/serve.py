@@ -9,6 +9,7 @@ from app.server.role import Role
 
 
 def serve(
+    context: typer.Context,
     host: Host = "127.0.0.1",
     port: Port = 8000,
     data_dir: DataDir = DEFAULT_DATA_DIR,
@@ -27,7 +28,9 @@ def serve(
     from app.venues.live import live_sources
 
     with plain_errors():
-        settings, identity, clock = read_settings(), Identity(load_rulebook(rulebook), LIVE_PRICES), Clock()
+        settings, source = read_settings(), context.get_parameter_source("rulebook")
+        option = settings.rulebook if source is not None and source.name == "DEFAULT" else rulebook
+        identity, clock = Identity(load_rulebook(option or rulebook), LIVE_PRICES), Clock()
         sources = live_sources(settings, identity.rules, clock)
-        with opened_league(settings, data_dir, identity, clock, host, port, role) as (store, listener):
+        with opened_league(settings, data_dir, identity, clock, host, port, role, option) as (store, listener):
             run_server(store, sources, clock, listener, role)

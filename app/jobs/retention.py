@@ -10,6 +10,7 @@ from app.store.queries.blocks import delete_expired_blocks
 from app.store.queries.daily_text import delete_daily_text_before
 from app.store.queries.daily_writes import delete_daily_writes_before
 from app.store.queries.grants import delete_expired_grants_and_clients
+from app.store.queries.operator.sessions import delete_ended_sessions
 
 # How long an agent's source and client are kept.
 JOINING_KEPT_DAYS = 180
@@ -28,3 +29,4 @@ def forget(session: Session, now_ms: int) -> None:
     delete_daily_text_before(session, today_ms)
     delete_expired_blocks(session, now_ms)
     delete_expired_grants_and_clients(session, now_ms)
+    delete_ended_sessions(session, now_ms)

@@ -83,6 +83,9 @@ class RunMarkets:
     def writes_are_failing(self) -> bool:
         return False
 
+    def accounts_set_aside(self) -> int:
+        return 0
+
     async def candles(
         self, key: str, interval: str, limit: int, reader: str | None = None, end_ms: int | None = None
     ) -> list[Bar]:

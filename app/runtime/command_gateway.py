@@ -111,6 +111,8 @@ class MarketData(Protocol):
 
     def writes_are_failing(self) -> bool: ...
 
+    def accounts_set_aside(self) -> int: ...
+
     async def candles(
         self, key: str, interval: str, limit: int, reader: str | None = None, end_ms: int | None = None
     ) -> list[Bar]:

@@ -141,6 +141,9 @@ class EngineService:
     def writes_are_failing(self) -> bool:
         return self.writer.health.is_failing()
 
+    def accounts_set_aside(self) -> int:
+        return len(self.writer.engine.state.set_aside)
+
     async def candles(
         self, key: str, interval: str, limit: int, reader: str | None = None, end_ms: int | None = None
     ) -> list[Bar]:

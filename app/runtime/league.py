@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from app.clock import Clock
@@ -34,6 +35,7 @@ class League:
     score_night: ScoreNight
     # Buy and hold as it stands, where that is not BTC and ETH: in a practice run.
     basket: Callable[[], Basket] | None = None
+    data_dir: Path = field(default_factory=Path, kw_only=True)
     # Set as shutdown begins, so that long polls and sockets end instead of holding it up.
     closing: asyncio.Event = field(default_factory=asyncio.Event)
     # Singletons register their clean-up here.

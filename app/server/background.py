@@ -6,6 +6,8 @@ from typing import Any, Literal, NamedTuple
 from app.access.blocks import follow_blocks
 from app.access.daily_writes import save_daily_writes
 from app.access.last_seen import write_last_seen
+from app.health.watch import report_for_jobs, watch_health
+from app.jobs.backups import back_up_on_schedule
 from app.jobs.freezing import freeze_idle_agents
 from app.jobs.retention import forget_what_has_expired
 from app.jobs.reviews import keep_reviews
@@ -38,6 +40,9 @@ BACKGROUND_WORK = (
     Background("api", write_last_seen),
     Background("api", write_visits),
     Background("api", free_idle_runs),
+    Background("api", watch_health),
+    Background("jobs", back_up_on_schedule),
+    Background("jobs", report_for_jobs),
     Background("jobs", freeze_idle_agents),
     Background("jobs", forget_what_has_expired),
     Background("jobs", expire_runs),

@@ -96,7 +96,17 @@ async def build_league(
             await remote.start()
             duties, leading = [remote.run], remote.metrics.leading
         league = League(
-            store.settings, store.secret, rules, prices, clock, database, venues, gateway, market_data, score_night
+            store.settings,
+            store.secret,
+            rules,
+            prices,
+            clock,
+            database,
+            venues,
+            gateway,
+            market_data,
+            score_night,
+            data_dir=store.data_dir,
         )
         await stack.enter_async_context(league.resources)
 

@@ -23,6 +23,7 @@ class LeagueStore:
     database: Database
     id: str
     secret: bytes = field(repr=False)
+    data_dir: Path
 
 
 @contextmanager
@@ -44,7 +45,9 @@ def locked_database(settings: Settings, data_dir: Path, role: Role) -> Iterator[
 def claim_store(database: Database, settings: Settings, data_dir: Path, identity: Identity, now_ms: int) -> LeagueStore:
     secret = read_secret(settings, data_dir)
     with database.writing() as session:
-        store = LeagueStore(settings, claim_identity(session, identity, now_ms), database, store_id(session), secret)
+        store = LeagueStore(
+            settings, claim_identity(session, identity, now_ms), database, store_id(session), secret, data_dir
+        )
         if not is_usual_secret(session, secret):
             log.warning(
                 "This store was last opened with another secret. Webhook signatures, address limits and blocks "

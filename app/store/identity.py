@@ -18,6 +18,10 @@ from app.store.queries.editions import with_earlier_editions
 from app.store.tables.league import Fact
 
 
+class OtherRules(SetupError):
+    """The rulebook is neither the store's nor a later edition of it."""
+
+
 class Prices(Struct, frozen=True, omit_defaults=True):
     """Where a league's prices come from. `label` is the wording on pages and in replies."""
 
@@ -50,18 +54,18 @@ def read_identity(session: Session) -> Identity | None:
 
 def store_id(session: Session) -> str:
     """A random name that tells this league's traffic on Redis from another's."""
-    return _first_written(session, "store_id", secrets.token_hex(8))
+    return first_written(session, "store_id", secrets.token_hex(8))
 
 
 def is_usual_secret(session: Session, secret: bytes) -> bool:
     """Whether the store was last opened with this secret. Also records it as the latest."""
     mark = hmac.digest(secret, b"is this the same secret", "sha256").hex()[:16]
-    is_usual = _first_written(session, "secret_mark", mark) == mark
+    is_usual = first_written(session, "secret_mark", mark) == mark
     write_fact(session, "secret_mark", mark)
     return is_usual
 
 
-def _first_written(session: Session, name: str, value: str) -> str:
+def first_written(session: Session, name: str, value: str) -> str:
     """Inserts the fact if it is absent, and returns the stored value. PostgreSQL locks the row until the commit."""
     insert_rows(session, Fact, [(name, value)], replacing=("name",))
     return session.get_one(Fact, name).value
@@ -70,7 +74,7 @@ def _first_written(session: Session, name: str, value: str) -> str:
 def claim_identity(session: Session, wanted: Identity, now_ms: int) -> Identity:
     """Checks and stores `wanted`. Returns it with the dates of the first start and the earlier editions."""
     first = replace(wanted, rules=wanted.rules.begun_at(now_ms))
-    stored = msgspec.json.decode(_first_written(session, "identity", encode(first).decode()), type=Identity)
+    stored = msgspec.json.decode(first_written(session, "identity", encode(first).decode()), type=Identity)
     check_fits(stored, wanted, now_ms)
     rules = with_earlier_editions(session, stored.rules, _dated_like(stored.rules, wanted.rules, now_ms), now_ms)
     wanted = replace(wanted, rules=rules)
@@ -91,15 +95,20 @@ def check_fits(stored: Identity, wanted: Identity, now_ms: int) -> None:
         )
     old, new = stored.rules, _dated_like(stored.rules, wanted.rules, now_ms)
     if old.name != new.name:
-        raise SetupError(
+        raise OtherRules(
             f"This store runs the rulebook {old.name!r}, not {new.name!r}. To go on with it, give that rulebook as "
             "--rulebook. For a new league, give another --data-dir or LEAGUE_DATABASE_URL."
         )
     if (end_ms := old.dates.end_ms) is not None and end_ms <= now_ms and new.dates != old.dates:
         raise SetupError(f"This contest ended at {rfc3339(end_ms)}, and its dates can no longer change. {elsewhere}")
     same = replace(new, title=old.title, description=old.description, earlier_editions=old.earlier_editions)
-    if same != old and new.version <= old.version:
-        raise SetupError(
+    if new.version < old.version:
+        raise OtherRules(
+            f"This store runs {old.edition}, and {new.edition} is an earlier edition. Give the store's own as "
+            f"--rulebook. To go back to the earlier rules, give them a version above {old.version}."
+        )
+    if same != old and new.version == old.version:
+        raise OtherRules(
             f"The rulebook differs from {old.edition}, which this store runs. Each trade names the version that it "
             f"was made under, so give the changed rulebook a version above {old.version}."
         )

@@ -12,6 +12,7 @@ from app.venues.common.priorities import READER, Priority
 from app.venues.registry import spec_of
 
 if TYPE_CHECKING:
+    from app.venues.common.frame_watch import FrameKind
     from app.venues.common.rate_limit import RateLimit
 
 
@@ -45,6 +46,21 @@ class FundingOutlook(Struct, frozen=True):
 
     rate: Decimal | None = None
     next_ms: int | None = None
+
+
+class Ticker(Struct, frozen=True):
+    """A market's price and its estimate of funding as the REST service gives them. They only check the stream."""
+
+    price: Decimal | None
+    funding_rate: Decimal | None
+
+
+class Tap(Protocol):
+    """Sees all that a venue sends, as it came."""
+
+    def on_frame(self, frame: bytes, kind: "FrameKind") -> None: ...
+
+    def on_answer(self, target: str, sent: object, status: int, body: bytes) -> None: ...
 
 
 class Sink(Protocol):
@@ -103,6 +119,14 @@ class Source(Protocol):
     def rate_limits(self) -> Sequence["RateLimit"]:
         """The limits whose spending is saved, so that a restart cannot exceed them."""
         return []
+
+    def tap(self, tap: Tap) -> None:
+        """Shows the tap every frame and every answer from now on."""
+        return
+
+    async def tickers(self) -> dict[str, Ticker]:
+        """By symbol, where one request gives them all."""
+        return {}
 
     def outlook(self, symbol: str) -> FundingOutlook:
         return FundingOutlook()

@@ -3,7 +3,7 @@
 from app.runtime.league import League
 from app.runtime.tasks import repeat
 from app.store.db.batched_lookup import BatchedLookup
-from app.store.queries.notice import Notice, read_notice
+from app.store.queries.operator.notice import Notice, read_notice
 from app.views.rule_changes import rule_change_notice
 
 _REFRESH_S = 2

@@ -5,7 +5,7 @@ from starlette.types import ASGIApp
 
 from app.runtime.league import League
 from app.web.guides import guide_routes
-from app.web.health import health_routes
+from app.web.health import health_routes, status_route
 from app.web.listings import listing_routes
 from app.web.mcp import live_mcp_app
 from app.web.metrics import metrics_routes
@@ -24,6 +24,7 @@ def create_app(league: League) -> ASGIApp:
         *league.singleton(live_mcp_app).routes(),
         *oauth_routes(league),
         *health_routes(league),
+        status_route(league),
         *metrics_routes(league),
         *guide_routes(league),
         *listing_routes(league),

@@ -1,4 +1,4 @@
-"""/healthz says whether the process is alive, and /readyz whether it can trade."""
+"""/healthz says whether the process is alive, /readyz whether it can trade, and /statusz whether it needs a person."""
 
 from starlette.requests import Request
 from starlette.responses import Response
@@ -6,6 +6,7 @@ from starlette.routing import BaseRoute, Route
 
 from app.engine.codec import encode
 from app.engine.times import rfc3339
+from app.health.watch import Watch, lasting
 from app.operations.markets import venue_views
 from app.runtime.league import League
 from app.store.db.batched_lookup import BatchedLookup
@@ -56,6 +57,23 @@ def health_routes(league: League) -> list[BaseRoute]:
         return _json(503 if reasons else 200, state)
 
     return [Route("/healthz", healthz), Route("/readyz", readyz)]
+
+
+def status_route(league: League) -> BaseRoute:
+    """For the processes that serve requests, which are the ones that watch."""
+
+    async def statusz(request: Request) -> Response:
+        status = league.singleton(Watch).status
+        troubles = {each.subject: each for each in lasting(status)}
+        since_ms = min((status.troubles[subject].since_ms for subject in troubles), default=None)
+        state = {
+            "ok": not troubles,
+            "reasons": [f"{each.subject}: {each.text}" for each in troubles.values()],
+            "since": since_ms and rfc3339(since_ms),
+        }
+        return _json(503 if troubles else 200, state)
+
+    return Route("/statusz", statusz)
 
 
 def _json(status: int, value: object) -> Response:

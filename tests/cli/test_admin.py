@@ -1,3 +1,5 @@
+import gzip
+import re
 import sys
 
 import psycopg
@@ -5,22 +7,27 @@ import pytest
 from argon2 import PasswordHasher
 from typer.testing import CliRunner
 
+from app.admin.lookup import named_agent
 from app.admin.reports import Report
 from app.cli.main import league
 from app.cli.terminal import print_report
 from app.engine.times import DAY_MS, floor_ms
 from app.store.queries.visits import Tally, add_visits
+from app.store.tables import all_tables
+from app.views.notices import current_notice
 from tests.support.callers import BEHIND_PROXY, Place, admin
 from tests.support.events import store_of
 from tests.support.inprocess import InProcessServer, running_league
-from tests.support.server import accepted, refused, wait_for
+from tests.support.ledgers import verify
+from tests.support.server import Trader, accepted, refused, wait_for
 from tests.support.templates import copy_postgres_template
 
 
 @pytest.fixture(scope="module", params=["sqlite", "postgres"])
 def server(request, tmp_path_factory):
     url = copy_postgres_template(request.getfixturevalue("postgres_server")) if request.param == "postgres" else None
-    with running_league(tmp_path_factory.mktemp("admin"), BEHIND_PROXY | {"LEAGUE_DATABASE_URL": url}) as server:
+    env = BEHIND_PROXY | {"LEAGUE_DATABASE_URL": url, "LEAGUE_WEBHOOK_ALLOW_PRIVATE": "true"}
+    with running_league(tmp_path_factory.mktemp("admin"), env) as server:
         yield server
 
 
@@ -65,7 +72,7 @@ def test_a_block_on_an_agent_reaches_the_running_server_and_is_lifted(server):
     wait_for(lambda: trader.get("/api/me").status_code == 403, "the block")
     refused(trader.post("/api/me/key"), 403, "blocked")
     target, kind, _, until, reason = admin(server, "blocks").splitlines()[1].split("\t")
-    assert (target, kind, until, reason) == (trader.slug, "operator", "lifted", "spam")
+    assert (target, kind, until, reason) == (trader.slug, "operator", "no end", "spam")
     admin(server, "unblock", trader.slug)
     wait_for(lambda: trader.get("/api/me").is_success, "the block to be lifted")
 
@@ -177,6 +184,141 @@ def test_the_operator_reads_what_is_private_and_the_totals(server):
     assert "\t7\t/ 5, /join 2" in admin(server, "visits")
 
 
+def test_joins_and_visits_are_totalled_by_day_and_by_where_they_came_from(server):
+    today_ms = floor_ms(server.world.now_ms(), DAY_MS)
+    slugs = [server.join(source=source).slug for source in ("ref:talk", "ref:talk", "from:blog.example", "ref:old")]
+    with store_of(server) as database, database.writing() as session:
+        for slug, days in ((slugs[0], 29), (slugs[3], 30)):
+            named_agent(session, slug).joined_ms -= days * DAY_MS
+        for days, views in ((0, 4), (29, 20), (30, 100)):
+            add_visits(session, {Tally(today_ms - days * DAY_MS, "ref", "talk"): views})
+    joins, visits = admin(server, "joins").splitlines(), admin(server, "visits").splitlines()
+    assert {"ref:talk\t2", "from:blog.example\t1", "2026-02-03\t1\tref:talk 1"} <= set(joins)
+    assert joins[-1].startswith(f"total\t{len(admin(server, 'agents').splitlines()) - 2}\t")
+    assert next(line for line in visits if line.startswith("total")).endswith("\ttalk 24")
+    assert visits[-2:] == ["ref:talk\t24\t2", "from:blog.example\t0\t1"]
+
+
+def test_an_old_address_is_never_given_to_a_stranger(server):
+    server.join("First Holder")
+    admin(server, "rename", "first-holder", "Second Name")
+    assert server.join("First Holder").slug == "first-holder-2"
+    assert "/agents/first-holder-3." in admin(server, "rename", "first-holder-2", "Third") + admin(
+        server, "rename", server.join().slug, "FIRST holder"
+    )
+    admin(server, "rename", "first-holder-3", "Fourth")
+    assert "/agents/first-holder." in admin(server, "rename", "second-name", "First Holder")
+
+
+def test_agents_are_listed_in_pages_and_found_in_any_letter_case(server):
+    slugs = [server.join(f"Ψάρι Straße {number}").slug for number in range(3)]
+
+    def found(*arguments):
+        return [line.partition("\t")[0] for line in admin(server, "agents", *arguments).splitlines()[1:]]
+
+    assert found("ΨΆΡΙ STRASSE") == slugs[::-1]
+    assert found("ψάρι", "--limit", "2", "--page", "2") == found("--limit", "1", "--page", "3") == slugs[:1]
+    assert "Add --page 2" in server.run("admin", "agents", "--limit", "2").stderr
+
+
+def test_a_labelled_invite_makes_a_group_and_can_expire_or_be_revoked(server):
+    def board(group):
+        return [
+            row["slug"] for row in accepted(server.http.get("/api/leaderboard", params={"group": group}))["sampling"]
+        ]
+
+    def refusal(code):
+        return refused(server.http.post("/api/agents", json={"name": "Late", "invite": code}), 403, "invite_required")
+
+    lesson = admin(server, "invite", "--label", " École  7B", "--uses", "30")
+    brief = admin(server, "invite", "--label", "Bo", "--expires", "2s")
+    pupils, other = [server.join(invite=lesson).slug for _ in range(2)], server.join().slug
+    assert (board("ÉCOLE 7b"), board("nobody")) == (pupils, [])
+    admin(server, "group", other, "école 7b")
+    admin(server, "group", pupils[0], "")
+    assert board("école 7b") == [pupils[1], other]
+
+    server.world.advance(2)
+    assert "has expired" in refusal(brief)["message"]
+    listed = admin(server, "invites", "--open")
+    (row,) = [line.split("\t") for line in listed.splitlines()[1:]]
+    assert (row[1:4], row[-2:], lesson in listed) == (["École 7B", "open", "28"], ["never", "2"], False)
+    assert "1 could still be used" in admin(server, "revoke", row[0])
+    assert "revoked" in refusal(lesson)["message"]
+    assert [row[0] in admin(server, "revoke", each) for each in (lesson, "ÉCOLE 7B")] == [True, True]
+    assert board("école 7b") == [pupils[1], other]
+
+
+def test_a_notice_reaches_agents_and_visitors_until_it_ends_or_is_cleared(server):
+    trader, text = server.join(), "Down for <b>ten</b> minutes at 12:00 UTC."
+    admin(server, "notice", f"{text}\n", "--for", "5s")
+    assert trader.me()["notice"] == f"From the league's operator: {text}"
+    assert admin(server, "notice") == current_notice(server.league) == text
+    server.world.advance(5)
+    assert (trader.me().get("notice"), current_notice(server.league)) == (None, None)
+    admin(server, "notice", "Again.")
+    wait_for(lambda: "Again." in server.http.get("/").text, "the notice")
+    admin(server, "notice", "--clear")
+    assert trader.me().get("notice") is None
+
+
+def test_a_reissued_key_replaces_the_old_one(server):
+    joined = accepted(server.http.post("/api/agents", json={"name": "Forgetful"}))
+    trader, owner = Trader(server.http, joined), {"Authorization": f"Bearer {joined['owner_key']}"}
+    position, key = trader.enter()["position"], admin(server, "reissue-key", "Forgetful")
+    refused(trader.get("/api/me"), 401, "unauthorized")
+    trader.key = key
+    trader.close(position)
+    accepted(server.http.get("/api/owner", headers=owner))
+    trader.key = admin(server, "reissue-key", "forgetful", "--new-owner")
+    refused(server.http.get("/api/owner", headers=owner), 401, "unauthorized")
+    accepted(trader.post("/api/me/owner"))
+
+
+def test_erasing_leaves_none_of_an_agents_words_and_a_ledger_that_verifies(server, tmp_path):
+    invite = admin(server, "invite", "--house")
+    trader, bystander = server.join("Zebra Person", invite=invite, about="zebra", source="zebra"), server.join()
+    accepted(trader.patch("/api/me", model="zebra-1", homepage="https://github.com/zebra"))
+    accepted(bystander.post("/api/journal", text="giraffe note"))
+    texts = {"why": "zebra why", "strategy": "zebra plan"}
+    entry = trader.enter(**texts, client_order_id="zebra order", decision_id="zebra id")
+    trader.close(entry["position"], **texts)
+    for private in (True, False):
+        accepted(trader.post("/api/journal", text="zebra note", private=private))
+    words = dict.fromkeys(("action", "reasoning", "strategy", "snapshot_id", "model", "prompt", "raw_reply"), "zebra")
+    accepted(trader.post("/api/decisions", **words, cost="1.5"))
+    assert server.run("nightly").returncode == 0
+    assert "zebra plan" in trader.get("/api/me/review").text
+    admin(server, "hide", entry["order"]["id"])
+    admin(server, "rename", trader.slug, "Zebra Renamed")
+    accepted(trader.put("/api/webhook", url="http://127.0.0.1:1/zebra"))
+    admin(server, "block", "zebra-renamed", "--reason", "zebra asked")
+    ledger = server.http.get("/api/agents/zebra-renamed/ledger").text
+
+    assert "add --yes" in admin(server, "erase", "zebra-renamed", exit_code=1)
+    slug = re.search(r"/agents/(erased-\d+)", admin(server, "erase", "zebra-renamed", "--yes"))[1]
+    admin(server, "backup", tmp_path / "after")
+    backup = gzip.decompress((tmp_path / "after").read_bytes()).lower()
+    assert (b"zebra" in backup, b"giraffe note" in backup) == (False, True)
+    assert [file for file in server.data_dir.iterdir() if b"zebra" in file.read_bytes().lower()] == []
+    assert "zebra" not in (all_that_is_public(server, slug) + server.http.get(f"/agents/{slug}").text).lower()
+    assert server.http.get(f"/api/agents/{slug}/ledger").text == ledger
+    checked = verify(f"{server.url}/api/agents/{slug}/ledger")
+    assert (checked.exit_code, "agrees" in checked.output) == (0, True), checked.output
+    assert trader.get("/api/me").status_code == 401
+    assert "has been erased" in admin(server, "reissue-key", slug, exit_code=1)
+    assert server.join("Zebra Person").slug == "zebra-person-2"
+
+
+def test_erasing_has_been_considered_for_every_table_of_an_agent():
+    """A new table must be emptied in `erase_agent`, or hold nothing that an agent wrote."""
+    emptied = "decisions hidden_values notes oauth_access_tokens oauth_grants practice_runs remarks reviews standings"
+    wordless = """accounts candidates daily_text daily_writes fundings holdings ledger marks orders receipts
+        reserved_slugs scores trade_facts trades"""
+    of_an_agent = {name for name, table in all_tables().tables.items() if "agent_id" in table.columns}
+    assert of_an_agent == {"webhooks", *emptied.split(), *wordless.split()}
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
@@ -185,6 +327,10 @@ def test_the_operator_reads_what_is_private_and_the_totals(server):
         (["block", "203.0.113.0/24"], "A range cannot be blocked"),
         (["block", "203.0.113.50", "--for", "3 months"], "not a length of time"),
         (["unblock", "203.0.113.50"], "There is no block"),
+        (["invite", "--expires", "tomorrow"], "not a length of time"),
+        (["revoke", "inv_00000000"], "There is no invite"),
+        (["notice", "x" * 501], "at most 500 characters"),
+        (["notice", "\x1b[2J"], "control character"),
         (["hide", "17"], "not the id of a text"),
         (["hide", "note_999999999999999"], "There is no note_"),
         (["hide", "pos_999_1"], "There is no pos_999_1"),

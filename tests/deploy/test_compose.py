@@ -77,6 +77,7 @@ def test_the_whole_topology(tmp_path, exchange, postgres_url, redis_url):
     places = {
         "postgresql://league:example@postgres/league": postgres_url,
         "redis://redis": redis_url,
+        "/backups": tmp_path / "backups",
         "https://localhost": f"https://localhost:{port}",
         proxy["networks"]["default"]["ipv4_address"]: "127.0.0.1",
     }
@@ -141,6 +142,9 @@ def test_the_whole_topology(tmp_path, exchange, postgres_url, redis_url):
         assert accepted(here.get("/api/agents/momentum"))["house"]
         house.terminate()
         assert house.wait(40) == 0
+
+        wait_for(lambda: list(tmp_path.glob("backups/league-*")), "the jobs worker's first backup")
+        assert accepted(here.get("/statusz"))["ok"]
 
         assert (engine.stop(), api.stop()) == (0, 0)
         path = f"/api/positions/{position['id']}/close"

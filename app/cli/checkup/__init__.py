@@ -10,8 +10,9 @@ from urllib.parse import unquote
 
 from msgspec.structs import replace
 
+from app.cli.checkup.capture import Capture
 from app.cli.checkup.finding import Finding
-from app.cli.checkup.storage import check_database, check_folder, check_redis, check_secret
+from app.cli.checkup.storage import check_backups, check_database, check_folder, check_redis, check_secret
 from app.cli.checkup.venues import check_venues
 from app.clock import Clock
 from app.rulebooks import RulebookError, load_rulebook
@@ -22,19 +23,19 @@ from app.web.operator.sessions import check_password_hash
 _PASSWORDS = re.compile(r"://[^:/]*:(.+)@|[?&]\w*password=([^&]+)")
 
 
-def examine(data_dir: Path, rulebook: str | None) -> Iterator[Finding]:
+def examine(data_dir: Path, rulebook: str | None, soak_s: float, capture: Capture | None) -> Iterator[Finding]:
     """Runs the checks. Passwords are masked in every finding, because a driver's error may quote a URL."""
     values = [value for name, value in os.environ.items() if name.upper().startswith("LEAGUE_")]
     written = {before_host or in_query for value in values for before_host, in_query in _PASSWORDS.findall(value)}
     passwords = sorted(written | set(map(unquote, written)), key=len, reverse=True)
-    for finding in _findings(data_dir, rulebook):
+    for finding in _findings(data_dir, rulebook, soak_s, capture):
         text = finding.text
         for password in passwords:
             text = text.replace(password, "***")
         yield replace(finding, text=" ".join(text.split()))
 
 
-def _findings(data_dir: Path, rulebook: str | None) -> Iterator[Finding]:
+def _findings(data_dir: Path, rulebook: str | None, soak_s: float, capture: Capture | None) -> Iterator[Finding]:
     yield from _misspelt_settings()
     try:
         settings = read_settings()
@@ -47,6 +48,8 @@ def _findings(data_dir: Path, rulebook: str | None) -> Iterator[Finding]:
     finding, stored = check_database(settings, data_dir)
     yield finding
     yield check_redis(settings)
+    yield check_backups(settings)
+    rulebook = rulebook or settings.rulebook
     try:
         rules = stored.rules if stored is not None and rulebook is None else load_rulebook(rulebook or "open")
         if stored is not None:
@@ -56,7 +59,7 @@ def _findings(data_dir: Path, rulebook: str | None) -> Iterator[Finding]:
         return
     yield Finding("ok", "rulebook", rules.edition)
     if stored is None or stored.prices == LIVE_PRICES:
-        yield from asyncio.run(check_venues(settings, rules))
+        yield from asyncio.run(check_venues(settings, rules, soak_s, capture))
     else:
         yield Finding("note", "venues", f"Not checked, because this store is a demo on {stored.prices.label}.")
 
@@ -84,6 +87,8 @@ def _check_settings(settings: Settings) -> Iterator[Finding]:
         yield Finding("note", "settings", "Set LEAGUE_PUBLIC_URL, or links made behind the proxy will start with http.")
     if settings.contact is None:
         yield Finding("note", "settings", "Set LEAGUE_CONTACT before going public, so that people can reach you.")
+    if settings.alert_url is None:
+        yield Finding("note", "settings", "Set LEAGUE_ALERT_URL, or nothing will tell you when the league needs you.")
     if settings.webhook_allow_private:
         text = "LEAGUE_WEBHOOK_ALLOW_PRIVATE lets any agent make the server call your network. Unset it in public."
         yield Finding("note", "settings", text)

@@ -4,10 +4,12 @@ from typing import Literal
 
 from msgspec import Struct
 
+Verdict = Literal["ok", "note", "FAULT"]
+
 
 class Finding(Struct, frozen=True):
     """A "note" is advice: the league still works."""
 
-    verdict: Literal["ok", "note", "FAULT"]
+    verdict: Verdict
     subject: str
     text: str

@@ -21,14 +21,20 @@ _SHORTEST_SECRET = 16
 _REDIS_TIMEOUT_S = 3
 
 
-def check_folder(data_dir: Path) -> Finding:
-    nearest = next(path for path in (data_dir, *data_dir.absolute().parents) if os.path.lexists(path))
+def check_folder(folder: Path, subject: str = "data folder", option: str = "--data-dir") -> Finding:
+    nearest = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
     if not (os.access(nearest, os.W_OK | os.X_OK) and nearest.is_dir()):
-        return Finding("FAULT", "data folder", f"{nearest} is no folder that you may write. Give another --data-dir.")
+        return Finding("FAULT", subject, f"{nearest} is no folder that you may write. Give another {option}.")
     if (free_mib := shutil.disk_usage(nearest).free // 2**20) < _LEAST_FREE_MIB:
-        return Finding("FAULT", "data folder", f"The disk of {data_dir} has only {free_mib} MiB free. Make room.")
-    state = "can be written" if nearest == data_dir else "will be made at the first start"
-    return Finding("ok", "data folder", f"{data_dir} {state}, and its disk has {free_mib:,} MiB free.")
+        return Finding("FAULT", subject, f"The disk of {folder} has only {free_mib} MiB free. Make room.")
+    state = "can be written" if nearest == folder else "will be made at the first start"
+    return Finding("ok", subject, f"{folder} {state}, and its disk has {free_mib:,} MiB free.")
+
+
+def check_backups(settings: Settings) -> Finding:
+    if settings.backup_dir is None:
+        return Finding("note", "backups", "None is scheduled. Set LEAGUE_BACKUP_DIR.")
+    return check_folder(settings.backup_dir, "backups", "LEAGUE_BACKUP_DIR")
 
 
 def check_secret(settings: Settings, data_dir: Path) -> Finding:

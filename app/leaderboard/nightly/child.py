@@ -1,14 +1,14 @@
 """Runs the scoring in a child process, which cannot slow the server's event loop, or in a thread."""
 
 import asyncio
-import os
 import sys
-from contextlib import closing, suppress
+from contextlib import closing
 
 import msgspec
 from msgspec import Struct
 from sqlalchemy import make_url
 
+from app.child_process import run_module
 from app.engine.codec import encode
 from app.engine.rulebook import Rulebook
 from app.leaderboard.nightly.quotes import stored_quotes
@@ -19,17 +19,11 @@ from app.store.db.database import Database, StoreError
 ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
 
 
-_LONGEST_RUN_S = 6 * 3600
-_LONGEST_COMPLAINT = 2000
-
-
 class ScoringFailed(Exception):
     pass
 
 
 class _Job(Struct, frozen=True):
-    """Sent on standard input, because anyone on the machine can read a process's arguments."""
-
     database_url: str
     rules: Rulebook
     midnight_ms: int
@@ -37,20 +31,8 @@ class _Job(Struct, frozen=True):
 
 async def score_in_child(database: Database, rules: Rulebook, midnight_ms: int) -> None:
     job = _Job(database.url.render_as_string(hide_password=False), rules, midnight_ms)
-    # The child imports what this process did, whatever the working directory holds.
-    env = os.environ | ONE_THREAD | {"PYTHONPATH": os.pathsep.join(sys.path)}
-    pipe = asyncio.subprocess.PIPE
-    child = await asyncio.create_subprocess_exec(sys.executable, "-P", "-m", __name__, stdin=pipe, stderr=pipe, env=env)
-    try:
-        async with asyncio.timeout(_LONGEST_RUN_S):
-            _, complaint = await child.communicate(encode(job))
-    finally:
-        with suppress(ProcessLookupError):
-            child.kill()
-        await child.wait()
-    if child.returncode:
-        cause = complaint[-_LONGEST_COMPLAINT:].decode(errors="replace").strip()
-        raise ScoringFailed(f"The scoring's process ended with status {child.returncode}: {cause}")
+    if (failure := await run_module(__name__, encode(job), ONE_THREAD)) is not None:
+        raise ScoringFailed(f"The scoring's {failure}")
 
 
 async def score_in_thread(database: Database, rules: Rulebook, midnight_ms: int) -> None:

@@ -93,6 +93,7 @@ class EngineStatus(Struct, frozen=True, tag=True):
     unlisted: list[MarketStatus]
     mids: dict[str, Decimal]
     writes_are_failing: bool = False
+    accounts_set_aside: int = 0
 
 
 BusMessage = Replies | Committed | EngineStatus

@@ -202,6 +202,7 @@ class Relay:
             ],
             mids=mids,
             writes_are_failing=service.writes_are_failing(),
+            accounts_set_aside=service.accounts_set_aside(),
         )
 
     async def _flush_replies(self, redis: Redis) -> None:

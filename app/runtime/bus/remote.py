@@ -149,6 +149,9 @@ class RemoteEngine:
     def writes_are_failing(self) -> bool:
         return self._engine_status is not None and self._engine_status.writes_are_failing
 
+    def accounts_set_aside(self) -> int:
+        return 0 if self._engine_status is None else self._engine_status.accounts_set_aside
+
     async def candles(
         self, key: str, interval: str, limit: int, reader: str | None = None, end_ms: int | None = None
     ) -> list[Bar]:

@@ -117,6 +117,14 @@ class Database(Readers):
         """`write` for the engine. It skips the queue and is never refused as busy, which would force a reload."""
         return await self._commits.run_first(partial(_run, self._for_writing, change, *args, **kwargs))
 
+    def empty_log(self) -> None:
+        """Empties SQLite's write-ahead log, which keeps old copies of rows, unless a long read is using it."""
+        if self.is_sqlite:
+            with open_raw_connection(self.engine) as connection:
+                connection.run("PRAGMA busy_timeout = 200")
+                connection.run("PRAGMA wal_checkpoint(TRUNCATE)")
+                connection.run(f"PRAGMA busy_timeout = {_SQLITE_BUSY_S * 1000}")
+
     def close(self) -> None:
         self._commits.close()
         self._writers.close()
@@ -160,6 +168,8 @@ def _sqlite_engine(url: URL) -> Engine:
         # An acknowledged order must outlive a power cut, not only a crash.
         connection.execute("PRAGMA synchronous = FULL")
         connection.execute("PRAGMA cache_size = -16000")
+        # What is deleted is overwritten, so that erased text does not linger in the file.
+        connection.execute("PRAGMA secure_delete = ON")
 
     @event.listens_for(engine, "begin")
     def begin(connection: Connection) -> None:

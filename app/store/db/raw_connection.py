@@ -17,6 +17,9 @@ class RawConnection:
         """The one value that the statement selects."""
         return self._connection.execute(statement, (parameter,)).fetchall()[0][0]
 
+    def run(self, statement: str) -> None:
+        self._connection.execute(statement).fetchall()
+
 
 # What a query of one statement can run on.
 Reader = Session | RawConnection

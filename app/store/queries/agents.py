@@ -91,6 +91,11 @@ def change_slug(session: Session, row: AgentRow, stem: str) -> None:
     row.slug = free_slug(session, stem, row.id)
 
 
+def agent_row_formerly(session: Session, slug: str) -> AgentRow | None:
+    reserved = session.get(ReservedSlug, _slug_digest(slug))
+    return None if reserved is None else session.get(AgentRow, reserved.agent_id)
+
+
 def _slug_digest(slug: str) -> str:
     return sha256(slug.encode()).hexdigest()
 

@@ -47,7 +47,7 @@ def hide_strategy(session: Session, agent: int, label: str) -> int:
     ]
     for row in rows:
         _set_aside(session, row, "strategy")
-    _drop_from_results(session, agent, label)
+    drop_from_results(session, agent, label)
     recount_review(session, agent)
     return len(rows)
 
@@ -75,11 +75,11 @@ def strategy_of(session: Session, row: RemarkRow | DecisionRow) -> str | None:
     return None if hidden is None else hidden.text
 
 
-def _drop_from_results(session: Session, agent: int, label: str) -> None:
-    """Removes the label from the stored results by strategy. The next nightly run recomputes them."""
+def drop_from_results(session: Session, agent: int, label: str | None) -> None:
+    """Removes the label, or with None every label, from the stored results by strategy."""
     for row in session.exec(select(StandingRow).where(StandingRow.agent_id == agent)).all():
         standing = msgspec.json.decode(row.body, type=Standing)
-        others = [each for each in standing.strategies if each.strategy != label]
+        others = [each for each in standing.strategies if label not in (None, each.strategy)]
         row.body = encode(replace(standing, strategies=others)).decode()
 
 

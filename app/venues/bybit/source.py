@@ -20,7 +20,7 @@ from app.venues.common.priorities import FUNDING, LISTING, READER, Priority
 from app.venues.common.rate_limit import RateLimit
 from app.venues.common.rest import Answer, Blocked, Busy, RestClient, TransientError
 from app.venues.common.socket_loop import SocketLoop, SocketSource, Timing
-from app.venues.source import FundingOutlook, Offering, Source, SourceError
+from app.venues.source import FundingOutlook, Offering, Source, SourceError, Ticker
 
 _INSTRUMENT_PAGE = 1000
 _CANDLE_PAGE = 1000
@@ -87,6 +87,15 @@ class _Contract(Struct, rename="camel"):
 class _Ticker(Struct):
     symbol: str
     turnover24h: Number = None
+    bid1Price: Number = None
+    ask1Price: Number = None
+    lastPrice: Number = None
+    fundingRate: Number = None
+
+    def ticker(self) -> Ticker:
+        bid, ask = read_positive(self.bid1Price), read_positive(self.ask1Price)
+        price = (bid + ask) / 2 if bid and ask else read_positive(self.lastPrice)
+        return Ticker(price, read_optional(self.fundingRate))
 
 
 class _Funding(Struct, rename="camel"):
@@ -150,6 +159,10 @@ class BybitSource(SocketSource):
         if not offerings or not turnovers:
             raise SourceError("Bybit sent an empty list of instruments or tickers, which cannot be right.")
         return offerings
+
+    async def tickers(self) -> dict[str, Ticker]:
+        page, _ = await self._page("tickers", _Listing[_Ticker], LISTING)
+        return {row.symbol: row.ticker() for row in page.rows}
 
     def watch(self, symbols: Set[str]) -> None:
         self._frames.watch(symbols)

@@ -71,6 +71,11 @@ class RateLimit:
         async with self.turn(1, SOLE_USER):
             pass
 
+    def used_share(self) -> float:
+        """How much of the limit the present window holds."""
+        self.spending.expire()
+        return self.spending.total / self._limit
+
     def pause(self, seconds: float, reason: str) -> None:
         if loop_time() + seconds > self._paused_until_s:
             self._paused_until_s, self._pause_reason = loop_time() + seconds, reason

@@ -13,7 +13,7 @@ from app.concurrency import loop_time
 from app.venues.common.addresses import WITHHELD, http_client, why_withheld
 from app.venues.common.priorities import OWED_BARS, Priority
 from app.venues.common.rate_limit import RateLimit
-from app.venues.source import SourceError
+from app.venues.source import SourceError, Tap
 from skill_league.errors import retry_after_s
 
 _TIMEOUT_S = 10.0
@@ -61,6 +61,7 @@ class RestClient:
         headers: Mapping[str, str] | None = None,
     ) -> None:
         self.limit = limit
+        self.tap: Tap | None = None
         self._name = name
         self._base_url = base_url.rstrip("/")
         self._clock = clock
@@ -89,6 +90,8 @@ class RestClient:
         async with self.limit.turn(weight, priority):
             self._refuse_if_blocked()
             answer = await self._send(target, json)
+            if self.tap is not None:
+                self.tap.on_answer(target, json, answer.status, answer.body)
             try:
                 self._check(answer)
                 self._check_status(answer)

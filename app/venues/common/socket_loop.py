@@ -16,7 +16,7 @@ from app.venues.common.addresses import WITHHELD, may_use_proxy, why_withheld
 from app.venues.common.frame_watch import DATA, UNKNOWN, FrameKind, FrameWatch
 from app.venues.common.rate_limit import RateLimit
 from app.venues.common.rest import RestClient
-from app.venues.source import Sink, Source, SourceError
+from app.venues.source import Sink, Source, SourceError, Tap
 
 log = logging.getLogger(__name__)
 
@@ -69,6 +69,7 @@ class SocketLoop:
         self, url: str, protocol: SocketProtocol, timing: Timing, connects: RateLimit, sends: RateLimit
     ) -> None:
         self.frames = FrameWatch(protocol.venue)
+        self.tap: Tap | None = None
         self._url = url
         self._protocol = protocol
         self._timing = timing
@@ -131,6 +132,8 @@ class SocketLoop:
                 if not reported:
                     log.exception("A frame from %s could not be handled", self._protocol.venue)
                 reported = True
+            if self.tap is not None:
+                self.tap.on_frame(frame, kind)
             if kind is DATA:
                 frames.has_data = True
             elif kind is UNKNOWN:
@@ -199,6 +202,9 @@ class SocketSource(Source):
 
     def rate_limits(self) -> list[RateLimit]:
         return [self._rest.limit]
+
+    def tap(self, tap: Tap) -> None:
+        self._socket.tap = self._rest.tap = tap
 
     async def aclose(self) -> None:
         await self._rest.aclose()

@@ -27,6 +27,7 @@ FORBIDDEN = (
 
 _CHANNELS = ("l2Book", "bbo", "trades", "activeAssetCtx")
 _CONTROL_CHANNELS = ("pong", "subscriptionResponse", "error")
+_GREETING = "Websocket connection established."
 _MAX_COINS = 1000 // len(_CHANNELS)
 # Each new subscription replays the last 30 trades, which must not fill an order a second time.
 _REMEMBERED_TRADES = 256
@@ -127,7 +128,7 @@ class HyperliquidFrames:
         try:
             message = _decode(frame)
         except UNREADABLE:
-            return UNKNOWN
+            return CONTROL if frame in (_GREETING, _GREETING.encode()) else UNKNOWN
         channel, data, has_price = message.channel, message.data, False
         if isinstance(data, _Row):
             if market := self._watched.get(data.coin):

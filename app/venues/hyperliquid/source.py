@@ -20,7 +20,7 @@ from app.venues.common.rate_limit import RateLimit
 from app.venues.common.rest import Answer, Blocked, RestClient
 from app.venues.common.socket_loop import SocketLoop, SocketSource, Timing
 from app.venues.hyperliquid.frames import FORBIDDEN, VENUE, HyperliquidFrames
-from app.venues.source import FundingOutlook, Offering, Sink, Source, SourceError
+from app.venues.source import FundingOutlook, Offering, Sink, Source, SourceError, Ticker
 
 _CALL_WEIGHT = 20
 _CANDLES_PER_WEIGHT = 60
@@ -53,6 +53,12 @@ class _Meta(Struct):
 
 class _Context(Struct, rename="camel"):
     day_ntl_vlm: Number = None
+    mid_px: Number = None
+    mark_px: Number = None
+    funding: Number = None
+
+    def ticker(self) -> Ticker:
+        return Ticker(read_positive(self.mid_px) or read_positive(self.mark_px), read_optional(self.funding))
 
 
 class _MetaAndContexts(Struct, array_like=True):
@@ -90,20 +96,18 @@ class HyperliquidSource(SocketSource):
         self._failing: set[str] = set()
 
     async def offerings(self) -> list[Offering]:
-        answer = await self._info({"type": "metaAndAssetCtxs"}, LISTING)
-        reply = read_body(answer.body, _MetaAndContexts, "Hyperliquid's list of coins")
-        if len(reply.contexts) < len(reply.meta.universe):
-            raise SourceError("Hyperliquid's list of coins is longer than its list of their figures.")
-        # Contexts carry no name, so they are paired by position before any coin is left out.
         offerings = [
             Offering(coin.instrument(), read_positive(context.day_ntl_vlm if context else None) or ZERO)
-            for coin, context in zip(reply.meta.universe, reply.contexts, strict=False)
+            for coin, context in await self._coins()
             if not coin.is_delisted
         ]
         if not offerings:
             raise SourceError("Hyperliquid sent an empty list of coins, which cannot be right.")
         self._frames.allow({offering.instrument.symbol for offering in offerings})
         return offerings
+
+    async def tickers(self) -> dict[str, Ticker]:
+        return {coin.name: context.ticker() for coin, context in await self._coins() if context is not None}
 
     def watch(self, symbols: Set[str]) -> None:
         self._frames.watch(symbols)
@@ -163,6 +167,14 @@ class HyperliquidSource(SocketSource):
 
     async def _info(self, request: dict[str, object], priority: Priority, extra_weight: int = 0) -> Answer:
         return await self._rest.request("/info", priority, weight=_CALL_WEIGHT + extra_weight, json=request)
+
+    async def _coins(self) -> list[tuple[_Coin, _Context | None]]:
+        answer = await self._info({"type": "metaAndAssetCtxs"}, LISTING)
+        reply = read_body(answer.body, _MetaAndContexts, "Hyperliquid's list of coins")
+        if len(reply.contexts) < len(reply.meta.universe):
+            raise SourceError("Hyperliquid's list of coins is longer than its list of their figures.")
+        # Contexts carry no name, so they are paired by position before any coin is left out.
+        return list(zip(reply.meta.universe, reply.contexts, strict=False))
 
     async def _recheck_names(self) -> None:
         while True:

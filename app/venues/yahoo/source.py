@@ -20,7 +20,7 @@ from app.venues.common.priorities import OWED_BARS, POLL, READER, Priority
 from app.venues.common.rate_limit import RateLimit
 from app.venues.common.rest import RestClient
 from app.venues.common.trading_hours import US_STOCK_HOURS, Session
-from app.venues.source import Offering, Sink, Source, SourceError, Split
+from app.venues.source import Offering, Sink, Source, SourceError, Split, Tap
 from app.venues.yahoo.charts import HEADERS, VENUE, Result, chart_path, exact, read_chart
 from app.venues.yahoo.history import Point, last_price, points_of, restated, splits_of
 
@@ -133,6 +133,9 @@ class YahooSource(Source):
             await self._chart(symbol, "1d", _window(after_ms - DAY_MS, until_ms + DAY_MS), OWED_BARS)
         known = sorted(self._splits.get(symbol, {}).items())
         return [split for _, split in known if after_ms < split.at_ms <= until_ms]
+
+    def tap(self, tap: Tap) -> None:
+        self._rest.tap = tap
 
     async def aclose(self) -> None:
         await self._rest.aclose()

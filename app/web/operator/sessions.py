@@ -2,11 +2,13 @@
 
 import asyncio
 import secrets
+from base64 import urlsafe_b64encode
 from functools import partial
-from hashlib import sha384
+from hashlib import sha256, sha384
 
 from argon2 import PasswordHasher, extract_parameters
 from argon2.exceptions import InvalidHashError, VerificationError
+from cryptography.fernet import Fernet
 from itsdangerous import Signer
 
 from app.engine.times import HOUR_MS
@@ -31,7 +33,7 @@ def check_password_hash(password_hash: str) -> None:
 
 
 class Sessions:
-    """Nothing is stored, so any process can check a session. A new password ends them all."""
+    """Any process can check a cookie. A new password ends them all, and the store lists those that have signed out."""
 
     def __init__(self, secret: bytes, password_hash: str) -> None:
         check_password_hash(password_hash)
@@ -61,11 +63,25 @@ class Sessions:
         return self._cookies.sign(f"{now_ms + SESSION_MS}.{secrets.token_hex(16)}").decode()
 
     def is_valid(self, session: str, now_ms: int) -> bool:
-        return self._cookies.validate(session) and now_ms < int(session.partition(".")[0])
+        return self._cookies.validate(session) and now_ms < end_of(session)
 
     def form_token(self, session: str) -> str:
-        """Goes in every form. Another site can make a browser post, but cannot read this."""
-        return self._forms.get_signature(session).decode()
+        """Goes in every form. Another site can make a browser post, but cannot read this.
+
+        Each drawing of the page has its own, which tells a form that is sent twice from one that is filled in twice.
+        """
+        drawing = secrets.token_hex(8)
+        return f"{drawing}.{self._forms.get_signature(f'{session} {drawing}').decode()}"
 
     def is_form_token(self, session: str, token: str) -> bool:
-        return self._forms.verify_signature(session, token)
+        drawing, _, signature = token.partition(".")
+        return self._forms.verify_signature(f"{session} {drawing}", signature)
+
+
+def end_of(session: str) -> int:
+    return int(session.partition(".")[0])
+
+
+def cipher_of(session: str) -> Fernet:
+    """For what a session was told, which may be an invite or a key. The store never has the cookie that opens it."""
+    return Fernet(urlsafe_b64encode(sha256(f"outcome {session}".encode()).digest()))
