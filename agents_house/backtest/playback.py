@@ -18,6 +18,7 @@ from app.engine.risk import exposure
 from app.engine.rulebook import Rulebook
 from app.engine.times import HOUR_MS, INTERVALS_MS, MINUTE_MS
 from app.market.history import History
+from app.market.increments import traded_instrument
 from app.signals.columns import Columns
 
 # Submits an agent's command to the engine, with the action behind it and its time of arrival.
@@ -46,8 +47,8 @@ class Playback:
         self._steps = {interval_ms: decision_step_ms(engine.rules, interval_ms) for interval_ms in self._closed}
         self._reviews = BarReviews(engine)
         self._unpaired: list[tuple[int, Action]] = []
-        for instrument in history.instruments:
-            engine.list_market(instrument)
+        for series in history.series.values():
+            engine.list_market(traded_instrument(series))
 
     def play(self, from_ms: int, period_ms: int = HOUR_MS, *, decide_before_ms: float = math.inf) -> Iterator[int]:
         """Yields each multiple of `period_ms` after `from_ms`, once the engine has seen everything before it.

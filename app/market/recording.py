@@ -14,6 +14,7 @@ from app.engine.prices import Bar, Instrument, Settlement
 from app.engine.times import MINUTE_MS, SECOND_MS, floor_ms, rfc3339
 from app.files import whole_file
 from app.market.history import History
+from app.market.increments import COARSEST_TICK, size_step
 from app.market.recording_files import LABEL_FILE, SYMBOL, RecordingError, market_files
 from app.market.recording_rows import PRICES, Note, TimedRow, read_bars, read_rates
 from app.market.series import Series
@@ -30,9 +31,6 @@ _LOWEST_PRICE, _HIGHEST_PRICE, _HIGHEST_VOLUME = 1e-12, 1e12, 1e24
 _LARGEST_RATE = 0.1
 _FUNDING_LATE_MS = 5 * SECOND_MS
 _PRICE_DIGITS = 12
-# A spread is one tick, so the tick is at most this share of the lowest price, however round the prices are.
-COARSEST_TICK = Decimal("1e-4")
-_DEAREST_STEP = 10
 _MIN_NOTIONAL = Decimal(5)
 
 
@@ -112,10 +110,6 @@ def _series(rows: list[TimedRow], venue: str, symbol: str) -> Series:
     step = size_step(prices[0, 0])
     instrument = Instrument(venue, symbol, Decimal(10) ** -places, step, step, _MIN_NOTIONAL)
     return Series(instrument, starts, ticks, values[:, 4].copy())
-
-
-def size_step(first_price: float) -> Decimal:
-    return Decimal(10) ** math.floor(math.log10(_DEAREST_STEP / first_price))
 
 
 def _flaw(row: TimedRow) -> str | None:

@@ -12,7 +12,7 @@ from app.engine.refusal import Code, Refusal
 from app.engine.rulebook import Rulebook
 from app.engine.times import DAY_MS, HOUR_MS, MINUTE_MS, NEVER_MS, floor_ms, rfc3339
 from app.market.coins import coin_of
-from app.market.recording import size_step
+from app.market.increments import size_step
 from app.market.series import Series
 from app.practice.episode import Episode, EpisodeMarket, Level, drawn, masked
 from app.store.queries.price_history import Coverage, history_coverage, load_history

@@ -10,8 +10,8 @@ from app.engine.fills import BAR_CHANNEL
 from app.engine.money import ONE
 from app.engine.prices import Bar, Instrument, Quote, Settlement, split_market
 from app.engine.times import DAY_MS, HOUR_MS, MINUTE_MS, floor_ms
+from app.market.increments import usual_tick
 from app.market.joining import joined
-from app.market.recording import COARSEST_TICK
 from app.market.series import CLOSE, OPEN, Series
 from app.practice.bar_cache import BarCache
 from app.practice.episode import MASKED_TICK, Episode, EpisodeMarket
@@ -134,11 +134,8 @@ def _masked(market: EpisodeMarket, price: float) -> Decimal:
 
 
 def _tick_of(series: Series, until_ms: int) -> Decimal:
-    """The largest power of ten that holds every price up to the open at `until_ms`, and is fine beside the lowest."""
-    seen = np.append(series.between(0, until_ms).ticks, series.ticks[-1, OPEN])
-    grid, lowest = (int(each) * series.instrument.tick for each in (np.gcd.reduce(seen), seen.min()))
-    exponent = grid.normalize().as_tuple().exponent
-    return ONE.scaleb(min(int(exponent), (lowest * COARSEST_TICK).adjusted()))
+    """From the bars before `until_ms`, and the open of the last."""
+    return usual_tick(np.append(series.between(0, until_ms).ticks, series.ticks[-1, OPEN]), series.instrument.tick)
 
 
 def _outlook(market: EpisodeMarket, settled: list[Settlement], now_ms: int, shift_ms: int) -> FundingOutlook:

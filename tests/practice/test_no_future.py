@@ -15,7 +15,7 @@ START_MS = FIRST_MS + 2 * DAY_MS
 # Funding is settled at this very minute.
 NOW_MS = START_MS + 8 * HOUR_MS
 HISTORY = simulated().between(FIRST_MS, FIRST_MS + 4 * DAY_MS)
-PAGES = ("/", "/llms.txt", "/agents/{slug}/badge.svg")
+PAGES = ("/", "/llms.txt", "/agents/{slug}/decisions", "/agents/{slug}/trades/{trade}")
 
 
 @pytest.fixture(scope="module")
@@ -43,7 +43,7 @@ def read_everything(player, values):
     for interval in ("1h", "5m"):
         replies[f"snapshot {interval}"] = player.get("/api/snapshot", symbols=symbol, interval=interval).text
     for path in PAGES:
-        replies[path] = player.get(path.format(slug=player.slug)).text
+        replies[path] = player.get(path.format(**values)).text
     replies["dry run"] = player.order(symbol=symbol, stop=1, risk=10, dry_run=True).text
     replies["too small"] = player.order(symbol=symbol, stop=1, qty="1e-9").text
     return replies
@@ -54,9 +54,10 @@ def play(trader, history, start_ms, now_ms, masked):
     store_history(trader.server, history)
     player = Player(trader, start=rfc3339(start_ms), seed=3, masked=masked, symbols="BTC,SOL")
     held = player.buy(stop=0.9, why="Held")
-    player.buy(1, stop=0.9995, target=1.01)
+    stopped = player.buy(1, stop=0.9995, target=1.01)["position"]
     moved = [player.advance((now_ms - start_ms) / 1000)] if now_ms > start_ms else []
-    values = {"order_id": held["order"]["id"], "position_id": held["position"]["id"]}
+    accepted(player.post("/api/decisions", action="hold"))
+    values = {"order_id": held["order"]["id"], "position_id": held["position"]["id"], "trade": stopped["id"]}
     before = {"commands": json.dumps([player.run, held, moved]), **read_everything(player, values)}
     after = {"result": json.dumps(player.finish()), **read_everything(player, values)}
     secrets = re.compile("|".join([player.root, player.key, player.run["id"]]))
@@ -71,7 +72,7 @@ def test_changing_every_later_price_changes_no_reply(trader, masked, start_ms, n
     for replies, others in zip(same, other, strict=True):
         assert [name for name in replies if replies[name] != others[name]] == []
     if masked:
-        check_nothing_is_real({name: text for name, text in same[0].items() if name != "/"})
+        check_nothing_is_real(same[0])
 
 
 def check_nothing_is_real(replies):

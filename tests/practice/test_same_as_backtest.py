@@ -6,7 +6,6 @@ from agents_house.backtest.run import backtest
 from agents_house.runner.rule_agent import RuleAgent
 from agents_house.strategies.reference import STRATEGIES
 from app.engine.times import DAY_MS, HOUR_MS, rfc3339
-from app.market.history import History
 from app.market.recording import read_recording
 from app.rulebooks import load_rulebook
 from skill_league import AsyncClient
@@ -40,9 +39,9 @@ def trades_both_ways(server, strategy, history, days):
     )
 
 
-def test_on_a_recording(server, shared):
-    recording = read_recording(shared / "market" / "bybit_perp_2025-06")
-    two = History(recording.label, [recording.series[f"bybit:{coin}USDT"] for coin in ("ETH", "SOL")])
-    played, expected = trades_both_ways(server, STRATEGIES["momentum"], two, 3)
+def test_on_a_recording_whose_bars_jump_and_that_has_a_stray_price_later(server, shared, tmp_path):
+    for path in (shared / "market" / "binance_perp_2025-05").glob("SOL*"):
+        (tmp_path / path.name).symlink_to(path)
+    played, expected = trades_both_ways(server, STRATEGIES["mean-reversion"], read_recording(tmp_path), 4)
     assert played == expected
-    assert len(played) > 3
+    assert len(played) > 5
