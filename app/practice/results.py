@@ -24,6 +24,7 @@ from app.store.queries.nights import latest_night
 from app.store.queries.trading import orders_before, trades_after
 
 _ALL = 2**31
+_ROUNDING_R = 1e-5
 
 
 async def score(run: Run) -> None:
@@ -65,7 +66,9 @@ async def baselines_of(run: Run) -> Baselines:
             rs += [float(trade.r) for trade, _ in own]
     if not rs:
         return Baselines(buy_and_hold_pct, 0, None, None)
-    return Baselines(buy_and_hold_pct, TWINS, float((total < sum(rs)).mean()), float(total.mean() / len(rs)))
+    # Clean stop-outs are all -1R, and must not be told apart by their rounding.
+    worse = total < sum(rs) - _ROUNDING_R * len(rs)
+    return Baselines(buy_and_hold_pct, TWINS, float(worse.mean()), round(float(total.mean()) / len(rs), 6))
 
 
 def revealed(run: Run) -> Revealed:

@@ -75,6 +75,10 @@ class Symbols:
                 hint="GET /api/markets shows what can be traded.",
                 retry_after_s=10,
             )
+        if self._league.prices.is_practice:
+            hint = f"It has {', '.join(self._league.market_data.instruments())}. Only an unmasked run has real symbols."
+            message = f"This practice run has no market {shown(written)} on {venue}."
+            raise Refusal(Code.UNKNOWN_MARKET, message, field="symbol", hint=hint)
         which = "liquid markets" if rules.venues[venue].symbols is None else "the markets that its rulebook names"
         raise Refusal(
             Code.UNKNOWN_MARKET,

@@ -16,7 +16,6 @@ from app.web.stream import stream_routes
 
 # The address is a secret, so no other site, search engine or cache gets it.
 _PRIVATE = {"referrer-policy": "no-referrer", "x-robots-tag": "noindex, nofollow", "cache-control": "no-store"}
-_PAGES = ("/agents/", "/rules", "/reference")
 
 
 class RunAddresses:
@@ -55,6 +54,6 @@ class RunAddresses:
 
 
 def _own_routes(league: League) -> ASGIApp:
-    pages = [route for route in site_routes(league) if isinstance(route, Route) and route.path.startswith(_PAGES)]
+    pages = [route for route in site_routes(league) if isinstance(route, Route) and route.path.startswith("/agents/")]
     routes = [*stream_routes(league), *guide_routes(league), *pages]
     return Starlette(routes=routes, exception_handlers=site_error_handlers(league))

@@ -15,7 +15,7 @@ START_MS = FIRST_MS + 2 * DAY_MS
 # Funding is settled at this very minute.
 NOW_MS = START_MS + 8 * HOUR_MS
 HISTORY = simulated().between(FIRST_MS, FIRST_MS + 4 * DAY_MS)
-PAGES = ("/", "/llms.txt", "/agents/{slug}/decisions", "/agents/{slug}/trades/{trade}")
+PAGES = ("/", "/llms.txt", "/agents/{slug}/decisions", "/agents/{slug}/updates", "/agents/{slug}/trades/{trade}")
 
 
 @pytest.fixture(scope="module")

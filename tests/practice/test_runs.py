@@ -64,6 +64,8 @@ def test_until_event_stops_after_the_bar_that_reaches_the_stop(player):
     assert [each["type"] for each in moved["events"]][-2:] == ["order.filled", "trade.finished"]
     assert D(moved["events"][-1]["data"]["trade"]["exit_price"]) == min(stop, hit.open) * D("0.9998")
     assert moved["account"] == player.me()
+    # No twin can do worse than a clean stop-out, but by a gap or by funding.
+    assert player.finish()["baselines"]["twins_worse"] == 0
 
 
 def test_plans_alerts_and_the_brief_work_in_a_run(player):
@@ -145,6 +147,7 @@ def test_a_chat_client_plays_through_the_leagues_own_mcp(server, trader):
     assert [name for name, fields in tools.items() if "key" not in fields] == ["join"]
     (market,) = tool_reply(server, "list_markets", key=key)["markets"]
     assert [card["symbol"] for card in tool_reply(server, "get_snapshot", key=key)["scorecards"]] == ["ASSET1"]
+    assert "It has bybit:ASSET1." in tool_error(server, "get_candles", key=key, symbol="SOL", interval="1h")["hint"]
     tool_reply(server, "place_order", key=key, symbol="ASSET1", side="sell", risk=10, stop=float(market["ask"]) * 2)
     assert len(tool_reply(server, "advance", key=key)["account"]["positions"]) == 1
     assert tool_reply(server, "get_account", key=trader.key)["positions"] == []

@@ -43,8 +43,10 @@ async def drawn_once(
 ) -> bytes:
     version = await league.database.read(record_version, agent.id)
     key = (agent, version, phase_of(league), base_url(league.settings, request.scope), page)
-    return await league.singleton(_pages).get(key, draw, _REUSE_S)
+    # A practice run's clock jumps, and its prices with it.
+    run_ms = league.prices.is_practice and league.clock.now_ms()
+    return await league.singleton(_pages).get((key, run_ms), draw, _REUSE_S)
 
 
 def _pages(league: League) -> PageCache:
-    return PageCache(_PAGES_KEPT)
+    return PageCache(1 if league.prices.is_practice else _PAGES_KEPT)
