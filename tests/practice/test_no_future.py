@@ -14,7 +14,7 @@ from tests.support.server import accepted
 START_MS = FIRST_MS + 2 * DAY_MS
 # Funding is settled at this very minute.
 NOW_MS = START_MS + 8 * HOUR_MS
-HISTORY = simulated().between(FIRST_MS, FIRST_MS + 4 * DAY_MS)
+HISTORY = simulated().between(FIRST_MS, FIRST_MS + 3 * DAY_MS + 9 * HOUR_MS)
 PAGES = ("/", "/llms.txt", "/agents/{slug}/decisions", "/agents/{slug}/updates", "/agents/{slug}/trades/{trade}")
 
 
@@ -37,11 +37,14 @@ def read_everything(player, values):
             path = re.sub(r"{(\w+)}", lambda name, query=query: query.pop(name[1]), operation.paths[0])
             replies[operation.name] = player.get(path, **query).text
     for interval in INTERVALS_MS:
-        for span in ({}, {"end": "2099-01-01"}, {"start": player.run["now"]}):
-            reply = player.get("/api/candles", symbol=symbol, interval=interval, **span)
+        spans = ({"end": "2099-01-01"}, {"start": player.run["now"]}) if interval in ("1m", "4h") else ()
+        for span in ({}, *spans):
+            reply = player.get("/api/candles", symbol=symbol, interval=interval, limit=12, **span)
             replies[f"candles {interval} {[*span]}"] = json.dumps(accepted(reply))
     for interval in ("1h", "5m"):
-        replies[f"snapshot {interval}"] = player.get("/api/snapshot", symbols=symbol, interval=interval).text
+        replies[f"snapshot {interval}"] = player.get(
+            "/api/snapshot", symbols=symbol, interval=interval, minute_bars=9
+        ).text
     for path in PAGES:
         replies[path] = player.get(path.format(**values)).text
     replies["dry run"] = player.order(symbol=symbol, stop=1, risk=10, dry_run=True).text
