@@ -116,10 +116,8 @@ class RunEngine:
         """Also says whether this is the repeat of an earlier advance. At the episode's end, it ends the run."""
         name = f"advance:{id_digest}"
         async with self.database.held():
-            for (text,) in (
-                select_rows(self.database.raw(), Fact, ("name",), [(name,)], ("value",)) if id_digest else ()
-            ):
-                earlier = msgspec.json.decode(text, type=Passage)
+            if id_digest and (kept := select_rows(self.database.raw(), Fact, ("name",), [(name,)], ("value",))):
+                earlier = msgspec.json.decode(kept[0][0], type=Passage)
                 if (earlier.span_ms, earlier.until_event) != (span_ms, until_event):
                     raise reused_id()
                 return earlier, True
