@@ -7,7 +7,12 @@ import pytest
 
 from tests.support.server import ROOT
 
-PAGES = [ROOT / "README.md", ROOT / "scoring.md", ROOT / "client/README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [
+    ROOT / "README.md",
+    ROOT / "scoring.md",
+    *sorted(ROOT.glob("[ce]*/README.md")),
+    *sorted(ROOT.glob("docs/*.md")),
+]
 DEPLOY_FILES = [path for path in sorted(ROOT.glob("deploy/**/*")) if path.suffix in (".yaml", ".example")]
 FOLDERS = r"(?:app|agents_house|benchmarks|client|deploy|docs|scripts|static|tests|\.ci)"
 # A guide writes the part of a path that the reader chooses in capitals or in angle brackets.
