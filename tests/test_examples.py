@@ -6,12 +6,20 @@ import re
 import subprocess
 import sys
 
+from tests.support.demo import copied_demo
 from tests.support.programs import missing, require_program
 from tests.support.provider import LoopbackProvider, answer
 from tests.support.server import ROOT, accepted, wait_for
 
 EXAMPLES = ROOT / "examples"
 REVIEW = re.compile(r"^[1-9]\d* trades, average R -?\d", re.MULTILINE)
+
+
+@pytest.fixture(scope="module")
+def demo(first_demo, tmp_path_factory):
+    """One for all of these tests."""
+    with copied_demo(first_demo, tmp_path_factory.mktemp("examples")) as server:
+        yield server
 
 
 def check_both_ways(demo, command, **variables):

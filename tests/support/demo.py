@@ -1,6 +1,8 @@
 """The demo, on a fixed date, because its simulated prices and so its trades follow from the day it began."""
 
-from app.engine.times import DAY_MS, HOUR_MS
+import shutil
+
+from app.engine.times import DAY_MS, HOUR_MS, MINUTE_MS
 from tests.support.time_travel import MachineClock, TravellingServer
 from tests.support.waiting import wait_for
 
@@ -19,3 +21,9 @@ class DemoServer(TravellingServer):
         starts = self.log.count("Serving the")
         super().launch()
         wait_for(lambda: self.log.count("Serving the") > starts or not self.is_alive(), "the past", timeout_s=150)
+
+
+def copied_demo(first, folder):
+    """A server on a copy of the month that `first` played, ten minutes later."""
+    shutil.copytree(first.data_dir, folder / "data")
+    return DemoServer(folder, at_ms=NOW_MS + 10 * MINUTE_MS)

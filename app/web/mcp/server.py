@@ -82,7 +82,7 @@ async def _list_resource_templates(context: _Context, params: object) -> types.L
 async def _read_resource(context: _Context, params: types.ReadResourceRequestParams) -> types.ReadResourceResult:
     if (document := DOCUMENTS.get(params.uri)) is None:
         message = f"There is no resource {shown(params.uri)}. The resources are: {', '.join(DOCUMENTS)}."
-        raise MCPError(types.INVALID_PARAMS, message)
+        raise MCPError(types.INVALID_PARAMS, message, {"uri": params.uri})
     call = mcp_request_of(context).call
     if names_a_run(call):
         try:

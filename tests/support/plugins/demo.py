@@ -1,11 +1,8 @@
 """The demo with its month of history."""
 
-import shutil
-
 import pytest
 
-from app.engine.times import MINUTE_MS
-from tests.support.demo import NOW_MS, DemoServer
+from tests.support.demo import DemoServer, copied_demo
 
 
 @pytest.fixture(scope="session")
@@ -19,6 +16,5 @@ def first_demo(tmp_path_factory):
 @pytest.fixture
 def demo(first_demo, tmp_path):
     """A running copy of the month. The tests that use it share a worker, so it is played once."""
-    shutil.copytree(first_demo.data_dir, tmp_path / "data")
-    with DemoServer(tmp_path, at_ms=NOW_MS + 10 * MINUTE_MS) as server:
+    with copied_demo(first_demo, tmp_path) as server:
         yield server

@@ -153,7 +153,8 @@ def test_an_unreadable_body_is_refused_with_the_cause(server, arguments, status)
 
 def test_an_unknown_tool_or_resource_names_the_known_ones(server):
     assert "place_order" in post(server, "tools/call", {"name": "buy"}).json()["error"]["message"]
-    assert "league://guide" in post(server, "resources/read", {"uri": "league://x"}).json()["error"]["message"]
+    error = post(server, "resources/read", {"uri": "league://x"}).json()["error"]
+    assert ("league://guide" in error["message"], error["data"]) == (True, {"uri": "league://x"})
 
 
 def test_the_resources_are_the_served_documents(server):
