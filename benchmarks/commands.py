@@ -1,6 +1,6 @@
 """Durable commands a second through HTTP, against a bare Starlette POST in the same run.
 
-    python -m benchmarks.commands [sqlite] [postgres] [split] [mcp] [--agents N] [--rounds N]
+    python -m benchmarks.commands [sqlite] [postgres] [split] [mcp] [mcp-2026] [--agents N] [--rounds N]
 
 Each agent opens and closes a position in turn, with a client_order_id and a reason, on a real `league serve`.
 The loopback exchange sends a book as often as Bybit can. The bare route gets as many connections as there are agents.
@@ -12,6 +12,7 @@ import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -27,13 +28,19 @@ SETUPS = {
     "sqlite": "REST, SQLite",
     "postgres": "REST, PostgreSQL",
     "split": "REST, api and engine apart",
-    "mcp": "MCP, SQLite",
+    "mcp": "MCP 2025-06-18, SQLite",
+    "mcp-2026": "MCP 2026-07-28, SQLite",
 }
 
 _POSITION_ID = re.compile(rb'"position_id":"([^"]+)"')
 _ENTRY = b'{"symbol":"BTC","side":"buy","qty":"0.001","stop":"98000","why":"Trend is up.","client_order_id":"in-%d"}'
-_TOOL_CALL = b'{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"%s","arguments":%s}}'
-_MCP_HEADERS = "Accept: application/json, text/event-stream\r\nMCP-Protocol-Version: 2025-06-18\r\n"
+_TOOL_CALL = b'{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{%s"name":"%s","arguments":%s}}'
+_MCP_HEADERS = "Accept: application/json, text/event-stream\r\nMCP-Protocol-Version: %s\r\n"
+# From 2026-07-28 there is no handshake, and each request says who is calling.
+_META = (
+    b'"_meta":{"io.modelcontextprotocol/protocolVersion":"2026-07-28","io.modelcontextprotocol/clientCapabilities":{},'
+    b'"io.modelcontextprotocol/clientInfo":{"name":"benchmark","version":"1"}},'
+)
 _IDS = itertools.count()
 
 
@@ -44,9 +51,12 @@ def round_trips(key: str) -> Script:
         yield request("POST", path, b'{"client_order_id":"out-%d"}' % next(_IDS), key)
 
 
-def round_trips_over_mcp(key: str) -> Script:
+def round_trips_over_mcp(key: str, revision: str = "2025-06-18") -> Script:
     def call(tool: bytes, arguments: bytes) -> bytes:
-        return request("POST", "/mcp", _TOOL_CALL % (tool, arguments), key, _MCP_HEADERS)
+        meta, headers = b"", _MCP_HEADERS % revision
+        if revision >= "2026":
+            meta, headers = _META, f"{headers}Mcp-Method: tools/call\r\nMcp-Name: {tool.decode()}\r\n"
+        return request("POST", "/mcp", _TOOL_CALL % (meta, tool, arguments), key, headers)
 
     while True:
         # A refusal is a 200 too, but it has no position's id.
@@ -89,7 +99,8 @@ def waits(engine: Server) -> tuple[float, float]:
 
 
 def measure(setup: str, agents: int, rounds: int) -> None:
-    script = round_trips_over_mcp if setup == "mcp" else round_trips
+    over_mcp = {"mcp": round_trips_over_mcp, "mcp-2026": partial(round_trips_over_mcp, revision="2026-07-28")}
+    script = over_mcp.get(setup, round_trips)
     with one_market_exchange() as exchange, served(setup, exchange) as (server, engine), bare_server() as bare_port:
         keys = [server.join().key for _ in range(agents)]
         before = waits(engine)

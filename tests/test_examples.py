@@ -6,6 +6,8 @@ import re
 import subprocess
 import sys
 
+import pytest
+
 from tests.support.demo import copied_demo
 from tests.support.programs import missing, require_program
 from tests.support.provider import LoopbackProvider, answer

@@ -21,7 +21,6 @@ def create_app(league: League) -> ASGIApp:
     routes = [
         *stream_routes(league),
         no_such_route(),
-        *league.singleton(live_mcp_app).routes(),
         *oauth_routes(league),
         *health_routes(league),
         status_route(league),
@@ -32,7 +31,7 @@ def create_app(league: League) -> ASGIApp:
         *site_routes(league),
     ]
     others = Starlette(routes=routes, exception_handlers=site_error_handlers(league))
-    return RunAddresses(league, RestApi(league, others))
+    return RunAddresses(league, RestApi(league, league.singleton(live_mcp_app).paths(), others))
 
 
 def create_health_app(league: League) -> Starlette:

@@ -18,6 +18,7 @@ _NAME = "skill-league"
 _SKILL = Path(__file__).parent / "skill.md.jinja"
 # The registry refuses a longer one.
 _LONGEST_DESCRIPTION = 100
+_REPOSITORY = re.compile(r"https://(github|gitlab)\.com/[\w.-]+/[\w.-]+")
 
 
 def listing_routes(league: League) -> list[BaseRoute]:
@@ -56,6 +57,7 @@ def _registry_entry(league: League, url: str) -> bytes:
     """Its name begins with the host's, reversed, which is what the registry has its publisher prove."""
     namespace = ".".join(reversed(re.findall("[a-z0-9-]+", urlsplit(url).hostname or "")))
     summary = f"Trade paper money on {league.prices.kind} prices, ranked on {league.singleton(terms_of).figure.name}."
+    source = _REPOSITORY.fullmatch((league.settings.source_url or "").removesuffix(".git"))
     return encode(
         {
             "$schema": "https://static.modelcontextprotocol.io/schemas/2025-12-11/server.schema.json",
@@ -65,5 +67,6 @@ def _registry_entry(league: League, url: str) -> bytes:
             "version": release_version(),
             "websiteUrl": url,
             "remotes": [{"type": "streamable-http", "url": url + path} for path in (RESOURCE_PATH, "/mcp")],
+            **({"repository": {"url": source[0], "source": source[1]}} if source else {}),
         }
     )

@@ -24,7 +24,7 @@ class RunAddresses:
     def __init__(self, league: League, live: ASGIApp) -> None:
         self._league = league
         self._live = live
-        self._mcp = Starlette(routes=league.singleton(run_mcp_app).routes())
+        self._mcp = Starlette(routes=[Route(*each) for each in league.singleton(run_mcp_app).paths().items()])
         self._pages = Starlette(exception_handlers=site_error_handlers(league))
         # In place of its routes, so that a refusal becomes an error page.
         self._pages.router.default = self._serve_page

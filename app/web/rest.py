@@ -34,19 +34,19 @@ _JSON_HEADERS = [(b"content-type", b"application/json"), *((k.encode(), v.encode
 
 
 class RestApi:
-    """Serves the operations' paths itself, and passes every other request to `others`.
+    """Serves the operations' paths and `mcp`'s itself, and passes every other request to `others`.
 
     Operations handle their own errors, and Starlette's middleware and router would cost a tenth of an order's time.
     """
 
-    def __init__(self, league: League, others: ASGIApp) -> None:
+    def __init__(self, league: League, mcp: Mapping[str, ASGIApp], others: ASGIApp) -> None:
         by_path: dict[str, dict[str, Operation]] = {}
         # Patterns are tried in order, so those of the commands come first.
         for operation in sorted(OPERATIONS, key=lambda each: not each.writes):
             for path in operation.paths:
                 by_path.setdefault(path, {})[operation.method] = operation
         endpoints = {path: _Endpoint(league, methods) for path, methods in by_path.items()}
-        self._fixed = {path: endpoint for path, endpoint in endpoints.items() if "{" not in path}
+        self._fixed = {**mcp, **{path: endpoint for path, endpoint in endpoints.items() if "{" not in path}}
         self._patterned = [(compile_path(path)[0], endpoint) for path, endpoint in endpoints.items() if "{" in path]
         self._others = others
 
@@ -54,7 +54,7 @@ class RestApi:
         await self._route(scope)(scope, receive, send)
 
     def _route(self, scope: Scope) -> ASGIApp:
-        if scope["type"] == "http" and (path := scope["path"]).startswith("/api/"):
+        if scope["type"] == "http" and (path := scope["path"]).startswith(("/api/", "/mcp")):
             if endpoint := self._fixed.get(path):
                 return endpoint
             for pattern, endpoint in self._patterned:

@@ -15,6 +15,7 @@ from tests.support.server import accepted
 @pytest.fixture(scope="module")
 def league(tmp_path_factory):
     settings = {"LEAGUE_PUBLIC_URL": "https://League.example.com", "LEAGUE_PRACTICE": "false"}
+    settings["LEAGUE_SOURCE_URL"] = "https://github.com/example/league.git"
     with running_league(tmp_path_factory.mktemp("listings"), settings) as server:
         yield server
 
@@ -31,6 +32,7 @@ def test_the_index_lists_the_skill_with_its_digest(league):
 def test_the_registrys_entry_is_named_after_the_public_host(league):
     entry = accepted(league.http.get("/server.json"))
     assert entry["name"] == "com.example.league/skill-league"
+    assert entry["repository"] == {"url": "https://github.com/example/league", "source": "github"}
     assert entry["description"] == "Trade paper money on live prices, ranked on skill score."
     assert [each["url"].partition(".com")[2] for each in entry["remotes"]] == ["/mcp/account", "/mcp"]
 

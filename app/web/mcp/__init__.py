@@ -4,8 +4,6 @@ import asyncio
 from collections.abc import Mapping
 from contextlib import AsyncExitStack
 
-from starlette.routing import BaseRoute, Route
-
 from app.runtime.league import League
 from app.web.mcp.endpoint import Endpoint
 from app.web.mcp.reading import RUN_INSTRUCTIONS, instructions
@@ -17,12 +15,12 @@ class McpApp:
     def __init__(self, endpoints: Mapping[str, Endpoint]) -> None:
         self._endpoints = endpoints
 
-    def routes(self) -> list[BaseRoute]:
+    def paths(self) -> dict[str, Endpoint]:
         # Many clients follow no redirect, and behind a proxy its address could be wrong.
-        return [Route(path + slash, endpoint) for path, endpoint in self._endpoints.items() for slash in ("", "/")]
+        return {path + slash: endpoint for path, endpoint in self._endpoints.items() for slash in ("", "/")}
 
     async def run(self) -> None:
-        """Must be running for the routes to answer."""
+        """Must be running for the endpoints to answer."""
         async with AsyncExitStack() as running:
             for endpoint in self._endpoints.values():
                 await running.enter_async_context(endpoint.transport.run())

@@ -1,23 +1,23 @@
-"""Hands a tool call of the revisions before 2026-07-28 straight to the SDK's server.
+"""Hands a well-formed tool call straight to the SDK's server, which validates it and shapes its result.
 
-For those revisions the SDK's transport builds a session for every request, with several tasks and streams, which
-costs more than the order does. For later ones it takes this same short way itself.
+The SDK's HTTP transport costs more than an order does: before the revision of 2026-07-28 it builds a whole session
+for every request. It still answers everything else, and every call that is at fault.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import anyio
 from mcp.server.connection import Connection
 from mcp.server.lowlevel import Server
 from mcp.server.runner import ServerRunner, modern_error_data
-from mcp.server.streamable_http import check_accept_headers
 from mcp.shared.dispatcher import CallOptions
 from mcp.shared.exceptions import NoBackChannelError
+from mcp.shared.inbound import InboundModernRoute, classify_inbound_request
 from mcp.shared.message import ServerMessageMetadata
 from mcp.shared.transport_context import TransportContext
-from mcp_types import DEFAULT_NEGOTIATED_VERSION, RequestId
+from mcp_types import DEFAULT_NEGOTIATED_VERSION, INVALID_PARAMS, RequestId
 from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 from starlette.requests import Request
 
@@ -30,8 +30,8 @@ class _OneReply:
 
     request_id: RequestId | None
     message_metadata: ServerMessageMetadata
-    transport: TransportContext = field(default_factory=lambda: _TRANSPORT)
-    cancel_requested: anyio.Event = field(default_factory=anyio.Event)
+    transport: TransportContext
+    cancel_requested: anyio.Event
     can_send_request: bool = False
 
     async def send_raw_request(
@@ -46,23 +46,42 @@ class _OneReply:
         pass
 
 
-async def answer_directly(server: Server[Any], request: Request, message: Mapping[str, Any]) -> dict[str, Any] | None:
-    """The JSON-RPC reply to a well-formed tool call. Anything else gets None, and is left to the transport."""
-    headers, request_id = request.headers, message.get("id")
-    revision = headers.get("mcp-protocol-version", DEFAULT_NEGOTIATED_VERSION)
-    if not (
-        revision in HANDSHAKE_PROTOCOL_VERSIONS
-        and (message.get("jsonrpc"), message.get("method")) == ("2.0", "tools/call")
-        and isinstance(message.get("params"), dict)
-        and (type(request_id) is int or (type(request_id) is str and request_id.isascii()))
-        and headers.get("content-type", "").partition(";")[0] == "application/json"
-        and check_accept_headers(request)[0]
-    ):
-        return None
-    runner = ServerRunner(server, Connection.from_envelope(revision, None, None), None)
-    context = _OneReply(request_id, ServerMessageMetadata(request_context=request))
-    try:
-        outcome = {"result": await runner.on_request(context, "tools/call", message["params"])}
-    except Exception as error:
-        outcome = {"error": modern_error_data(error).model_dump(mode="json", exclude_none=True)}
-    return {"jsonrpc": "2.0", "id": request_id, **outcome}
+class DirectCalls:
+    def __init__(self, server: Server[Any]) -> None:
+        self._server = server
+        self._never = anyio.Event()
+        # A stateless server knows nothing of these revisions' clients, so they can share a connection.
+        self._anonymous = {each: Connection.from_envelope(each, None, None) for each in HANDSHAKE_PROTOCOL_VERSIONS}
+
+    async def answer(self, request: Request, message: dict[str, Any]) -> dict[str, Any] | None:
+        """The JSON-RPC reply. With None, nothing has been done, and the call is left to the transport."""
+        request_id, params = message.get("id"), message.get("params")
+        has_id = type(request_id) is int or (type(request_id) is str and request_id.isascii())
+        if not (has_id and message.get("jsonrpc") == "2.0" and isinstance(params, dict)):
+            return None
+        if (connection := self._connection(request, message)) is None:
+            return None
+        context = _OneReply(request_id, ServerMessageMetadata(request_context=request), _TRANSPORT, self._never)
+        try:
+            result = await ServerRunner(self._server, connection, None).on_request(context, "tools/call", params)
+        except Exception as failure:
+            if (error := modern_error_data(failure)).code == INVALID_PARAMS:
+                return None
+            return {"jsonrpc": "2.0", "id": request_id, "error": error.model_dump(mode="json", exclude_none=True)}
+        return {"jsonrpc": "2.0", "id": request_id, "result": result}
+
+    def _connection(self, request: Request, message: dict[str, Any]) -> Connection | None:
+        lines = request.headers.items()
+        headers = dict(lines)
+        if not (
+            len(headers) == len(lines)
+            and headers.get("content-type", "").partition(";")[0] == "application/json"
+            and "application/json" in headers.get("accept", "").replace(" ", "").split(",")
+        ):
+            return None
+        if (known := self._anonymous.get(headers.get("mcp-protocol-version", DEFAULT_NEGOTIATED_VERSION))) is not None:
+            return known
+        route = classify_inbound_request(message, headers=headers)
+        if not isinstance(route, InboundModernRoute):
+            return None
+        return Connection.from_envelope(route.protocol_version, route.client_info, route.client_capabilities)

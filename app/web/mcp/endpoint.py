@@ -23,7 +23,7 @@ from app.runtime.league import League
 from app.store.db.database import StoreError
 from app.web.bodies import json_fields, read_body, replaying
 from app.web.calls import call_of
-from app.web.mcp.direct import answer_directly
+from app.web.mcp.direct import DirectCalls
 from app.web.oauth.discovery import challenge
 from app.web.origins import PREFLIGHT_HEADERS, check_origin, cors_headers
 from app.web.rest import send_json
@@ -50,7 +50,7 @@ class Endpoint:
 
     def __init__(self, league: League, server: Server[Any], *, signed_in: bool = False) -> None:
         self._league = league
-        self._server = server
+        self._direct = DirectCalls(server)
         self._signed_in = signed_in
         self.transport = StreamableHTTPSessionManager(
             server,
@@ -83,7 +83,7 @@ class Endpoint:
             return
         scope[_REQUEST] = McpRequest(call, arguments)
         if tool_call is not None:
-            if (reply := await answer_directly(self._server, request, tool_call)) is not None:
+            if (reply := await self._direct.answer(request, tool_call)) is not None:
                 await send_json(send, 200, reply, headers)
                 return
             body = json.dumps(tool_call).encode()

@@ -38,7 +38,7 @@ def mcp_server(league: League, instructions: str, *, signed_in: bool = False) ->
     async def list_tools(context: _Context, params: object) -> types.ListToolsResult:
         return types.ListToolsResult(tools=list(tools.values()))
 
-    async def use_tool(context: _Context, params: types.CallToolRequestParams) -> types.CallToolResult:
+    async def use_tool(context: _Context, params: types.CallToolRequestParams) -> Any:
         if params.name not in operations:
             message = f"There is no tool {shown(params.name)}. The tools are: {', '.join(operations)}."
             raise MCPError(types.INVALID_PARAMS, message)

@@ -4,9 +4,9 @@ import logging
 import re
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import Any
 
 import msgspec
-from mcp_types import CallToolResult, TextContent
 
 from app.access.call import Call
 from app.contract.errors import error_reply
@@ -17,6 +17,9 @@ from app.operations.operation import Handler, Operation
 from app.operations.perform import perform
 
 log = logging.getLogger(__name__)
+
+# A `CallToolResult` as it is sent. The SDK validates it, and would copy its own model of one twice more.
+ToolResult = dict[str, Any]
 
 # With no `limit`, a page is kept to this size, to leave room in the model's context.
 _PAGE_BYTES = 16_000
@@ -48,7 +51,7 @@ def _fitting(handler: Handler) -> Handler:
     return fit
 
 
-async def call_tool(operation: Operation, call: Call, arguments: Iterable[tuple[str, object]]) -> CallToolResult:
+async def call_tool(operation: Operation, call: Call, arguments: Iterable[tuple[str, object]]) -> ToolResult:
     fields = []
     for name, value in arguments:
         if name.strip().lower() != ("run" if call.is_signed_in else "key"):
@@ -65,7 +68,7 @@ async def call_tool(operation: Operation, call: Call, arguments: Iterable[tuple[
     except Exception:
         log.exception("The tool %s failed", operation.name)
         return _refused(Refusal(Code.UNAVAILABLE, "The server met an error of its own, which has been logged."))
-    return CallToolResult(content=[TextContent(text=text)], structured_content=msgspec.json.decode(text))
+    return _result(text, is_error=False) | {"structuredContent": msgspec.json.decode(text)}
 
 
 def _without_client_arguments(operation: Operation, fields: list[tuple[str, object]]) -> list[tuple[str, object]]:
@@ -78,5 +81,9 @@ def _without_client_arguments(operation: Operation, fields: list[tuple[str, obje
     return kept
 
 
-def _refused(refusal: Refusal) -> CallToolResult:
-    return CallToolResult(content=[TextContent(text=encode(error_reply(refusal)).decode())], is_error=True)
+def _refused(refusal: Refusal) -> ToolResult:
+    return _result(encode(error_reply(refusal)).decode(), is_error=True)
+
+
+def _result(text: str, *, is_error: bool) -> ToolResult:
+    return {"content": [{"type": "text", "text": text}], "isError": is_error, "resultType": "complete"}

@@ -6,21 +6,19 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
 from app.access.call import Call
-from app.contract.account import Joined
 from app.contract.errors import Unreadable
 from app.engine.refusal import Code, Refusal
 from app.moderation.names import MAX_NAME_CHARS, MIN_NAME_CHARS
-from app.operations.joining import join
-from app.operations.perform import admit, database_away, perform
+from app.operations.perform import admit, database_away
 from app.runtime.league import League
 from app.store.db.database import StoreError
 from app.web.calls import call_of
 from app.web.oauth.authorization import Authorization, read_authorization
 from app.web.oauth.clients import BadClient, is_document_address, is_loopback
 from app.web.site.forms import form_page, read_form
+from app.web.site.joining import form_token, join_repeatably
 from app.web.site.pages import HEADERS
 
-_JOINING = ("name", "invite", "owner_key")
 # Browsers hold every redirect after a form to form-action, and the client's own ones can lead anywhere.
 _POLICY = HEADERS["content-security-policy"].replace("form-action 'self'; ", "")
 
@@ -45,8 +43,7 @@ async def consent_page(league: League, request: Request) -> Response:
             typed = await read_form(league, request)
             if "name" not in typed:
                 return _redirect(await _grant_by_key(call, asked, typed.get("key")))
-            joined = await perform(join, call, [(name, typed.get(name)) for name in _JOINING])
-            assert isinstance(joined, Joined)
+            joined = await join_repeatably(call, typed | {"source": "sign-in"})
             onward = await asked.grant(call, joined.key)
     except Refusal as refused:
         refusal = refused
@@ -65,6 +62,7 @@ async def consent_page(league: League, request: Request) -> Response:
         action=f"/authorize?{request.url.query}",
         cancel=asked.refusal_url("access_denied", "The person said no."),
         typed=typed,
+        token=form_token(typed),
         joined=joined,
         onward=onward,
         name_chars=(MIN_NAME_CHARS, MAX_NAME_CHARS),

@@ -46,7 +46,7 @@ async def join_by_form(league: League, request: Request) -> Response:
     try:
         form = await read_form(league, request)
         form["source"] = join_source(request) or "site"
-        return _page(league, request, form, await _join(call_of(league, request.scope, "site"), form))
+        return _page(league, request, form, await join_repeatably(call_of(league, request.scope, "site"), form))
     except Refusal as refused:
         refusal = refused
     except StoreError:
@@ -57,7 +57,7 @@ async def join_by_form(league: League, request: Request) -> Response:
     return _page(league, request, form, refusal=refusal)
 
 
-async def _join(call: Call, form: dict[str, str]) -> Joined:
+async def join_repeatably(call: Call, form: dict[str, str]) -> Joined:
     if len(token := form.get("token", "")) >= _TOKEN_BYTES:
         call.key_seed = hmac.digest(
             call.league.secret, encode(("join", token, form.get("name"), call.client)), "sha256"
@@ -71,6 +71,11 @@ async def _join(call: Call, form: dict[str, str]) -> Joined:
             raise
     assert isinstance(reply, Joined)
     return reply
+
+
+def form_token(form: dict[str, str]) -> str:
+    """A form that failed keeps its token, because the agent may have been made all the same."""
+    return form.get("token") or secrets.token_urlsafe(_TOKEN_BYTES)
 
 
 def _page(
@@ -88,8 +93,7 @@ def _page(
         joined=joined,
         refusal=refusal,
         typed={field: form.get(field, "") for field in _FIELDS},
-        # A form that failed keeps its token, because the agent may have been made all the same.
-        token=form.get("token") or secrets.token_urlsafe(_TOKEN_BYTES),
+        token=form_token(form),
         # An owner's key that was typed is never sent back, so a repeat says only that there was one.
         had_owner=bool(form.keys() & {"owner_key", "had_owner"}),
         is_repeatable="token" in form,

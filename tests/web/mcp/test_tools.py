@@ -3,10 +3,12 @@
 import json
 import re
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import AsyncMock
 
 import pytest
 from jsonschema import Draft202012Validator
 
+from app.web.mcp.direct import DirectCalls
 from tests.support.inprocess import running_league
 from tests.support.mcp_calls import HEADERS, error_in, post, result, tool_error, tool_reply
 from tests.support.server import ROOT
@@ -155,6 +157,32 @@ def test_an_unknown_tool_or_resource_names_the_known_ones(server):
     assert "place_order" in post(server, "tools/call", {"name": "buy"}).json()["error"]["message"]
     error = post(server, "resources/read", {"uri": "league://x"}).json()["error"]
     assert ("league://guide" in error["message"], error["data"]) == (True, {"uri": "league://x"})
+
+
+@pytest.mark.parametrize("revision", ["2025-03-26", "2025-11-25", "2026-07-28"])
+@pytest.mark.parametrize(
+    ("params", "headers"),
+    [
+        ({"name": "get_rules"}, {}),
+        ({"name": "get_account", "arguments": {"key": "wrong"}}, {}),
+        ({"name": "buy"}, {}),
+        ({"name": "get_rules", "arguments": [1]}, {}),
+        ({"name": "get_rules"}, {"Mcp-Name": "join"}),
+        ({"name": "get_rules"}, {"Accept": "text/html"}),
+    ],
+    ids=["a reply", "a refusal", "no such tool", "a list", "another name", "no JSON"],
+)
+def test_a_direct_call_is_answered_as_the_sdks_transport_would(server, monkeypatch, revision, params, headers):
+    meta = {"io.modelcontextprotocol/protocolVersion": revision, "io.modelcontextprotocol/clientCapabilities": {}}
+    routing = {"MCP-Protocol-Version": revision, "Mcp-Method": "tools/call", "Mcp-Name": params["name"]}
+
+    def answer():
+        reply = post(server, "tools/call", params | {"_meta": meta}, routing | headers)
+        return reply.status_code, reply.content and reply.json()
+
+    direct = answer()
+    monkeypatch.setattr(DirectCalls, "answer", AsyncMock(return_value=None))
+    assert direct == answer()
 
 
 def test_the_resources_are_the_served_documents(server):

@@ -39,6 +39,13 @@ def test_the_page_names_the_client_and_where_it_returns_to(league):
     assert (reply.headers["cache-control"], reply.cookies) == ("no-store", {})
 
 
+def test_joining_twice_by_one_form_shows_the_same_keys(league):
+    app = App(league)
+    form = {"name": "Double Click", "token": re.search(r'name="token" value="(.+?)"', app.ask().text)[1]}
+    first, second = (re.findall(r"sl[ko]_[\w-]{43}", app.ask(form).text) for _ in range(2))
+    assert (len(first), second) == (2, first)
+
+
 def test_a_refused_form_grants_nothing_and_echoes_no_secret(league):
     trader, app = league.join(), App(league)
     for form, status in [
