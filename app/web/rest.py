@@ -34,7 +34,7 @@ _JSON_HEADERS = [(b"content-type", b"application/json"), *((k.encode(), v.encode
 
 
 class RestApi:
-    """Serves the operations' paths and `mcp`'s itself, and passes every other request to `others`.
+    """Serves the paths of the operations and of MCP itself, and passes every other request to `others`.
 
     Operations handle their own errors, and Starlette's middleware and router would cost a tenth of an order's time.
     """
@@ -46,7 +46,8 @@ class RestApi:
             for path in operation.paths:
                 by_path.setdefault(path, {})[operation.method] = operation
         endpoints = {path: _Endpoint(league, methods) for path, methods in by_path.items()}
-        self._fixed = {**mcp, **{path: endpoint for path, endpoint in endpoints.items() if "{" not in path}}
+        self._fixed = dict(mcp)
+        self._fixed.update((path, endpoint) for path, endpoint in endpoints.items() if "{" not in path)
         self._patterned = [(compile_path(path)[0], endpoint) for path, endpoint in endpoints.items() if "{" in path]
         self._others = others
 
