@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from app.verify.rules import Rules
 
 _BAD_LEDGER, _CANNOT_CHECK = 1, 2
+_MOST_FAULTS_SHOWN = 50
 
 
 def verify(
@@ -32,33 +33,48 @@ def verify(
             help="The rulebook to hold it to, such as an archive's rulebook.json. Repeat it for more editions.",
         ),
     ] = None,
+    prices: Annotated[
+        str | None,
+        typer.Option(
+            metavar="venue|DIR", help="Also hold it to minute bars and funding: the venues' own, or a recording."
+        ),
+    ] = None,
 ) -> None:
     """Check a ledger's hash chain, and recompute its fills, fees, funding, balance, R and score.
 
     Exit status 1 names the first bad entry; 2 means that the check could not be made.
-    It cannot prove that the recorded quotes were real.
+    Without --prices it cannot show that the recorded quotes were real.
     """
     from app.rulebooks import RulebookError
     from app.verify.faults import CannotCheck, Fault
-    from app.verify.report import LIMITS
+    from app.verify.report import AGREES, LIMITS
 
     try:
-        _verify(source, head, scores, rulebook or [])
+        against_market = _verify(source, head, scores, rulebook or [], prices)
     except Fault as fault:
         typer.echo(f"FAILED at {fault}.")
         raise typer.Exit(_BAD_LEDGER) from None
     except (CannotCheck, RulebookError) as error:
         fail(str(error), _CANNOT_CHECK)
-    typer.echo(f"\nOK: the chain is whole and every figure adds up.\n{LIMITS}")
+    if against_market:
+        typer.echo("\nFAILED against the market's prices:")
+        typer.echo("\n".join(f"- {fault}." for fault in against_market[:_MOST_FAULTS_SHOWN]))
+        if unshown := against_market[_MOST_FAULTS_SHOWN:]:
+            typer.echo(f"- and {len(unshown):,} more.")
+        raise typer.Exit(_BAD_LEDGER)
+    typer.echo(f"\nOK: the chain is whole and every figure adds up.\n{LIMITS if prices is None else AGREES}")
 
 
-def _verify(source: str, head: str | None, scores: str | None, rulebooks: list[str]) -> None:
+def _verify(source: str, head: str | None, scores: str | None, rulebooks: list[str], prices: str | None) -> list[str]:
+    """Returns what disagrees with `prices`. Any other fault is raised."""
+    from app.clock import Clock
     from app.rulebooks import shipped_rulebooks
     from app.verify.check import Check
+    from app.verify.exposures import Exposures
     from app.verify.faults import CannotCheck, shown
     from app.verify.published import latest_score, rules_beside, score_beside
     from app.verify.report import findings, timing_findings
-    from app.verify.sources import chunks_of
+    from app.verify.sources import chunks_of, is_address
 
     head = None if head is None else head.strip().lower()
     if head is not None and not re.fullmatch(r"[0-9a-f]{64}", head):
@@ -80,6 +96,8 @@ def _verify(source: str, head: str | None, scores: str | None, rulebooks: list[s
     published = score_beside(source) if scores is None else latest_score(scores)
 
     check = Check(known, head, published)
+    check.exposures = None if prices is None else Exposures()
+    fetched_ms = Clock().now_ms() if is_address(source) else None
     with closing(chunks_of(source)) as chunks:
         check.read(chunks)
     for label, value in findings(check):
@@ -91,6 +109,11 @@ def _verify(source: str, head: str | None, scores: str | None, rulebooks: list[s
         _say("Published", f"the score as of {shown(published.as_of)}, at entry {published.head.seq}, agrees")
     for label, value in timing_findings(check):
         _say(label, value)
+    if prices is None:
+        return []
+    from app.cli.verify_prices import check_prices
+
+    return check_prices(check, prices, fetched_ms, _say)
 
 
 def _editions(rules: "Rules | None") -> "list[Rules]":

@@ -21,6 +21,7 @@ from app.runtime.league import League
 from app.store.db.database import StoreError
 from app.store.queries.nights import latest_night, next_midnight_to_score
 from app.store.queries.operator.health import JOBS_REPORT_MS, Reading, read_jobs_seen_ms, read_last_backup, store_sizes
+from app.store.queries.operator.venue_check import read_venue_check
 
 DATABASE = "Database"
 DATABASE_PATIENCE_S = 5
@@ -30,6 +31,7 @@ _NIGHT_GRACE_MS = 30 * MINUTE_MS
 _FIRST_BACKUP_MS = 30 * MINUTE_MS
 _BACKUP_GRACE_SHARE = 0.25
 _FEWEST_DAYS_OF_ROOM = 7
+_GAPS_SHOWN = 5
 
 
 async def check_feeds(league: League) -> list[Reading]:
@@ -87,6 +89,20 @@ def _last_night(session: Session, rules: Rulebook, now_ms: int) -> Reading:
     return Reading(subject, scored)
 
 
+async def check_venues(league: League) -> list[Reading]:
+    """A fault is a trouble for an hour, which raises the alert. It cannot be undone, so it then becomes a note."""
+    subject, found = "Check against the venues", await league.database.read(read_venue_check)
+    if not league.settings.history_days:
+        return [Reading(subject, "It needs the price history. Set LEAGUE_HISTORY_DAYS.", is_note=True)]
+    if not found.midnight_ms:
+        return [Reading(subject, "None has been made yet.")]
+    text = f"{found.trades:,} trades up to {_time(found.midnight_ms)}: {found.faults or 'no'} disagreements."
+    detail = " ".join(f"{line[:1].upper()}{line[1:]}." for line in found.first_faults)
+    detail += "".join(f" Unchecked in {gap}." for gap in found.gaps[:_GAPS_SHOWN])
+    is_bad = bool(found.faults) and league.clock.now_ms() - found.checked_ms < HOUR_MS
+    return [Reading(subject, text, is_bad, detail.strip(), is_note=bool(found.faults) and not is_bad)]
+
+
 async def check_backups(league: League) -> list[Reading]:
     subject, settings = "Last backup", league.settings
     if settings.backup_dir is None:
@@ -140,6 +156,7 @@ CHECKS: tuple[Callable[[League], Awaitable[list[Reading]]], ...] = (
     check_engine,
     check_jobs,
     check_nights,
+    check_venues,
     check_backups,
     check_disk,
     check_alerts,

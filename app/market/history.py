@@ -25,9 +25,9 @@ class History:
         self.label = label
         self.series = {each.instrument.market: each for each in series}
         self.instruments = tuple(each.instrument for each in self.series.values())
-        filled = [each.start_ms for each in self.series.values() if len(each)]
-        self.start_ms = min((int(starts[0]) for starts in filled), default=0)
-        self.end_ms = max((int(starts[-1]) + MINUTE_MS for starts in filled), default=0)
+        filled = [each for each in self.series.values() if len(each)]
+        self.start_ms = min((int(each.start_ms[0]) for each in filled), default=0)
+        self.end_ms = max((int(each.start_ms[-1]) + each.interval_ms for each in filled), default=0)
 
     def between(self, start_ms: int, end_ms: int) -> "History":
         return History(self.label, (each.between(start_ms, end_ms) for each in self.series.values()))
@@ -58,8 +58,10 @@ class History:
 
     def gaps(self) -> dict[str, int]:
         """How many minutes are missing, for each market that lacks some."""
-        minutes = (self.end_ms - self.start_ms) // MINUTE_MS
-        return {market: minutes - len(each) for market, each in self.series.items() if len(each) < minutes}
+        lacking = (
+            (key, self.end_ms - self.start_ms - len(each) * each.interval_ms) for key, each in self.series.items()
+        )
+        return {market: span_ms // MINUTE_MS for market, span_ms in lacking if span_ms > 0}
 
     def _closed(self, market: str, interval_ms: int) -> Series:
         longer = self.series[market].resampled(interval_ms)

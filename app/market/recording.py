@@ -11,7 +11,7 @@ import numpy as np
 
 from app.engine.money import plain
 from app.engine.prices import Bar, Instrument, Settlement
-from app.engine.times import MINUTE_MS, SECOND_MS, floor_ms, rfc3339
+from app.engine.times import INTERVALS_MS, MINUTE_MS, SECOND_MS, floor_ms, rfc3339
 from app.files import whole_file
 from app.market.history import History
 from app.market.increments import COARSEST_TICK, size_step
@@ -34,16 +34,19 @@ _PRICE_DIGITS = 12
 _MIN_NOTIONAL = Decimal(5)
 
 
-def read_recording(folder: Path, venue: str = "bybit", *, note: Note = log.warning) -> History:
+def read_recording(folder: Path, venue: str = "bybit", *, note: Note = log.warning, interval: str = "1m") -> History:
     """The folder's markets, listed under `venue`, whose costs then apply. Raises `RecordingError`.
 
-    `note` is told of each file or row that is skipped, and of a volume that is missing or converted.
+    `note` is told of each file or row that is skipped, and of a volume that is missing or converted. A folder with no
+    one-minute bars may have longer ones, if whole ones make up `interval`.
     """
-    markets = []
-    for symbol, files in market_files(folder, note).items():
+    usable = [name for name, span_ms in INTERVALS_MS.items() if INTERVALS_MS[interval] % span_ms == 0]
+    (found, named), markets = market_files(folder, note, usable), []
+    for symbol, files in named.items():
         if not (bars := read_bars(files.bars, symbol, note)):
             raise RecordingError(f"{files.bars[0]} has no bars.")
-        markets.append(_series(bars, venue, symbol).funded(_rates(read_rates(files.funding, note))))
+        rates = _at_opens(_rates(read_rates(files.funding, note)), INTERVALS_MS[found])
+        markets.append(_series(bars, venue, symbol, found).funded(rates))
     return History(read_label(folder), markets)
 
 
@@ -93,13 +96,15 @@ def read_label(folder: Path) -> str:
     return stated or f"recorded {exchange}prices ({name})"
 
 
-def _series(rows: list[TimedRow], venue: str, symbol: str) -> Series:
+def _series(rows: list[TimedRow], venue: str, symbol: str, interval: str) -> Series:
+    interval_ms = INTERVALS_MS[interval]
     for row in rows:
-        if cause := _flaw(row):
+        if cause := _flaw(row, interval):
             raise row.fault(cause)
     starts = np.array([row.at_ms for row in rows], dtype=np.int64)
-    if len(rows) > 2 and (apart := np.diff(starts).min() // MINUTE_MS) > 1:
-        raise rows[1].fault(f"the bars are {apart} minutes apart or more. They must be one-minute bars.")
+    if len(rows) > 2 and (apart := np.diff(starts).min() // MINUTE_MS) > interval_ms // MINUTE_MS:
+        length = "one-minute" if interval == "1m" else interval
+        raise rows[1].fault(f"the bars are {apart} minutes apart or more. They must be {length} bars.")
     values = np.array([row.values for row in rows])
     prices = values[:, :4]
     places = _decimal_places(prices)
@@ -109,13 +114,14 @@ def _series(rows: list[TimedRow], venue: str, symbol: str) -> Series:
         raise row.fault(f"the price is too small beside the market's highest, {prices.max():g}.")
     step = size_step(prices[0, 0])
     instrument = Instrument(venue, symbol, Decimal(10) ** -places, step, step, _MIN_NOTIONAL)
-    return Series(instrument, starts, ticks, values[:, 4].copy())
+    return Series(instrument, starts, ticks, values[:, 4].copy(), interval_ms=interval_ms)
 
 
-def _flaw(row: TimedRow) -> str | None:
+def _flaw(row: TimedRow, interval: str) -> str | None:
     open_, high, low, close, volume = row.values
-    if row.at_ms % MINUTE_MS:
-        return f"the time {rfc3339(row.at_ms)} is not the start of a minute. A bar's time is its open."
+    if row.at_ms % INTERVALS_MS[interval]:
+        span = "a minute" if interval == "1m" else f"a {interval} bar, counted from midnight UTC"
+        return f"the time {rfc3339(row.at_ms)} is not the start of {span}. A bar's time is its open."
     if not (low <= open_ <= high and low <= close <= high):
         return f"the open {open_} and close {close} must lie between the low {low} and the high {high}."
     if low < _LOWEST_PRICE or high > _HIGHEST_PRICE:
@@ -149,3 +155,12 @@ def _rates(rows: list[TimedRow]) -> dict[int, Decimal]:
         if rates.setdefault(floor_ms(at_ms, MINUTE_MS), exact) != exact:
             raise row.fault("an earlier row gives another rate for the same minute. Remove one of them.")
     return rates
+
+
+def _at_opens(rates: dict[int, Decimal], interval_ms: int) -> dict[int, Decimal]:
+    """A settlement within a longer bar is charged at the next open, since the size held before that is not known."""
+    moved: dict[int, Decimal] = {}
+    for at_ms, rate in rates.items():
+        open_ms = floor_ms(at_ms + interval_ms - 1, interval_ms)
+        moved[open_ms] = moved.get(open_ms, 0) + rate
+    return moved

@@ -2,9 +2,11 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
+
+from app.engine.times import INTERVALS_MS, MINUTE_MS
 
 LABEL_FILE = "label.txt"
 SYMBOL = re.compile(r"[^\W_][\w-]{0,31}")
@@ -29,15 +31,21 @@ class MarketFiles(NamedTuple):
     funding: list[Path]
 
 
-def market_files(folder: Path, note: Callable[[str], None]) -> dict[str, MarketFiles]:
-    """Each symbol's files. `note` is told of those that are skipped."""
+def market_files(
+    folder: Path, note: Callable[[str], None], intervals: Sequence[str] = ("1m",)
+) -> tuple[str, dict[str, MarketFiles]]:
+    """The first of `intervals` that the folder has bars of, and each symbol's files. `note` hears of the rest."""
     try:
         paths = sorted(path for path in folder.iterdir() if not path.name.startswith(".") and path.name != LABEL_FILE)
     except OSError as error:
         raise RecordingError(f"{folder} cannot be read as a folder: {error.strerror}.") from None
-    named = {path: found for path in paths if (found := _market_of(path))}
-    if not any(is_bars for _, is_bars in named.values()):
+    for interval in intervals:
+        named = {path: found for path in paths if (found := _market_of(path, interval))}
+        if any(is_bars for _, is_bars in named.values()):
+            break
+    else:
         # With nothing else to read, BTC-USD.csv is worth a try.
+        interval = intervals[0]
         named |= {path: (_joined(path.stem), True) for path in paths if _is_bare(path)}
     markets: defaultdict[str, MarketFiles] = defaultdict(lambda: MarketFiles([], []))
     for path, (symbol, is_bars) in named.items():
@@ -47,6 +55,8 @@ def market_files(folder: Path, note: Callable[[str], None]) -> dict[str, MarketF
         same.append(path)
     skipped = [path for path in paths if path not in named]
     how_to_name = "A file of one-minute bars is named like BTCUSDT_1m.csv or BTCUSDT-1m-2026-01.zip"
+    if intervals[1:]:
+        how_to_name += f". This strategy can also use bars of {', '.join(intervals[1:])}, named likewise"
     if not any(files.bars for files in markets.values()):
         raise RecordingError(f"{folder} has no bars{f', only {_listed(paths)}' if paths else ''}. {how_to_name}.")
     for symbol, files in list(markets.items()):
@@ -58,16 +68,22 @@ def market_files(folder: Path, note: Callable[[str], None]) -> dict[str, MarketF
         note(f"Skipped {_listed(checksums)}: checksums are not used.")
     if others := [path for path in skipped if path.suffix != ".CHECKSUM"]:
         note(f"Skipped {_listed(others)}. {how_to_name}, and lies in the folder itself.")
-    return dict(markets)
+    return interval, dict(markets)
 
 
-def _market_of(path: Path) -> tuple[str, bool] | None:
+def _market_of(path: Path, interval: str) -> tuple[str, bool] | None:
     """The symbol, and whether the file holds bars rather than funding."""
-    stem = _ENDING.sub("", path.name)
+    name = path.name
+    if interval != "1m" and "funding" not in name.lower():
+        # A file of longer bars is named like one of minutes, but for its interval.
+        minutes = INTERVALS_MS[interval] // MINUTE_MS
+        name = re.sub(rf"(?i)(?<=[-_ ])({interval}|{minutes}m(in)?)(?![^\W_])", "1m", name, count=1)
+        name = re.sub(rf"(?<=, )({minutes}|1m)(?![^\W_])", "1", name)
+    stem = _ENDING.sub("", name)
     found = _FUNDING_NAME.fullmatch(stem) or _BARS_NAME.fullmatch(stem) or _TRADINGVIEW_NAME.fullmatch(stem)
-    if own := _OWN_NAME.fullmatch(path.name):
+    if own := _OWN_NAME.fullmatch(name):
         symbol, is_bars = own["symbol"], own["kind"].lower() == "1m"
-    elif stem != path.name and found:
+    elif stem != name and found:
         symbol, is_bars = _joined(found["symbol"]), found.re is not _FUNDING_NAME
     else:
         return None

@@ -72,7 +72,7 @@ def trades_table(agent: Agent, finder: Callable[[Session], FindBars] = StoredBar
         trades = [trade for _, trade in rows]
         remarks = remarks_of(session, agent.id, trades)
         measured = excursions_of(session, agent.id, trades, finder(session))
-        return [(seq, _trade_line(trade, remarks, measured.get(trade.id))) for seq, trade in rows]
+        return [(seq, trade_line(trade, remarks, measured.get(trade.id))) for seq, trade in rows]
 
     return ExportTable(TradeLine, page_after)
 
@@ -106,7 +106,7 @@ def notes_table(agent: Agent, before_ms: int) -> ExportTable:
     return ExportTable(NoteView, page_after)
 
 
-def _trade_line(trade: Trade, remarks: Remarks, facts: TradeFacts | None) -> TradeLine:
+def trade_line(trade: Trade, remarks: Remarks, facts: TradeFacts | None) -> TradeLine:
     view = trade_view(trade, remarks, facts)
     # Near half a millionth, the printed float could round the other way from the exact R that is scored.
     scored = millionths(Fraction(trade.pnl) / Fraction(trade.risk))

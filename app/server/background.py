@@ -12,6 +12,7 @@ from app.jobs.freezing import freeze_idle_agents
 from app.jobs.retention import forget_what_has_expired
 from app.jobs.reviews import keep_reviews
 from app.jobs.schedule import score_each_night, share_the_clock, take_marks
+from app.jobs.venue_check import check_against_venues
 from app.jobs.visits import write_visits
 from app.practice.runs import expire_runs, free_idle_runs
 from app.runtime.league import League
@@ -49,6 +50,7 @@ BACKGROUND_WORK = (
     Background("jobs", take_marks),
     Background("jobs", score_each_night),
     Background("jobs", keep_reviews),
+    Background("jobs", check_against_venues),
     Background("jobs", share_the_clock),
     Background("jobs", build_snapshots),
     Background("jobs", deliver_webhooks),

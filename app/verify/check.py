@@ -7,6 +7,7 @@ from typing import Any
 
 from app.verify.audit import Audit
 from app.verify.chain import Chain
+from app.verify.exposures import Exposures
 from app.verify.faults import CannotCheck, Fault, require, shown
 from app.verify.holding import AuditedTrade
 from app.verify.published import Published, compare
@@ -24,6 +25,8 @@ class Check:
         self.editions = Editions(known)
         self.audit = Audit(self.editions)
         self.published = published
+        # Set it before reading, to hold the ledger to the market afterwards.
+        self.exposures: Exposures | None = None
         self.saved_head = saved_head
         self.saved_head_seq: int | None = None
         self._usual_scoring = known[0].scoring
@@ -72,7 +75,9 @@ class Check:
     def _take(self, value: dict[str, Any]) -> None:
         if isinstance(refusal := value.get("error"), dict):
             raise Fault(f"it is no entry, but a server's refusal: {shown(refusal.get('message'), 200)}")
-        self.audit.take(self.chain.extend(value))
+        self.audit.take(entry := self.chain.extend(value))
+        if self.exposures is not None:
+            self.exposures.take(entry)
         if self.chain.hash == self.saved_head:
             self.saved_head_seq = self.chain.seq
         published = self.published

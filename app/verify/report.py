@@ -8,8 +8,9 @@ from app.verify.times import epoch_ms
 
 LIMITS = (
     "This check cannot prove that the quotes were real. It shows only that the figures follow from the quotes and "
-    "rates that the ledger records."
+    "rates that the ledger records. --prices compares those with the venue's."
 )
+AGREES = "Its fills, stops and funding agree with those prices, apart from anything listed as unchecked."
 _DAY_MS = 86_400_000
 _PRICES = {
     "live": "live, the ledger says",

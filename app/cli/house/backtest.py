@@ -23,15 +23,30 @@ def backtest(
             "-reversed after it; or your own, as file.py:name or module:name.",
         ),
     ],
-    recording: Annotated[Path, typer.Option(help="A folder of one-minute bars.")],
+    recording: Annotated[Path, typer.Option(help="A folder of bars: of one minute, or up to the strategy's interval.")],
     rulebook: RulebookName = "open",
     json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    start: Annotated[
+        str | None,
+        typer.Option("--from", metavar="TIME", help="Trade from this UTC date or time. Earlier bars warm it up."),
+    ] = None,
+    end: Annotated[
+        str | None, typer.Option("--to", metavar="TIME", help="Stop at this UTC time. A date is its midnight.")
+    ] = None,
+    settings: Annotated[
+        list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="A parameter of the strategy. Repeat it.")
+    ] = None,
+    trades: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Save the finished trades: as JSON if it ends in .json, or else CSV."),
+    ] = None,
 ) -> None:
     """Run a strategy through the league's engine on recorded bars, and score it."""
     from msgspec.structs import asdict
 
     from agents_house.backtest import run as backtester
     from agents_house.strategies.loading import load_strategy
+    from app.cli.house.backtest_options import read_parameters, save_trades, within
     from app.cli.progress import progress_bar
     from app.cli.recordings import open_recording
     from app.cli.score import score_in_words
@@ -40,18 +55,21 @@ def backtest(
     from app.rulebooks import load_rulebook
 
     with plain_errors():
-        rules, chosen = load_rulebook(rulebook), load_strategy(strategy)
-        history = open_recording(recording, rules)
+        rules, chosen = load_rulebook(rulebook), load_strategy(strategy, read_parameters(settings or []))
+        history, from_ms = within(open_recording(recording, rules, chosen.interval), start, end)
     with progress_bar(chosen.name) as show:
-        result = backtester.backtest(chosen, history, rules, on_progress=show)
+        result = backtester.backtest(chosen, history, rules, from_ms=from_ms, on_progress=show)
+    if trades is not None:
+        with plain_errors():
+            save_trades(trades, result.facts, chosen.name)
     for cause, count in list(result.refusals.items())[:_MOST_NOTES]:
         typer.echo(f"Note: {count} refused: {cause}", err=True)
     if json:
-        row = asdict(_row(chosen.name, result, rfc3339(history.start_ms)))
+        row = asdict(_row(chosen.name, result, rfc3339(from_ms)))
         figures = asdict(result.returns) | asdict(result.figures)
         typer.echo(encode({**row, "figures": figures, "review": result.review, "prices": history.label}).decode())
     else:
-        span = f"{rfc3339(history.start_ms)[:10]} to {rfc3339(history.end_ms - 1)[:10]}"
+        span = f"{rfc3339(from_ms)[:10]} to {rfc3339(history.end_ms - 1)[:10]}"
         typer.echo(f"{chosen.name} on {history.label}, {span}")
         typer.echo(score_in_words(result.score, rules.scoring, rules.cautions))
         typer.echo(_money_in_words(result))
