@@ -61,12 +61,18 @@ def backtest(
     from_ms = history.start_ms if from_ms is None else from_ms
     # A contest's dates say nothing about the past.
     engine = Engine(replace(rules, dates=Dates()), "recorded")
-    engine.submit(0, _AGENT, Open(), from_ms)
 
     def submit(agent: int, command: TradingCommand, action: Action, arrival_ms: int) -> None:
         engine.submit(0, agent, command, arrival_ms)
 
     playback, state = Playback(engine, history, {_AGENT: strategy}, submit), engine.state
+    # The bars before give each market a price, without which the strategy could not decide at `from_ms` itself.
+    before = (
+        bar for each in history.series.values() for bar in each.between(from_ms - each.interval_ms, from_ms).bars()
+    )
+    for bar in before:
+        engine.on_bars([bar])
+    engine.submit(0, _AGENT, Open(), from_ms)
     marks = []
     for at_ms in playback.play(from_ms, rules.scoring.mark_interval_ms):
         marks.append(state.accounts[_AGENT].equity(state.mids))

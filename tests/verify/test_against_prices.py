@@ -16,7 +16,6 @@ from app.store.ledger import GENESIS, published_line, seal
 from tests.support.exchange import Exchange
 from tests.support.inprocess import InProcessServer, World
 from tests.support.ledgers import verify
-from tests.support.server import ROOT
 
 START_MS = 20_000 * DAY_MS
 COIN = "bybit:COINUSDT"
@@ -121,11 +120,9 @@ def test_a_stop_passed_after_a_saved_ledger_ends_is_only_a_warning(tmp_path):
     assert (code, "That is after this ledger ends" in output) == (0, True), output
 
 
-def test_an_honest_ledger_on_recorded_prices_passes(tmp_path):
-    if not (source := ROOT.parent / "shared/market/binance_perp_2025-05").exists():
-        pytest.skip("the recordings are absent")
+def test_an_honest_ledger_on_recorded_prices_passes(tmp_path, shared):
     (tmp_path / "eth").mkdir()
-    for file in source.glob("ETH*"):
+    for file in (shared / "market/binance_perp_2025-05").glob("ETH*"):
         (tmp_path / "eth" / file.name).symlink_to(file)
     plans = [{}, {"trail_pct": D("0.3")}, {"max_hold": D(7200)}]
     code, output = against(tmp_path, ledger_on(tmp_path / "eth", plans), tmp_path / "eth")
