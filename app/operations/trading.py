@@ -1,7 +1,7 @@
 """The trading commands."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import TypeVar
 
 from msgspec.structs import asdict, replace
 
@@ -34,6 +34,8 @@ from app.runtime.symbols import Symbols
 from app.snapshots.snapshot_cache import SnapshotCache
 from app.store.idempotency import client_id_digest, find_receipts
 from app.views.trading import head_view, order_view, position_view, trade_view
+
+_Reply = TypeVar("_Reply", CommandReply, CloseAllReply)
 
 
 @operation("POST", "/api/orders", status=201)
@@ -99,12 +101,16 @@ async def close_all(call: Call, given: CloseAll) -> CloseAllReply:
     assert closed is not None
     if closed.left:
         sent.notices.append(f"{len(closed.left)} could not be ended. Call again, with a new client_order_id if any.")
-    return CloseAllReply(
+    reply = CloseAllReply(
         trades=[trade_view(trade, sent.remarks) for trade in closed.trades],
         cancelled=[order_view(order, sent.remarks) for order in closed.cancelled],
         left=[LeftView(each.id, *split_market(each.market), each.code.value, each.message) for each in closed.left],
-        **_in_every_reply(sent, given),
+        head=head_view(sent.receipt.head),
+        replayed=sent.receipt.replayed,
+        dry_run=given.dry_run,
+        notice=sent.notice,
     )
+    return _with_preview(reply, sent.receipt.outcome)
 
 
 async def _market_of_original(call: Call, given: PlaceOrder) -> str | None:
@@ -137,12 +143,16 @@ async def _trade(call: Call, given: TradingInput, command: TradingCommand) -> Co
     outcome, remarks = sent.receipt.outcome, sent.remarks
     order, position, trade = outcome.order, outcome.position, outcome.trade
     sent.notices += _surprises(call, command, outcome)
-    return CommandReply(
+    reply = CommandReply(
         order=None if order is None else order_view(order, remarks),
         position=None if position is None else position_view(position, outcome.mid, call.league.rules, remarks),
         trade=None if trade is None else trade_view(trade, remarks),
-        **_in_every_reply(sent, given),
+        head=head_view(sent.receipt.head),
+        replayed=sent.receipt.replayed,
+        dry_run=given.dry_run,
+        notice=sent.notice,
     )
+    return _with_preview(reply, sent.receipt.outcome)
 
 
 async def _send(call: Call, given: TradingInput, command: TradingCommand | commands.CloseAll, **resolved: str) -> Sent:
@@ -152,12 +162,8 @@ async def _send(call: Call, given: TradingInput, command: TradingCommand | comma
     return await send(call, command, given.client_order_id, given.why, given.strategy, given.decision_id, **resolved)
 
 
-def _in_every_reply(sent: Sent, given: TradingInput) -> dict[str, Any]:
-    receipt = sent.receipt
-    preview = {} if receipt.outcome.preview is None else asdict(receipt.outcome.preview)
-    return dict(
-        preview, head=head_view(receipt.head), replayed=receipt.replayed, dry_run=given.dry_run, notice=sent.notice
-    )
+def _with_preview(reply: _Reply, outcome: Outcome) -> _Reply:
+    return reply if outcome.preview is None else replace(reply, **asdict(outcome.preview))
 
 
 def _surprises(call: Call, command: TradingCommand, outcome: Outcome) -> Iterator[str]:

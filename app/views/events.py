@@ -13,7 +13,7 @@ from app.engine.times import rfc3339
 from app.runtime.league import League
 from app.store.ledger import entries_after
 from app.views.fields import same_fields
-from app.views.trading import NO_REMARK, Remarks, alert_view, order_view, plan_fields, remarks_by_digest, trade_view
+from app.views.trading import NO_REMARK, Remarks, alert_view, order_view, remarks_by_digest, trade_view, with_plan
 
 
 async def events_after(league: League, agent: int, seq: int, limit: int) -> list[EventView]:
@@ -53,11 +53,11 @@ def _data(event: events.Event, remarks: Remarks) -> EventData:
         case events.OrderFilled():
             return shapes.FilledData(order_view(event.order, remarks), event.risk, event.profit)
         case events.PositionAmended():
-            return _amended(event, remarks)
+            return with_plan(_amended(event, remarks), event.target, event.plan)
         case events.PositionSplit():
             venue, symbol = split_market(event.market)
-            fields = same_fields(shapes.PositionSplitData, event) | plan_fields(event.target, event.plan)
-            return shapes.PositionSplitData(**fields, venue=venue, symbol=symbol)
+            split = shapes.PositionSplitData(**same_fields(shapes.PositionSplitData, event), venue=venue, symbol=symbol)
+            return with_plan(split, event.target, event.plan)
         case events.OrderSplit():
             return shapes.OrderSplitData(order_view(event.order, remarks), event.numerator, event.denominator)
         case events.TradeFinished():
@@ -88,7 +88,6 @@ def _amended(event: events.PositionAmended, remarks: Remarks) -> shapes.AmendedD
     venue, symbol = split_market(event.market)
     return shapes.AmendedData(
         **same_fields(shapes.AmendedData, event, but=("unwatched", "breakeven")),
-        **plan_fields(event.target, event.plan),
         **_texts(event.remark, remarks),
         venue=venue,
         symbol=symbol,

@@ -4,11 +4,13 @@ import asyncio
 from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from types import MappingProxyType
-from typing import Any
+from typing import TypeVar
+
+from msgspec.structs import replace
 
 from app.contract.alerts import AlertView
 from app.contract.replies import HeadView, time_or_none
-from app.contract.trading import FillView, OrderView, PositionView, TradeView
+from app.contract.trading import FillView, OrderView, PlanFields, PositionView, TradeView
 from app.engine.fills import loss_at_stop
 from app.engine.money import cash
 from app.engine.orders import Alert, Fill, Order, Position, Trade
@@ -24,6 +26,8 @@ from app.store.ledger import Head
 
 # One agent's remarks, by digest.
 Remarks = Mapping[str | None, Remark]
+
+_Planned = TypeVar("_Planned", bound=PlanFields)
 
 NO_REMARK = Remark("", "")
 _NO_REMARKS: Remarks = MappingProxyType({})
@@ -62,7 +66,7 @@ def head_view(head: Head) -> HeadView:
 def order_view(order: Order, remarks: Remarks, *, public: bool = False) -> OrderView:
     venue, symbol = split_market(order.market)
     remark = remarks.get(order.remark, NO_REMARK)
-    return OrderView(
+    view = OrderView(
         id=order.id,
         client_order_id=None if public else remark.client_order_id,
         venue=venue,
@@ -84,8 +88,8 @@ def order_view(order: Order, remarks: Remarks, *, public: bool = False) -> Order
         why_withheld=remark.withheld is not None,
         strategy=remark.strategy,
         oco=order.oco,
-        **plan_fields(order.target, order.plan),
     )
+    return with_plan(view, order.target, order.plan)
 
 
 def position_view(
@@ -94,7 +98,7 @@ def position_view(
     venue, symbol = split_market(position.market)
     remark, plan = remarks.get(position.remark, NO_REMARK), position.plan
     open_pnl = cash(position.profit_at(mid or position.entry_price, position.qty))
-    return PositionView(
+    view = PositionView(
         id=position.id,
         venue=venue,
         symbol=symbol,
@@ -114,29 +118,28 @@ def position_view(
         mark=mid,
         open_r=float(open_pnl / position.risk),
         trail_best=plan.trail.best if plan.trail else None,
-        closes_at=time_or_none(plan.max_hold_ms and position.opened_ms + plan.max_hold_ms),
+        closes_at=rfc3339(position.opened_ms + plan.max_hold_ms) if plan.max_hold_ms else None,
         why=_why(remark),
         why_withheld=remark.withheld is not None,
         strategy=remark.strategy,
-        **plan_fields(position.target, plan),
     )
+    return with_plan(view, position.target, plan)
 
 
-def plan_fields(target: Decimal | None, plan: Plan) -> dict[str, Any]:
-    """The values of a view's `PlanFields`."""
+def with_plan(view: _Planned, target: Decimal | None, plan: Plan) -> _Planned:
     if target is None and plan is NO_PLAN:
-        return {}
-    targets, trail = open_targets(target, plan), plan.trail
-    return {
-        "targets": tuple(each.price for each in targets),
-        "target_fractions": tuple(each.fraction for each in targets),
-        "target_qtys": tuple(each.qty for each in targets),
-        "breakeven_at": plan.breakeven_at,
-        "trail_pct": trail.pct if trail else None,
-        "trail_from": trail.start if trail else None,
-        "max_hold": plan.max_hold_ms
-        and (plan.max_hold_ms / 1000 if plan.max_hold_ms % 1000 else plan.max_hold_ms // 1000),
-    }
+        return view
+    targets, trail, hold_ms = open_targets(target, plan), plan.trail, plan.max_hold_ms
+    return replace(
+        view,
+        targets=tuple(each.price for each in targets),
+        target_fractions=tuple(each.fraction for each in targets),
+        target_qtys=tuple(each.qty for each in targets),
+        breakeven_at=plan.breakeven_at,
+        trail_pct=trail.pct if trail else None,
+        trail_from=trail.start if trail else None,
+        max_hold=hold_ms and (hold_ms / 1000 if hold_ms % 1000 else hold_ms // 1000),
+    )
 
 
 def alert_view(alert: Alert, remarks: Remarks) -> AlertView:
