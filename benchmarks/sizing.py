@@ -11,10 +11,12 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 from decimal import Decimal
+from itertools import cycle, islice
 from pathlib import Path
 from unittest import mock
 
 import msgspec
+from sqlmodel import delete
 
 from app.contract.snapshot import MINUTE_BARS
 from app.engine.codec import encode
@@ -27,7 +29,10 @@ from app.store.backup import back_up
 from app.store.db.database import Database
 from app.store.db.size import store_bytes
 from app.store.queries.marks import write_equities
+from app.store.queries.reviews import ReviewStep
 from app.store.queries.snapshot_bars import bars_row, latest_bases
+from app.store.tables.reviews import ReviewRow
+from app.store.tables.trading import HoldingRow
 from benchmarks.population import BIDS, BTC, Population, empty_league, wants_postgres
 
 AGENTS, TRADES_EACH = 100, 40
@@ -51,18 +56,31 @@ def growth(database: Database, work: Callable[[], object]) -> int:
         before = store_bytes(session)
     work()
     if not database.is_sqlite:
-        # As autovacuum would in time, for the accounts' rows, which are rewritten by every command.
+        # These rows come and go, and autovacuum has their old room used again.
         with database.engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
-            connection.exec_driver_sql("VACUUM FULL accounts, markets")
+            connection.exec_driver_sql("VACUUM FULL accounts, markets, reviews, holdings")
     with database.reading() as session:
         return store_bytes(session) - before
 
 
-def bytes_a_trade(database: Database, population: Population, trades_each: int = TRADES_EACH) -> float:
-    """An entry and a close, each with a reason and a `client_order_id`."""
-    markets = list(BIDS)
-    grown = growth(database, lambda: [population.go_round(markets[n % len(markets)]) for n in range(trades_each)])
-    return grown / (len(population.agents) * trades_each)
+def bytes_a_trade(database: Database, population: Population, trades_each: int, *, released: bool) -> float:
+    """An entry and a close, each with a reason and a `client_order_id`, and what its review keeps of it."""
+
+    def trade() -> None:
+        for market in islice(cycle(BIDS), trades_each):
+            population.go_round(market)
+            # As the league does after three days.
+            with database.writing() as session:
+                session.exec(delete(HoldingRow))
+        # The first release had no reviews.
+        for agent in () if released else population.agents:
+            with database.writing() as session:
+                ReviewStep(session, agent, lambda *_: None, 0).save(session)
+                # Its totals are one row, however much it trades.
+                session.exec(delete(ReviewRow))
+
+    with as_first_released() if released else nullcontext():
+        return growth(database, trade) / (len(population.agents) * trades_each)
 
 
 def bytes_a_funding_payment(database: Database, population: Population) -> float:
@@ -118,9 +136,9 @@ def snapshots_a_day(database: Database, bars: dict[str, dict[str, list]], *, who
 def measure(bars: dict[str, dict[str, list]], *, postgres: bool, released: bool) -> dict[str, float]:
     with ExitStack() as stack:
         _, database = stack.enter_context(empty_league({}, postgres=postgres))
-        stack.enter_context(as_first_released() if released else nullcontext())
         population = Population(database, AGENTS, BIDS)
-        figures = {"a trade": bytes_a_trade(database, population, TRADES_EACH)}
+        figures = {"a trade": bytes_a_trade(database, population, TRADES_EACH, released=released)}
+        stack.enter_context(as_first_released() if released else nullcontext())
         file = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "backup"
         back_up(database, b"secret", 0, file)
         return figures | {

@@ -7,8 +7,10 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from app.engine.accounts import opened
 from app.engine.commands import Command, Outcome
-from app.engine.events import LedgerEntry
+from app.engine.events import Event, LedgerEntry, OrderFilled
+from app.engine.orders import Position
 from app.store.db.bulk import select_rows
 from app.store.db.raw_connection import Reader
 from app.store.ledger import Head, read_entry
@@ -49,6 +51,7 @@ class Receipt(Struct, frozen=True, omit_defaults=True, gc=False):
 class _StoredReceipt(Struct, frozen=True, omit_defaults=True, gc=False):
     """A receipt without what the ledger holds for good: its head's hash, and the order and trade at these `seq`s.
 
+    With `opened`, its position is the one that the order's entry opened.
     The first release's receipts have their order and trade in `outcome`, and are read the same way.
     """
 
@@ -56,6 +59,7 @@ class _StoredReceipt(Struct, frozen=True, omit_defaults=True, gc=False):
     fingerprint: str = ""
     order_seq: int | None = None
     trade_seq: int | None = None
+    opened: bool = False
 
 
 _RECEIPTS = msgspec.json.Decoder(_StoredReceipt)
@@ -82,7 +86,17 @@ def receipt_text(receipt: Receipt, agent: int, entries: Mapping[tuple[int, int],
                     seqs[part] = seq
                     break
     rest = replace(outcome, **dict.fromkeys(seqs))
-    return msgspec.json.encode(_StoredReceipt(rest, receipt.fingerprint, seqs.get("order"), seqs.get("trade"))).decode()
+    position = _opened_by(entries[agent, seqs["order"]].event) if "order" in seqs else None
+    if is_opened := position is not None and position == outcome.position:
+        rest = replace(rest, position=None)
+    stored = _StoredReceipt(rest, receipt.fingerprint, seqs.get("order"), seqs.get("trade"), is_opened)
+    return msgspec.json.encode(stored).decode()
+
+
+def _opened_by(event: Event) -> Position | None:
+    if isinstance(event, OrderFilled) and event.order.fill and event.risk is not None and event.rulebook is not None:
+        return opened(event.order, event.order.fill, event.risk, event.rulebook)
+    return None
 
 
 def find_receipts(reader: Reader, keys: Collection[AgentKey]) -> dict[AgentKey, Receipt]:
@@ -103,7 +117,10 @@ def find_receipts(reader: Reader, keys: Collection[AgentKey]) -> dict[AgentKey, 
 
     def whole(agent: int, each: _StoredReceipt) -> Receipt:
         seqs = {"order": each.order_seq, "trade": each.trade_seq}
-        parts = {part: getattr(read_entry(ledger[agent, seq][1]).event, part) for part, seq in seqs.items() if seq}
+        events = {part: read_entry(ledger[agent, seq][1]).event for part, seq in seqs.items() if seq}
+        parts = {part: getattr(event, part) for part, event in events.items()}
+        if each.opened:
+            parts["position"] = _opened_by(events["order"])
         head = Head(each.outcome.seq, ledger[agent, each.outcome.seq][0])
         return Receipt(replace(each.outcome, **parts), head, each.fingerprint)
 

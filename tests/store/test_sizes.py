@@ -1,7 +1,6 @@
 """What is stored in less room reads back the same."""
 
 import json
-from contextlib import ExitStack
 from hashlib import sha256
 
 import pytest
@@ -37,14 +36,11 @@ def test_the_phrases_that_stores_depend_on_have_not_changed():
 
 
 def test_a_trade_takes_under_half_the_room_that_it_first_did():
-    def bytes_a_trade(*conditions):
-        with ExitStack() as stack:
-            for condition in conditions:
-                stack.enter_context(condition)
-            _, database = stack.enter_context(empty_league({}, postgres=False))
-            return sizing.bytes_a_trade(database, Population(database, 30, BIDS), 8)
+    def bytes_a_trade(released):
+        with empty_league({}, postgres=False) as (_, database):
+            return sizing.bytes_a_trade(database, Population(database, 10, BIDS), 24, released=released)
 
-    assert bytes_a_trade() < bytes_a_trade(sizing.as_first_released()) / 2
+    assert bytes_a_trade(released=False) < bytes_a_trade(released=True) / 2
 
 
 def test_every_kind_of_command_is_answered_the_same_when_repeated_a_year_later(any_server):
@@ -63,11 +59,14 @@ def test_every_kind_of_command_is_answered_the_same_when_repeated_a_year_later(a
     send("POST", f"{position}/close")
     waiting = send("POST", "/api/orders", **buy, type="limit", price="99000")["order"]["id"]
     send("DELETE", f"/api/orders/{waiting}")
+    send("POST", "/api/orders", **buy, targets=["102000", "104000"], trail_pct="1")
+    send("POST", "/api/orders", **buy | {"side": "sell", "stop": "102000"}, reverse=True)
+    send("POST", "/api/close_all")
     head = trader.me()["head"]
 
     any_server.kill()
     with store_of(any_server) as database, database.reading() as session:
-        assert not [body for body in session.scalars(text("SELECT body FROM receipts")) if "ord_" in body]
+        assert not [body for body in session.scalars(text("SELECT body FROM receipts")) if "fill" in body]
     any_server.world.jump(365 * 86_400)
     any_server.start()
     for method, path, fields, reply in sent:
