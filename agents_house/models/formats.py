@@ -1,7 +1,7 @@
 """The form of each reply, told twice: in words for the prompt, and as a JSON Schema for structured output.
 
 One schema suits every provider. OpenAI wants every field required, and Anthropic allows few nullable ones, so a field
-that is not needed is 0, false or empty.
+that is not needed is 0, false or empty. Lists and texts have bounds, because a small model may never end one.
 """
 
 from collections.abc import Collection
@@ -14,10 +14,12 @@ Schema = dict[str, Any]
 
 # A longer list of markets changes too often, and a provider compiles each new schema afresh.
 _MOST_CHOICES = 20
+_MOST_ITEMS = 20
 _NUMBER: Schema = {"type": "number"}
-_TEXT: Schema = {"type": "string"}
+_NAME: Schema = {"type": "string", "maxLength": 64}
+_REASON: Schema = {"type": "string", "maxLength": 600}
 _FLAG: Schema = {"type": "boolean"}
-_NUMBERS: Schema = {"type": "array", "items": _NUMBER}
+_NUMBERS: Schema = {"type": "array", "items": _NUMBER, "maxItems": 4}
 _ONLY_JSON = "# Reply format\nReply with one JSON object and nothing else: no words before or after it."
 
 _ACTIONS = """Each action has "reasoning", and "market" if it needs one. Leave a field out, or give 0, for none.
@@ -56,7 +58,7 @@ def scan_format(most: int) -> str:
 
 
 def scan_schema(markets: Collection[str]) -> Schema:
-    return _object(explore={"type": "array", "items": _market(markets)}, reasoning=_TEXT)
+    return _object(explore={"type": "array", "items": _market(markets), "maxItems": _MOST_ITEMS}, reasoning=_REASON)
 
 
 def decision_format(*, house_strategies: bool) -> str:
@@ -73,7 +75,7 @@ def decision_schema(markets: Collection[str]) -> Schema:
     plan = {"targets": _NUMBERS, "target_fractions": _NUMBERS}
     plan |= dict.fromkeys(("breakeven_at", "trail_pct", "trail_from", "max_hold", "price", "expires_in"), _NUMBER)
     entering = plan | dict.fromkeys(("risk_pct", "stop_pct", "max_risk"), _NUMBER)
-    entering |= {"type": _choice("market", "limit", "breakout"), "oco": _TEXT, "reverse": _FLAG}
+    entering |= {"type": _choice("market", "limit", "breakout"), "oco": _NAME, "reverse": _FLAG}
     amending = plan | {"size": _NUMBER} | dict.fromkeys(CLEARS, _FLAG)
     sized, levels = {"confidence": _NUMBER, "size": _NUMBER}, {"stop": _NUMBER, "target": _NUMBER}
     kinds: dict[tuple[str, ...], dict[str, Schema]] = {
@@ -83,20 +85,20 @@ def decision_schema(markets: Collection[str]) -> Schema:
             **sized,
             **levels,
             "plan": _or_null(entering),
-            "strategy": _TEXT,
+            "strategy": _NAME,
         },
         ("add",): {"market": market, **sized, "stop": _NUMBER, "price": _NUMBER},
         ("close",): {"market": market, "fraction": _NUMBER},
-        ("amend",): {"market": market, "order_id": _TEXT, **levels, "plan": _or_null(amending)},
-        ("cancel",): {"order_id": _TEXT},
+        ("amend",): {"market": market, "order_id": _NAME, **levels, "plan": _or_null(amending)},
+        ("cancel",): {"order_id": _NAME},
         ("alert",): {"market": market, "price": _NUMBER},
     }
-    actions = [_object(action=_choice(*names), **fields, reasoning=_TEXT) for names, fields in kinds.items()]
-    return _object(actions={"type": "array", "items": {"anyOf": actions}})
+    actions = [_object(action=_choice(*names), **fields, reasoning=_REASON) for names, fields in kinds.items()]
+    return _object(actions={"type": "array", "items": {"anyOf": actions}, "maxItems": _MOST_ITEMS})
 
 
 def _market(markets: Collection[str]) -> Schema:
-    return _choice(*sorted(markets)) if 0 < len(markets) <= _MOST_CHOICES else _TEXT
+    return _choice(*sorted(markets)) if 0 < len(markets) <= _MOST_CHOICES else _NAME
 
 
 def _choice(*names: str) -> Schema:

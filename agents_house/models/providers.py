@@ -163,12 +163,20 @@ def _chat_fields(entry: ModelEntry, prompt: Prompt, schema: Mapping[str, Any] | 
 
 def _message_fields(entry: ModelEntry, prompt: Prompt, schema: Mapping[str, Any] | None) -> dict[str, Any]:
     effort = None if entry.reasoning_effort == "none" else entry.reasoning_effort
+    schema = schema and _unbounded(schema)
     return {
         "system": prompt.system,
         "messages": [{"role": "user", "content": prompt.user}],
         "thinking": entry.reasoning_effort and {"type": "adaptive" if effort else "disabled"},
         "output_config": _given(effort=effort, format=schema and {"type": "json_schema", "schema": schema}) or None,
     }
+
+
+def _unbounded(schema: Any) -> Any:
+    """Anthropic refuses a schema that bounds a list or a text."""
+    if isinstance(schema, Mapping):
+        return {name: _unbounded(each) for name, each in schema.items() if name not in ("maxItems", "maxLength")}
+    return [_unbounded(each) for each in schema] if isinstance(schema, list) else schema
 
 
 def _given(**fields: Any) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Requests to a loopback provider, what its answers mean, and `league-house check`."""
 
 import json
+import re
 from contextlib import aclosing
 from decimal import Decimal
 
@@ -51,7 +52,8 @@ def test_each_api_gets_the_options_in_its_own_words():
     assert body_of().keys() == {"model", "temperature", "messages", "max_tokens", "response_format"}
 
     messages = body_of(api="anthropic", reasoning_effort="high", extra_body={"output_config": {"more": 1}})
-    wanted = {"effort": "high", "format": {"type": "json_schema", "schema": SCHEMA}, "more": 1}
+    unbounded = json.loads(re.sub(r', "max(Items|Length)": \d+', "", json.dumps(SCHEMA)))
+    wanted = {"effort": "high", "format": {"type": "json_schema", "schema": unbounded}, "more": 1}
     assert (messages["thinking"], messages["output_config"]) == ({"type": "adaptive"}, wanted)
     assert body_of(api="anthropic", reasoning_effort="none")["thinking"] == {"type": "disabled"}
 
