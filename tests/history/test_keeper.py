@@ -68,10 +68,10 @@ def test_it_reaches_back_as_far_as_it_is_set_or_the_venue_goes_and_keeps_up(tmp_
     assert not exchange.excesses("hyperliquid")
 
 
-def test_after_days_down_it_joins_up_and_deletes_all_that_is_old_but_imports(tmp_path, store_url, world, exchange):
+def test_after_days_down_it_joins_up_and_deletes_all_that_is_old_but_imports(tmp_path, postgres_url, world, exchange):
     today_ms = floor_ms(world.now_ms(), DAY_MS)
     old = Simulation(1, today_ms - 400 * DAY_MS).between(today_ms - 400 * DAY_MS, today_ms - 399 * DAY_MS)
-    with league(tmp_path, exchange, 1, LEAGUE_DATABASE_URL=store_url) as server:
+    with league(tmp_path, exchange, 1, LEAGUE_DATABASE_URL=postgres_url) as server:
         with server.database.writing() as session:
             save_history(session, old, imported=True)
         world.advance(20)
@@ -119,20 +119,24 @@ def test_old_days_are_spared_while_a_practice_run_plays_them(tmp_path, world, ex
 
 
 @pytest.mark.parametrize("is_all_down", [True, False])
-def test_only_a_span_that_fails_while_others_are_answered_is_given_up(tmp_path, world, exchange, is_all_down):
+def test_only_a_span_that_fails_while_others_are_answered_is_given_up(
+    tmp_path, world, exchange, monkeypatch, is_all_down
+):
+    monkeypatch.setattr("app.runtime.history.keeper._MOST_FAILURES", 3)
     today_ms = floor_ms(world.now_ms(), DAY_MS)
     exchange.fail_rest("bybit", 400, only="kline" if is_all_down else f"start={today_ms}")
     with league(tmp_path, exchange, 1) as server:
         world.advance(4)
-        for _ in range(11):
-            world.jump(2000 if is_all_down else 3600)
+        for _ in range(4):
+            world.jump(150)
             world.advance(4)
         assert ("leaves a gap" in server.log) != is_all_down
         assert server.log.count("The price history waits") == 1
         exchange.restore("bybit")
         world.advance(40)
-        assert sum(run.missing_minutes for run in stored(server)) == 0
-        assert stored(server)[0].first_ms // HOUR_MS - today_ms // HOUR_MS == (-24 if is_all_down else 14)
+        # Up to 15:00, less the five minutes that keeping up reads again.
+        assert sum(run.missing_minutes for run in stored(server)) == (0 if is_all_down else 15 * 60 - 5)
+        assert [run.first_ms for run in stored(server)] == [today_ms - DAY_MS]
 
 
 def test_the_bars_that_snapshots_fetch_cost_the_history_no_request(tmp_path, world, exchange):
