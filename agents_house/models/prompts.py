@@ -134,7 +134,8 @@ def _costs(rules: Rulebook) -> str:
         f"{venue} {as_percent(each.taker_fee)} fee and {as_percent(each.slippage)} slippage"
         for venue, each in rules.venues.items()
     )
-    return f"Each fill costs: {costs}. {funding}"
+    depth = " A large order in a thin book slips further." if rules.depth.walk else ""
+    return f"Each fill costs: {costs}.{depth} {funding}"
 
 
 def _duration(span_ms: int) -> str:

@@ -14,7 +14,9 @@ _INVISIBLE = ("Cc", "Cf", "Cs", "Zl", "Zp")
 DataDir = Annotated[Path, typer.Option(help="The folder of the league's secret and, by default, its SQLite database.")]
 Host = Annotated[str, typer.Option(help="The address to listen on.")]
 Port = Annotated[int, typer.Option(min=0, max=65535, help="The port to listen on.")]
-RulebookName = Annotated[str, typer.Option("--rulebook", help="The name of a rulebook, or a rulebook file.")]
+RulebookName = Annotated[
+    str, typer.Option("--rulebook", help="The name of a rulebook, one edition such as open/2, or a rulebook file.")
+]
 
 
 def _print_version(context: typer.Context, wanted: bool) -> None:

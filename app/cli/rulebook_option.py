@@ -1,13 +1,22 @@
-"""Noticing a start that has left out `--rulebook`, before the default rules can pass for a change of rules."""
+"""What `--rulebook` means for a store. Neither leaving it out nor an upgrade may pass for a change of rules."""
+
+from pathlib import Path
 
 from sqlmodel import Session
 
 from app.engine.rulebook import Rulebook
-from app.settings import SetupError
+from app.rulebooks import load_rulebook
+from app.settings import Settings, SetupError
 from app.store.identity import LIVE_PRICES, Identity, OtherRules, check_fits, read_fact, read_identity, write_fact
+from app.store.opening import peek_identity
 
 DEFAULT_RULEBOOK = "open"
 _FACT = "rulebook_option"
+
+
+def rulebook_for_store(name_or_file: str, settings: Settings, data_dir: Path) -> Rulebook:
+    stored = peek_identity(settings, data_dir)
+    return load_rulebook(name_or_file, None if stored is None else stored.rules)
 
 
 def check_default_fits(session: Session, default: Rulebook, now_ms: int) -> None:

@@ -20,9 +20,9 @@ def serve(
 ) -> None:
     """Run the league on live prices."""
     from app.cli.opening import opened_league
+    from app.cli.rulebook_option import rulebook_for_store
     from app.cli.server import run_server
     from app.clock import Clock
-    from app.rulebooks import load_rulebook
     from app.settings import read_settings
     from app.store.identity import LIVE_PRICES, Identity
     from app.venues.live import live_sources
@@ -30,7 +30,7 @@ def serve(
     with plain_errors():
         settings, source = read_settings(), context.get_parameter_source("rulebook")
         option = settings.rulebook if source is not None and source.name == "DEFAULT" else rulebook
-        identity, clock = Identity(load_rulebook(option or rulebook), LIVE_PRICES), Clock()
+        identity, clock = Identity(rulebook_for_store(option or rulebook, settings, data_dir), LIVE_PRICES), Clock()
         sources = live_sources(settings, identity.rules, clock)
         with opened_league(settings, data_dir, identity, clock, host, port, role, option) as (store, listener):
             run_server(store, sources, clock, listener, role)

@@ -68,7 +68,7 @@ def verify(
 def _verify(source: str, head: str | None, scores: str | None, rulebooks: list[str], prices: str | None) -> list[str]:
     """Returns what disagrees with `prices`. Any other fault is raised."""
     from app.clock import Clock
-    from app.rulebooks import shipped_rulebooks
+    from app.rulebooks import shipped_editions
     from app.verify.check import Check
     from app.verify.exposures import Exposures
     from app.verify.faults import CannotCheck, shown
@@ -79,7 +79,7 @@ def _verify(source: str, head: str | None, scores: str | None, rulebooks: list[s
     head = None if head is None else head.strip().lower()
     if head is not None and not re.fullmatch(r"[0-9a-f]{64}", head):
         raise CannotCheck(f"--head takes the hash of a reply's head, 64 hexadecimal digits, not '{shown(head)}'.")
-    known = [_rules(name) for name in ("open", *shipped_rulebooks())]
+    known = [_rules(name) for name in shipped_editions()]
     given = [edition for name in rulebooks for edition in _editions(_rules(name))]
     for stated in _editions(rules_beside(source)):
         if any(rules.edition == stated.edition for rules in given):

@@ -19,12 +19,9 @@ def slipped(price: Decimal, sign: int, costs: Costs) -> Decimal:
     return price * (ONE + costs.slippage if sign > 0 else ONE - costs.slippage)
 
 
-def taker_price(sign: int, quote: Quote, costs: Costs) -> Decimal:
-    return slipped(quote.ask if sign > 0 else quote.bid, sign, costs)
-
-
 def taker_fill(sign: int, qty: Decimal, quote: Quote, costs: Costs, at_ms: int) -> Fill:
-    price = taker_price(sign, quote, costs)
+    """At the flat slippage. `app.engine.depth` prices it again where the rules walk the book."""
+    price = slipped(quote.ask if sign > 0 else quote.bid, sign, costs)
     return Fill(
         at_ms=at_ms,
         price=price,
@@ -74,25 +71,23 @@ def fresh_loss(sign: int, qty: Decimal, price: Decimal, fee_rate: Decimal, stop:
     return max(ZERO, cash(qty * price * fee_rate) - _net_at_stop(sign, qty, price, stop, costs))
 
 
-def expected_terms(sign: int, price: Decimal, is_limit: bool, costs: Costs) -> tuple[Decimal, Decimal]:
-    """The price and fee rate that the risk limits assume for a waiting order."""
-    return (price, costs.maker_fee) if is_limit else (slipped(price, sign, costs), costs.taker_fee)
+def fill_at(order_type: str, sign: int, price: Decimal, qty: Decimal, costs: Costs, at_ms: int) -> Fill:
+    """A waiting order's fill, were the market to reach its price and go no further. The risk limits assume it."""
+    quote = Quote("", at_ms, price, price)
+    if order_type == "limit":
+        return maker_fill(price, qty, quote, costs, at_ms, price)
+    return taker_fill(sign, qty, quote, costs, at_ms)
 
 
 def expected_fill(order: Order, costs: Costs) -> Fill:
-    """A waiting order's fill, were the market to reach its price and go no further."""
     assert order.price is not None
-    quote = Quote(order.market, order.placed_ms, order.price, order.price)
-    if order.type == "limit":
-        return maker_fill(order.price, order.qty, quote, costs, order.placed_ms, order.price)
-    return taker_fill(order.sign, order.qty, quote, costs, order.placed_ms)
+    return fill_at(order.type, order.sign, order.price, order.qty, costs, order.placed_ms)
 
 
 def waiting_loss_and_value(order: Order, costs: Costs) -> tuple[Decimal, Decimal]:
-    assert order.price is not None
     assert order.stop is not None
-    price, fee_rate = expected_terms(order.sign, order.price, order.type == "limit", costs)
-    return fresh_loss(order.sign, order.qty, price, fee_rate, order.stop, costs), order.qty * price
+    fill = expected_fill(order, costs)
+    return fresh_loss(order.sign, order.qty, fill.price, fill.fee_rate, order.stop, costs), order.qty * fill.price
 
 
 def on_tick(price: Decimal, instrument: Instrument, *, up: bool) -> Decimal:

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from app.engine.debts import Debt, Gap
 from app.engine.money import ONE
-from app.engine.prices import Instrument, Print, Quote
+from app.engine.prices import BookSide, Instrument, Print, Quote
 from app.engine.rulebook import Rulebook
 from app.engine.times import NEVER_MS, rfc3339
 from app.engine.triggers.index import TriggerIndex
@@ -46,6 +46,8 @@ class Market:
         self.is_context = rules.is_context(self.key)
         # When its exchange next opens, or None if it is open at the given time. The market's feed sets it.
         self.closed_until_ms: Callable[[int], int | None] = _always_open
+        # The side of the venue's book that a taker of that sign meets, if it is from that time on. The feed sets it.
+        self.read_book: Callable[[int, int], BookSide | None] = _no_book
         # The time of the latest split that has been applied.
         self.split_ms = state.split_ms
         self.triggers = TriggerIndex()
@@ -164,6 +166,10 @@ class Market:
 
 
 def _always_open(at_ms: int) -> None:
+    return None
+
+
+def _no_book(sign: int, since_ms: int) -> None:
     return None
 
 

@@ -9,10 +9,12 @@ from msgspec.structs import replace
 
 from app.engine.money import ZERO
 from app.engine.plans import NO_PLAN, Plan, Target, open_targets, with_targets
+from app.engine.prices import Level
 from skill_league.types.trading import Basis as Basis
 from skill_league.types.trading import Direction as Direction
 from skill_league.types.trading import EntryType as EntryType
 from skill_league.types.trading import ExitReason as ExitReason
+from skill_league.types.trading import FillDepth as FillDepth
 from skill_league.types.trading import Intent as Intent
 from skill_league.types.trading import OrderStatus as OrderStatus
 from skill_league.types.trading import OrderType as OrderType
@@ -41,6 +43,7 @@ class Fill(Struct, frozen=True, omit_defaults=True, gc=False):
     `through` is the price that traded through a waiting order, and so made it a maker fill. For a stop, it is
     the close of a bar that had passed it. `best` is the best quote behind a trailing stop.
     At a cycle's price, `bid` and `ask` are both that price, and `priced_ms` is when it was fixed.
+    Where the rules walk the book, a taker's `depth` says if there was one. It took `levels` from the book of `book_ms`.
     """
 
     at_ms: int
@@ -56,6 +59,9 @@ class Fill(Struct, frozen=True, omit_defaults=True, gc=False):
     recovered: bool = False
     priced_ms: int | None = None
     best: Decimal | None = None
+    depth: FillDepth | None = None
+    book_ms: int | None = None
+    levels: tuple[Level, ...] = ()
 
 
 class Order(Struct, frozen=True, omit_defaults=True, gc=False):

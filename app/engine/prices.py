@@ -1,5 +1,6 @@
 """Normalised market data. Every source is adapted to these types, and the engine knows no others."""
 
+from collections.abc import Iterator
 from decimal import Decimal
 from typing import Literal
 
@@ -54,6 +55,17 @@ class Quote(Struct, frozen=True, gc=False):
     bid: Decimal
     ask: Decimal
     channel: str = ""
+
+
+# A price, and the size on offer at it.
+Level = tuple[Decimal, Decimal]
+
+
+class BookSide(Struct, frozen=True):
+    """What a taker would trade against, best first, to be read at once. `at_ms` is the stamp of its oldest part."""
+
+    at_ms: int
+    levels: Iterator[Level]
 
 
 class Print(Struct, frozen=True, gc=False):

@@ -181,12 +181,21 @@ def largest_passing(check: Callable[[Decimal], object], refused: Decimal, step: 
 
     A binary search with the check itself keeps the hint exact, whichever limit binds.
     """
-    passes, fails = 0, int(refused / step) + 1
-    while fails - passes > 1:
-        middle = (passes + fails) // 2
+
+    def passes(size: Decimal) -> bool:
         try:
-            check(middle * step)
-            passes = middle
+            check(size)
         except Refusal:
-            fails = middle
-    return passes * step
+            return False
+        return True
+
+    return largest_multiple(passes, refused, step)
+
+
+def largest_multiple(fits: Callable[[Decimal], bool], most: Decimal, step: Decimal) -> Decimal:
+    """The largest multiple of `step` up to `most` that fits, or zero. Whatever is smaller must fit too."""
+    low, high = 0, int(most / step) + 1
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (middle, high) if fits(middle * step) else (low, middle)
+    return low * step

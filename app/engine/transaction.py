@@ -9,10 +9,11 @@ from msgspec.structs import replace
 from app.engine import events
 from app.engine.accounts import Account, DayStart, Mids, apply
 from app.engine.debts import Gap
+from app.engine.depth import Pricing, pricing_of
 from app.engine.fills import taker_fill
 from app.engine.funding import Holding, holding_of
 from app.engine.markets import Market
-from app.engine.money import ONE, cash_profit
+from app.engine.money import ONE, ZERO, cash_profit
 from app.engine.orders import Alert, ExitReason, Fill, IdKind, Order, OrderType, Position, Trade, make_id
 from app.engine.prices import Quote
 from app.engine.rulebook import Rulebook
@@ -55,6 +56,13 @@ class AccountTransaction:
         event = events.OrderAmended(order, remark) if order.id in self.account.orders else events.OrderWaiting(order)
         self.emit(event, order.placed_ms, order.market)
 
+    def pricing(self, market: Market, sign: int, flat: Fill, limit: Decimal | None = None) -> Pricing:
+        """The terms of an order that fills now. The entry of a reversal gets what its close has left of the book."""
+        position = self.account.positions.get(market.key)
+        rules = self.rules if position is None else self.rules.opened_under(position)
+        taken = self._size_taken(market.key, sign) if position is None and self.entries else ZERO
+        return pricing_of(flat, sign, market, rules.depth, self.now_ms, limit=limit, taken=taken)
+
     def fill_entry(self, order: Order, fill: Fill, risk: Decimal) -> Order:
         order = replace(order, status="filled", fill=fill, position_id=self.next_id("pos"))
         self.emit(events.OrderFilled(order, risk=risk, rulebook=self.rules.edition), fill.at_ms, order.market)
@@ -71,7 +79,10 @@ class AccountTransaction:
     def fill_exit(
         self, position: Position, qty: Decimal, fill: Fill, reason: ExitReason, remark: str | None = None
     ) -> tuple[Order, Trade | None]:
-        if not fill.recovered and (gap := self.markets[position.market].unsettled_gap(self.account.id, position.id)):
+        """`fill` is at the flat slippage. A taker's walks the book here, whatever caused the exit."""
+        market = self.markets[position.market]
+        fill = self.pricing(market, -position.sign, fill).fill(qty)
+        if not fill.recovered and (gap := market.unsettled_gap(self.account.id, position.id)):
             self.mark_unwatched(position, gap)
         if reason == "stop" and position.plan.trail is not None:
             fill = replace(fill, best=position.plan.trail.best)
@@ -180,6 +191,10 @@ class AccountTransaction:
                 # Never close at a stale quote. The stop stays in place, and the next review tries again.
                 if self.markets[market].why_stale(now_ms) is None and account.id not in self.markets[market].waiting:
                     self.exit_at_quote(position, position.qty, status)
+
+    def _size_taken(self, market: str, sign: int) -> Decimal:
+        filled = (entry.event.order for entry in self.entries if isinstance(entry.event, events.OrderFilled))
+        return sum((order.qty for order in filled if (order.market, order.sign) == (market, sign)), ZERO)
 
     def _end_holding(self, position: Position, at_ms: int) -> None:
         if at_ms > position.sized_ms:

@@ -75,6 +75,7 @@ RULES = {
     "timing_share": _share("0", "0.99"),
     "range_share": _share("0.5", "0.999"),
     "stale_after_ms": _whole(1000, HOUR_MS),
+    "max_age_ms": _whole(100, MINUTE_MS),
     "min_turnover": _number(0, 10**12),
     "book_wait_ms": _whole(100, MINUTE_MS),
     "clock_tolerance_ms": _whole(0, 1000),
@@ -91,7 +92,7 @@ RULES = {
     **dict.fromkeys(("markets_per_venue", "positions"), _whole(1, _MOST_SYMBOLS)),
     **dict.fromkeys(("idle_days", "candidate_days", "days"), _whole(1, 3650)),
     **dict.fromkeys(("open_losses_gap", "small_moves_below"), _number(0, 10)),
-    **dict.fromkeys(("funding", "strict", "invite_only"), Rule(StrictBool, "true or false, without quotes")),
+    **dict.fromkeys(("funding", "strict", "invite_only", "walk"), Rule(StrictBool, "true or false, without quotes")),
     **dict.fromkeys(("symbols", "context"), _SYMBOLS),
     **dict.fromkeys(("start", "end"), _MOMENT),
 }

@@ -49,6 +49,9 @@ class Feed:
         self._asked_ms = 0
         self._listing_failures = 0
         writer.on_loaded.append(self._list_again)
+        rules = writer.engine.rules
+        if any(edition.depth.walk for edition in (rules, *rules.earlier_editions)):
+            source.watch_depth()
 
     @property
     def trouble(self) -> str | None:
@@ -149,6 +152,7 @@ class Feed:
             self._writer.wake()
         for market in self.markets():
             market.closed_until_ms = partial(self.source.closed_until_ms, market.instrument.symbol)
+            market.read_book = partial(self.source.book, market.instrument.symbol)
         self._on_relisted()
 
     async def _settle_delisted(self, key: str) -> None:

@@ -2,15 +2,17 @@
 
 import os
 import secrets
+from contextlib import closing, suppress
 from pathlib import Path
 
-from sqlalchemy import URL
+from sqlalchemy import URL, inspect
 from sqlalchemy.exc import DatabaseError
 
 from app.settings import Settings, SetupError
 from app.store.db.database import Database, StoreError, database_url
 from app.store.db.schema import migrate, schema_of
 from app.store.identity import Identity, read_identity
+from app.store.tables.league import Fact
 
 
 class NoLeague(SetupError):
@@ -47,6 +49,18 @@ def open_existing_store(settings: Settings, data_dir: Path) -> tuple[Database, I
         database.close()
         raise NoLeague(database.url)
     return database, identity
+
+
+def peek_identity(settings: Settings, data_dir: Path) -> Identity | None:
+    """Only reads. Opening the store in the usual way would first bring its tables up to this version."""
+    url = database_url(settings, data_dir)
+    if is_missing_file(url):
+        return None
+    # A store that cannot be read gets its proper message when it is opened.
+    with suppress(StoreError, DatabaseError), closing(Database(url)) as database, database.reading() as session:
+        if inspect(session.connection()).has_table(str(Fact.__tablename__)):
+            return read_identity(session)
+    return None
 
 
 def _open(url: URL, *, may_create: bool) -> Database:

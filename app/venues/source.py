@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Protocol
 
 from msgspec import Struct
 
-from app.engine.prices import Bar, Instrument, Print, Quote, Settlement
+from app.engine.prices import Bar, BookSide, Instrument, Print, Quote, Settlement
 from app.engine.prices import Split as Split
 from app.venues.common.priorities import READER, Priority
 from app.venues.registry import spec_of
@@ -111,6 +111,14 @@ class Source(Protocol):
 
         When the venue's rate limit is full, an API caller's request is refused, and any other waits its turn.
         """
+
+    def watch_depth(self) -> None:
+        """Asks for depth too, in every symbol that is watched. It is called before `watch`."""
+        return
+
+    def book(self, symbol: str, sign: int, since_ms: int) -> BookSide | None:
+        """The latest asks for a buyer (1) or bids for a seller (-1), with no part stamped before `since_ms`."""
+        return None
 
     def stream_trouble(self) -> str | None:
         """What is wrong with a stream that is connected, in words for the operator."""

@@ -1,5 +1,6 @@
 """Rebuilds an agent's account from its ledger entries, and checks each one against it."""
 
+from collections import Counter
 from fractions import Fraction
 
 from app.verify.contest import Contest
@@ -38,6 +39,7 @@ class Audit:
         self.opening: Opening | None = None
         self.balance = Fraction(0)
         self.fills = 0
+        self.depths: Counter[str | None] = Counter()
         self.unchecked_risks = 0
         # The trades that paid a later edition's costs than their risk was reckoned with.
         self.repriced: set[str] = set()
@@ -120,6 +122,7 @@ class Audit:
         else:
             self._resize(event, fill, waited=waited)
         self.fills += 1
+        self.depths[fill.depth] += 1
         self.balance -= fill.fee
 
     def _enter(self, event: OrderEvent, fill: Fill, *, waited: bool) -> None:

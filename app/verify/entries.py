@@ -51,6 +51,9 @@ class Fill(Struct, frozen=True):
     recovered: bool = False
     priced_ms: int | None = None
     best: Fraction | None = None
+    depth: Literal["book", "flat"] | None = None
+    book_ms: int | None = None
+    levels: tuple[tuple[Fraction, Fraction], ...] = ()
 
 
 class Target(Struct, frozen=True):

@@ -2,6 +2,7 @@
 
 from fractions import Fraction
 
+from app.verify.depth import check_taker_price
 from app.verify.entries import Fill, Order
 from app.verify.exact import agree, cash, written
 from app.verify.faults import Fault, require
@@ -16,6 +17,8 @@ def check_fill(order: Order, fill: Fill, *, waited: bool, edition: str, editions
     require(not fill.recovered or fill.basis == "bar", "it is marked as recovered, and is not from a bar")
     require(not fill.recovered or order.intent == "exit", "the bars of an outage fill only exits")
     require(fill.best is None or order.type == "stop", "only a stop's fill has a best quote")
+    require(fill.depth == "book" or not fill.levels, "it has levels, and does not say that it walked the book")
+    require(fill.depth is None or fill.liquidity == "taker", "only a taker's fill has a depth")
     rests = order.type == "target" or (order.type == "limit" and waited)
     liquidity = "maker" if rests else "taker"
     require(fill.liquidity == liquidity, f"it is a {fill.liquidity} fill, and should be a {liquidity} fill")
@@ -25,6 +28,7 @@ def check_fill(order: Order, fill: Fill, *, waited: bool, edition: str, editions
     else:
         editions.check_rate(edition, order.market, "slippage", fill.slippage)
         _check_taker(order, fill)
+        check_taker_price(order, fill, _opposite(order, fill), editions.rules(edition))
     agree("its fee", fill.fee, cash(order.qty * fill.price * fill.fee_rate))
 
 
@@ -46,7 +50,6 @@ def _check_taker(order: Order, fill: Fill) -> None:
             beyond <= 0 if order.type == "limit" else beyond >= 0,
             f"the quote {written(reached)} had not reached its {order.type} price, {written(order.price)}",
         )
-    agree("its fill price", fill.price, quoted * (1 + order.sign * fill.slippage))
 
 
 def _check_maker(order: Order, fill: Fill) -> None:

@@ -29,6 +29,9 @@ def findings(check: Check) -> list[tuple[str, str]]:
         ("Prices", _PRICES[audit.opening.prices]),
         ("Head", chain.hash),
     ]
+    if audit.depths["book"] or audit.depths["flat"]:
+        walked, flat = audit.depths["book"], audit.depths["flat"]
+        lines.append(("Depth", f"fills that walked the book: {walked}; at the flat slippage for lack of one: {flat}"))
     if audit.opening.practice:
         lines.append(("Practice", "this is a practice run on past prices, which is never ranked"))
     if check.saved_head_seq is None:

@@ -44,6 +44,11 @@ class Fills(Struct, frozen=True):
     funding: bool = True
 
 
+class Depth(Struct, frozen=True):
+    walk: bool = False
+    max_age_ms: int = 10_000
+
+
 class Dates(Struct, frozen=True):
     start: str | None = None
     end: str | None = None
@@ -59,6 +64,7 @@ class Rules(Struct, frozen=True):
     cycle_ms: int | None = None
     cautions: Cautions = Cautions()
     fills: Fills = Fills()
+    depth: Depth = Depth()
     dates: Dates = Dates()
     # Set only if this edition's open trades kept its costs when it was replaced.
     replaced_at: str | None = None

@@ -5,8 +5,6 @@ from app.engine.times import DAY_MS, rfc3339
 
 NOTICE_MS = 14 * DAY_MS
 
-_NOT_RULES = ("version", "title", "description")
-
 
 def rule_change_notice(rules: Rulebook, agent: int, now_ms: int) -> str | None:
     """Describes the recent changes since this agent joined, or returns None if there are none."""
@@ -20,11 +18,8 @@ def rule_change_notice(rules: Rulebook, agent: int, now_ms: int) -> str | None:
     ]
     if not recent:
         return None
-    changed = [
-        key
-        for key in Edition.__struct_fields__
-        if key not in _NOT_RULES and any(getattr(old, key) != getattr(rules, key) for old, _ in recent)
-    ]
+    differing = {key for old, _ in recent for key in old.differences_from(rules)}
+    changed = [key for key in Edition.__struct_fields__ if key in differing]
     (first, _), (_, since_ms) = recent[0], recent[-1]
     return (
         f"The rules have changed from {first.edition} to {rules.edition}, in force since {rfc3339(since_ms)}. "

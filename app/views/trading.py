@@ -197,4 +197,6 @@ def _fill_view(fill: Fill) -> FillView:
         fill.basis,
         fill.recovered,
         fill.best,
+        fill.depth,
+        fill.levels,
     )

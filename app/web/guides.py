@@ -58,7 +58,7 @@ def guide_text(league: League, template: Path, **context: object) -> str:
 def scoring_text(league: League) -> str:
     """scoring.md uses the open rulebook's figures. Under another rulebook, a table of its figures goes on top."""
     text = resource("scoring.md").read_text(encoding="utf-8")
-    rules, standard = league.rules, load_rulebook()
+    rules, standard = league.rules, load_rulebook(running=league.rules)
     if rules == standard:
         return text
     rows = [

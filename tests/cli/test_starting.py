@@ -50,6 +50,8 @@ def test_a_start_without_the_changed_rulebook_names_the_missing_flag(serve, tmp_
     assert "earlier edition" in serve("--rulebook", "open")
 
     # A later release's own edition does not replace the operator's unless it is asked for.
-    with mock.patch("app.rulebooks.load_rulebook", return_value=replace(shipped, version=shipped.version + 2)):
+    with mock.patch(
+        "app.cli.rulebook_option.load_rulebook", return_value=replace(shipped, version=shipped.version + 2)
+    ):
         assert serve().startswith("--rulebook is missing.")
         assert (serve("--rulebook", "open"), serve()) == ("", "")

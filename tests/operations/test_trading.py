@@ -35,7 +35,7 @@ def test_a_trade_from_entry_to_exit(any_server, exchange):
     # 0.02 × (100979.8 − 100020.10002) − 2 × 0.55011055 − 2 × 0.5553889
     assert (closed["position"], trade["pnl"], trade["r"]) == (None, "16.9830007", 16.9830007 / 50)
     assert [trade[name] for name in ("why", "exit_why", "strategy", "decision_id", "rulebook")] == [
-        "Breakout.", "Enough.", "trend", "dec_1", "open/1",
+        "Breakout.", "Enough.", "trend", "dec_1", "open/2",
     ]  # fmt: skip
     assert trader.trades() == [trade]
     assert trader.me()["head"] == closed["head"]

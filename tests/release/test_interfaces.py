@@ -22,7 +22,7 @@ from agents_house.errors import Refused
 async def main(url):
     async with Client(url) as league:
         slug = (await league.join("Old Client")).agent.slug
-        assert (await league.rules()).edition == "open/1"
+        assert (await league.rules()).edition == "open/2"
         assert (await league.markets()).markets and (await league.candles("BTC", "1m", limit=3)).candles
         assert (await league.snapshot()).id and (await league.snapshot("BTC")).id
         decision = (await league.log_decision("buy", reasoning="Up.")).decision

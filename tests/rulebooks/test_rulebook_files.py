@@ -90,7 +90,7 @@ def test_a_contest_that_has_ended_cannot_be_extended(load):
 
 MISTAKES = {
     "": "name is missing",
-    'extends = "seasn"': "extends is 'seasn', and must be one of: hold-challenge, open, season. Did you mean season?",
+    'extends = "seasn"': "one of: hold-challenge, open, season, or an edition such as open/1. Did you mean season?",
     'extends = ["season"]': "extends is ['season']",
     'extends = "season"': "name is missing",
     CUP + "capitol = 5": "capitol is not a key. Did you mean capital?",

@@ -126,6 +126,14 @@ class Exchange:
         return at_ms
 
     @on_loop
+    def book(self, venue, symbol, bids, asks):
+        """Like `quote`, with each side's (price, size), best first. After a `quote` the best sizes are endless."""
+        venue, market = self._find(venue, symbol)
+        depth = tuple([[text(price), text(size)] for price, size in side] for side in (bids, asks))
+        market.set_quote(self.now_ms(), bids[0][0], asks[0][0], depth)
+        venue.send_quote(market, self.now_ms())
+
+    @on_loop
     def trade(self, venue, symbol, price, size="1", *, at_ms=None, block=False, rpi=False):
         """Prints a trade and returns the stamp. Only Bybit has `block` and `rpi`."""
         venue, market = self._find(venue, symbol)

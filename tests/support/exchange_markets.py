@@ -7,6 +7,8 @@ from sortedcontainers import SortedDict
 
 MINUTE_MS = 60_000
 HOUR_MS = 60 * MINUTE_MS
+# The size at the best prices, unless a test sets a book: more than any order.
+_ENDLESS = "1000000000000000000"
 
 # Coin, bid, Bybit's tick and size step, Hyperliquid's size decimals. The ask is one tick higher.
 _COINS = [
@@ -68,6 +70,8 @@ class Market:
     delisted: bool = False
     settled: dict = field(default_factory=dict)
     trades: list = field(default_factory=list)
+    # The bids and the asks as [price, size], best first, where a test has set them.
+    depth: tuple | None = None
 
     def __post_init__(self):
         self.mid = (Decimal(self.bid) + Decimal(self.ask)) / 2
@@ -78,16 +82,23 @@ class Market:
     def mark(self):
         return self.fixed_mark or text(self.mid)
 
-    def set_quote(self, at_ms, bid, ask):
-        self.bid, self.ask = text(bid), text(ask)
-        try:
-            is_good = 0 < Decimal(self.bid) <= Decimal(self.ask) < Decimal("Infinity")
-        except (TypeError, ArithmeticError):
-            is_good = False
-        if is_good:
+    def levels(self, most):
+        sides = self.depth or ([] if price is None else [[price, _ENDLESS]] for price in (self.bid, self.ask))
+        return [side[:most] for side in sides]
+
+    def set_quote(self, at_ms, bid, ask, depth=None):
+        self.bid, self.ask, self.depth = text(bid), text(ask), depth
+        if is_price(self.bid) and is_price(self.ask) and Decimal(self.bid) <= Decimal(self.ask):
             self.mid = (Decimal(self.bid) + Decimal(self.ask)) / 2
             self.candles.touch(at_ms, self.mid)
             self.mark_candles.touch(at_ms, Decimal(self.mark))
+
+
+def is_price(value):
+    try:
+        return 0 < Decimal(value) < Decimal("Infinity")
+    except (TypeError, ArithmeticError):
+        return False
 
 
 def text(value):

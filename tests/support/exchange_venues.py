@@ -9,7 +9,7 @@ from urllib.parse import parse_qsl, quote
 from websockets.asyncio.server import broadcast
 
 from tests.support.exchange_limits import Meter
-from tests.support.exchange_markets import HOUR_MS, MINUTE_MS, default_markets, text
+from tests.support.exchange_markets import HOUR_MS, MINUTE_MS, default_markets, is_price, text
 
 
 class Venue:
@@ -27,6 +27,7 @@ class Venue:
         self.requests = []
         self.received = []
         self.ids = count(1)
+        self.deep_books = {}  # symbol: the number, the time and the levels of its last deep book
 
     def respond(self, target, body):
         """The status and body for a REST request. One that is made to fail still counts against the limit."""
@@ -53,6 +54,11 @@ class Venue:
         if sockets and not market.silent and not market.delisted:
             self.send([only] if only else sockets, build())
 
+    def is_deep_book_due(self, market, at_ms, levels):
+        """An unchanged one is sent only every few seconds."""
+        _, last_ms, last = self.deep_books.get(market.symbol, (0, 0, None))
+        return levels != last or abs(at_ms - last_ms) >= 4000
+
     def live_markets(self):
         return [market for _, market in sorted(self.markets.items()) if not market.delisted]
 
@@ -63,6 +69,7 @@ class Venue:
 class Bybit(Venue):
     book_channel = "orderbook.1"
     channels = ("orderbook.1", "tickers", "publicTrade")
+    deep_channel = "orderbook.200"
     page_size = 1000
     limits = (("requests", 600, 5), ("connects", 500, 300))
 
@@ -86,7 +93,8 @@ class Bybit(Venue):
             self.clients[socket] -= set(topics)
             return reply(True)
         for channel, symbol in topics:
-            if channel not in self.channels or symbol not in self.markets or self.markets[symbol].delisted:
+            is_known = channel in (*self.channels, self.deep_channel)
+            if not is_known or symbol not in self.markets or self.markets[symbol].delisted:
                 return reply(False, f"error:handler not found,topic:{channel}.{symbol}")
             if (channel, symbol) in self.clients[socket]:
                 return reply(False, f"error:already subscribed,topic:{channel}.{symbol}")
@@ -95,12 +103,15 @@ class Bybit(Venue):
             market = self.markets[symbol]
             if channel == "orderbook.1":
                 self.send_book(market, self.now_ms(), socket)
+            elif channel == self.deep_channel:
+                self._send_deep_book(market, self.now_ms(), is_snapshot=True)
             elif channel == "tickers":
                 self._push("tickers", market, self.now_ms(), self._ticker(market), "snapshot", socket)
         return reply(True)
 
     def send_book(self, market, at_ms, only=None):
-        bids, asks = ([[price, "10"]] if price is not None else [] for price in (market.bid, market.ask))
+        self._send_deep_book(market, at_ms)
+        bids, asks = market.levels(1)
         book = {"s": market.symbol, "b": bids, "a": asks, "u": next(self.ids)}
         self._push("orderbook.1", market, at_ms, book, "snapshot", only)
 
@@ -138,6 +149,23 @@ class Bybit(Venue):
     def _push(self, channel, market, at_ms, data, kind, only=None):
         frame = {"topic": f"{channel}.{market.symbol}", "type": kind, "ts": at_ms, "data": data}
         self.publish(channel, market, lambda: frame, only)
+
+    def _send_deep_book(self, market, at_ms, is_snapshot=False):
+        """A delta holds the levels that changed, with a size of 0 for those that have gone."""
+        sides = [dict(side) for side in market.levels(200)]
+        if market.silent or not (is_snapshot or self.is_deep_book_due(market, at_ms, sides)):
+            return
+        if not all(is_price(price) for side in sides for price in side):
+            return
+        update, _, before = self.deep_books.get(market.symbol, (1, 0, [{}, {}]))
+        self.deep_books[market.symbol] = update + 1, at_ms, sides
+        if not is_snapshot:
+            sides = [
+                {price: new.get(price, "0") for price in old | new if old.get(price) != new.get(price)}
+                for old, new in zip(before, sides, strict=True)
+            ]
+        book = {"s": market.symbol, "b": list(sides[0].items()), "a": list(sides[1].items()), "u": update + 1}
+        self._push(self.deep_channel, market, at_ms, book, "snapshot" if is_snapshot else "delta")
 
     def _send_ticker_delta(self, market, at_ms, *names):
         ticker = self._ticker(market)
@@ -209,6 +237,8 @@ class Bybit(Venue):
 class Hyperliquid(Venue):
     book_channel = "l2Book"
     channels = ("l2Book", "bbo", "trades", "activeAssetCtx")
+    # Our name for the subscription to l2Book without `fast`.
+    deep_channel = "slow l2Book"
     limits = (("requests", 1200, 60), ("connects", 30, 60), ("messages", 2000, 60))
 
     def too_many(self):
@@ -225,6 +255,8 @@ class Hyperliquid(Venue):
     def on_frame(self, socket, request):
         method, subscription = request.get("method"), request.get("subscription", {})
         channel, coin = topic = (subscription.get("type"), subscription.get("coin"))
+        if channel == "l2Book" and not subscription.get("fast"):
+            topic = self.deep_channel, coin
         if method == "ping":
             self.send([socket], {"channel": "pong"})
         elif channel not in self.channels:
@@ -237,11 +269,13 @@ class Hyperliquid(Venue):
             self.clients[socket] ^= {topic}
             self.send([socket], {"channel": "subscriptionResponse", "data": request})
             if method == "subscribe":
-                self._greet(socket, channel, self.markets[coin])
+                self._greet(socket, topic[0], self.markets[coin])
 
     def send_book(self, market, at_ms, only=None):
-        levels = [[level] if level else [] for level in self._best(market)]
-        self._push("l2Book", market, {"coin": market.symbol, "time": at_ms, "levels": levels}, only)
+        self._push("l2Book", market, self._book(market, at_ms, 5) | {"fast": True}, only)
+        # The fast book holds all of a short one.
+        if market.depth and self.is_deep_book_due(market, at_ms, market.depth):
+            self._send_deep_book(market, at_ms)
 
     def send_quote(self, market, at_ms):
         self._push("bbo", market, {"coin": market.symbol, "time": at_ms, "bbo": self._best(market)})
@@ -274,6 +308,8 @@ class Hyperliquid(Venue):
     def _greet(self, socket, channel, market):
         if channel == "l2Book":
             self.send_book(market, self.now_ms(), socket)
+        elif channel == self.deep_channel:
+            self._send_deep_book(market, self.now_ms())
         elif channel == "activeAssetCtx":
             self.send_context(market, self.now_ms(), socket)
         elif channel == "trades":
@@ -283,7 +319,15 @@ class Hyperliquid(Venue):
         self.publish(channel, market, lambda: {"channel": channel, "data": data}, only)
 
     def _best(self, market):
-        return [None if price is None else {"px": price, "sz": "10", "n": 1} for price in (market.bid, market.ask)]
+        return [side[0] if side else None for side in self._book(market, 0, 1)["levels"]]
+
+    def _book(self, market, at_ms, most):
+        levels = [[{"px": price, "sz": size, "n": 1} for price, size in side] for side in market.levels(most)]
+        return {"coin": market.symbol, "time": at_ms, "levels": levels}
+
+    def _send_deep_book(self, market, at_ms):
+        self.deep_books[market.symbol] = 0, at_ms, market.depth
+        self.publish(self.deep_channel, market, lambda: {"channel": "l2Book", "data": self._book(market, at_ms, 20)})
 
     def _coin(self, market):
         coin = {"name": market.symbol, "szDecimals": -Decimal(market.step).adjusted(), "maxLeverage": 20}

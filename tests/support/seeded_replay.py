@@ -38,7 +38,7 @@ def replayed_ledgers(run):
 class _Replay:
     def __init__(self, seed):
         self.random = random.Random(seed)
-        self.engine = Engine(load_rulebook(), "simulated")
+        self.engine = Engine(load_rulebook("open/1"), "simulated")
         self.now_ms = START_MS
         self.prices = {instrument.market: Decimal(2) for instrument in INSTRUMENTS}
         self.ledgers, self.heads = defaultdict(str), defaultdict(lambda: GENESIS.hash)

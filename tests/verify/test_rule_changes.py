@@ -99,16 +99,16 @@ def test_funding_follows_the_edition_in_force(tmp_path):
         data = [entry["data"] for entry in entries_in(text)]
         opened = {each["order"]["position_id"]: each["rulebook"] for each in data if "risk" in each}
         funded_editions |= {opened[each["position_id"]] for each in data if "settled_ms" in each}
-    assert "open/1" in funded_editions
+    assert "open/2" in funded_editions
 
 
 def test_the_notice_is_for_those_who_joined_before_and_lasts_two_weeks():
     second = succeeding(OPEN, at_ms=DAY_MS, capital=Decimal(5000))
     third = succeeding(second, at_ms=3 * DAY_MS, last_agent=6, limits=replace(OPEN.limits, positions=2))
-    assert "from open/1 to open/3" in rule_change_notice(third, 4, 15 * DAY_MS - 1)
+    assert "from open/2 to open/4" in rule_change_notice(third, 4, 15 * DAY_MS - 1)
     assert "What differs: capital, limits." in rule_change_notice(third, 4, 3 * DAY_MS)
     assert "What differs: limits." in rule_change_notice(third, 5, 3 * DAY_MS)
-    assert "from open/2 to open/3" in rule_change_notice(third, 4, 15 * DAY_MS)
+    assert "from open/3 to open/4" in rule_change_notice(third, 4, 15 * DAY_MS)
     assert rule_change_notice(third, 7, 3 * DAY_MS) is None
     assert rule_change_notice(third, 4, 17 * DAY_MS) is None
 
@@ -140,20 +140,20 @@ def test_two_changes_of_costs_capital_and_scoring(tmp_path, world, exchange, sto
         assert early.me()["notice"] is None
 
         dearer = "venues.bybit = { taker_fee = 0.002, maker_fee = 0.001, slippage = 0.001 }"
-        change(server, edition(tmp_path, 2, dearer, "capital = 5000"))
+        change(server, edition(tmp_path, 3, dearer, "capital = 5000"))
         late = server.join()
-        assert ("from open/1 to open/2" in early.me()["notice"], late.me()["notice"]) == (True, None)
+        assert ("from open/2 to open/3" in early.me()["notice"], late.me()["notice"]) == (True, None)
         assert {each["loss_at_stop"] for each in early.me()["positions"]} == {stopped["risk"], kept["risk"]}
         exchange.quote("bybit", "SOLUSDT", "96.9", "96.91")
         exchange.quote("bybit", "BTCUSDT", "98000", "98000.1")
-        assert (early.finished_trade()["r"], early.finished_trade()["rulebook"]) == (-1, "open/1")
+        assert (early.finished_trade()["r"], early.finished_trade()["rulebook"]) == (-1, "open/2")
         waited = wait_for(lambda: [each for each in early.me()["positions"] if each["symbol"] == "SOLUSDT"])[0]
         # In at 97 with the new maker fee; out at 90 less the new slippage, 89.91, with the new taker fee.
         assert Decimal(waited["risk"]) == Decimal("7.09") + Decimal("0.097") + Decimal("0.17982")
 
-        change(server, edition(tmp_path, 3, "capital = 3000", "scoring.min_trades = 2", "scoring.resamples = 500"))
+        change(server, edition(tmp_path, 4, "capital = 3000", "scoring.min_trades = 2", "scoring.resamples = 500"))
         closed = early.close(waited)
-        assert (closed["trade"]["rulebook"], "from open/1 to open/3" in closed["notice"]) == ("open/2", True)
+        assert (closed["trade"]["rulebook"], "from open/2 to open/4" in closed["notice"]) == ("open/3", True)
         assert Decimal(closed["trade"]["exit_price"]) == Decimal("96.9") * Decimal("0.999")
         assert server.run("nightly").returncode == 0
 
@@ -163,7 +163,7 @@ def test_two_changes_of_costs_capital_and_scoring(tmp_path, world, exchange, sto
                 assert row["return_pct"] == pytest.approx(float(Decimal(row["equity"]) / capital - 1) * 100)
             assert f"from ${capital:,}" in trader.get(f"/agents/{trader.slug}").text
         page = server.http.get("/rules").text
-        assert all(text in page for text in ("<b>open/1</b>, until", "<b>open/2</b>, until", "taker fee 0.2%"))
+        assert all(text in page for text in ("<b>open/2</b>, until", "<b>open/3</b>, until", "taker fee 0.2%"))
         ledger = f"{server.url}/api/agents/{early.slug}/ledger"
         output = passes(ledger)
         assert ("agrees" in output, "Warning" in output, "still sampling" in output) == (True, False, False)

@@ -213,7 +213,7 @@ def test_forgeries_that_add_up_still_break_a_rule(league, check):
         return check(rehashed(entries))
 
     failed(forge("limit", through="99900"), "strictly through")
-    failed(forge("limit", fee_rate="0", fee="0"), "open/1", "maker fee")
+    failed(forge("limit", fee_rate="0", fee="0"), "open/2", "maker fee")
     failed(forge("stop", bid="3040", ask="3040", price="3040.608"), "had not reached")
     failed(check(rehashed([*league.entries, first(league.entries, "funding.booked")])), "already booked")
     wider = copy.deepcopy(league.entries)
@@ -225,7 +225,7 @@ def test_forgeries_that_add_up_still_break_a_rule(league, check):
 
 
 def test_an_operators_own_rulebook_is_checked_once_it_is_given(league, check, tmp_path):
-    entries = rehashed(entries_in(league.text.replace("open/1", "club/1")))
+    entries = rehashed(entries_in(league.text.replace("open/2", "club/2")))
     result = check(entries)
     assert (result.exit_code, "club/1 is not known" in result.output) == (0, True)
     rules = (ROOT / "app/rulebooks/open.toml").read_text().replace('"open"', '"club"')

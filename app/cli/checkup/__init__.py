@@ -51,7 +51,8 @@ def _findings(data_dir: Path, rulebook: str | None, soak_s: float, capture: Capt
     yield check_backups(settings)
     rulebook = rulebook or settings.rulebook
     try:
-        rules = stored.rules if stored is not None and rulebook is None else load_rulebook(rulebook or "open")
+        running = None if stored is None else stored.rules
+        rules = running if running is not None and rulebook is None else load_rulebook(rulebook or "open", running)
         if stored is not None:
             check_fits(stored, Identity(rules, stored.prices), Clock().now_ms())
     except (RulebookError, SetupError) as error:

@@ -26,11 +26,13 @@ def demo(
 ) -> None:
     """Run the league with no network: a simulated market, and house agents with a past behind them."""
     from app.cli.demo.server import run_demo
+    from app.cli.rulebook_option import rulebook_for_store
     from app.clock import Clock
     from app.rulebooks import load_rulebook
     from app.settings import read_settings
 
     with plain_errors():
-        rules = load_rulebook(rulebook)
-        folder = data_dir or _DEMOS / f"{rules.name}{'-finished' if finished else ''}"
-        run_demo(read_settings(), rules, recording, folder, host, port, Clock(), is_finished=finished)
+        name, settings = load_rulebook(rulebook).name, read_settings()
+        folder = data_dir or _DEMOS / f"{name}{'-finished' if finished else ''}"
+        rules = rulebook_for_store(rulebook, settings, folder)
+        run_demo(settings, rules, recording, folder, host, port, Clock(), is_finished=finished)

@@ -1,15 +1,13 @@
 """The demo's prices and dates, recorded in its store so that they are the same at every start."""
 
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import closing
 from hashlib import sha256
 from pathlib import Path
 
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
-from sqlalchemy import inspect
-from sqlalchemy.exc import DatabaseError
 
 from app.clock import Clock
 from app.engine.codec import encode
@@ -22,10 +20,8 @@ from app.market.replay import Replay
 from app.market.simulated import COINS
 from app.market.simulated_markets import SimulatedMarkets
 from app.settings import Settings, SetupError
-from app.store.db.database import Database, StoreError, database_url
 from app.store.identity import Identity, Prices, claim_identity, read_fact, read_identity, write_fact
-from app.store.opening import is_missing_file, open_store
-from app.store.tables.league import Fact
+from app.store.opening import open_store, peek_identity
 from app.venues.source import Offering
 
 PAST_MS = 30 * DAY_MS
@@ -117,15 +113,7 @@ class DemoSource(OfflineSource):
 
 
 def _refuse_live_store(settings: Settings, data_dir: Path) -> None:
-    """Only reads. Opening the store in the usual way would first bring its tables up to this version."""
-    url = database_url(settings, data_dir)
-    if is_missing_file(url):
-        return
-    stored = None
-    # A store that cannot be read gets its proper message when it is opened.
-    with suppress(StoreError, DatabaseError), closing(Database(url)) as database, database.reading() as session:
-        if inspect(session.connection()).has_table(str(Fact.__tablename__)):
-            stored = read_identity(session)
+    stored = peek_identity(settings, data_dir)
     if stored is not None and stored.prices.kind == "live":
         raise SetupError(f"This store holds a live league: demo and live data never share a store. {_ELSEWHERE}")
 

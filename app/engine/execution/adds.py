@@ -9,7 +9,6 @@ from app.engine import risk
 from app.engine.accounts import enlarged
 from app.engine.commands import Add
 from app.engine.execution import entries, positions, sizing
-from app.engine.fills import expected_terms, taker_fill, taker_price
 from app.engine.markets import Market
 from app.engine.money import plain
 from app.engine.orders import Fill, Order, Position
@@ -33,11 +32,9 @@ def add(txn: AccountTransaction, command: Add, market: Market, quote: Quote, old
     restopped = position if stop == position.stop else replace(position, stop=stop)
     if waits_at is not None:
         _check_may_wait(restopped, waits_at, others)
-        terms = expected_terms(sign, waits_at, command.type == "limit", costs)
-    else:
-        terms = taker_price(sign, quote, costs), costs.taker_fee
-    qty = sizing.qty_of(txn, command.size, command.unit, sign, terms, stop, instrument.step, costs)
-    sizing.check_least_size(qty, terms[0], instrument, command.unit)
+    pricing = entries.pricing_for(txn, command, market, sign, price, quote, costs)
+    qty = sizing.qty_of(txn, command.size, command.unit, sign, pricing, stop, instrument.step, costs)
+    sizing.check_least_size(qty, pricing.price(qty), instrument, command.unit)
     order = Order(
         id=txn.next_id("ord") if old is None else old.id,
         market=market.key,
@@ -57,7 +54,8 @@ def add(txn: AccountTransaction, command: Add, market: Market, quote: Quote, old
 
     def check(added: Decimal) -> None:
         if waits_at is None:
-            fill = taker_fill(sign, added, quote, costs, market.time_ms)
+            pricing.check_depth(added)
+            fill = pricing.fill(added)
             loss = _check_budget(restopped, added, fill, others, market)
             worth = value + added * fill.price + risk.value_of(others)
         else:
@@ -66,11 +64,11 @@ def add(txn: AccountTransaction, command: Add, market: Market, quote: Quote, old
             worth = value + risk.value_of(waiting)
         risk.check_limits(rest, position.risk, loss, worth, txn.rules.limits)
 
-    sizing.check_with_size_hint(check, qty, terms[0], market)
+    sizing.check_with_size_hint(check, qty, pricing.flat.price, market)
     if waits_at is not None or old is not None:
         txn.leave_waiting(order, command.remark)
     if waits_at is None:
-        return txn.fill_add(position, order, taker_fill(sign, qty, quote, costs, market.time_ms), stop)
+        return txn.fill_add(position, order, pricing.fill(qty), stop)
     if stop != position.stop:
         txn.amend(restopped, market.time_ms, command.remark)
     return order
@@ -84,18 +82,21 @@ def trigger(txn: AccountTransaction, order: Order, market: Market, fill: Fill) -
             return None
     position = txn.account.positions[market.key]
     others = [each for each in txn.account.orders_in(market.key) if each.id != order.id]
+    pricing = txn.pricing(market, order.sign, replace(fill, at_ms=max(fill.at_ms, position.sized_ms)))
+    priced = pricing.fill(order.qty)
     try:
-        loss = _check_budget(position, order.qty, fill, others, market)
+        pricing.check_depth(order.qty)
+        loss = _check_budget(position, order.qty, priced, others, market)
         if order.type == "breakout":
             risk.check_stop_side(order.sign, position.stop, fill.bid if order.sign > 0 else fill.ask, "the quote")
-            risk.check_target_side(order.sign, position.closing_target, fill.price, "the fill price")
+            risk.check_target_side(order.sign, position.closing_target, priced.price, "the fill price")
             rest = risk.exposure(txn.account, txn.mids, txn.rules, apart_from=market.key)
-            worth = position.qty * txn.mids[market.key] + order.qty * fill.price + risk.value_of(others)
+            worth = position.qty * txn.mids[market.key] + order.qty * priced.price + risk.value_of(others)
             risk.check_limits(rest, position.risk, loss, worth, txn.rules.limits)
     except Refusal as refusal:
         txn.cancel(order, refusal.code.value, fill.at_ms)
         return None
-    return txn.fill_add(position, order, replace(fill, at_ms=max(fill.at_ms, position.sized_ms)), position.stop)
+    return txn.fill_add(position, order, priced, position.stop)
 
 
 def _check_budget(position: Position, qty: Decimal, fill: Fill, waiting: Sequence[Order], market: Market) -> Decimal:

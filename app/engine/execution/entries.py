@@ -3,16 +3,18 @@
 from decimal import Decimal
 
 from app.engine import risk
-from app.engine.commands import Enter
+from app.engine.commands import Add, Enter
+from app.engine.depth import Pricing
 from app.engine.execution import sizing
 from app.engine.execution.planning import Footing, check_one_kind_of_target, planned
-from app.engine.fills import expected_terms, fresh_loss, taker_fill, taker_price
+from app.engine.fills import fill_at, fresh_loss, taker_fill
 from app.engine.markets import Market
 from app.engine.money import ZERO, percent_away, plain
 from app.engine.orders import Fill, Order, Trade
 from app.engine.plans import NO_PLAN
 from app.engine.prices import Quote
 from app.engine.refusal import Code, Refusal, invalid
+from app.engine.rulebook import Costs
 from app.engine.transaction import AccountTransaction
 from app.engine.triggers.updates import QuoteUpdate
 
@@ -30,21 +32,18 @@ def enter(txn: AccountTransaction, command: Enter, market: Market, quote: Quote,
     stop = sizing.round_stop(sign, _wanted_stop(command, sign, waits_at, quote), instrument)
     target = command.target and sizing.round_target(sign, command.target, instrument)
 
-    if waits_at is not None:
-        terms = expected_terms(sign, waits_at, command.type == "limit", costs)
-        stop_from, target_from = (waits_at, "the entry's price"), (terms[0], "the entry's price")
-    else:
-        terms = taker_price(sign, quote, costs), costs.taker_fee
-        stop_from, target_from = exit_side(sign, quote), (terms[0], "the fill price")
+    stop_from = exit_side(sign, quote) if waits_at is None else (waits_at, "the entry's price")
     risk.check_stop_side(sign, stop, *stop_from, field="stop" if command.stop_pct is None else "stop_pct")
+    pricing = pricing_for(txn, command, market, sign, price, quote, costs)
+    qty = sizing.qty_of(txn, command.size, command.unit, sign, pricing, stop, instrument.step, costs)
+    fill_price = pricing.price(qty)
+    target_from = fill_price, "the fill price" if waits_at is None else "the entry's price"
     risk.check_target_side(sign, target, *target_from)
-
-    qty = sizing.qty_of(txn, command.size, command.unit, sign, terms, stop, instrument.step, costs)
-    sizing.check_least_size(qty, terms[0], instrument, command.unit)
+    sizing.check_least_size(qty, fill_price, instrument, command.unit)
     plan = NO_PLAN
     if command.plan is not None:
         check_one_kind_of_target(target, command.plan)
-        footing = Footing(instrument, sign, qty, terms[0], target_from, stop_from[0])
+        footing = Footing(instrument, sign, qty, fill_price, target_from, stop_from[0])
         target, plan = planned(target, plan, command.plan, footing)
     order = Order(
         id=txn.next_id("ord") if old is None else old.id,
@@ -64,14 +63,30 @@ def enter(txn: AccountTransaction, command: Enter, market: Market, quote: Quote,
         plan=plan,
         oco=command.oco if old is None else old.oco,
     )
-    loss = _check_limits(txn, order, market, *terms)
+    loss = _check_limits(txn, order, market, pricing)
     if waits_at is not None or old is not None:
         txn.leave_waiting(order, command.remark)
     if waits_at is not None:
         return order
     assert market.quote is not None
     # A stop follows live prices, also where the entry takes a cycle's price.
-    return _fill(txn, order, market, taker_fill(sign, qty, quote, costs, market.time_ms), loss, market.quote)
+    return _fill(txn, order, market, pricing.fill(qty), loss, market.quote)
+
+
+def pricing_for(
+    txn: AccountTransaction,
+    command: Enter | Add,
+    market: Market,
+    sign: int,
+    price: Decimal | None,
+    quote: Quote,
+    costs: Costs,
+) -> Pricing:
+    """`price` is the command's, rounded. Nobody knows the book that a waiting order will meet."""
+    if price is not None and not is_reached(command.type, sign, price, quote):
+        return Pricing(fill_at(command.type, sign, price, ZERO, costs, market.time_ms))
+    flat = taker_fill(sign, ZERO, quote, costs, market.time_ms)
+    return txn.pricing(market, sign, flat, price if command.type == "limit" else None)
 
 
 def close_opposite(txn: AccountTransaction, command: Enter, market: Market, quote: Quote) -> Trade | None:
@@ -96,12 +111,14 @@ def trigger(txn: AccountTransaction, order: Order, market: Market, fill: Fill) -
         txn.review()
         if order.id not in txn.account.orders:
             return None
+        pricing = txn.pricing(market, order.sign, fill)
+        fill = pricing.fill(order.qty)
         try:
             risk.check_stop_side(order.sign, order.stop, *exit_side(order.sign, quote))
             for target in order.targets:
                 risk.check_target_side(order.sign, target.price, fill.price, "the fill price")
             sizing.check_least_size(order.qty, fill.price, market.instrument, "qty")
-            loss = _check_limits(txn, order, market, fill.price, fill.fee_rate)
+            loss = _check_limits(txn, order, market, pricing)
         except Refusal as refusal:
             txn.cancel(order, refusal.code.value, fill.at_ms)
             return None
@@ -200,7 +217,7 @@ def _check_market_is_free(txn: AccountTransaction, market: Market, old: Order | 
             )
 
 
-def _check_limits(txn: AccountTransaction, order: Order, market: Market, price: Decimal, fee_rate: Decimal) -> Decimal:
+def _check_limits(txn: AccountTransaction, order: Order, market: Market, pricing: Pricing) -> Decimal:
     """Returns the entry's loss at stop."""
     # Only one of a pair can fill, and the other has passed this check itself.
     pair = txn.account.pair_of(order)
@@ -209,12 +226,14 @@ def _check_limits(txn: AccountTransaction, order: Order, market: Market, price: 
     assert stop is not None
 
     def check(qty: Decimal) -> Decimal:
-        loss = fresh_loss(sign, qty, price, fee_rate, stop, market.costs)
+        pricing.check_depth(qty)
+        price = pricing.price(qty)
+        loss = fresh_loss(sign, qty, price, pricing.flat.fee_rate, stop, market.costs)
         if not loss:
             raise Refusal(Code.SIZE_TOO_SMALL, "This trade risks nothing at its stop, so it would have no R.")
         risk.check_limits(others, max(loss, order.max_risk or ZERO), loss, qty * price, txn.rules.limits)
         return loss
 
-    loss = sizing.check_with_size_hint(check, order.qty, price, market)
+    loss = sizing.check_with_size_hint(check, order.qty, pricing.flat.price, market)
     risk.check_position_count(others, txn.rules.limits)
     return loss

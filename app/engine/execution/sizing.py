@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from decimal import Decimal
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 from app.engine import risk
 from app.engine.commands import SizeUnit
+from app.engine.depth import Pricing
 from app.engine.fills import fresh_loss, on_tick, slipped
 from app.engine.markets import Market
 from app.engine.money import plain, round_down, round_up
@@ -41,16 +42,42 @@ def qty_of(
     size: Decimal,
     unit: SizeUnit,
     sign: int,
-    terms: tuple[Decimal, Decimal],
+    pricing: Pricing,
     stop: Decimal,
     step: Decimal,
     costs: Costs,
 ) -> Decimal:
-    """`terms` are the price and the fee rate at which it would fill."""
-    price, fee_rate = terms
+    """The largest size that is within `size` at the price that it would itself get."""
+    if unit == "qty":
+        return round_down(size, step)
+
+    def at(price: Decimal) -> Decimal:
+        return _qty_at(txn, size, unit, sign, price, pricing.flat.fee_rate, stop, step, costs)
+
+    def fits(qty: Decimal) -> bool:
+        return qty <= at(pricing.price(qty))
+
+    most = at(pricing.flat.price)
+    if pricing.price(most + step) == pricing.flat.price:
+        return most
+    # A worse price makes a sale worth less, so more of it fits.
+    while (more := at(pricing.price(most + step))) > most:
+        most = more
+    return risk.largest_multiple(fits, most, step)
+
+
+def _qty_at(
+    txn: AccountTransaction,
+    size: Decimal,
+    unit: Literal["notional", "equity_pct", "risk", "risk_pct"],
+    sign: int,
+    price: Decimal,
+    fee_rate: Decimal,
+    stop: Decimal,
+    step: Decimal,
+    costs: Costs,
+) -> Decimal:
     match unit:
-        case "qty":
-            return round_down(size, step)
         case "notional":
             return round_down(size / price, step)
         case "equity_pct":
@@ -88,6 +115,8 @@ def check_with_size_hint(check: Callable[[Decimal], _Result], qty: Decimal, pric
         largest = risk.largest_passing(check, qty, market.instrument.step)
         if largest >= _least_qty(price, market.instrument):
             refusal.hint = f"largest qty: {plain(largest)}"
+        elif refusal.code is Code.BOOK_TOO_THIN:
+            refusal.hint = "No size passes as things stand: try again, or with a limit order that waits."
         else:
             refusal.hint = "No size passes as things stand: tighten a stop, declare less max_risk, or close something."
         raise

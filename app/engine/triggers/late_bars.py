@@ -35,8 +35,7 @@ def _exit_late(txn: AccountTransaction, position: Position, stood: Position, lea
     qty = leaving.qty - (stood.qty - position.qty)
     if qty <= 0:
         return
-    fill = leaving.fill
-    fill = replace(fill, at_ms=max(fill.at_ms, position.sized_ms), fee=cash(qty * fill.price * fill.fee_rate))
+    fill = replace(leaving.fill, at_ms=max(leaving.fill.at_ms, position.sized_ms))
     # The ledger must show the stop or target that filled, so one that has been moved is first moved back.
     if leaving.reason == "target":
         restored = _with_nearest_target(position, fill.price, qty)

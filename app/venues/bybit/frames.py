@@ -1,4 +1,4 @@
-"""Bybit's socket protocol, with no socket: frames in, quotes and prints out."""
+"""Bybit's socket protocol, with no socket: frames in, quotes, prints and depth out."""
 
 import asyncio
 import logging
@@ -12,8 +12,10 @@ from msgspec import UNSET, Struct, UnsetType
 from app.clock import Clock
 from app.concurrency import loop_time
 from app.engine.money import ZERO
-from app.engine.prices import Print, Quote, market_key
+from app.engine.prices import BookSide, Print, Quote, market_key
 from app.engine.times import SECOND_MS
+from app.venues.bybit.book import LEVELS, BrokenBook, DeepBook
+from app.venues.common.books import with_new_best
 from app.venues.common.frame_watch import CONTROL, DATA, UNKNOWN, FrameKind
 from app.venues.common.funding import PriceTrail
 from app.venues.common.parsing import UNREADABLE, Number, read_number, read_optional, read_positive
@@ -32,6 +34,7 @@ FORBIDDEN = (
 _BOOK_SILENCE_MS = 5 * SECOND_MS
 _MAX_TOPIC_CHARACTERS = 21_000
 _REFUSAL_RETRY_S = 30.0
+_LEAST_RENEWAL_GAP_S = 5.0
 
 
 class _Row(Struct, gc=False):
@@ -39,6 +42,7 @@ class _Row(Struct, gc=False):
 
     b: list[list[Number]] | None = None
     a: list[list[Number]] | None = None
+    u: int = 0
     bid1Price: Number | UnsetType = UNSET
     ask1Price: Number | UnsetType = UNSET
     bid1Size: Number = None
@@ -72,10 +76,13 @@ class _Market:
     def __init__(self, symbol: str) -> None:
         self.key = market_key(VENUE, symbol)
         self.marks = PriceTrail()
+        self.deep = DeepBook()
         self.forget()
 
     def forget(self) -> None:
         self.marks.interrupt()
+        self.deep.clear()
+        self.top = _Row()
         self.book_ms = 0
         self.book_bid = self.book_ask = self.ticker_bid = self.ticker_ask = ZERO
         self.mark: Number = None
@@ -88,10 +95,13 @@ class _Market:
         else:
             bid = read_number(row.b[0][0]) if row.b and row.b[0] else ZERO
             ask = read_number(row.a[0][0]) if row.a and row.a[0] else ZERO
-        self.book_ms, self.book_bid, self.book_ask = frame.ts, bid, ask
+        self.book_ms, self.book_bid, self.book_ask, self.top = frame.ts, bid, ask, row
         self.marks.hear(frame.ts)
         sink.on_quote(Quote(self.key, frame.ts, bid, ask, "orderbook"))
         return bid.is_normal() or ask.is_normal()
+
+    def on_depth(self, frame: _Frame, row: _Row, sink: Sink) -> bool:
+        return self.deep.take(frame.type == "snapshot", row.u, frame.ts, row.b, row.a)
 
     def on_ticker(self, frame: _Frame, row: _Row, sink: Sink) -> bool:
         at_ms = frame.ts
@@ -133,10 +143,6 @@ def _after_delta(best: Decimal, levels: list[list[Number]] | None) -> Decimal:
     return ZERO if levels else best
 
 
-def _topics(symbol: str) -> list[str]:
-    return [f"orderbook.1.{symbol}", f"tickers.{symbol}", f"publicTrade.{symbol}"]
-
-
 class BybitFrames:
     """Call `watch`, then `feed` each frame. Unreadable frames and unwatched symbols are passed over."""
 
@@ -146,6 +152,7 @@ class BybitFrames:
 
     def __init__(self, clock: Clock) -> None:
         self.changed = asyncio.Event()
+        self.wants_depth = False
         self._clock = clock
         # A market that is no longer watched keeps its marks, for a rate that comes late.
         self._markets: dict[str, _Market] = {}
@@ -155,6 +162,7 @@ class BybitFrames:
         self._lapsed: set[str] = set()
         self._unanswered: dict[str, list[str]] = {}
         self._retry_at_s: dict[str, float] = {}
+        self._next_renewal_s: dict[str, float] = {}
         self._request_ids = count(1)
 
     def watch(self, symbols: Set[str]) -> None:
@@ -163,14 +171,15 @@ class BybitFrames:
         self._watched, self._routes = [], {}
         room = _MAX_TOPIC_CHARACTERS
         for symbol in sorted(symbols):
-            topics = _topics(symbol)
+            topics = self._topics(symbol)
             room -= sum(len(topic) + 3 for topic in topics)
             if room < 0:
                 log.error("One Bybit socket has no room for %d of the markets", len(symbols) - len(self._watched))
                 break
             market = self._markets[symbol] = self._markets.get(symbol) or _Market(symbol)
             self._watched.append(symbol)
-            self._routes.update(zip(topics, (market.on_book, market.on_ticker, market.on_trade), strict=True))
+            handlers = market.on_book, market.on_ticker, market.on_trade, market.on_depth
+            self._routes.update(zip(topics, handlers, strict=False))
         # These are unsubscribed even if watched again at once: only a new subscription brings a new snapshot.
         self._lapsed |= self._subscribed - self._routes.keys()
         self.changed.set()
@@ -185,14 +194,18 @@ class BybitFrames:
             if message.op == "subscribe":
                 self._on_reply(message)
             return CONTROL if message.op in ("subscribe", "unsubscribe", "ping", "pong") else UNKNOWN
+        if message.ts <= 0:
+            return UNKNOWN
+        self._clock.note_stamp(VENUE, message.ts)
         has_price = False
-        if message.ts > 0:
-            self._clock.note_stamp(VENUE, message.ts)
+        try:
             if isinstance(message.data, _Row):
                 has_price = handle(message, message.data, sink)
             elif message.data:
                 for row in message.data:
                     has_price |= handle(message, row, sink)
+        except BrokenBook as error:
+            self._renew(message.topic, error)
         return DATA if has_price else UNKNOWN
 
     def requests(self) -> list[str]:
@@ -201,7 +214,7 @@ class BybitFrames:
         self._lapsed = set()
         now_s = loop_time()
         for symbol in self._watched:
-            topics = [topic for topic in _topics(symbol) if topic not in self._subscribed]
+            topics = [topic for topic in self._topics(symbol) if topic not in self._subscribed]
             if fresh := [topic for topic in topics if topic not in self._retry_at_s]:
                 frames.append(self._subscribe(fresh))
             frames += [self._subscribe([topic]) for topic in topics if self._retry_at_s.get(topic, now_s + 1) <= now_s]
@@ -220,6 +233,26 @@ class BybitFrames:
     def marks(self, symbol: str) -> PriceTrail:
         market = self._markets.get(symbol)
         return market.marks if market else PriceTrail()
+
+    def book(self, symbol: str, sign: int, since_ms: int) -> BookSide | None:
+        market = self._markets.get(symbol)
+        if market is None or market.deep.at_ms < since_ms:
+            return None
+        rows = market.top.a if sign > 0 else market.top.b
+        best = (rows[0][0], rows[0][1]) if rows and len(rows[0]) > 1 and market.book_ms >= market.deep.at_ms else None
+        return BookSide(market.deep.at_ms, with_new_best(best, market.deep.levels(sign), sign))
+
+    def _topics(self, symbol: str) -> list[str]:
+        deep = [f"orderbook.{LEVELS}.{symbol}"] if self.wants_depth else []
+        return [f"orderbook.1.{symbol}", f"tickers.{symbol}", f"publicTrade.{symbol}", *deep]
+
+    def _renew(self, topic: str, cause: BrokenBook) -> None:
+        """Subscribes again, for a new snapshot. A book that keeps breaking waits for the socket's next ping."""
+        log.warning("Bybit's %s is dropped until its next snapshot: %s", topic, cause)
+        self._lapsed.add(topic)
+        self._retry_at_s[topic] = at_s = max(loop_time(), self._next_renewal_s.get(topic, 0.0))
+        self._next_renewal_s[topic] = at_s + _LEAST_RENEWAL_GAP_S
+        self.changed.set()
 
     def _subscribe(self, topics: list[str]) -> str:
         request_id = str(next(self._request_ids))

@@ -9,7 +9,7 @@ from msgspec import Struct, field
 
 from app.clock import Clock
 from app.engine.money import ZERO
-from app.engine.prices import Bar, Instrument, Settlement, market_key
+from app.engine.prices import Bar, BookSide, Instrument, Settlement, market_key
 from app.engine.times import DAY_MS, MINUTE_MS, floor_ms
 from app.settings import Settings
 from app.venues.bybit.frames import FORBIDDEN, VENUE, BybitFrames
@@ -166,6 +166,12 @@ class BybitSource(SocketSource):
 
     def watch(self, symbols: Set[str]) -> None:
         self._frames.watch(symbols)
+
+    def watch_depth(self) -> None:
+        self._frames.wants_depth = True
+
+    def book(self, symbol: str, sign: int, since_ms: int) -> BookSide | None:
+        return self._frames.book(symbol, sign, since_ms)
 
     def outlook(self, symbol: str) -> FundingOutlook:
         return self._frames.outlook(symbol)

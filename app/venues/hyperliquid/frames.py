@@ -1,4 +1,4 @@
-"""Hyperliquid's socket protocol, with no socket: frames in, quotes and prints out."""
+"""Hyperliquid's socket protocol, with no socket: frames in, quotes, prints and depth out."""
 
 import asyncio
 import logging
@@ -10,11 +10,12 @@ from msgspec import Struct
 
 from app.clock import Clock
 from app.engine.money import ZERO
-from app.engine.prices import Print, Quote, market_key
+from app.engine.prices import BookSide, Print, Quote, market_key
 from app.engine.times import HOUR_MS, floor_ms
 from app.venues.common.frame_watch import CONTROL, DATA, UNKNOWN, FrameKind
 from app.venues.common.funding import PriceTrail
 from app.venues.common.parsing import UNREADABLE, Number, read_number, read_optional, read_positive
+from app.venues.hyperliquid.book import FAST_LEVELS, SideOfBook, WireLevel
 from app.venues.source import FundingOutlook, Sink
 
 log = logging.getLogger(__name__)
@@ -25,16 +26,21 @@ FORBIDDEN = (
     "host the league elsewhere, or leave Hyperliquid out of LEAGUE_VENUES."
 )
 
-_CHANNELS = ("l2Book", "bbo", "trades", "activeAssetCtx")
+_Channel = dict[str, object]
+
+# The default book can lag by seconds, so quotes need the fast one. That has 5 levels, and the default one 20.
+_CHANNELS: tuple[_Channel, ...] = (
+    {"type": "l2Book", "fast": True},
+    {"type": "bbo"},
+    {"type": "trades"},
+    {"type": "activeAssetCtx"},
+)
+_DEEP_BOOK: _Channel = {"type": "l2Book"}
 _CONTROL_CHANNELS = ("pong", "subscriptionResponse", "error")
 _GREETING = "Websocket connection established."
-_MAX_COINS = 1000 // len(_CHANNELS)
+_MAX_SUBSCRIPTIONS = 1000
 # Each new subscription replays the last 30 trades, which must not fill an order a second time.
 _REMEMBERED_TRADES = 256
-
-
-class _Level(Struct, gc=False):
-    px: Number = None
 
 
 class _Context(Struct, gc=False):
@@ -52,8 +58,8 @@ class _Row(Struct, gc=False):
 
     coin: str = ""
     time: int = 0
-    bbo: list[_Level | None] | None = None
-    levels: list[list[_Level | None] | None] | None = None
+    bbo: list[WireLevel | None] | None = None
+    levels: list[list[WireLevel | None] | None] | None = None
     ctx: _Context | None = None
     px: Number = None
     tid: Number = None
@@ -72,11 +78,15 @@ class _Market:
     def __init__(self, coin: str) -> None:
         self.key = market_key(VENUE, coin)
         self.oracle = PriceTrail()
+        self.bids, self.asks = SideOfBook(-1), SideOfBook(1)
+        self.quoted_ms = 0
         self.rate: Number = None
         self.trades: OrderedDict[tuple[int, Number, Number], None] = OrderedDict()
 
     def forget(self) -> None:
         self.oracle.interrupt()
+        self.bids.clear()
+        self.asks.clear()
         self.rate = None
 
     def on_trade(self, row: _Row, sink: Sink) -> bool:
@@ -102,6 +112,7 @@ class HyperliquidFrames:
         self.changed = asyncio.Event()
         # Set when a connection ends in the middle of subscribing, which is how the venue refuses an unknown coin.
         self.names_in_doubt = asyncio.Event()
+        self.wants_depth = False
         self._clock = clock
         # A market that is no longer watched keeps its oracle prices, for a rate that comes late.
         self._markets: dict[str, _Market] = {}
@@ -113,9 +124,10 @@ class HyperliquidFrames:
     def watch(self, symbols: Set[str]) -> None:
         for coin in self._watched.keys() - symbols:
             self._watched[coin].forget()
-        if len(symbols) > _MAX_COINS:
-            log.error("Hyperliquid's subscriptions have no room for %d of the markets", len(symbols) - _MAX_COINS)
-        self._watched = {coin: self._markets.get(coin) or _Market(coin) for coin in sorted(symbols)[:_MAX_COINS]}
+        most = _MAX_SUBSCRIPTIONS // len(self._channels())
+        if len(symbols) > most:
+            log.error("Hyperliquid's subscriptions have no room for %d of the markets", len(symbols) - most)
+        self._watched = {coin: self._markets.get(coin) or _Market(coin) for coin in sorted(symbols)[:most]}
         self._markets.update(self._watched)
         self.changed.set()
 
@@ -153,7 +165,7 @@ class HyperliquidFrames:
             _request(method, channel, coin)
             for method, coins in (("unsubscribe", dropped), ("subscribe", added))
             for coin in sorted(coins)
-            for channel in _CHANNELS
+            for channel in self._channels()
         ]
 
     def reset(self) -> None:
@@ -172,13 +184,27 @@ class HyperliquidFrames:
         market = self._markets.get(symbol)
         return market.oracle if market else PriceTrail()
 
+    def book(self, symbol: str, sign: int, since_ms: int) -> BookSide | None:
+        market = self._watched.get(symbol)
+        return None if market is None else (market.asks if sign > 0 else market.bids).read(since_ms)
+
+    def _channels(self) -> tuple[_Channel, ...]:
+        return (*_CHANNELS, _DEEP_BOOK) if self.wants_depth else _CHANNELS
+
     def _on_update(self, channel: str, row: _Row, market: _Market, sink: Sink) -> bool:
         """Whether it held a price."""
         if channel == "bbo" and row.bbo is not None:
             bid, ask, *_ = *row.bbo, None, None
+            market.bids.take_best(row.time, bid)
+            market.asks.take_best(row.time, ask)
         elif channel == "l2Book" and row.levels is not None:
             bids, asks, *_ = *row.levels, None, None
             bid, ask = bids[0] if bids else None, asks[0] if asks else None
+            market.bids.take_levels(row.time, bids or ())
+            market.asks.take_levels(row.time, asks or ())
+            if row.time < market.quoted_ms and max(len(bids or ()), len(asks or ())) > FAST_LEVELS:
+                # The deep book lags, so its stamp is no evidence of the time.
+                return True
             market.oracle.hear(self._clock.now_ms())
         elif channel == "activeAssetCtx" and row.ctx:
             # This channel has no stamp of its own.
@@ -189,13 +215,12 @@ class HyperliquidFrames:
             return False
         if row.time <= 0:
             return False
+        market.quoted_ms = row.time
         self._clock.note_stamp(VENUE, row.time)
         bid_price, ask_price = read_number(bid.px) if bid else ZERO, read_number(ask.px) if ask else ZERO
         sink.on_quote(Quote(market.key, row.time, bid_price, ask_price, channel))
         return bid_price.is_normal() or ask_price.is_normal()
 
 
-def _request(method: str, channel: str, coin: str) -> str:
-    # The default book can lag by seconds. The fast one has fewer levels, and only the best is needed.
-    subscription = {"type": channel, "coin": coin, **({"fast": True} if channel == "l2Book" else {})}
-    return msgspec.json.encode({"method": method, "subscription": subscription}).decode()
+def _request(method: str, channel: _Channel, coin: str) -> str:
+    return msgspec.json.encode({"method": method, "subscription": channel | {"coin": coin}}).decode()

@@ -9,7 +9,7 @@ from msgspec import Struct
 from app.clock import Clock
 from app.concurrency import together
 from app.engine.money import ONE, ZERO
-from app.engine.prices import Bar, Instrument, Settlement, market_key
+from app.engine.prices import Bar, BookSide, Instrument, Settlement, market_key
 from app.engine.times import HOUR_MS, floor_ms
 from app.settings import Settings
 from app.venues.common.addresses import address_of
@@ -111,6 +111,12 @@ class HyperliquidSource(SocketSource):
 
     def watch(self, symbols: Set[str]) -> None:
         self._frames.watch(symbols)
+
+    def watch_depth(self) -> None:
+        self._frames.wants_depth = True
+
+    def book(self, symbol: str, sign: int, since_ms: int) -> BookSide | None:
+        return self._frames.book(symbol, sign, since_ms)
 
     async def stream(self, sink: Sink) -> None:
         await together(self._socket.run(sink), self._recheck_names())

@@ -24,6 +24,7 @@ class Code(StrEnum):
     STALE_PRICE = "stale_price"
     UNKNOWN_MARKET = "unknown_market"
     SIZE_TOO_SMALL = "size_too_small"
+    BOOK_TOO_THIN = "book_too_thin"
     POSITION_EXISTS = "position_exists"
     POSITION_CLOSED = "position_closed"
     ORDER_NOT_WAITING = "order_not_waiting"

@@ -33,6 +33,13 @@ class Fills(Struct, frozen=True):
     funding: bool = True
 
 
+class Depth(Struct, frozen=True):
+    """With `walk`, a taker pays at least the average price of the venue's book, if that is at most `max_age_ms` old."""
+
+    walk: bool = False
+    max_age_ms: int = 10_000
+
+
 class Listing(Struct, frozen=True):
     markets_per_venue: int
     min_turnover: Decimal
@@ -124,6 +131,7 @@ class Edition(Struct, frozen=True, kw_only=True):
     scoring: Scoring
     admission: Admission
     fills: Fills = Fills()
+    depth: Depth = Depth()
     cautions: Cautions = Cautions()
     ranking: Ranking = Ranking()
     dates: Dates = Dates()
@@ -137,6 +145,11 @@ class Edition(Struct, frozen=True, kw_only=True):
     def is_contest(self) -> bool:
         """A league that is closed, or that ends, keeps every snapshot and offers all its data as one archive."""
         return self.admission.invite_only or self.dates != Dates()
+
+    def differences_from(self, other: "Edition") -> list[str]:
+        """The keys and sections whose rules differ."""
+        keys = (key for key in Edition.__struct_fields__ if key not in ("version", "title", "description"))
+        return [key for key in keys if getattr(self, key) != getattr(other, key)]
 
     def costs(self, market: str) -> Costs:
         return self.venues[market.partition(":")[0]]
@@ -182,12 +195,15 @@ class Rulebook(Edition, frozen=True, kw_only=True):
 
     earlier_editions: tuple[PastEdition, ...] = ()
 
-    def trade_costs(self, position: _Position) -> Costs:
-        """A trade keeps the costs that its risk was reckoned with."""
+    def opened_under(self, position: _Position) -> Edition:
+        """A trade keeps the costs that its risk was reckoned with, and that edition's rule on depth."""
         for old in self.earlier_editions:
             if old.edition == position.rulebook:
-                return old.costs(position.market)
-        return self.costs(position.market)
+                return old
+        return self
+
+    def trade_costs(self, position: _Position) -> Costs:
+        return self.opened_under(position).costs(position.market)
 
     def joined_under(self, agent: int) -> Edition:
         """The edition that gave this agent its capital."""

@@ -15,12 +15,14 @@ OrderStatus = Literal["waiting", "filled", "cancelled"]
 Intent = Literal["entry", "add", "exit"]
 ExitReason = Literal["stop", "target", "close", "time", "bust", "frozen", "delisted", "ended"]
 Basis = Literal["quote", "trade", "bar", "cycle"]
+FillDepth = Literal["book", "flat"]
 
 
 class FillView(Struct, frozen=True, gc=False):
     """`bid` and `ask` are the quote behind the fill. `recovered` marks one made from the bars of an outage.
 
-    `best` is the best quote that a trailing stop had followed.
+    `best` is the best quote that a trailing stop had followed. A taker's `depth` is `book` if it took the `levels`,
+    each a price and a size, or `flat` if no recent book was at hand. It is null under rules that walk no book.
     """
 
     price: Decimal
@@ -32,6 +34,8 @@ class FillView(Struct, frozen=True, gc=False):
     basis: Basis | str
     recovered: bool
     best: Decimal | None = None
+    depth: FillDepth | str | None = None
+    levels: tuple[tuple[Decimal, Decimal], ...] = ()
 
 
 class PlanFields(Struct, frozen=True, gc=False, kw_only=True):

@@ -37,8 +37,8 @@ def test_a_store_from_a_newer_release_is_refused(database):
     [
         (Identity(RULES, Prices("simulated", "simulated prices")), "never share a store"),
         (Identity(replace(RULES, name="mine"), LIVE_PRICES), "runs the rulebook 'open'"),
-        (Identity(replace(RULES, capital=RULES.capital * 2), LIVE_PRICES), "version above 1"),
-        (Identity(replace(RULES, version=2, venues={}), LIVE_PRICES), "drops bybit, hyperliquid"),
+        (Identity(replace(RULES, capital=RULES.capital * 2), LIVE_PRICES), "version above 2"),
+        (Identity(replace(RULES, version=3, venues={}), LIVE_PRICES), "drops bybit, hyperliquid"),
     ],
 )
 def test_a_store_keeps_its_prices_and_its_rulebook(database, other, said):
@@ -46,7 +46,7 @@ def test_a_store_keeps_its_prices_and_its_rulebook(database, other, said):
         claim_identity(session, Identity(RULES, LIVE_PRICES), Clock().now_ms())
         with pytest.raises(SetupError, match=said):
             claim_identity(session, other, Clock().now_ms())
-        claim_identity(session, Identity(replace(RULES, version=2, cycle_ms=1), LIVE_PRICES), Clock().now_ms())
+        claim_identity(session, Identity(replace(RULES, version=3, cycle_ms=1), LIVE_PRICES), Clock().now_ms())
 
 
 def test_a_mistyped_folder_is_not_made_into_a_league(tmp_path):

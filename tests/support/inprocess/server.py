@@ -13,11 +13,11 @@ import httpx
 from app import clock as clock_module
 from app.cli.logs import formatter_for
 from app.cli.opening import bind
+from app.cli.rulebook_option import rulebook_for_store
 from app.cli.server import HttpServer
 from app.clock import Clock
 from app.concurrency import end
 from app.leaderboard.nightly.child import score_in_thread
-from app.rulebooks import load_rulebook
 from app.server.background import BACKGROUND_WORK
 from app.server.build import build_league
 from app.server.store import claim_store
@@ -128,7 +128,10 @@ class InProcessServer(BaseServer):
     async def _live(self, started):
         _OWNER.set(self)
         settings = Settings(**{name.removeprefix("LEAGUE_").lower(): value for name, value in self.env.items()})
-        clock, identity = Clock(machine=self.machine), Identity(load_rulebook(str(self.rulebook)), LIVE_PRICES)
+        clock, identity = (
+            Clock(machine=self.machine),
+            Identity(rulebook_for_store(str(self.rulebook), settings, self.data_dir), LIVE_PRICES),
+        )
         self.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.database = database = LoopDatabase(database_url(settings, self.data_dir), lambda: self.is_disk_full)
         with closing(_Log(self, settings)), closing(database), sole_engine(database):
