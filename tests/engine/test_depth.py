@@ -1,6 +1,8 @@
 """Fills that walk the book. The coin is quoted 99.99 / 100, with a slippage of 0.02% and a taker fee of 0.055%."""
 
+import random
 from decimal import Decimal
+from functools import partial
 
 import pytest
 from msgspec.structs import replace
@@ -8,6 +10,7 @@ from msgspec.structs import replace
 from app.engine.prices import BookSide
 from app.rulebooks import load_rulebook
 from tests.support.ledgers import as_lines, entries_in, rehashed, verify
+from tests.support.random_league import TICK, RandomLeague
 from tests.support.rig import COIN, Rig, entry, number, plan
 
 ASKS = [(100, 5), ("100.1", 5), ("100.5", 10)]
@@ -192,3 +195,27 @@ def test_a_walk_under_the_first_edition_is_caught(tmp_path):
     rig = show(Rig(replace(load_rulebook(), version=1)))
     rig.enter(size=10)
     assert "no fill walks the book" in verified(tmp_path, rig.ledger()).output
+
+
+def test_random_agents_in_thin_books_stay_within_their_risk(tmp_path):
+    """The verifier recomputes every price and risk. Some books lag the quote, and there are outages."""
+    league = RandomLeague(seed=5)
+
+    def read_book(market, sign, since_ms):
+        chance = random.Random(f"{league.now_ms} {sign}")
+        best = (market.quote.ask if sign > 0 else market.quote.bid) + TICK * chance.randint(-3, 3)
+        depth = [
+            (best + sign * TICK * 3 * n, Decimal(chance.randint(1, 200)) / 10) for n in range(chance.randint(0, 12))
+        ]
+        return BookSide(since_ms, iter(depth))
+
+    for market in league.engine.state.markets.values():
+        market.read_book = partial(read_book, market)
+    league.play(300, on_bars=False)
+    seen = set()
+    for text in league.ledgers.values():
+        checked = verified(tmp_path, text)
+        assert checked.exit_code == 0, checked.output
+        orders = [each["data"]["order"] for each in entries_in(text) if each["type"] == "order.filled"]
+        seen |= {(each["intent"], each["type"]) for each in orders if each["fill"].get("levels", [])[1:]}
+    assert seen >= {("entry", "market"), ("entry", "limit"), ("entry", "breakout"), ("add", "market"), ("exit", "stop")}

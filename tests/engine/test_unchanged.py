@@ -8,6 +8,7 @@ from hashlib import sha256
 
 import pytest
 
+from app.rulebooks import load_rulebook
 from tests.support.random_league import RandomLeague
 
 PINNED = {"quotes": "d961bcaea7efd7d8ca52f39591e8a718", "bars": "e0fe1f1334abe1958e2ee2792f2114a7"}
@@ -15,6 +16,6 @@ PINNED = {"quotes": "d961bcaea7efd7d8ca52f39591e8a718", "bars": "e0fe1f1334abe19
 
 @pytest.mark.parametrize("prices", PINNED)
 def test_a_seeded_run_of_the_open_league_gives_the_same_ledgers_as_ever(prices):
-    league = RandomLeague(seed=8)
+    league = RandomLeague(seed=8, rules=load_rulebook("open/1"))
     league.play(400, on_bars=prices == "bars")
     assert sha256("".join(league.ledgers.values()).encode()).hexdigest()[:32] == PINNED[prices]

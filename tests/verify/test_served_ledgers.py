@@ -227,7 +227,7 @@ def test_forgeries_that_add_up_still_break_a_rule(league, check):
 def test_an_operators_own_rulebook_is_checked_once_it_is_given(league, check, tmp_path):
     entries = rehashed(entries_in(league.text.replace("open/2", "club/2")))
     result = check(entries)
-    assert (result.exit_code, "club/1 is not known" in result.output) == (0, True)
+    assert (result.exit_code, "club/2 is not known" in result.output) == (0, True)
     rules = (ROOT / "app/rulebooks/open.toml").read_text().replace('"open"', '"club"')
     (path := tmp_path / "club.toml").write_text(rules)
     assert "Warning" not in check(entries, "--rulebook", path).output

@@ -98,5 +98,5 @@ def test_scoring_md_is_served_as_written_under_the_open_rulebook(open_league):
 
 def test_scoring_md_opens_with_the_figures_of_another_rulebook(contest):
     top = contest.http.get("/scoring.md").text.partition("## Trades and R")[0]
-    for line in ("`contest/1`", "$100,000", "| Finished trades for a range | 30 | 15 |", "| `strict` | on | off |"):
+    for line in ("`contest/2`", "$100,000", "| Finished trades for a range | 30 | 15 |", "| `strict` | on | off |"):
         assert line in top
