@@ -36,7 +36,7 @@ def check_backup(
     from app.store.db.database import Database
 
     if file.is_dir():
-        file = max(file.glob("league-*.jsonl.gz"), default=None) or fail(f"{file} holds no scheduled backup.")
+        file = max(file.glob("league-[0-9]*Z-*.jsonl.gz"), default=None) or fail(f"{file} holds no scheduled backup.")
     try:
         folder = tempfile.TemporaryDirectory(prefix="league-check-", dir=scratch)
     except OSError as error:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -78,12 +79,16 @@ def restoring(database: Database, header: Header, path: Path) -> Iterator[int]:
 
 def _tables(connection: Connection, schema: str) -> MetaData:
     """The league's tables at this schema version. A database may hold others, which are left alone."""
+    tables = MetaData()
+    tables.reflect(connection, only=_table_names(schema))
+    return tables
+
+
+@cache
+def _table_names(schema: str) -> tuple[str, ...]:
     with create_engine("sqlite://", poolclass=NullPool).begin() as model:
         command.upgrade(alembic_config(model), schema)
-        names = [name for name in inspect(model).get_table_names() if name != _VERSION_TABLE]
-    tables = MetaData()
-    tables.reflect(connection, only=names)
-    return tables
+        return tuple(name for name in inspect(model).get_table_names() if name != _VERSION_TABLE)
 
 
 def _start_afresh(connection: Connection, schema: str) -> None:

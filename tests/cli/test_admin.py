@@ -5,6 +5,7 @@ import sys
 import psycopg
 import pytest
 from argon2 import PasswordHasher
+from sqlmodel import select
 from typer.testing import CliRunner
 
 from app.admin.lookup import named_agent
@@ -14,11 +15,13 @@ from app.cli.terminal import print_report
 from app.engine.times import DAY_MS, floor_ms
 from app.store.queries.visits import Tally, add_visits
 from app.store.tables import all_tables
+from app.store.tables.practice import RunStepRow
 from app.views.notices import current_notice
 from tests.support.callers import BEHIND_PROXY, Place, admin
 from tests.support.events import store_of
 from tests.support.inprocess import InProcessServer, running_league
 from tests.support.ledgers import verify
+from tests.support.practice import Player, store_history
 from tests.support.server import Trader, accepted, refused, wait_for
 from tests.support.templates import copy_postgres_template
 
@@ -253,6 +256,7 @@ def test_a_notice_reaches_agents_and_visitors_until_it_ends_or_is_cleared(server
     trader, text = server.join(), "Down for <b>ten</b> minutes at 12:00 UTC."
     admin(server, "notice", f"{text}\n", "--for", "5s")
     assert trader.me()["notice"] == f"From the league's operator: {text}"
+    assert text in trader.get("/api/brief").text
     assert admin(server, "notice") == current_notice(server.league) == text
     server.world.advance(5)
     assert (trader.me().get("notice"), current_notice(server.league)) == (None, None)
@@ -287,6 +291,9 @@ def test_erasing_leaves_none_of_an_agents_words_and_a_ledger_that_verifies(serve
         accepted(trader.post("/api/journal", text="zebra note", private=private))
     words = dict.fromkeys(("action", "reasoning", "strategy", "snapshot_id", "model", "prompt", "raw_reply"), "zebra")
     accepted(trader.post("/api/decisions", **words, cost="1.5"))
+    store_history(server)
+    player = Player(trader, label="zebra run", symbols=["BTC"])
+    accepted(player.post("/api/journal", text="zebra practice"))
     assert server.run("nightly").returncode == 0
     assert "zebra plan" in trader.get("/api/me/review").text
     admin(server, "hide", entry["order"]["id"])
@@ -305,7 +312,10 @@ def test_erasing_leaves_none_of_an_agents_words_and_a_ledger_that_verifies(serve
     assert server.http.get(f"/api/agents/{slug}/ledger").text == ledger
     checked = verify(f"{server.url}/api/agents/{slug}/ledger")
     assert (checked.exit_code, "agrees" in checked.output) == (0, True), checked.output
-    assert trader.get("/api/me").status_code == 401
+    assert (trader.get("/api/me").status_code, player.get("/api/journal").is_success) == (401, False)
+    with store_of(server) as database, database.reading() as session:
+        # A run's steps are compressed, so the search of the backup would not see their words.
+        assert session.exec(select(RunStepRow)).all() == []
     assert "has been erased" in admin(server, "reissue-key", slug, exit_code=1)
     assert server.join("Zebra Person").slug == "zebra-person-2"
 

@@ -19,7 +19,6 @@ from tests.support.inprocess import InProcessServer
 from tests.support.receiver import Receiver
 from tests.support.released import FROZEN
 from tests.support.server import accepted, wait_for
-from tests.support.templates import copy_sqlite_template
 
 DAY_S = 86_400
 
@@ -31,7 +30,7 @@ def exchange(world):
 
 
 async def in_this_process(module, job):
-    """Virtual time would not wait for a child."""
+    """Virtual time would not wait for a child. The test of the Compose file has a real one."""
     try:
         return backups.make_backup(msgspec.json.decode(job, type=backups.BackupJob))
     except SetupError as error:
@@ -59,7 +58,8 @@ def test_backups_are_made_when_due_and_the_oldest_go_and_a_failure_is_trouble(tm
         for _ in range(2):
             server.restart(down_s=DAY_S)
         assert (days(), all(file.exists() for file in foreign)) == (["20260306", "20260307"], True)
-        assert "OK" in admin(server, "check-backup", max(folder.glob("league-2*")))
+        assert max(folder.glob("league-2*")).stat().st_mode & 0o777 == 0o600
+        assert "league-20260307T" in admin(server, "check-backup", folder)
 
         with mock.patch("shutil.disk_usage", return_value=mock.Mock(free=1_000_001)):
             server.restart(down_s=DAY_S)
@@ -73,16 +73,6 @@ def test_backups_are_made_when_due_and_the_oldest_go_and_a_failure_is_trouble(tm
         later = mock.Mock(now_ms=lambda: world.now_ms() + 31 * 3_600_000)
         (stale,) = world.run(check_backups, replace_field(server.league, clock=later))
         assert (stale.is_bad, stale.text[:20]) == (True, "The next is overdue.")
-
-
-@pytest.mark.anyio
-async def test_the_child_process_makes_a_private_file(tmp_path):
-    copy_sqlite_template(tmp_path / "league.db")
-    job = backups.BackupJob(
-        f"sqlite:///{tmp_path / 'league.db'}", b"secret", "0123abcd", str(tmp_path / "new"), 0, 1, 0
-    )
-    assert await backups._attempt(job) is None
-    assert (job.file.name, job.file.stat().st_mode & 0o777) == ("league-19700101T000000Z-0123abcd.jsonl.gz", 0o600)
 
 
 def test_checking_a_backup_finds_damage_and_forgery_and_calls_no_webhook(tmp_path, store_url, world, exchange):
