@@ -7,7 +7,7 @@ from sqlmodel import Session, SQLModel
 from app.access.call import Call
 from app.engine.refusal import Code, Refusal
 from app.engine.times import DAY_MS, SECOND_MS, floor_ms
-from app.store.queries.daily_text import add_daily_text
+from app.store.queries.daily_writes import add_daily_text
 
 
 def charge_text(session: Session, call: Call, kind: Literal["decisions", "notes"], row: SQLModel) -> None:

@@ -7,8 +7,7 @@ from app.runtime.league import League
 from app.runtime.tasks import repeat
 from app.store.queries.agents import delete_walk_ins_before, forget_how_agents_joined
 from app.store.queries.blocks import delete_expired_blocks
-from app.store.queries.daily_text import delete_daily_text_before
-from app.store.queries.daily_writes import delete_daily_writes_before
+from app.store.queries.daily_writes import delete_daily_text_before, delete_daily_writes_before
 from app.store.queries.grants import delete_expired_grants_and_clients
 from app.store.queries.operator.sessions import delete_ended_sessions
 

@@ -123,6 +123,7 @@ def _llms_figures(league: League) -> dict[str, object]:
         "address_rate": settings.address_rate,
         "export_rate": settings.export_rate,
         "daily_writes": f"{settings.daily_writes:,}",
+        "daily_text": f"{settings.daily_text_bytes / 10**6:g} MB",
         "longest_why": f"{LONGEST_WHY:,}",
         "longest_wait_s": LONGEST_WAIT_S,
         "largest_body_kib": LARGEST_BODY // 1024,
