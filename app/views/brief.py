@@ -6,6 +6,7 @@ from decimal import Context, Decimal
 from typing import Any, TypeVar
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from app.contract import events as shapes
 from app.contract.account import AccountView
@@ -50,6 +51,8 @@ def brief_of(
         news[_rank(event)].append(BriefEvent(event.seq, event.type, event.at, _told(event.data)))
     positions = [_short(BriefPosition, each, why_bytes) for each in account.positions]
     room = _ROOM_BYTES - len(encode(brief))
+    if len(encode(positions)) >= room:
+        positions = [replace(each, why=None, strategy=None) for each in positions]
     note_bytes = min(_LATEST_NOTE_BYTES, max(_REMINDER_BYTES, (room - len(encode(positions))) // 2))
     memory = [
         BriefNote(note.at, _cut(note.text or "", _OLDER_NOTE_BYTES if number else note_bytes))

@@ -191,6 +191,22 @@ def test_a_bar_is_tested_against_the_stop_that_stood_when_it_began(rig, terms, b
     assert rig.exits == exits
 
 
+@pytest.mark.parametrize(
+    ("targets", "close", "exits"),
+    [
+        ([102], "109.5", [("target", 10, 102)]),
+        ([102], 104, [("target", 10, 102)]),
+        ([102, 120], "109.5", [("target", 5, 102), ("stop", 5, D("108.9"))]),
+    ],
+)
+def test_a_stop_that_has_trailed_past_a_target_does_not_pay_more_than_the_target(rig, targets, close, exits):
+    # The bar of the entry fills no target, but its high moves the stop to 108.9.
+    rig.idle(59_000)
+    rig.submit(entry(plan=plan(targets, trail_pct=1)))
+    rig.play((100, 110, "99.5", close), (close, close, 103, 103))
+    assert rig.exits == exits
+
+
 def test_a_command_at_the_open_does_not_let_the_open_move_the_stop(rig):
     rig.enter(plan=plan(trail_pct=1))
     rig.play((100, 100, "99.5", 100))

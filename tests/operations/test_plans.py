@@ -267,3 +267,6 @@ def test_the_brief_of_a_full_account_is_under_6000_characters(server, exchange):
     assert (len(brief["positions"]), len(brief["notes"]) > 0) == (8, True)
     for name, count in {"orders": 8, "alerts": 8, "notes": 3, "events": brief["last_seq"]}.items():
         assert len(brief[name]) + brief["omitted"].get(name, 0) == count
+    assert server.run_here("admin", "notice", "\u4e2d" * 300).returncode == 0
+    brief = trader.get("/api/brief").json()
+    assert (len(brief["positions"]), len(json.dumps(brief, ensure_ascii=False)) < 6000) == (8, True)

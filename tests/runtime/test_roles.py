@@ -65,10 +65,13 @@ def test_a_standby_takes_over_from_a_paused_engine_which_stands_by_on_waking(tmp
         finally:
             os.kill(first.process.pid, signal.SIGCONT)
         wait_for(lambda: not leads(first, "engine"), "the woken engine to stand by")
-        trader.enter()
+        trader.enter(trail_pct=1)
+        exchange.quote("bybit", "BTCUSDT", "103000", "103000.1")
+        wait_for(lambda: trader.me()["positions"][0]["stop"] == "101970", "the stop to trail")
 
         second.kill()
-        exchange.quote("bybit", "BTCUSDT", "97000", "97000.1")
+        # Only the trailed stop is above this bid.
+        exchange.quote("bybit", "BTCUSDT", "101000", "101000.1")
         wait_for(lambda: [trade["exit_reason"] for trade in trader.trades()] == ["stop", "close"], "the stop")
 
 

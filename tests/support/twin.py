@@ -154,10 +154,10 @@ class Twin:
         price = _stop_price(bar, -held.sign, stood[-1]) if stood and start < since <= end else None
         if price is None and (seen := _seen(bar, since)):
             price = seen[2] if held.passed else _stop_price(seen, -held.sign, held.stop)
-        if price is not None:
+        if (recovered or not (filled or held.opened >= start)) and (seen := _seen(bar, held.targets_since)):
+            self._take_targets(market, price or _extreme(seen, held.sign))
+        if price is not None and market in self.held:
             self._leave(market, "stop", held.qty, price * (1 - held.sign * SLIPPAGE))
-        elif (recovered or not (filled or held.opened >= start)) and (seen := _seen(bar, held.targets_since)):
-            self._take_targets(market, _extreme(seen, held.sign))
         if market in self.held and not recovered and held.hold_ms and start >= held.opened + held.hold_ms:
             self.close(market, None, opening, opening)
 

@@ -25,18 +25,24 @@ def next_exit(position: Position, update: PriceUpdate, costs: Costs, *, has_grow
     if update.is_bar and update.at_ms < position.sized_ms:
         return None
     sign, at_ms = -position.sign, max(update.at_ms, position.sized_ms)
-    if (quote := _stop_quote(position, update)) is not None:
-        fill = taker_fill(sign, position.qty, quote, costs, at_ms)
-        if not position.has_reached_stop(quote.ask if sign > 0 else quote.bid):
-            fill = replace(fill, through=position.passed)
-        return Exit(position.qty, fill, "stop")
+    at_target = None
     # The bar in which size was bought may have been at the target before that.
     is_too_soon = update.is_bar and not update.recovered and (has_grown or position.opened_ms >= update.start_ms)
     if position.target is not None and not is_too_soon and (seen := update.seen_from(position.target_set_ms)):
         target = position.targets[0]
         qty = min(target.qty or position.qty, position.qty)
         if (resting := seen.limit_fill(sign, target.price, qty, costs)) is not None:
-            return Exit(qty, replace(resting, at_ms=at_ms), "target")
+            at_target = Exit(qty, replace(resting, at_ms=at_ms), "target")
+    if (quote := _stop_quote(position, update)) is not None:
+        price = quote.ask if sign > 0 else quote.bid
+        # That bar can trail the stop past a target, which a real account would have left at first.
+        if at_target is None or (price - at_target.fill.price) * position.sign <= 0:
+            fill = taker_fill(sign, position.qty, quote, costs, at_ms)
+            if not position.has_reached_stop(price):
+                fill = replace(fill, through=position.passed)
+            return Exit(position.qty, fill, "stop")
+    if at_target is not None:
+        return at_target
     if position.is_due(update.start_ms) and not update.recovered and (quote := update.first_quote()):
         return Exit(position.qty, taker_fill(sign, position.qty, quote, costs, at_ms), "time")
     return None
