@@ -11,6 +11,7 @@ from jsonschema import Draft202012Validator
 
 from app.engine.events import EVENT_TYPES
 from tests.support.inprocess import running_league
+from tests.support.practice import Player, store_a_week
 from tests.support.server import accepted, wait_for
 from tests.support.services import free_port
 
@@ -80,13 +81,13 @@ def test_a_success_of_every_route_fits_its_schema(server, document):
     trader, unvisited = server.join(), entries(document)
     known = dict(unvisited)
 
-    def visit(name, /, **fields):
+    def visit(name, caller=trader, /, **fields):
         method, path, entry = known[name]
         unvisited.pop(name, None)
         in_path = {each["name"]: fields.pop(each["name"]) for each in entry["parameters"] if each["in"] == "path"}
         place = "json" if "requestBody" in entry else "params"
         owner = {"Authorization": f"Bearer {trader.owner_key}"} if entry["security"] == [{"owner_key": []}] else {}
-        reply = trader.request(method, path.format(**in_path), headers=owner, **{place: fields})
+        reply = caller.request(method, path.format(**in_path), headers=owner, **{place: fields})
         assert reply.is_success, f"{name}: {reply.text}"
         media_type = reply.headers["content-type"].partition(";")[0]
         content = entry["responses"][str(reply.status_code)]["content"][media_type]
@@ -104,8 +105,11 @@ def test_a_success_of_every_route_fits_its_schema(server, document):
     visit("close_position", position_id=position)
     waiting = visit("place_order", **order, price="99000", expires_in=600)["order"]["id"]
     visit("get_order", order_id=waiting)
+    visit("amend_order", order_id=waiting, price="98900")
     visit("cancel_order", order_id=waiting)
     visit("place_order", **order)
+    visit("close_all")
+    visit("delete_alert", alert_id=visit("set_alert", symbol="BTC", above="200000")["alert"]["id"])
     visit("write_note", text="A note")
     visit("log_decision", action="hold", confidence=0.5, cost="0.01")
     visit("get_candles", symbol="BTC", interval="1m")
@@ -114,6 +118,13 @@ def test_a_success_of_every_route_fits_its_schema(server, document):
     visit("set_webhook", url=f"http://127.0.0.1:{free_port()}/")
     visit("get_webhook")
     visit("delete_webhook")
+    store_a_week(server)
+    discarded = visit("start_practice", days=1)["run"]["id"]
+    visit("discard_practice", run_id=discarded)
+    player = Player(trader)
+    player.buy(stop=0.999)
+    for name in ("get_run", "advance", "finish_practice", "get_result"):
+        visit(name, player)
     # Only a contest has these. Neither is JSON, and tests/exports/test_archive.py reads both.
     del unvisited["export_snapshots"], unvisited["export_archive"]
     for name, (method, _, entry) in list(unvisited.items()):

@@ -69,6 +69,8 @@ def paste_everywhere(place, trader, ids):
         "text": "hi",
         "action": "hold",
         "grant_id": "none",
+        "run_id": "none",
+        "alert_id": "none",
     }
     for operation in OPERATIONS:
         fields = operation.input.model_fields
@@ -143,7 +145,9 @@ def test_no_public_route_shows_what_is_private(run):
     for caller in (Place(run.server), run.other, run.owner):
         replies = read_all(caller, run.ids, keyed=False) + [caller.get(fill(path, run.ids)) for path in PAGES + GUIDES]
         for reply in replies:
-            assert reply.is_success or any(each in reply.url.path for each in ("snapshot", "archive")), reply.url
+            assert reply.is_success or any(each in reply.url.path for each in ("snapshot", "archive", "/run")), (
+                reply.url
+            )
             shown = [word for word in ("zebra", run.webhook, *run.hidden) if word in reply.text.lower()]
             assert shown == [], reply.url
 
