@@ -30,12 +30,11 @@ class Download:
 
 class Downloads:
     def __init__(self, league: League) -> None:
-        self._gate = league.singleton(Gate)
         self._running: Counter[str] = Counter()
         self._pacer = Pacer(SHARE)
 
     def check_room(self, call: Call) -> None:
-        if self._running[self._gate.payer(call)] >= PER_ADDRESS:
+        if self._running[_payer(call)] >= PER_ADDRESS:
             message = f"You have {PER_ADDRESS} downloads running, which is the most. Let one finish first."
             raise Refusal(Code.RATE_LIMITED, message, retry_after_s=_RETRY_AFTER_S)
         if self._running.total() >= IN_TOTAL:
@@ -45,7 +44,7 @@ class Downloads:
     @contextmanager
     def slot(self, call: Call) -> Iterator[None]:
         self.check_room(call)
-        held = Counter([self._gate.payer(call)])
+        held = Counter([_payer(call)])
         self._running += held
         try:
             yield
@@ -60,3 +59,8 @@ class Downloads:
             if chunk is None:
                 return
             yield chunk
+
+
+def _payer(call: Call) -> str:
+    """Practice runs share the live league's slots, so it is the call's own league that knows who is calling."""
+    return call.league.singleton(Gate).payer(call)

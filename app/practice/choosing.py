@@ -14,6 +14,7 @@ from app.engine.times import DAY_MS, HOUR_MS, MINUTE_MS, NEVER_MS, floor_ms, rfc
 from app.market.coins import coin_of
 from app.market.increments import size_step
 from app.market.series import Series
+from app.market.simulated import LABEL as SIMULATED
 from app.practice.episode import Episode, EpisodeMarket, Level, drawn, masked
 from app.store.queries.price_history import Coverage, history_coverage, load_history
 from app.venues.registry import spec_of
@@ -37,7 +38,9 @@ def choose_episode(session: Session, rules: Rulebook, given: StartPractice, now_
     named = list(dict.fromkeys(_named_market(stored, written) for written in given.symbols))
     by_venue = ([each for each in stored if each.instrument.venue == venue] for venue in rules.venues)
     groups = [[each for each in stored if each.market in named]] if named else [*filter(None, by_venue)]
-    for group in groups:
+    # A demo may have both. Simulated prices hold no edge, so they come last.
+    real = ([each for each in group if SIMULATED not in each.label] for group in groups)
+    for group in (*real, *groups):
         if given.start is None:
             start_ms = _drawn_start(group, len(named), length_ms, seed, now_ms)
         else:

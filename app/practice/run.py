@@ -105,6 +105,9 @@ def _rules_of(episode: Episode, rules: Rulebook) -> Rulebook:
         for name, venue in rules.venues.items()
     }
     fills = replace(rules.fills, price="book")
+    if episode.is_masked:
+        # They are free text, which may name the markets.
+        rules = replace(rules, title="", description="")
     return replace(rules, venues=venues, fills=fills, dates=Dates(), ranking=Ranking(), earlier_editions=())
 
 

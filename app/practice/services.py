@@ -17,6 +17,7 @@ from app.practice.prices import EpisodePrices
 from app.review.excursions import FindBars
 from app.runtime.league import League
 from app.store.queries.agents import Agent
+from app.store.queries.blocks import agent_subject
 from app.store.queries.practice import stored_bytes
 from app.store.queries.price_history import load_history
 from app.views.notices import LatestNotice
@@ -44,6 +45,12 @@ class RunGate(Gate):
 
     async def check(self, call: Call, allowance: Allowance) -> None:
         pass
+
+    def payer(self, call: Call) -> str:
+        """In the live league, the id of a run's agent is another agent's."""
+        if call.caller is not None and call.caller.is_vouched_for:
+            return agent_subject(self._live_agent)
+        return self._live.singleton(Gate).address_subject(call)
 
     def check_blocks(self, call: Call, allowance: Allowance) -> None:
         pass

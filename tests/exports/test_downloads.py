@@ -9,6 +9,7 @@ import httpx
 import pytest
 
 from app.access import pacing
+from app.access.gate import Gate
 from app.engine.refusal import Refusal
 from app.exports.downloads import IN_TOTAL, PER_ADDRESS, Download, Downloads
 from app.operations.ledger import ENTRIES_OF_AN_EXPORT
@@ -65,18 +66,19 @@ def test_an_address_has_so_many_slots_and_gets_them_back_by_hanging_up(server):
         assert "exports" in refused(reply, 429, "rate_limited")["message"]
 
 
-def downloads_by_address():
-    return Downloads(SimpleNamespace(singleton=lambda _: SimpleNamespace(payer=lambda call: call.address)))
+def call_from(address, downloads):
+    services = {Downloads: downloads, Gate: SimpleNamespace(payer=lambda call: call.address)}
+    return SimpleNamespace(address=address, headers={}, league=SimpleNamespace(singleton=services.get))
 
 
 def test_the_server_has_so_many_slots_in_all():
-    downloads = downloads_by_address()
+    downloads = Downloads(None)
     with ExitStack() as stack:
         for number in range(IN_TOTAL):
-            stack.enter_context(downloads.slot(SimpleNamespace(address=number)))
+            stack.enter_context(downloads.slot(call_from(number, downloads)))
         with pytest.raises(Refusal, match="The server has"):
-            downloads.check_room(SimpleNamespace(address="late"))
-    downloads.check_room(SimpleNamespace(address="late"))
+            downloads.check_room(call_from("late", downloads))
+    downloads.check_room(call_from("late", downloads))
 
 
 @pytest.mark.anyio
@@ -88,8 +90,8 @@ async def test_a_client_that_stalls_loses_its_slot(monkeypatch):
         await asyncio.Event().wait()
 
     monkeypatch.setattr(rest, "LONGEST_STALL_S", 0.01)
-    downloads = downloads_by_address()
-    call = SimpleNamespace(address="a", headers={}, league=SimpleNamespace(singleton=lambda _: downloads))
+    downloads = Downloads(None)
+    call = call_from("a", downloads)
     download, scope = Download("text/plain", chunks()), {"type": "http", "method": "GET"}
     await asyncio.gather(*(rest.send_download(download, call, scope, never, never) for _ in range(PER_ADDRESS)))
     downloads.check_room(call)

@@ -10,6 +10,7 @@ from app.engine.times import DAY_MS, HOUR_MS, MINUTE_MS, floor_ms, from_rfc3339,
 from app.store.queries.price_history import history_coverage
 from tests.support.exchange import Exchange
 from tests.support.inprocess import InProcessServer, World
+from tests.support.practice import Player
 from tests.support.server import accepted, refused
 
 JUNE_MS = from_rfc3339("2025-06-01T00:00:00Z")
@@ -54,6 +55,12 @@ def venue_is_down(server):
     server.exchange.fail_rest("bybit", 500)
     yield
     server.exchange.restore("bybit")
+
+
+def test_what_was_imported_before_the_first_start_can_be_practised_listed_or_not(server):
+    player = Player(server.join(), symbols="OLD", start="2025-06-01T12:00:00Z")
+    assert player.market()["bid"] == "1720"
+    assert Player(server.join(), days=2).finish()["revealed"]["start"] == "2025-06-01T00:00:00.000Z"
 
 
 def test_the_commands_say_what_is_there(server):

@@ -7,10 +7,14 @@ import httpx
 import pytest
 from msgspec.structs import replace
 
+from app.access.call import Call
 from app.engine.times import DAY_MS, MINUTE_MS, rfc3339
+from app.exports.downloads import Downloads
 from app.market.history import History
 from app.practice.runs import Runs
 from app.store.db.database import StoreError
+from app.store.queries.agents import Agent
+from app.store.queries.price_history import save_series
 from tests.support.events import store_of
 from tests.support.inprocess import InProcessServer
 from tests.support.practice import BTC, FIRST_MS, Player, simulated, store_history
@@ -133,6 +137,28 @@ def test_a_minute_without_a_bar_takes_no_command(server):
         assert (error["retryable"], "no bar" in error["message"]) == (False, True)
     player.advance(180)
     assert player.close(position)["trade"]["closed_at"] == rfc3339(START_MS + 5 * MINUTE_MS)
+
+
+def test_a_seed_falls_on_simulated_prices_only_if_no_real_ones_will_do(server):
+    store_history(server, History(HISTORY.label, [simulated().series[BTC]]))
+    recorded = HISTORY.series[BTC].between(FIRST_MS, START_MS).shifted(-70 * DAY_MS)
+    with store_of(server) as database, database.writing() as session:
+        save_series(session, recorded, "recorded prices", imported=True)
+    trader = server.join()
+    kinds = [Player(trader, seed=1, days=days).run["prices"].split()[0] for days in (1, 2)]
+    assert kinds == ["recorded", "simulated"]
+
+
+def test_a_runs_downloads_take_the_slots_of_the_agent_that_started_it(server, monkeypatch):
+    monkeypatch.setattr("app.exports.downloads.PER_ADDRESS", 1)
+    monkeypatch.setattr("app.store.queries.agents.Agent.is_vouched_for", True)
+    store_history(server, HISTORY)
+    first, second = Player(server.join()), Player(server.join())
+    downloading = Call(league=server.league, address="", base_url="", interface="rest", key=None, client=None)
+    downloading.caller = Agent(1, first.slug, first.name, False, False, 0, True)
+    with server.league.singleton(Downloads).slot(downloading):
+        statuses = [each.get("/api/export/trades", agent=each.slug).status_code for each in (first, second)]
+    assert statuses == [429, 200]
 
 
 def test_the_operator_sets_the_rate_and_can_turn_practice_off(tmp_path, world, exchange):

@@ -5,8 +5,13 @@ import re
 
 import pytest
 
+from app.engine.codec import encode
 from app.engine.times import DAY_MS, HOUR_MS, INTERVALS_MS, from_rfc3339, rfc3339
 from app.operations.registry import OPERATIONS
+from app.practice.episode import MASKED_STEP, Episode, EpisodeMarket
+from app.practice.run import setup_of
+from app.rulebooks import load_rulebook
+from app.store.queries.agents import Agent
 from tests.support.inprocess import running_league
 from tests.support.practice import FIRST_MS, Player, changed_after, simulated, store_history
 from tests.support.server import accepted
@@ -125,3 +130,12 @@ def test_revealed_undoes_the_mask(trader):
             bar = real[from_rfc3339(candle["time"]) - shift_ms]
             assert float(candle["low"]) / float(market["price_factor"]) == pytest.approx(float(bar.low), rel=1e-5)
             assert float(candle["volume"]) / float(market["volume_factor"]) == pytest.approx(float(bar.volume))
+
+
+def test_a_contests_rulebook_names_no_market_in_a_masked_run():
+    market = EpisodeMarket("kraken:BTC/USD", "kraken:ASSET1", FIRST_MS, FIRST_MS, MASKED_STEP, MASKED_STEP)
+    episode = Episode(1, START_MS, DAY_MS, "recorded prices", (market,), is_masked=True)
+    rules = load_rulebook("hold-challenge")
+    assert "BTC and ETH" in rules.description
+    shown = setup_of(episode, rules, Agent(7, "seer", "Seer", False, False, 0, True)).identity
+    assert not re.search("BTC|ETH", encode(shown).decode())
