@@ -16,7 +16,7 @@ from app.scoring.timing import Drifts
 from app.store.queries.midnight_prices import midnight_prices_until
 from app.store.queries.nights import latest_night
 from app.store.queries.reviews import WORTH_SAVING, ReviewStep, agents_to_review
-from app.store.queries.trade_facts import StoredBars, excursions_of
+from app.store.queries.trades.trade_facts import StoredBars, excursions_of
 from skill_league.types.review import Review
 
 _AGENTS_IN_A_WRITE = 50

@@ -26,8 +26,8 @@ from app.scoring.trades import MILLION, millionths
 from app.store.queries.agents import Agent
 from app.store.queries.journal import decisions_after, public_notes_after
 from app.store.queries.marks import Mark, marks_after
-from app.store.queries.trade_facts import StoredBars, excursions_of
-from app.store.queries.trade_filter import remarks_of
+from app.store.queries.trades.trade_facts import StoredBars, excursions_of
+from app.store.queries.trades.trade_filter import remarks_of
 from app.store.queries.trading import trades_after
 from app.views.public_agent import public_agent
 from app.views.trading import Remarks, trade_view

@@ -17,7 +17,7 @@ from app.operations.operation import operation
 from app.runtime.league import League
 from app.runtime.symbols import Symbols
 from app.store.idempotency import client_id_digest, find_receipts
-from app.store.queries.trade_filter import TradeFilter, filtered_trades
+from app.store.queries.trades.trade_filter import TradeFilter, filtered_trades
 from app.store.queries.trading import all_markets, find_order, orders_before
 from app.views.trading import order_view, remarks_for, trade_view
 

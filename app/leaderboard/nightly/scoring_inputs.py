@@ -35,7 +35,7 @@ from app.store.queries.marks import Basket, baskets_at_joining, equity_changes, 
 from app.store.queries.midnight_prices import midnight_prices
 from app.store.queries.nights import Night
 from app.store.queries.scores import candidates_since
-from app.store.queries.trade_facts import resized_exposures
+from app.store.queries.trades.trade_facts import resized_exposures
 
 SPARKLINE_POINTS = 32
 MOST_STRATEGIES = 20

@@ -18,8 +18,8 @@ from app.review.facts import OpenTrade, TradeFacts, follow
 from app.review.totals import Totals
 from app.store.db.bulk import insert_rows, select_rows
 from app.store.idempotency import Remark
-from app.store.queries.trade_facts import KeptFacts, facts_body, kept_facts, ledger_entries, opening_seq
-from app.store.queries.trade_filter import remarks_of, strategy_of
+from app.store.queries.trades.trade_facts import KeptFacts, facts_body, kept_facts, ledger_entries, opening_seq
+from app.store.queries.trades.trade_filter import remarks_of, strategy_of
 from app.store.tables.journal import DecisionRow
 from app.store.tables.reviews import ReviewRow, TradeFactsRow
 from app.store.tables.trading import AccountRow, TradeRow

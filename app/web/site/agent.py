@@ -22,7 +22,7 @@ from app.store.queries.agent_queries import trade_counts
 from app.store.queries.agents import Agent
 from app.store.queries.journal import decisions_before
 from app.store.queries.scores import results_before
-from app.store.queries.shown_trades import fills_of, latest_rs
+from app.store.queries.trades.shown_trades import fills_of, latest_rs
 from app.views.trading import order_view, remarks_for
 from app.web.site.agent_pages import agent_path, drawn_once, named_agent
 from app.web.site.badge import draw_badge

@@ -13,7 +13,7 @@ from app.engine.times import from_rfc3339
 from app.leaderboard.cache import LATEST_OPENINGS, LeaderboardCache
 from app.runtime.league import League
 from app.store.queries.agents import Agent
-from app.store.queries.shown_trades import recent_trades
+from app.store.queries.trades.shown_trades import recent_trades
 from app.views.trading import NO_REMARK, remarks_by_digest, trade_view
 from app.web.site.pages import HEADERS, Templates
 from app.web.site.reuse import Drawings

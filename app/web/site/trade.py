@@ -18,7 +18,7 @@ from app.leaderboard.reviews import excursions
 from app.operations.account import position_views, stored_account
 from app.runtime.league import League
 from app.store.queries.agents import Agent
-from app.store.queries.trade_story import decisions_by_id, trade_entries
+from app.store.queries.trades.trade_story import decisions_by_id, trade_entries
 from app.venues.source import SourceError
 from app.views.trading import NO_REMARK, order_view, remarks_by_digest, trade_view
 from app.web.site.agent_pages import agent_path, drawn_once, named_agent

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 from app.engine.plans import Plan, Trail
 from app.engine.prices import Bar
-from app.store.queries import trade_story
+from app.store.queries.trades import trade_story
 from app.venues.source import SourceError
 from app.web.site.trade_chart import _stops
 from app.web.site.trade_steps import Step

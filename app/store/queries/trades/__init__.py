@@ -1,0 +1,1 @@
+"""Queries over finished trades: their facts, filters and stories, and how the site lists them."""
