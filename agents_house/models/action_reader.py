@@ -1,5 +1,6 @@
 """Reads one action of a reply. Whatever is not understood is named, and stops at most this action."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from functools import partial
@@ -10,9 +11,11 @@ from msgspec import Struct
 from agents_house.models import values
 from agents_house.models import vocabulary as known
 from agents_house.models.extraction import Twice
+from agents_house.models.values import key_of
 from agents_house.strategies.actions import CLEARS, LEVELS, Action, Kind, Prices, find_market
 from app.contract.fields import shown
 from app.engine.money import ONE
+from app.market.coins import coin_of
 
 OWN_STRATEGY = "own"
 
@@ -20,13 +23,17 @@ _MOST_NAMED = 10
 _LONGEST_NAME = 64
 # A price this near the market's is the market's, quoted.
 _SAME_PRICE = Decimal("0.001")
+# No account holds ten times its equity, so on a close such a size is a percentage or a quantity.
+_LARGEST_SIZE = 10
+_LIMIT_ORDER = re.compile(r"(?:^|')limit(?![a-z])", re.IGNORECASE)
 _TAKES_RISK = ("open_long", "open_short", "add")
 _CLOSES = ("close", "close_all")
 _CLOSE_AMOUNTS = ("size", "qty", "notional", "fraction", "price", "limit_price")
 # Every other field is a price.
 _READERS: dict[str, Callable[[Any], Any]] = {
     **dict.fromkeys(("qty", "notional", "risk", "max_risk"), values.number),
-    **dict.fromkeys(("risk_pct", "stop_pct", "trail_pct", "equity_pct"), values.percent),
+    **dict.fromkeys(("risk_pct", "trail_pct", "equity_pct", "target_pct"), values.percent),
+    "stop_pct": lambda value: abs(values.percent(value)),
     **dict.fromkeys(("max_hold", "expires_in"), values.seconds),
     **dict.fromkeys(("reverse", *CLEARS), values.flag),
     **dict.fromkeys(("market", "venue", "oco", "order_id"), partial(values.text, most=_LONGEST_NAME)),
@@ -36,7 +43,7 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "target_fractions": lambda value: tuple(map(values.share, _listed(value))),
     "type": lambda value: _chosen(value, known.ORDER_TYPES),
     "side": lambda value: _chosen(value, known.SIDES),
-    "action": lambda value: _chosen(value, known.VERBS),
+    "action": lambda value: known.verb_of(value) or _chosen(value, known.VERBS),
     "strategy": lambda value: "-".join(values.words(values.text(value)))[:_LONGEST_NAME] or OWN_STRATEGY,
 }
 
@@ -63,9 +70,13 @@ class ActionReader:
         self._written: dict[str, list[Any]] = {}
         self._unknown: list[str] = []
         flat = list(flat_fields(fields if isinstance(fields, dict) else {}))
-        has_action = any(key_of(name) == "action" for name, _ in flat)
+        self.has_action = has_action = any(key_of(name) == "action" for name, _ in flat)
+        self._switched_off = [name for name, value in flat if value is False and key_of(name) in known.SWITCHES]
+        self._naming_a_limit = {name for name, value in flat if _LIMIT_ORDER.search(str(value))}
         for name, value in flat:
-            meaning = known.FIELDS.get(key_of(name))
+            meaning = known.field_of(name, value)
+            if meaning in ("price", "entry_price", "exit_price") and key_of(value) in known.AT_THE_MARKET:
+                meaning, value = "type", "market"
             if meaning != "action" and values.is_absent(value):
                 continue
             # Beside an action, a signal is only an opinion. A risk may be a rating, such as "low".
@@ -74,7 +85,7 @@ class ActionReader:
                 self._unknown.append(name)
             else:
                 self._written.setdefault(meaning, []).append(value)
-        self.has_verb = any(key_of(each) in known.VERBS for each in self._written.get("action", []))
+        self.has_verb = any(map(known.verb_of, self._written.get("action", [])))
         words = (self._written.get(name, [""])[0] for name in ("action", "market"))
         self._name = values.line(" ".join(each for each in words if isinstance(each, str)), 100) or "an action"
 
@@ -89,6 +100,13 @@ class ActionReader:
         return step
 
     def _step(self) -> Step:
+        if self._switched_off:
+            raise _Dropped(f"Its {quoted_names(self._switched_off)} is false.")
+        for written in filter(known.verb_of, self._written.get("action", [])):
+            if "limit" in values.words(written):
+                self._written.setdefault("type", []).append("limit")
+            if percent := known.PERCENT_IN_VERB.search(written[:100]):
+                self._written.setdefault("size", []).append(percent[0])
         if (verb := self._take("action", is_vital=True)) is None:
             raise _Dropped("It does not say what to do.")
         kind, presumes = self._kind(verb)
@@ -96,7 +114,8 @@ class ActionReader:
         if kind == "close" and market.lower() in ("all", "*"):
             kind, market = "close_all", ""
         near = self._prices.get(find_market(market, self._prices) or "")
-        self._rename(kind)
+        self._strip_units(kind, market)
+        self._rename(kind, verb)
         reasoning = self._reasoning()
         fields: dict[str, Any] = {"confidence": 0.0, "strategy": OWN_STRATEGY}
         for name in list(self._written):
@@ -109,6 +128,10 @@ class ActionReader:
             raise _Dropped("It gives two sizes.")
         is_long = self._held.get(market) == "long" if kind == "add" else kind == "open_long"
         self._settle_price(fields, kind, near, is_long=is_long)
+        if percent := fields.pop("target_pct", None):
+            if not (entry := fields.get("price", near)):
+                raise _Dropped("Its target is a percentage, and its market has no price.")
+            fields["target"] = entry * (1 + (abs(percent) if is_long else -abs(percent)) / 100)
         if kind in _CLOSES:
             kind = _settle_close(fields, verb, kind, market)
         return Step(Action(kind, market, reasoning=reasoning, **fields), presumes, verb.is_partial)
@@ -147,14 +170,34 @@ class ActionReader:
         is_unnamed, only = not self._unknown and "order_id" not in self._written, held or self._prices
         return next(iter(only)) if needs_one and is_unnamed and len(only) == 1 else ""
 
-    def _rename(self, kind: Kind) -> None:
+    def _strip_units(self, kind: Kind, market: str) -> None:
+        """A size such as "0.05 BTC" is a quantity. "0.5x" and "50% of equity" are what a size is anyway."""
+        coin = coin_of(market.partition(":")[2]).lower()
+        for name in ("size", "qty"):
+            for value in self._written.pop(name, []):
+                amount, _, unit = (values.line(value, 100) or "").lower().rpartition(" ")
+                if coin and amount and unit == coin:
+                    self._written.setdefault("qty", []).append(amount)
+                    continue
+                if name == "size" and kind in _TAKES_RISK and isinstance(value, str):
+                    value = re.sub(r"(?<=\d)x$| of (equity|account|capital|portfolio)$", "", value)
+                self._written.setdefault(name, []).append(value)
+
+    def _rename(self, kind: Kind, verb: known.Verb) -> None:
         """Moves each value whose form shows that it is another field's."""
         moves: list[tuple[str, Callable[[Any], bool], str]] = [
             ("stop", values.is_percent, "stop_pct"),
             ("risk", values.is_percent, "risk_pct"),
             ("size", values.is_dollars, "notional"),
             ("target", lambda value: isinstance(value, list), "targets"),
+            ("exit_price", bool, "price" if kind in _CLOSES else "target"),
         ]
+        if numbered := self._written.pop("numbered_target", None):
+            self._written.setdefault("targets", []).append(numbered)
+        if verb.sets and verb.sets not in self._written:
+            moves.append(("price", bool, verb.sets))
+        if kind in ("open_long", "open_short") and len(self._written.get("target", ())) == 1:
+            moves.append(("target", values.is_percent, "target_pct"))
         if kind != "alert":
             moves += [("above", bool, "price"), ("below", bool, "price")]
         if kind in _CLOSES:
@@ -197,7 +240,8 @@ class ActionReader:
     def _check_unknown(self, kind: Kind) -> None:
         terms = known.ENTRY_TERMS if kind in _TAKES_RISK else known.CLOSE_TERMS if kind in _CLOSES else set()
         for name in self._unknown:
-            if terms.intersection(words := values.words(name)) and known.DESCRIPTIONS.isdisjoint(words):
+            words = {*values.words(name), *(["limit"] if name in self._naming_a_limit else [])}
+            if terms & words and known.DESCRIPTIONS.isdisjoint(words) and key_of(name) not in known.REMARKS:
                 raise _Dropped(f"Its {quoted_names([name])} may say when or how much, and is not understood.")
 
     def _settle_price(self, fields: dict[str, Any], kind: Kind, near: Decimal | None, *, is_long: bool) -> None:
@@ -222,6 +266,8 @@ class ActionReader:
 
 
 def _settle_close(fields: dict[str, Any], verb: known.Verb, kind: Kind, market: str) -> Kind:
+    if _LARGEST_SIZE < fields.get("size", 0) < 100 and fields.keys().isdisjoint(("qty", "fraction")):
+        raise _Dropped("Its size could be a percentage or a quantity. Give a fraction, such as 0.5.")
     if verb.is_partial and fields.keys().isdisjoint(("size", "qty", "notional", "fraction")):
         if verb.fraction is None:
             raise _Dropped("It does not say how much to close.")
@@ -243,6 +289,8 @@ def flat_fields(fields: Mapping[str, Any], depth: int = 3) -> Iterator[tuple[str
         for value in given if isinstance(given, Twice) else [given]:
             if depth and isinstance(value, dict) and key_of(name) in known.GROUPS:
                 yield from flat_fields(value, depth - 1)
+            elif isinstance(value, dict) and "price" in value and known.field_of(name, value) in ("stop", "target"):
+                yield from ((name if key == "price" else f"{name} {key}", each) for key, each in value.items())
             else:
                 yield name, value
 
@@ -255,10 +303,6 @@ def _chosen(value: Any, meanings: Mapping[str, Any]) -> Any:
 
 def _listed(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
-
-
-def key_of(name: object) -> str:
-    return "_".join(values.words(name))
 
 
 def quoted_names(names: Sequence[str]) -> str:

@@ -7,8 +7,9 @@ from msgspec import Struct, field
 
 from agents_house.models import values
 from agents_house.models import vocabulary as known
-from agents_house.models.action_reader import ActionReader, Step, flat_fields, key_of, quoted_names
-from agents_house.models.extraction import BadReply, Twice
+from agents_house.models.action_reader import ActionReader, Step, flat_fields, quoted_names
+from agents_house.models.extraction import BadReply, Twice, unquoted
+from agents_house.models.values import key_of
 from agents_house.strategies.actions import Prices, find_market
 
 _MOST_ACTIONS = 100
@@ -30,7 +31,10 @@ def read_decision(value: Any, prices: Prices, held: Mapping[str, str] | None = N
     """`prices` are those that the model was shown, and `held` has the side of each position, by market."""
     held = held or {}
     rest: dict[str, Any] = {}
-    written = _actions_in(value, [*held, *prices], rest)
+    try:
+        written = _actions_in(value, [*held, *prices], rest)
+    except RecursionError:
+        raise BadReply("The reply is nested too deeply.") from None
     if written is None:
         raise Unrelated("The reply has no list of objects called actions.")
     if len(written) > _MOST_ACTIONS:
@@ -39,7 +43,8 @@ def read_decision(value: Any, prices: Prices, held: Mapping[str, str] | None = N
     steps = [step for reader in readers if (step := reader.read()) is not None]
     causes = [cause for reader in readers for cause in reader.causes]
     if readers and not any(reader.has_verb for reader in readers):
-        raise BadReply(" ".join(causes))
+        # A signal such as "bullish" may be a figure that the prose quotes.
+        raise (BadReply if any(reader.has_action for reader in readers) else Unrelated)(" ".join(causes))
     reasons = [values.line(rest.pop(name)) for name in list(rest) if _is_reasoning(name, rest[name])]
     if unknown := [name for name, each in rest.items() if not values.is_absent(each)]:
         causes.append(f"Not understood in the reply: {quoted_names(unknown)}.")
@@ -48,19 +53,25 @@ def read_decision(value: Any, prices: Prices, held: Mapping[str, str] | None = N
 
 def _actions_in(value: Any, markets: Sequence[str], rest: dict[str, Any]) -> list[Any] | None:
     """The actions as written, or None if there is no place for any. Fields outside them are put in `rest`."""
-    if isinstance(value, Twice):
+    if isinstance(value := unquoted(value), Twice):
         raise BadReply("The reply gives its actions twice, and they differ.")
     if isinstance(value, list):
+        if len(value) == 1 and isinstance(value[0], dict):
+            return _actions_in(value[0], markets, rest)
         return value if not value or any(_has_verb(each) for each in value) else None
     if not isinstance(value, dict):
         return None
     keys = {name: key_of(name) for name in value}
-    for name in [name for usual in known.LISTS for name, key in keys.items() if key == usual]:
-        if keys[name] != "actions" and _has_verb(value) and not value[name]:
+    for name in [name for usual in known.LISTS + known.WRAPPERS for name, key in keys.items() if key == usual]:
+        # An empty list of positions or signals is a statement, and no decision to hold.
+        if keys[name] != "actions" and not value[name] and (_has_verb(value) or keys[name] in known.WRAPPERS):
             continue
-        if (found := _actions_in(value[name], markets, rest)) is not None:
-            rest |= {other: each for other, each in value.items() if other != name}
-            return found
+        if keys[name] in known.WRAPPERS and _is_an_action(value):
+            continue
+        inner = [] if keys[name] == "actions" and value[name] is None and not _has_verb(value) else value[name]
+        if (found := _actions_in(inner, markets, rest)) is not None:
+            outer = {other: each for other, each in value.items() if other != name}
+            return _with_outer_fields(found, outer, rest, is_one=_has_verb(inner))
         if keys[name] == "actions":
             raise BadReply("The reply's actions are not a list of objects that each have an action.")
     if _has_verb(value):
@@ -74,13 +85,35 @@ def _actions_in(value: Any, markets: Sequence[str], rest: dict[str, Any]) -> lis
     ]
 
 
+def _with_outer_fields(actions: list[Any], outer: dict[str, Any], rest: dict[str, Any], *, is_one: bool) -> list[Any]:
+    """A market or confidence beside a list is that of each action with none, and any field that of one object."""
+    for name, value in outer.items():
+        meaning = known.field_of(name, value)
+        is_shared = meaning in ("market", "venue", "confidence") or is_one
+        is_term = is_shared and meaning not in (None, "action", "reasoning") and len(actions) <= _MOST_ACTIONS
+        lacking = [n for n, each in enumerate(actions) if _lacks(each, meaning)] if is_term else []
+        if lacking:
+            actions = [each | {name: value} if n in lacking else each for n, each in enumerate(actions)]
+        else:
+            rest[name] = value
+    return actions
+
+
+def _lacks(fields: Any, meaning: str | None) -> bool:
+    return isinstance(fields, dict) and all(known.field_of(*each) != meaning for each in flat_fields(fields))
+
+
+def _is_an_action(fields: dict[str, Any]) -> bool:
+    return any(known.field_of(name, value) == "action" and known.verb_of(value) for name, value in fields.items())
+
+
 def _is_about_a_market(value: Any) -> bool:
-    return _has_verb(value) or key_of(value) in known.VERBS
+    return _has_verb(value) or known.verb_of(value) is not None
 
 
 def _has_verb(fields: Any) -> bool:
     return isinstance(fields, dict) and any(
-        known.FIELDS.get(key_of(name)) == "action" and isinstance(value, str) for name, value in flat_fields(fields)
+        known.field_of(name, value) == "action" and isinstance(value, str) for name, value in flat_fields(fields)
     )
 
 

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
@@ -14,15 +15,27 @@ _LONGEST_ANSWER = 200_000
 _MOST_VALUES = 50
 _CUT_OFF = "The reply was cut off, or its brackets do not match."
 
-_THINKING = r"(?:\w+:)?(?:think|thinking|thoughts?|reasoning|analysis|reflection|scratchpad)"
+_THINKING = r"(?:\w+:)?(?:think|thinking|thoughts?|reason|reasoning|analysis|reflection|scratchpad)"
 # A tag inside a JSON string is only text, so strings are matched too, and passed over.
 _TAG = re.compile(
     r'"\s{0,9}:\s{0,9}"(?:[^"\\\n]|\\.)*+"(?=\s*+[,}])'
-    rf"|[<◁](?P<closes>/?)(?P<name>{_THINKING})[>▷]"
+    rf"|[<◁](?P<closes>/?)(?P<name>{_THINKING})(?: [\w =\"'-]{{0,60}})?[>▷]"
     r"|\[(?P<closes_square>/?)(?P<name_square>THINK)\]"
-    r"|(?P<final><\|channel\|>final\b[^{\[]{0,60}?<\|message\|>|<\|end_of_thought\|>)",
+    # The marks of gpt-oss, OpenThoughts, Cohere, Gemma and Ollama, and a fenced block.
+    r"|(?P<begins><\|channel\|>analysis|<\|(?:begin_of_thought|start_thinking)\|>|<\|channel>thought|^```think\w*$)"
+    r"|(?P<ends><\|end\|>|^```$)"
+    r"|(?P<final><\|channel\|>final\b[^{\[]{0,60}?<\|message\|>|assistantfinal|<\|(?:end_of_thought|end_thinking)\|>"
+    r"|<channel\|>|^\.\.\.done thinking\.)",
+    re.IGNORECASE | re.MULTILINE,
+)
+_WITHDRAWN = re.compile(
+    r"\b(?:scratch that|on second thoughts?|never ?mind|decided against (?:it|this|that)|changed my mind"
+    r"|(?:ignore|disregard|cancel|withdraw) (?:that|the above)(?=[.,;:!]))",
     re.IGNORECASE,
 )
+# Models that think in Chinese slip into its punctuation between fields.
+_FULL_WIDTH_SYNTAX = re.compile(r'[{｛,，]\s*+["“]\w++["”]\s*+：|[｛，]\s*+["“]\w++["”]\s*+:')
+_HALF_WIDTH = str.maketrans("｛｝［］：，", "{}[]:,")
 _FENCE = re.compile(r"```(?:json)?", re.IGNORECASE)
 _COMMENT = r"//[^\n]*+|#[^\n]*+|/\*.*?(?:\*/|\Z)"
 _KEY = r"""(?:["'“]|\w[\w/.-]{0,60}+\s*+:)"""
@@ -53,7 +66,7 @@ class Twice(tuple[Any, ...]):
 
 
 class Lines(list[Any]):
-    """Values that follow each other with nothing between them, which may be one list without its brackets."""
+    """Values with nothing between them but their numbers or tickers, which may be one list without its brackets."""
 
 
 def values_in(reply: str, *, allow_prose: bool) -> list[Any]:
@@ -64,6 +77,10 @@ def values_in(reply: str, *, allow_prose: bool) -> list[Any]:
         raise BadReply(f"The reply has over {_LONGEST_ANSWER:,} characters besides its thinking.")
     if _FENCE.sub("", text).strip() == "[]":
         return [[]]
+    if allow_prose and text.startswith('"') and (inner := unquoted(text)) is not text:
+        return [unquoted(inner)]
+    if allow_prose and _FULL_WIDTH_SYNTAX.search(text):
+        text = text.translate(_HALF_WIDTH)
     values: list[Any] = []
     prose, at = [], 0
     while start := _START.search(text, at):
@@ -76,8 +93,23 @@ def values_in(reply: str, *, allow_prose: bool) -> list[Any]:
         raise BadReply("The reply holds no JSON.")
     if not allow_prose and (len(values) > 1 or _FENCE.sub("", "".join([*prose, text[at:]])).strip()):
         raise BadReply("The reply has prose around its JSON.")
-    is_one_a_line = len(values) > 1 and not "".join(prose[1:]).replace(",", "").strip()
+    if withdrawn := _WITHDRAWN.search(text, at):
+        raise BadReply(f"The reply takes its answer back, with {withdrawn[0]!r}, and gives no other.")
+    is_one_a_line = len(values) > 1 and all(map(_is_label, prose[1:], values[1:]))
     return [Lines(values)] if is_one_a_line else values
+
+
+def unquoted(value: Any) -> Any:
+    """The JSON that a text holds, as a tool call's arguments do. Anything else is returned as it is."""
+    if isinstance(value, str) and value.lstrip().startswith(("{", "[", '"')):
+        with suppress(ValueError, RecursionError):
+            return json.loads(value, object_pairs_hook=_fields, strict=False)
+    return value
+
+
+def _is_label(prose: str, value: Any) -> bool:
+    words = set(re.findall(r"[^\W\d_]+", _FENCE.sub("", prose)))
+    return len(words) < 3 and all(word.isupper() and len(word) > 2 and word in str(value) for word in words)
 
 
 def _without_thinking(reply: str) -> str:
@@ -85,11 +117,11 @@ def _without_thinking(reply: str) -> str:
     kept: list[str] = []
     at, inside = 0, None
     for tag in _TAG.finditer(reply):
-        name = (tag["name"] or tag["name_square"] or "").lower()
+        name = "marked" if tag["begins"] else (tag["name"] or tag["name_square"] or "").lower()
         closes = tag["closes"] or tag["closes_square"]
         if tag["final"] or (closes and inside is None):
             kept, at, inside = [], tag.end(), None
-        elif closes and name == inside:
+        elif (closes and name == inside) or (tag["ends"] and inside == "marked"):
             at, inside = tag.end(), None
         elif name and inside is None:
             kept.append(reply[at : tag.start()])

@@ -12,6 +12,9 @@ from app.engine.times import SECOND_MS
 # A level further than this factor from the market's price is something else, such as a distance.
 _PRICE_FACTOR = 5
 _NOTHING = {"", "-", "—", "n/a", "na", "none", "null", "nil", "not applicable", "unchanged", "same", "no change"}
+_NOTHING |= {"tbd", "not set", "no target"}
+# "~98,000 (the last low)". A remark with a second price in it is no mere remark.
+_DRESSING = re.compile(r"^[~≈] ?| \((?:[^\d()]|[\d.]++%)*+\)$")
 _SHARES = {"quarter": Decimal("0.25"), "half": Decimal("0.5"), "all": ONE, "full": ONE}
 _DOLLARS = re.compile(r"^(?:us)?\$ ?|^usd[tc]? ?| ?(?:\$|usd[tc]?)$")
 # The ways to group thousands: the separator, and the decimal mark that goes with it.
@@ -66,6 +69,8 @@ def multiple(value: object) -> Decimal:
 
 def share(value: object) -> Decimal:
     """A part of a whole. One over 1 can only be a percentage."""
+    if ratio := re.fullmatch(r"([0-9]{1,3}(?:\.[0-9])?) ?/ ?([1-9][0-9]{0,2})", str(value).strip()):
+        value = f"{Decimal(ratio[1]) / Decimal(ratio[2]):.4%}"
     found = _SHARES.get(str(value).strip().lower()) or multiple(value)
     if found > 1 and not is_percent(value):
         found /= 100
@@ -103,11 +108,15 @@ def words(value: object) -> list[str]:
     return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", line(value, 64) or "").lower())
 
 
+def key_of(name: object) -> str:
+    return "_".join(words(name))
+
+
 def _readings(value: object) -> set[Decimal]:
     """Each number that the value could mean: one, or two for the likes of "98,000"."""
     if not isinstance(value, str):
         return {read_number(value)}
-    written = _DOLLARS.sub("", (line(value, 100) or "").lower())
+    written = _DOLLARS.sub("", _DRESSING.sub("", line(value, 100) or "").lower())
     scale = 1000 if written.endswith("k") else 1
     written = written.removesuffix("k")
     spellings = [

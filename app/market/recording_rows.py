@@ -126,19 +126,23 @@ def _headings(by_width: dict[int, list[str]], cells: list[str]) -> list[str] | N
 def _take_time(header: Header, example: str) -> None:
     # pandas leaves the heading of its index empty, and yfinance puts "Price" there.
     header.keys[0] = header.keys[0] or "index"
-    fallbacks = "unix(time(stamp)?)?", "price", "index"
+    fallbacks = "unix(time(stamp)?)?", "t|ts|tsevent|timeperiodstart", "price", "index"
     if not (header.take_time("time", *_TIME, day=("date",)) or header.take_time("time", *fallbacks)):
         raise header.lacks("time", f"The header must be like {example}")
 
 
 def _choose_bar_columns(symbol: str, header: Header, *, is_in_contracts: bool) -> None:
     example = "time,open,high,low,close,volume"
-    missing = [name for name in PRICES if not header.take(name, name, rf"{name}(price)?\$?")]
+    if "last" in header.keys and not any(key.startswith("close") for key in header.keys):
+        header.keys[header.keys.index("last")] = "close"
+    missing = [name for name in PRICES if not header.take(name, name, rf"{name}(price)?\$?|price{name}", name[0])]
     if missing:
         raise header.lacks(" or ".join(missing), f"The header must be like {example}")
     _take_time(header, example)
     coins = "|".join(re.escape(symbol[:length].casefold()) for length in range(2, len(symbol) + 1))
-    in_coins = ["quotevolume"] if is_in_contracts else ["volume", f"vol|basevolume|volume(from|base|{coins})"]
+    in_coins = (
+        ["quotevolume"] if is_in_contracts else ["volume", f"vol|basevolume|volume(from|base|traded|{coins})", "v"]
+    )
     header.take("volume", *in_coins, r"volume\$")
 
 

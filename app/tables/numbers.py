@@ -2,6 +2,7 @@
 
 import re
 from decimal import Decimal
+from itertools import repeat
 
 from app.tables.table import CURRENCY, Row
 
@@ -47,11 +48,10 @@ class Numbers:
 
     def floats(self, row: Row, columns: tuple[str, ...]) -> tuple[float, ...]:
         """Checks a row in one step once it has nothing new to show about points, since recordings have millions."""
-        texts = [row.texts.get(column, "") for column in columns]
-        is_known = "." in self._doubts or not _ANY_TWO_WAYS.search("\n".join(texts))
-        if not ("." in self._marks and is_known and _ALL_ORDINARY.fullmatch("\n".join(texts))):
-            texts = [self.read(row, column) for column in columns]
-        return tuple(map(float, texts))
+        joined = "\n".join(texts := [*map(row.texts.get, columns, repeat(""))])
+        is_known = "." in self._marks and ("." in self._doubts or not _ANY_TWO_WAYS.search(joined))
+        is_plain = is_known and _ALL_ORDINARY.fullmatch(joined)
+        return tuple(map(float, texts if is_plain else (self.read(row, column) for column in columns)))
 
     def exact(self, row: Row, column: str, unit: str = CURRENCY) -> Decimal:
         return Decimal(self.read(row, column, unit))

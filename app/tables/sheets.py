@@ -14,8 +14,10 @@ import msgspec
 
 _HEADER_WITHIN_ROWS = 200
 _LONGEST_LINE = 2**20
+_LONG_LINE = re.compile(rb"(?m)^.{%d}" % _LONGEST_LINE)
 _MOST_KEYS = 1000
 _JSON_START = re.compile(rb'(?:\s*(?://|#|```).*+)*+\s*(?=\{\s*["}]|\[\s*[{[\]])')
+_JSON_ROWS = re.compile(rb"\[\s*[{[]")
 _JSON_NAN = re.compile(rb"(?:NaN|-?Infinity)(?=\s*[,}\]])")
 # Numbers stay text, so that none passes through a float.
 _JSON_ROW = msgspec.json.Decoder(dict[str, Any] | list[Any], float_hook=str)
@@ -70,6 +72,9 @@ def starts_of(records: Callable[[], Iterator[Record]]) -> Iterator[Start]:
 def text_sheets(name: str, stream: Any, item: str, most_bytes: int) -> list[Sheet]:
     data = _as_utf8(stream, most_bytes)
     if not _JSON_START.match(data):
+        if long := _LONG_LINE.search(data):
+            line = data.count(b"\n", 0, long.end()) + 1
+            raise TableError("the line is over a million characters long. Shorten it.", f"line {line}")
         return [Sheet(name, "line", _csv_starts(data))]
     data = _JSON_NAN.sub(b"null", data)
     offset, end = next(_JSON_START.finditer(data)).end(), len(data.rstrip(b"` \t\n"))
@@ -106,16 +111,10 @@ def _csv_starts(data: bytes) -> Iterator[Start]:
 
 def _csv_records(data: bytes, skipped: int, separator: str) -> Iterator[Record]:
     """Parses strictly, because a stray quote would otherwise swallow the rows below it."""
-    spaces_after_quote = re.compile(f'" +(?={re.escape(separator)}|$)')
-    number = skipped + 1
-
-    def lines() -> Iterator[str]:
-        for line in islice(iter(partial(io.BytesIO(data).readline, _LONGEST_LINE), b""), skipped, None):
-            if len(line) == _LONGEST_LINE:
-                raise TableError("the line is over a million characters long. Shorten it.", f"line {number}")
-            yield spaces_after_quote.sub('"', line.decode()) if b'" ' in line else line.decode()
-
-    reader = csv.reader(lines(), delimiter=separator, skipinitialspace=True, strict=True)
+    number, lines = skipped + 1, map(bytes.decode, islice(io.BytesIO(data), skipped, None))
+    if b'" ' in data:
+        lines = map(partial(re.compile(f'" +(?={re.escape(separator)}|$)').sub, '"'), lines)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     try:
         for cells in reader:
             yield number, cells
@@ -126,7 +125,7 @@ def _csv_records(data: bytes, skipped: int, separator: str) -> Iterator[Record]:
 
 
 def _json_sheets(name: str, text: memoryview, item: str, *, depth: int = 0, is_page: bool = False) -> Iterator[Sheet]:
-    """The document if it is a list, or each list called "trades" or "bars". Only one row is decoded at a time."""
+    """The document if it is a list, or each list called "trades", "bars" or "data". A row is decoded at a time."""
     if text[0] == ord("["):
         rows = msgspec.json.decode(text, type=list[msgspec.Raw])
         headings: dict[str, str] = {}
@@ -140,7 +139,9 @@ def _json_sheets(name: str, text: memoryview, item: str, *, depth: int = 0, is_p
         yield Sheet(name, item, starts_of(partial(_json_records, rows, headings)) if rows else (), is_page)
     elif text[0] == ord("{") and depth < 3:
         members = {key: memoryview(raw) for key, raw in msgspec.json.decode(text, type=dict[str, msgspec.Raw]).items()}
-        if own := [value for key, value in members.items() if _folded(key) == f"{item}s" and value[0] == ord("[")]:
+        lists = {_folded(key): value for key, value in members.items() if value[0] == ord("[")}
+        wrapped = [lists[key] for key in ("data", "list", "candles") if key in lists and _JSON_ROWS.match(lists[key])]
+        if own := [lists[f"{item}s"]] if f"{item}s" in lists else wrapped:
             yield from _json_sheets(name, own[0], item, is_page=bytes(members.get("next", b"null")) != b"null")
         for key, value in () if own else members.items():
             yield from _json_sheets(key, value, item, depth=depth + 1) if value[0] == ord("{") else ()
@@ -150,7 +151,7 @@ def _json_records(rows: list[msgspec.Raw], headings: dict[str, str]) -> Iterator
     if headings:
         yield 1, list(headings.values())
     for number, row in enumerate(map(_JSON_ROW.decode, rows), 1):
-        values = {_folded(key): value for key, value in row.items()} if isinstance(row, dict) else None
+        values = {_folded(key): value for key, value in reversed(row.items())} if isinstance(row, dict) else None
         yield number, as_cells(row if values is None else map(values.get, headings))
 
 

@@ -110,10 +110,10 @@ class Table(Struct):
         header, is_first, is_json = self.header, True, self.sheet.unit not in ("line", "row")
         for number, cells in islice(self.start.records(), self.is_headed, None):
             width = len(cells)
-            row = Row(header, number, {name: cells[i] for name, i in header.columns.items() if i < width})
-            if not _TIDY.fullmatch(",".join(row.texts.values())):
-                row.texts = {name: _plain(text) for name, text in row.texts.items()}
-            is_plain = width and "#" not in cells[0] and row[header.time_columns[0]][:1].isdigit()
+            texts = {name: cells[i] for name, i in header.columns.items() if i < width}
+            is_tidy = _TIDY.fullmatch(",".join(texts.values()))
+            row = Row(header, number, texts if is_tidy else {name: _plain(text) for name, text in texts.items()})
+            is_plain = width and "#" not in cells[0] and row.texts.get(header.time_columns[0], "")[:1].isdigit()
             if is_plain or is_json or not _is_aside(row, cells, notes, is_first=is_first):
                 if width > len(header.headings) or header.has_unnamed:
                     _check_width(row, cells, self.start.separator)

@@ -64,7 +64,7 @@ class Times:
                 raise TableError(f"{header.heading(column)} {error}. Give one like UTC+1.", header.place) from None
 
     def read(self, row: Row, column: str) -> int:
-        if _UNIX.fullmatch(text := row[column]):
+        if _UNIX.fullmatch(text := row.texts.get(column, "")):
             return int(f"{text}000"[:13])
         day_column, blamed = f"{column} date", "time_zone"
         try:

@@ -44,3 +44,6 @@ def test_the_board_the_agents_view_and_the_result(tmp_path, world, exchange):
         with store_of(server) as database, database.reading() as session:
             lines = results_of(session, load_rulebook(str(rulebook)), latest_night(session))
         assert [tuple(getattr(line, name) for name in ("rank", "slug", *COUNTS)) for line in lines] == expected
+        for path in ("/", "/report"):
+            page = server.http.get(path).text
+            assert all(tag in page for tag in ("2 of 3 calls failed", "1 of 3 unreadable", "never gave a readable"))

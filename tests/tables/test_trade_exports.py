@@ -248,3 +248,33 @@ def test_a_fee_is_taken_off_once(saved):
     for opening, closing in (("-1", "39"), ("0", "40")):
         fills = f"2026-01-13,SOL,Open Long,100,10,1000,1,{opening}\n2026-01-14,SOL,Close Long,104,10,1040,1,{closing}"
         assert json.loads(run(saved(FILLS + fills), "--risk", "20").stdout)["average_r"] == 1.9
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "Entry Date,Time,Exit Date,Time",
+        "Date In,Time In,Date Out,Time Out",
+        "Date Opened,Time Opened,Date Closed,Time Closed",
+        "entry_ts,exit_ts",
+        "Entry Index,Exit Index",
+        "start_time,end_time",
+        "Position,Time,Time",
+    ],
+)
+def test_journals_keep_their_times_of_day(saved, header):
+    def row(n, opened, closed, r):
+        times = f"{opened},{closed}".replace(" ", "," if "Date" in header else " ")
+        return f"{n},{times},{r}" if "Position" in header else f"{times},{r}"
+
+    expected = list(read_trades(CASES / "plain.csv").finished)
+    assert list(read_trades(saved(table(f"{header},R", row))).finished) == expected
+
+
+def test_a_list_that_an_api_wraps(saved):
+    rows = [{"opened_at": opened, "closed_at": closed, "r": r} for opened, closed, r in TRADES]
+    assert_the_twenty(run(saved(json.dumps({"code": 0, "result": {"list": rows}}))))
+
+
+def test_tradingview_without_the_word_net(saved):
+    assert_the_twenty(run(saved((CASES / "tradingview.csv").read_text().replace("Net P&L", "P&L")), "--risk", "20"))

@@ -155,3 +155,23 @@ def test_a_csv_needs_no_heavy_library(tmp_path):
     )
     root = Path(__file__).parents[2]
     subprocess.run([sys.executable, "-c", check, tmp_path], cwd=root, env={"PYTHONPATH": root / "client"}, check=True)
+
+
+@pytest.mark.parametrize(
+    ("name", "header"),
+    [
+        ("BTCUSDT_1m_ohlcv.csv", "ts,o,h,l,c,v"),
+        ("BTCUSDT_1_2026-01-01_2026-01-31.csv", "Time,Open,High,Low,Last,Volume"),
+        ("BTCUSDT_Candlestick_1_M_BID_01.01.2026-02.01.2026.csv", "Gmt time,Open,High,Low,Close,Volume"),
+        ("BTCUSDT_1m.csv", "time_period_start,price_open,price_high,price_low,price_close,volume_traded"),
+    ],
+)
+def test_other_sites_names_and_headings(tmp_path, name, header):
+    (tmp_path / name).write_text(f"{header}\n" + lines("{0},{1},{2},{3},{4},{5}"))
+    assert read(tmp_path) == (EXPECTED, "")
+
+
+def test_an_apis_answer_whose_keys_differ_only_in_case(tmp_path):
+    rows = [{"t": int(row[0]), "T": int(row[0]) + 59_999, **dict(zip("ohlcv", row[1:], strict=True))} for row in ROWS]
+    (tmp_path / "BTCUSDT_1m.json").write_text(json.dumps({"data": rows}))
+    assert read(tmp_path) == (EXPECTED, "")

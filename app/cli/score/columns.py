@@ -15,15 +15,18 @@ _CLOSED = (
     "closedon|closingtime|closedtime|(exit|close)datetime|exittimestamp",
 )
 _OPENED = ("openedat", "opened|opentime|entrytime", "openedon|openingtime|(entry|open)datetime|entrytimestamp")
-_CLOSED_DAY = ("closedate|exitdate", "closingdate|closeddate|dateclosed")
-_OPENED_DAY = ("opendate|entrydate", "openingdate|openeddate|dateopened")
+_CLOSED_DAY = ("closedate|exitdate", "closingdate|closeddate|dateclosed", "dateout")
+_OPENED_DAY = ("opendate|entrydate", "openingdate|openeddate|dateopened", "datein")
+# These may mean other things, so they count only where no usual heading does.
+_RARE_OPENED = "(entry|open)(ts|timestamp|index|at)|enteredat|timeopened|timein|start(time|date)?"
+_RARE_CLOSED = "(exit|close)(ts|timestamp|index|at)|exitedat|timeclosed|timeout|end(time|date)?"
 _ONLY_TIME = ("tradetime|filledsettlementtime", "datetime|dateandtime|timestamp|time")
 _ONLY_DAY = ("tradedate|date",)
 _R = ("r", "rmultiple", "(net|reali[sz]ed)r", "(net)?(pnl|pl|profit|result)(in)?r|r(result|mult|multiples)")
 _PNL = (
     r"net(pnl|pl|profit)\$?|(pnl|profit)net\$?",
-    r"(closed|reali[sz]ed)(pnl|pl)\$?|profitabs",
-    r"(pnl|pl|profit|profitloss)\$?",
+    r"(closed|closing|reali[sz]ed)(pnl|pl)\$?|profitabs",
+    r"(pnl|pl|profit|profitloss|gainloss)\$?",
 )
 _RISK = (r"initialrisk\$?", r"risk(amount)?\$?|\$?amountrisked\$?")
 _ENTRY = (r"(avg)?(entry|open)price\$?|openrate", r"entry\$?")
@@ -100,8 +103,11 @@ def _take_legs(header: Header) -> None:
 
 
 def _take_times(header: Header) -> None:
+    _name_plain_times(header.keys)
     has_opened = header.take_time("opened_at", *_OPENED, day=_OPENED_DAY)
     has_closed = header.take_time("closed_at", *_CLOSED, day=_CLOSED_DAY)
+    if not has_closed and (has_closed := header.take_time("closed_at", _RARE_CLOSED)):
+        has_opened = has_opened or header.take_time("opened_at", _RARE_OPENED)
     if not has_closed and (has_opened or not header.take_time("closed_at", *_ONLY_TIME, day=_ONLY_DAY)):
         header.take("r", *_R)
         raise header.lacks("closed_at", "Name the closing time closed_at")
@@ -113,12 +119,27 @@ def _take_times(header: Header) -> None:
             header.time_columns.append(day)
 
 
+def _name_plain_times(keys: list[str]) -> None:
+    """A "Time" just after "Exit date" is the exit's. MetaTrader calls both of a position's times "Time"."""
+    for name, days, usual in (("opentime", _OPENED_DAY, _OPENED), ("closetime", _CLOSED_DAY, _CLOSED)):
+        for index in () if any(re.fullmatch("|".join(usual), key) for key in keys) else range(1, len(keys)):
+            if re.fullmatch("time(in|out|opened|closed)?", keys[index]) and re.fullmatch(
+                "|".join(days), keys[index - 1]
+            ):
+                keys[index] = name
+    if keys.count("time") == 2 and "position" in keys:
+        for name in ("opentime", "closetime"):
+            keys[keys.index("time")] = name
+
+
 def _take_r(options: Options, header: Header) -> None:
     is_told_risk = options.risk is not None or options.stop is not None
     if not is_told_risk and options.pnl is None and _take_named(header, "r", options.r, *_R):
         return
     legs = "trade" in header.columns
-    has_pnl = _take_named(header, "pnl", options.pnl, *([f"(netpn?l|profit){_TRADINGVIEW_CURRENCY}"] if legs else _PNL))
+    has_pnl = _take_named(
+        header, "pnl", options.pnl, *([f"((net)?pn?l|(net)?profit){_TRADINGVIEW_CURRENCY}"] if legs else _PNL)
+    )
     header.take("status", "isopen", "status")
     # freqtrade alone says that its stop is the first one. Any other may have been moved since.
     if options.stop or (not is_told_risk and "initialstoplossabs" in header.keys):

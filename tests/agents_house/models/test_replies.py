@@ -43,6 +43,15 @@ def actions(decision):
         f"◁think▷{HOLD}◁/think▷{WHOLE}",
         f"<|channel|>analysis<|message|>{HOLD}<|end|><|start|>assistant<|channel|>final<|message|>{WHOLE}",
         f'A draft: {{"actions": [{{"reasoning": "half a tho</think>{WHOLE}',
+        f"Thinking...\n{HOLD}\n...done thinking.\n{WHOLE}",
+        f"<|channel>thought\n{HOLD}<channel|>{WHOLE}",
+        f"analysisMaybe {HOLD}assistantfinal{WHOLE}",
+        f"```thinking\n{HOLD}\n```\n{WHOLE}",
+        f'{{"output": [{WHOLE}]}}',
+        json.dumps({"actions": f"[{ONE}]"}),
+        ONE.replace("action", "type"),
+        ONE.replace("open_long", "open_long_position"),
+        '{"symbol": "BTC", "decision": {"action": "buy", "size": "0.5x"}, "stop": "~98,000 (the low, -2%)"}',
         f"{WHOLE}\n<reasoning>Not {HOLD}</reasoning>",
         json.dumps(FIELDS | {"reasoning": "No </think> or } or <think> ends me."}),
         json.dumps(FIELDS | dict.fromkeys(("target", "price", "leverage", "trail_pct"), None) | {"targets": []}),
@@ -64,6 +73,8 @@ def test_the_forms_that_even_the_strict_choice_reads(reply, allow_prose):
         f'In the format {{"actions": [...]}}: {WHOLE}',
         f"{WHOLE}\nOnce more: {json.dumps(FIELDS | {'reasoning': 'Up.'})}",
         f"{WHOLE}}}",
+        f'Given {{"symbol": "ETH", "signal": "bullish"}}: {WHOLE}',
+        WHOLE.replace(":", "：").replace(",", "，"),
         repr({"actions": [FIELDS | {"target": None, "reverse": False, "reasoning": "It's up"}]}),
         WHOLE.replace('"', "“", 1).replace('":', "”:", 1),
         WHOLE.replace("0.5,", "50%, /* it's {half} */").replace("98000", "98,000 # the low\n"),
@@ -80,6 +91,20 @@ def test_prose_and_slips_of_syntax_are_read_unless_the_choice_is_strict(reply):
 
 def test_one_action_a_line_is_one_decision_if_each_has_its_own_market():
     assert actions(decide(f'{ONE}\n{{"action": "close", "market": "ETH"}}')) == [LONG, CLOSE]
+    assert actions(decide(f'1. BTC: {ONE}\n2. ETH: ```json\n{{"action": "close", "market": "ETH"}}```')) == [
+        LONG,
+        CLOSE,
+    ]
+
+
+def test_a_market_named_beside_the_decision_is_not_replaced_by_the_one_held():
+    for decision in ({"action": "close"}, [{"action": "close"}]):
+        assert actions(decide({"symbol": "BTC", "decision": decision})) == [("close", BTC, {})]
+
+
+@pytest.mark.parametrize("written", [{"action": "move_sl", "price": 3950}, {"action": "amend", "new_stop_price": 3950}])
+def test_a_stop_is_moved(written):
+    assert actions(decide(written)) == [("amend", ETH, {"stop": 3950})]
 
 
 @pytest.mark.parametrize(
@@ -88,6 +113,13 @@ def test_one_action_a_line_is_one_decision_if_each_has_its_own_market():
         (" ", "empty"),
         (f"<think>{WHOLE}</think>", "only thinking"),
         (f"<think>Perhaps {WHOLE}", "cut off while"),
+        (f"<|channel|>analysis<|message|>{WHOLE}", "cut off while"),
+        (f"<|begin_of_thought|>{WHOLE}", "cut off while"),
+        (f'<think mode="deep">{WHOLE}</think >No trade.', "no JSON"),
+        (f"Thinking...\n{WHOLE}\n...done thinking.\nNo trade.", "no JSON"),
+        (f"{WHOLE} Scratch that: I hold.", "takes its answer back"),
+        (f'{ONE} OR {{"action": "close", "market": "ETH"}}', "conflict"),
+        ('{"positions": []}', "no list"),
         ("I would buy.", "no JSON"),
         (WHOLE[:-1], "cut off"),
         (f"[{ONE},", "cut off"),
@@ -128,6 +160,13 @@ def test_an_unreadable_reply_names_its_cause(reply, cause):
         ),
         ({"plan": {"trail_pct": "1.5%", "max_hold": "4h"}}, {"trail_pct": D("1.5"), "max_hold": 14_400}),
         ({"stop": "2%", "size": "$1,000"}, {"stop": None, "stop_pct": 2, "size": None, "notional": 1000}),
+        ({"order": {"type": "limit", "price": 99000}}, {"price": 99000, "type": "limit"}),
+        ({"action": "limit_buy", "price": 99000}, {"price": 99000, "type": "limit"}),
+        ({"entry": "market"}, {"type": "market"}),
+        ({"price": 99000, "target": "4%"}, {"price": 99000, "target": 102960}),
+        ({"tp1": 102000, "tp2": 104000}, {"targets": (102000, 104000)}),
+        ({"take_profit": {"price": 104000}}, {"target": 104000}),
+        ({"size": "0.05 BTC", "stop": "-2%"}, {"size": None, "qty": D("0.05"), "stop": None, "stop_pct": 2}),
         ({"size": "0,25"}, {"size": D("0.25")}),
     ],
 )
@@ -141,6 +180,9 @@ def test_an_entrys_terms(written, terms):
     ("written", "terms"),
     [
         ({"action": "partial_close", "close_percentage": 50}, {"fraction": D("0.5")}),
+        ({"action": "close 50%"}, {"fraction": D("0.5")}),
+        ({"action": "close", "amount": "50%"}, {"fraction": D("0.5")}),
+        ({"action": "reduce", "portion": "1/4"}, {"fraction": D("0.25")}),
         ({"action": "Close Half"}, {"fraction": D("0.5")}),
         ({"action": "close", "size": "50%"}, {"fraction": D("0.5")}),
         ({"action": "close", "quantity": "half"}, {"fraction": D("0.5")}),
@@ -172,6 +214,10 @@ def test_a_close_and_its_amount(written, terms):
         ({"order_type": "market", "price": 99000}, "has a price to wait for"),
         ({"only_if": "RSI < 30"}, "'only_if' may say when"),
         ({"entry_zone": [98500, 99000]}, "'entry_zone' may say when"),
+        ({"execute": False}, "'execute' is false"),
+        ({"how": "limit at 99000"}, "'how' may say when"),
+        ({"stop": "98000 (or 97000)"}, "stop must be a number"),
+        ({"action": "close", "size": 50}, "percentage or a quantity"),
         ({"dry_run": True}, "'dry_run' may say when"),
         ({"action": "close", "size": "some"}, "fraction must be a number"),
         ({"action": "close", "size": None, "close_ratio": 0.5}, "'close_ratio' may say when or how much"),
