@@ -52,6 +52,7 @@ class TradeColumns:
             total_size_millionths=sum(map(abs, self._exact_r())),
             wins=sum(r > 0 for r in self._exact_r()),
             evidence=None if _ABSENT in self._opened_ms else evidence_of_sorted(bets),
+            idle_ms=as_of_ms - max(self._closed_ms) if self._closed_ms else 0,
         )
 
     def _exact_r(self) -> Iterator[int]:

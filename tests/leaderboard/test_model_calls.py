@@ -12,7 +12,7 @@ COUNTS = ("model_calls", "failed_calls", "unreadable_calls")
 
 def test_the_board_the_agents_view_and_the_result(tmp_path, world, exchange):
     rulebook = tmp_path / "cup.toml"
-    rulebook.write_text('extends = "open"\nname = "cup"\n[ranking]\nfigure = "return"')
+    rulebook.write_text('extends = "open"\nname = "cup"\n[dates]\ndays = 28\n[ranking]\nfigure = "return"')
     calls = {
         "Dead": ["failed", "failed", "unreadable"],
         "No Model": [None],
@@ -46,4 +46,5 @@ def test_the_board_the_agents_view_and_the_result(tmp_path, world, exchange):
         assert [tuple(getattr(line, name) for name in ("rank", "slug", *COUNTS)) for line in lines] == expected
         for path in ("/", "/report"):
             page = server.http.get(path).text
-            assert all(tag in page for tag in ("2 of 3 calls failed", "1 of 3 unreadable", "never gave a readable"))
+            for tag in ("2 of 3 calls failed", "1 of 3 unreadable", "never gave a readable answer<"):
+                assert tag in page, path

@@ -256,6 +256,7 @@ def test_a_fee_is_taken_off_once(saved):
         "Entry Date,Time,Exit Date,Time",
         "Date In,Time In,Date Out,Time Out",
         "Date Opened,Time Opened,Date Closed,Time Closed",
+        "Start Date,Start Time,End Date,End Time",
         "entry_ts,exit_ts",
         "Entry Index,Exit Index",
         "start_time,end_time",

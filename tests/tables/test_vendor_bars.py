@@ -94,7 +94,9 @@ def test_download_sites(tmp_path, name, header, form):
 
 
 def test_columns_under_unknown_headings_are_not_guessed(tmp_path):
-    (tmp_path / "BTCUSDT_1m.csv").write_text("t,c,h,l,o,v\n" + lines("{0},{4},{2},{3},{1},{5}"))
+    (tmp_path / "BTCUSDT_1m.csv").write_text(
+        "zeit,schluss,hoch,tief,erster,umsatz\n" + lines("{0},{4},{2},{3},{1},{5}")
+    )
     with pytest.raises(RecordingError, match="line 1: there is no column named open"):
         read(tmp_path)
 

@@ -18,8 +18,8 @@ _OPENED = ("openedat", "opened|opentime|entrytime", "openedon|openingtime|(entry
 _CLOSED_DAY = ("closedate|exitdate", "closingdate|closeddate|dateclosed", "dateout")
 _OPENED_DAY = ("opendate|entrydate", "openingdate|openeddate|dateopened", "datein")
 # These may mean other things, so they count only where no usual heading does.
-_RARE_OPENED = "(entry|open)(ts|timestamp|index|at)|enteredat|timeopened|timein|start(time|date)?"
-_RARE_CLOSED = "(exit|close)(ts|timestamp|index|at)|exitedat|timeclosed|timeout|end(time|date)?"
+_RARE_OPENED = "(entry|open)(ts|timestamp|index|at)|enteredat|timeopened|timein|start(time)?"
+_RARE_CLOSED = "(exit|close)(ts|timestamp|index|at)|exitedat|timeclosed|timeout|end(time)?"
 _ONLY_TIME = ("tradetime|filledsettlementtime", "datetime|dateandtime|timestamp|time")
 _ONLY_DAY = ("tradedate|date",)
 _R = ("r", "rmultiple", "(net|reali[sz]ed)r", "(net)?(pnl|pl|profit|result)(in)?r|r(result|mult|multiples)")
@@ -106,15 +106,15 @@ def _take_times(header: Header) -> None:
     _name_plain_times(header.keys)
     has_opened = header.take_time("opened_at", *_OPENED, day=_OPENED_DAY)
     has_closed = header.take_time("closed_at", *_CLOSED, day=_CLOSED_DAY)
-    if not has_closed and (has_closed := header.take_time("closed_at", _RARE_CLOSED)):
-        has_opened = has_opened or header.take_time("opened_at", _RARE_OPENED)
+    if not has_closed and (has_closed := header.take_time("closed_at", _RARE_CLOSED, day=("enddate",))):
+        has_opened = has_opened or header.take_time("opened_at", _RARE_OPENED, day=("startdate",))
     if not has_closed and (has_opened or not header.take_time("closed_at", *_ONLY_TIME, day=_ONLY_DAY)):
         header.take("r", *_R)
         raise header.lacks("closed_at", "Name the closing time closed_at")
     # A journal may have one date for both times of day.
     for column in ("opened_at", "closed_at") if has_closed and header.keys.count("date") == 1 else ():
         day = f"{column} date"
-        is_clock = column in header.columns and header.keys[header.columns[column]].endswith("time")
+        is_clock = column in header.columns and "time" in header.keys[header.columns[column]]
         if is_clock and day not in header.columns and header.take(day, "date"):
             header.time_columns.append(day)
 
