@@ -43,6 +43,7 @@ def main() -> None:
                 )
             server.env["LEAGUE_HISTORY_DAYS"] = "0"
             server.start()
+            server.http.timeout = None
             traders[trades] = trader = Trader(server.http, {"key": key_of(1), "agent": {"slug": "agent-1", "name": ""}})
             print(f"{trades:,} trades, from the ledger alone: {timed_ms(trader, '/api/me/review')[0]:,.0f} ms")
 

@@ -55,12 +55,17 @@ async def review_of(league: League, agent: int) -> Review:
         step = ReviewStep(session, agent, bars.finder(session), now_ms, for_reader=True)
         return step, None if step.is_behind else review_from(step.totals, drifts.read(session, now_ms))
 
-    while True:
+    async def take_step() -> Review | None:
         step, review = await league.database.read(read, league.clock.now_ms())
         if step.is_behind or step.work >= WORTH_SAVING:
             await league.database.write(step.save)
-        if review is not None:
-            return review
+        return review
+
+    review = await take_step()
+    while review is None:
+        async with league.singleton(_turns):
+            review = await take_step()
+    return review
 
 
 async def excursions(league: League, agent: int, trades: Collection[Trade]) -> dict[str, TradeFacts]:
@@ -74,15 +79,6 @@ async def excursions(league: League, agent: int, trades: Collection[Trade]) -> d
 
 async def update_reviews(league: League) -> None:
     """Saves every checkpoint that is behind, and measures the trades whose bars are due."""
-    async with league.singleton(_one_update_at_a_time):
-        await _update(league)
-
-
-def _one_update_at_a_time(league: League) -> asyncio.Lock:
-    return asyncio.Lock()
-
-
-async def _update(league: League) -> None:
     now_ms, bars = league.clock.now_ms(), league.singleton(MinuteBars)
 
     def first_steps(session: Session, agents: Sequence[int]) -> list[ReviewStep]:
@@ -96,13 +92,19 @@ async def _update(league: League) -> None:
 
     waiting = await league.database.read(agents_to_review, now_ms)
     while waiting:
-        began_s = loop_time()
-        steps = await league.database.read(first_steps, waiting[:_AGENTS_IN_A_WRITE])
-        await league.database.write(_save, steps)
+        async with league.singleton(_turns):
+            began_s = loop_time()
+            steps = await league.database.read(first_steps, waiting[:_AGENTS_IN_A_WRITE])
+            await league.database.write(_save, steps)
         waiting = waiting[len(steps) :] + [step.agent for step in steps if step.is_behind]
         if waiting:
             # Its thread holds the interpreter's lock, which orders need, so it works only half of the time.
             await asyncio.sleep(loop_time() - began_s)
+
+
+def _turns(league: League) -> asyncio.Lock:
+    """Whoever works through a backlog takes turns, or two would read the same entries and only one could save."""
+    return asyncio.Lock()
 
 
 def _save(session: Session, steps: Sequence[ReviewStep]) -> None:
