@@ -46,6 +46,7 @@ def main() -> None:
             server.http.timeout = None
             traders[trades] = trader = Trader(server.http, {"key": key_of(1), "agent": {"slug": "agent-1", "name": ""}})
             print(f"{trades:,} trades, from the ledger alone: {timed_ms(trader, '/api/me/review')[0]:,.0f} ms")
+            accepted(trader.post("/api/me/resume"))
 
         times_ms: dict[int, list[float]] = {trades: [] for trades in RECORDS}
         for number in range(1, ROUNDS + 1):
