@@ -13,8 +13,8 @@ from app.scoring.timing import Drifts
 from app.scoring.trades import MILLION
 
 MOST_FINDINGS = 5
-# The chance of naming any difference in a record that has none, shared among all the groups that are compared.
-FALSE_ALARMS = 0.05
+# The most chance of naming a difference in a record that has none, shared among all the groups that are compared.
+FALSE_ALARMS = 0.1
 
 # What the agent chooses before the result is known. Exit reason and holding time depend on the result.
 _COMPARED = ("market", "side", "strategy")
