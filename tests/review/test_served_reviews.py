@@ -77,6 +77,7 @@ def test_a_review_is_current_before_and_after_its_checkpoint(league, exchange, m
     assert league.run("admin", "hide", position["id"], "--strategy").returncode == 0
     assert groups(review(trader), "strategy") == {None: 2}
     assert league.run("admin", "unhide", position["id"], "--strategy").returncode == 0
+    assert len(accepted(trader.get("/api/trades", strategy="swing"))["trades"]) == 1
     assert review(trader) == funded == tool_reply(league, "get_review", key=trader.key)
 
     # More than a reader takes in one step.
@@ -112,6 +113,8 @@ def test_the_filters_of_trades_and_the_list_of_decisions(league):
     trader = league.join()
     trader.close(trader.enter(strategy="a")["position"])
     trader.close(trader.enter(side="sell", stop="102000")["position"], strategy="b%")
+    # The reviews now hold the first two trades, and not the third.
+    league.restart()
     trader.close(trader.enter(symbol="ETH", stop="2900", qty="0.1", strategy="a")["position"], strategy="b%")
     third, second, first = trader.trades()
 

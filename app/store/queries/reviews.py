@@ -8,7 +8,7 @@ from collections.abc import Collection
 
 import msgspec
 from msgspec.structs import replace
-from sqlmodel import Session, col, func, or_, select
+from sqlmodel import Session, col, func, or_, select, update
 
 from app.engine.codec import encode
 from app.engine.events import FundingBooked
@@ -51,6 +51,7 @@ class ReviewStep:
         # The trades that it may change: as they are stored, and as they are now.
         self._stored: dict[int, KeptFacts] = {}
         self._current: dict[int, KeptFacts] = {}
+        self._labels: dict[int, str] = {}
 
         self._follow(session, row.seq + 1)
         is_bars_due = self._measure(session, bars, for_reader)
@@ -69,7 +70,8 @@ class ReviewStep:
         rows = []
         for seq, (facts, tries) in self._current.items():
             exposure, due_ms = facts.exposure if facts.is_resized else None, self._due_ms(facts, tries)
-            rows.append((self.agent, seq, facts.trade.market, exposure, due_ms, tries, facts_body(facts)))
+            names = facts.trade.market, facts.trade.side, self._labels.get(seq)
+            rows.append((self.agent, seq, *names, exposure, due_ms, tries, facts_body(facts)))
         insert_rows(session, TradeFactsRow, rows, replacing=("due_ms", "tries", "body"))
 
     def _follow(self, session: Session, first: int) -> None:
@@ -104,12 +106,13 @@ class ReviewStep:
         remarks = remarks_of(session, self.agent, [facts.trade for _, _, facts in changed])
         stated = _confidences(session, self.agent, [facts for old, _, facts in changed if old is None], remarks)
         for old, seq, facts in changed:
+            self._labels[seq] = label = strategy_of(facts.trade, remarks) or ""
             if old is not None:
-                self.totals.count(old.facts, strategy_of(facts.trade, remarks), -1)
+                self.totals.count(old.facts, label, -1)
             elif facts.trade.id in stated:
                 facts = replace(facts, confidence=stated[facts.trade.id])
                 self._current[seq] = self._current[seq]._replace(facts=facts)
-            self.totals.count(facts, strategy_of(facts.trade, remarks))
+            self.totals.count(facts, label)
 
     def _load(self, rows: dict[int, KeptFacts]) -> None:
         for seq in rows.keys() - self._current.keys():
@@ -139,6 +142,7 @@ def recount_review(session: Session, agent: int) -> None:
     """Has the totals counted again, because the strategy labels of past trades have changed."""
     row = _locked(session, agent)
     row.version, row.totals = row.version + 1, None
+    session.exec(update(TradeFactsRow).where(col(TradeFactsRow.agent_id) == agent).values(strategy=None))
 
 
 def _locked(session: Session, agent: int) -> ReviewRow:

@@ -25,6 +25,9 @@ class TradeFactsRow(SQLModel, table=True):
     agent_id: int = Field(primary_key=True, sa_type=Int64)
     seq: int = Field(primary_key=True, sa_type=Int64)
     market: str
+    side: str
+    # Empty for no label, and null once the operator has hidden or shown one of the agent's labels.
+    strategy: str | None = None
     # For the scoring, and only where adds or partial exits keep it from following from the trade's summary.
     exposure: float | None = None
     # When to look for its minute bars next, and how often that has been in vain.

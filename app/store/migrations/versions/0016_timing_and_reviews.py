@@ -46,6 +46,8 @@ def upgrade() -> None:
         sa.Column("agent_id", Int64, nullable=False),
         sa.Column("seq", Int64, nullable=False),
         sa.Column("market", sa.String(), nullable=False),
+        sa.Column("side", sa.String(), nullable=False),
+        sa.Column("strategy", sa.String(), nullable=True),
         sa.Column("exposure", sa.Float(), nullable=True),
         sa.Column("due_ms", Int64, nullable=True),
         sa.Column("tries", sa.Integer(), nullable=False),
