@@ -41,10 +41,10 @@ def drift_r(trader, trade, drift):
     return drift * float(dollar_days / D(trade["risk"]))
 
 
-def test_timing_from_marks_and_from_the_venues_bars(tmp_path, exchange, world, store_url):
+def test_timing_from_marks_and_from_the_venues_bars(tmp_path, exchange, world, postgres_url):
     (tmp_path / "brief.toml").write_text(RULEBOOK)
     day_ms = floor_ms(world.now_ms(), DAY_MS)
-    env = {"LEAGUE_DATABASE_URL": store_url, "LEAGUE_VENUES": "bybit", "LEAGUE_HISTORY_DAYS": "0"}
+    env = {"LEAGUE_DATABASE_URL": postgres_url, "LEAGUE_VENUES": "bybit", "LEAGUE_HISTORY_DAYS": "0"}
 
     def closes(day, price):
         exchange.set_candle("bybit", "BTCUSDT", day_ms + day * DAY_MS - MINUTE_MS, *[str(price)] * 4)
