@@ -40,7 +40,7 @@ class DeepBook:
         try:
             _apply(self._bids, bids)
             _apply(self._asks, asks)
-        except (TypeError, ValueError, OverflowError):
+        except (TypeError, ValueError, IndexError, OverflowError):
             raise self._broken("a level could not be read") from None
         if not is_snapshot and max(len(self._bids), len(self._asks)) > _MOST_LEVELS:
             raise self._broken(f"it grew past {_MOST_LEVELS} levels")
@@ -57,11 +57,11 @@ class DeepBook:
 
 
 def _apply(side: dict[float, RawLevel], rows: _Rows) -> None:
-    for raw_price, raw_size, *_ in rows or ():
-        price, size = float(raw_price), float(raw_size)
+    for row in rows or ():
+        price, size = float(row[0]), float(row[1])
         if not (0 < price < inf and 0 <= size < inf):
             raise ValueError
         if size:
-            side[price] = raw_price, raw_size
+            side[price] = row[0], row[1]
         else:
             side.pop(price, None)
