@@ -1,6 +1,6 @@
 """Owners' keys, and replacing an agent's key."""
 
-from sqlmodel import Session, col
+from sqlmodel import Session, col, select
 
 from app.access.keys import new_key, secret_hash
 from app.contract.fields import shown
@@ -15,6 +15,14 @@ from app.store.tables.oauth import GrantRow
 
 # Every agent's row lists all the others.
 MOST_AGENTS = 100
+
+
+def lock_agent_with_key(session: Session, key: str) -> int:
+    """Checks the key again, so that a call that was under way when it was replaced cannot outlast that."""
+    agent = session.exec(select(AgentRow.id).where(AgentRow.key_hash == secret_hash(key)).with_for_update()).first()
+    if agent is None:
+        raise Refusal(Code.UNAUTHORIZED, "That key has just been replaced.", field="key")
+    return agent
 
 
 def replace_agent_key(session: Session, agent: int) -> str:

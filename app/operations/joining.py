@@ -8,7 +8,7 @@ from sqlmodel import Session
 from app.access.call import Call
 from app.access.invites import use_invite
 from app.access.keys import address_hmac, new_key, new_owner_key, secret_hash
-from app.access.owners import give_owner, replace_agent_key
+from app.access.owners import give_owner, lock_agent_with_key, replace_agent_key
 from app.contract.account import AgentLink, Join, Joined, NewKey
 from app.contract.inputs import Input
 from app.engine.calendar import season_over
@@ -103,7 +103,11 @@ def _joined(call: Call, agent: Agent, key: str, owner_key: str) -> Joined:
 async def replace_key(call: Call, given: Input) -> NewKey:
     """Replace your key. The old one stops working at once, and your apps are signed out. The new one is shown only
     now."""
-    return NewKey(await call.league.database.write(replace_agent_key, call.agent.id))
+    return NewKey(await call.league.database.write(_replace_own_key, call.key or ""))
+
+
+def _replace_own_key(session: Session, key: str) -> str:
+    return replace_agent_key(session, lock_agent_with_key(session, key))
 
 
 def _enrol(session: Session, call: Call, given: Join, row: AgentRow, owner_key: str) -> Agent:

@@ -12,7 +12,6 @@ from app.contract.owners import ProfileView, SetProfile
 from app.moderation.text.abuse import holds_abuse
 from app.moderation.text_filter import blank_secrets, screen
 from app.operations.operation import operation
-from app.store.queries.record_version import note_moderation
 from app.store.tables.agents import AgentRow
 from app.webhooks.targets import BadTarget, host_of, read_target
 
@@ -38,13 +37,18 @@ async def set_profile(call: Call, given: SetProfile) -> ProfileView:
 
 def listed_homepage(homepage: str | None, hosts: Collection[str]) -> str | None:
     """A stored link is no longer shown once the operator has taken its host off the list."""
-    return homepage if homepage and host_of(httpx.URL(homepage)).removeprefix("www.") in hosts else None
+    return homepage if homepage and _is_on(httpx.URL(homepage), hosts) else None
+
+
+def _is_on(url: httpx.URL, hosts: Collection[str]) -> bool:
+    return host_of(url).removeprefix("www.") in (host.removeprefix("www.") for host in hosts)
 
 
 def _model(text: str) -> str:
     screened = screen(" ".join(text.split()))
     if screened.withheld is not None:
-        raise invalid("model", f"model is public, and the filter would withhold it ({screened.withheld}).")
+        hint = "Leave out any host's name, such as hf.co or z.ai." if screened.withheld == "link" else None
+        raise invalid("model", f"model is public, and the filter would withhold it ({screened.withheld}).", hint)
     if not screened.text.isprintable():
         raise invalid("model", "model holds a character that cannot be seen.")
     return screened.text
@@ -56,7 +60,7 @@ def _homepage(text: str, hosts: Collection[str]) -> str:
         url = read_target(text, allow_private=False)
     except BadTarget:
         raise invalid("homepage", "homepage is not a plain https link.", hint) from None
-    if url.port not in (None, 443) or host_of(url).removeprefix("www.") not in hosts:
+    if url.port not in (None, 443) or not _is_on(url, hosts):
         raise invalid("homepage", "homepage is not on a host that this league links to.", hint)
     if blank_secrets(readable := unquote(str(url))) != readable or holds_abuse(readable):
         raise invalid("homepage", "homepage is public, and seems to hold a secret or abuse.")
@@ -65,6 +69,4 @@ def _homepage(text: str, hosts: Collection[str]) -> str:
 
 def _store(session: Session, agent: int, changes: dict[str, str | None]) -> ProfileView:
     row = session.get_one(AgentRow, agent).sqlmodel_update(changes)
-    # Its page is cached.
-    note_moderation(session)
     return ProfileView(row.model, row.homepage)

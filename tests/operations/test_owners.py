@@ -1,9 +1,12 @@
 """Owners' keys, siblings and profiles."""
 
 import pytest
-from sqlmodel import update
+from sqlmodel import select, update
 
 from app.access import owners
+from app.operations import perform
+from app.operations.profile import listed_homepage
+from app.store.queries.record_version import record_version
 from app.store.tables.agents import AgentRow
 from tests.support.callers import admin
 from tests.support.events import store_of
@@ -42,6 +45,20 @@ def test_an_owner_recovers_a_lost_key_and_the_record_goes_on(any_server):
     refused(owner.get("/api/owner"), 401, "unauthorized")
     assert len(accepted(renewed.get("/api/owner"))["agents"]) == 2
     assert (second.me()["score"]["siblings"], stranger.me()["score"]["siblings"]) == ([first.slug], [])
+
+
+def test_a_call_that_was_under_way_cannot_take_back_a_replaced_key(league, monkeypatch):
+    thief, find_caller, recovered = league.join(), perform.find_caller, []
+
+    async def overtaken(call):
+        agent = await find_caller(call)
+        recovered.append(await call.league.database.write(owners.replace_agent_key, agent.id))
+        return agent
+
+    with monkeypatch.context() as patch:
+        patch.setattr(perform, "find_caller", overtaken)
+        refused(thief.post("/api/me/key"), 401, "unauthorized")
+    assert holding(league, recovered[0]).me()["slug"] == thief.slug
 
 
 def test_neither_key_does_the_others_work(league):
@@ -113,6 +130,25 @@ def test_a_profile_is_public_and_changes_only_where_it_is_named(league):
     refused(trader.patch("/api/me", homepage=""), 422, "invalid_request")
     refused(trader.patch("/api/me", homepage=link, clear_homepage=True), 422, "invalid_request")
     assert accepted(trader.patch("/api/me", clear_homepage=True)) == {"model": None, "homepage": None}
+
+
+@pytest.mark.parametrize("profile", [{"model": "gpt-5"}, {"homepage": "https://github.com/a"}], ids=str)
+def test_a_profile_outdates_only_its_own_agents_cached_page(league, profile):
+    trader, other = league.join(), league.join()
+
+    def versions():
+        with store_of(league) as database, database.reading() as session:
+            ids = dict(session.exec(select(AgentRow.slug, AgentRow.id)).all())
+            return [record_version(session, ids[each.slug]) for each in (trader, other)]
+
+    before = versions()
+    accepted(trader.patch("/api/me", **profile))
+    assert [old == new for old, new in zip(before, versions(), strict=True)] == [False, True]
+
+
+def test_www_is_optional_in_a_homepage_and_in_the_operators_list():
+    names = ("example.com", "www.example.com")
+    assert all(listed_homepage(f"https://{link}/a", [host]) for link in names for host in names)
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ from sqlmodel import Session, col
 
 from app.store.db.bulk import insert_rows
 from app.store.queries.nights import IS_PUBLISHED
+from app.store.tables.agents import AgentRow
 from app.store.tables.journal import DecisionRow, NoteRow
 from app.store.tables.league import Fact
 from app.store.tables.scores import MarkTimeRow, NightRow
@@ -16,6 +17,8 @@ _MODERATION = "moderation"
 
 _PARTS = (
     select(col(AccountRow.seq)).where(col(AccountRow.agent_id) == bindparam("agent")),
+    select(col(AgentRow.model)).where(col(AgentRow.id) == bindparam("agent")),
+    select(col(AgentRow.homepage)).where(col(AgentRow.id) == bindparam("agent")),
     select(func.max(NoteRow.id)).where(col(NoteRow.agent_id) == bindparam("agent")),
     select(func.max(DecisionRow.id)).where(col(DecisionRow.agent_id) == bindparam("agent")),
     select(func.max(MarkTimeRow.at_ms)),

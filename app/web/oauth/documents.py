@@ -54,6 +54,9 @@ class ClientDocuments:
 
     async def _fetch(self, call: Call, address: str) -> httpx.Response:
         try:
+            # The consent page shows its host, which could otherwise be a look-alike in another script.
+            if not address.isascii():
+                raise BadTarget("must be written in ASCII")
             read_target(address, allow_private=self._allow_private)
             path = urlsplit(address).path
             if len(address) > _LONGEST_ADDRESS or "#" in address or not path[1:] or {".", ".."} & {*path.split("/")}:

@@ -88,7 +88,9 @@ class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken,
     async def load_refresh_token(self, client: OAuthClientInformationFull, refresh_token: str) -> RefreshToken | None:
         if (grant := await self._find(tokens.with_refresh_token(refresh_token))) is None:
             return None
-        return RefreshToken(token=refresh_token, client_id=grant.client_id, scopes=[SCOPE], resource=grant.resource)
+        # A client may repeat the scopes that it first asked for. The handler would refuse those, and sign it out.
+        scopes = [SCOPE, *str(self._form.get("scope", "")).split()]
+        return RefreshToken(token=refresh_token, client_id=grant.client_id, scopes=scopes, resource=grant.resource)
 
     async def exchange_refresh_token(
         self, client: OAuthClientInformationFull, refresh_token: RefreshToken, scopes: list[str]

@@ -4,13 +4,12 @@ import secrets
 
 from mcp.shared.auth import OAuthToken
 from sqlalchemy import ColumnElement
-from sqlmodel import Session, col, select
+from sqlmodel import Session, col
 
 from app.access.keys import secret_hash
-from app.engine.refusal import Code, Refusal
+from app.access.owners import lock_agent_with_key
 from app.engine.times import DAY_MS, HOUR_MS, MINUTE_MS
 from app.store.queries.grants import add_access_token, end_grants, find_grant, grants_of
-from app.store.tables.agents import AgentRow
 from app.store.tables.oauth import AccessTokenRow, GrantRow
 from app.web.oauth.clients import Client, note_use
 from app.web.oauth.discovery import SCOPE
@@ -28,10 +27,7 @@ def issue_code(
     session: Session, key: str, client: Client, redirect_uri: str, resource: str, code_challenge: str, now_ms: int
 ) -> str:
     """Records the consent of whoever holds the agent's key."""
-    # Locked, so that replacing the key either ends this grant or comes before it.
-    agent = session.exec(select(AgentRow.id).where(AgentRow.key_hash == secret_hash(key)).with_for_update()).first()
-    if agent is None:
-        raise Refusal(Code.UNAUTHORIZED, "That key has just been replaced.", field="key")
+    agent = lock_agent_with_key(session, key)
     by_last_use = sorted(grants_of(session, [agent], now_ms), key=lambda each: -(each.refreshed_ms or each.granted_ms))
     end_grants(session, col(GrantRow.id).in_([each.id for each in by_last_use[MOST_GRANTS - 1 :]]))
     code = f"slc_{secrets.token_urlsafe(32)}"

@@ -95,7 +95,7 @@ def _page(
         typed={field: form.get(field, "") for field in _FIELDS},
         token=form_token(form),
         # An owner's key that was typed is never sent back, so a repeat says only that there was one.
-        had_owner=bool(form.keys() & {"owner_key", "had_owner"}),
+        had_owner=bool(form.get("owner_key") or form.get("had_owner")),
         is_repeatable="token" in form,
         repeatable_ms=REPEATABLE_MS,
         name_chars=(MIN_NAME_CHARS, MAX_NAME_CHARS),

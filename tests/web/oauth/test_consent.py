@@ -46,6 +46,12 @@ def test_joining_twice_by_one_form_shows_the_same_keys(league):
     assert (len(first), second) == (2, first)
 
 
+def test_a_space_is_no_owners_key_so_the_new_one_is_shown(league):
+    by_consent = App(league).ask({"name": "Space One", "owner_key": " "})
+    by_joining = league.http.post("/join", data={"name": "Space Two", "owner_key": " "})
+    assert all(re.search(r"slo_[\w-]{43}", reply.text) for reply in (by_consent, by_joining))
+
+
 def test_a_refused_form_grants_nothing_and_echoes_no_secret(league):
     trader, app = league.join(), App(league)
     for form, status in [
@@ -159,6 +165,11 @@ def test_a_document_is_fetched_once_and_not_for_a_token(league, documents):
 def test_a_bad_document_is_refused_with_the_cause(league, documents, published, cause):
     reply = App(league, documents.publish(**published)).ask()
     assert (is_refused_here(reply), cause in reply.text) == (True, True)
+
+
+def test_a_documents_address_holds_no_look_alike_letter(league, documents):
+    reply = App(league, f"{documents.url}/\N{CYRILLIC SMALL LETTER ES}laude.json").ask()
+    assert (is_refused_here(reply), "in ASCII" in reply.text) == (True, True)
 
 
 def test_by_default_no_document_comes_from_a_private_address(server, documents):

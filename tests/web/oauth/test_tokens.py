@@ -107,6 +107,11 @@ def test_a_token_opens_only_its_resource_and_nothing_else_opens_that(league):
         assert not is_let_in(league, {"access_token": secret})
 
 
+def test_a_refresh_gives_the_one_scope_whatever_it_asks_for(league):
+    app = App(league)
+    assert accepted(app.refresh(app.sign_in(league.join()), scope="openid offline_access"))["scope"] == "trade"
+
+
 def test_a_reused_refresh_token_ends_its_grant_and_no_other(league):
     trader, app = league.join(), App(league)
     first, apart = app.sign_in(trader), app.sign_in(trader)
