@@ -25,6 +25,7 @@ from app.store.idempotency import Submission
 from app.store.queries.agents import Agent, agent_of, agents_by_key_hash, count_walk_in, free_slug, name_is_taken
 from app.store.queries.invites import folded
 from app.store.queries.marks import Basket
+from app.store.queries.owners import owner_by_key_hash
 from app.store.tables.agents import AgentRow
 
 _LONGEST_CLIENT = 120
@@ -70,7 +71,7 @@ async def join(call: Call, given: Join) -> Joined:
 async def earlier_join(call: Call, within_ms: int) -> Joined | None:
     """The reply to a recent join that had this call's `key_seed`, if its key is still the agent's.
 
-    Its `owner_key` is right only if that join gave none.
+    Its `owner_key` is empty unless that join made one, and it still works.
     """
     if call.key_seed is None:
         return None
@@ -78,7 +79,9 @@ async def earlier_join(call: Call, within_ms: int) -> Joined | None:
     agent = (await call.league.database.read_raw(agents_by_key_hash, [secret_hash(key)])).get(secret_hash(key))
     if agent is None or call.league.clock.now_ms() > agent.joined_ms + within_ms:
         return None
-    return _joined(call, agent, key, new_owner_key(call.key_seed))
+    owner_key = new_owner_key(call.key_seed)
+    owner = await call.league.database.read(owner_by_key_hash, secret_hash(owner_key))
+    return _joined(call, agent, key, "" if owner is None else owner_key)
 
 
 def _joined(call: Call, agent: Agent, key: str, owner_key: str) -> Joined:

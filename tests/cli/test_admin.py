@@ -8,14 +8,17 @@ from argon2 import PasswordHasher
 from sqlmodel import select
 from typer.testing import CliRunner
 
+from app.admin.actions import erase
 from app.admin.lookup import named_agent
 from app.admin.reports import Report
 from app.cli.main import league
 from app.cli.terminal import print_report
 from app.engine.times import DAY_MS, floor_ms
+from app.leaderboard.nightly import run as nightly
 from app.store.queries.visits import Tally, add_visits
 from app.store.tables import all_tables
 from app.store.tables.practice import RunStepRow
+from app.store.tables.scores import StandingRow
 from app.views.notices import current_notice
 from tests.support.callers import BEHIND_PROXY, Place, admin
 from tests.support.events import store_of
@@ -318,6 +321,23 @@ def test_erasing_leaves_none_of_an_agents_words_and_a_ledger_that_verifies(serve
         assert session.exec(select(RunStepRow)).all() == []
     assert "has been erased" in admin(server, "reissue-key", slug, exit_code=1)
     assert server.join("Zebra Person").slug == "zebra-person-2"
+
+
+def test_a_night_that_is_under_way_does_not_publish_an_erased_agents_labels(any_server, monkeypatch):
+    def erase_and_publish(*arguments, publish=nightly._publish):
+        with database.writing() as session:
+            erase(session, trader.slug)
+        publish(*arguments)
+
+    trader, bystander = any_server.join(), any_server.join()
+    for each, label in ((trader, "okapi plan"), (bystander, "tapir plan")):
+        each.close(each.enter(strategy=label)["position"])
+    monkeypatch.setattr(nightly, "_publish", erase_and_publish)
+    with store_of(any_server) as database:
+        nightly.score_now(database, any_server.league.rules, any_server.league.clock.now_ms())
+        with database.reading() as session:
+            standings = "".join(session.exec(select(StandingRow.body)))
+    assert ("okapi" in standings, "tapir" in standings) == (False, True)
 
 
 def test_erasing_has_been_considered_for_every_table_of_an_agent():

@@ -4,10 +4,11 @@ import asyncio
 from decimal import Decimal
 
 import pytest
+from websockets.exceptions import InvalidProxy, InvalidURI
 
 from app.engine.prices import Print
 from app.venues.common.addresses import may_use_proxy
-from app.venues.common.socket_loop import Timing
+from app.venues.common.socket_loop import SocketLoop, Timing
 from tests.support.exchange_clients import BTC, ETH, Recorder, connected, streaming, until
 
 pytestmark = pytest.mark.usefixtures("world")
@@ -124,6 +125,12 @@ def test_retries_start_quickly_and_level_off():
         waits_s = {Timing().retry_s(failures) for _ in range(20)}
         assert len(waits_s) > 1
         assert all(longest_s * 0.75 <= wait_s <= longest_s for wait_s in waits_s)
+
+
+@pytest.mark.parametrize("kind", [InvalidProxy, InvalidURI])
+def test_the_public_reason_for_a_bad_address_leaves_out_its_password(kind):
+    reason = SocketLoop._explain(None, kind("ftp://ann:hunter2@proxy.example", "scheme ftp isn't supported"))
+    assert ("hunter2" in reason, "scheme ftp" in reason) == (False, True)
 
 
 def test_only_outside_addresses_may_use_a_proxy():

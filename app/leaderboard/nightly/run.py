@@ -33,6 +33,7 @@ from app.store.queries.nights import (
     publish_night,
     sole_scorer,
 )
+from app.store.queries.operator.erasing import drop_erased_labels
 from app.store.queries.scores import (
     Placed,
     Result,
@@ -217,6 +218,7 @@ def _publish(database: Database, night: Night, previous: Night | None, standings
             results = changed_results(session, previous, {each.agent: each.standing.result for each in some})
         with database.writing() as session:
             write_night_rows(session, night, results, some)
+            drop_erased_labels(session, [each.agent for each in some if each.standing.strategies])
         _make_way(len(some))
     with database.writing() as session:
         publish_night(session, night)

@@ -8,7 +8,7 @@ from typing import Protocol
 import httpx
 from msgspec import Struct
 from websockets.asyncio.client import ClientConnection, connect
-from websockets.exceptions import ConnectionClosed, InvalidStatus
+from websockets.exceptions import ConnectionClosed, InvalidProxy, InvalidStatus, InvalidURI
 
 from app.backoff import Backoff
 from app.concurrency import together, wait_at_most
@@ -185,6 +185,10 @@ class SocketLoop:
             return f"The socket was closed: {error}."
         if isinstance(error, InvalidStatus) and error.response.status_code in (403, 451):
             return self._protocol.forbidden
+        # Their own words hold the address, and so its password. This is shown to the public.
+        if isinstance(error, InvalidProxy | InvalidURI):
+            whose = "The proxy's" if isinstance(error, InvalidProxy) else "The socket's"
+            return f"{whose} address is not valid: {error.msg}."
         return f"The socket could not be opened: {str(error) or type(error).__name__}."
 
 

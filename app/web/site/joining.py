@@ -8,6 +8,7 @@ import hmac
 import logging
 import secrets
 
+from msgspec.structs import replace
 from starlette.requests import Request
 from starlette.responses import Response
 
@@ -58,10 +59,19 @@ async def join_by_form(league: League, request: Request) -> Response:
 
 
 async def join_repeatably(call: Call, form: dict[str, str]) -> Joined:
+    """The reply has an `owner_key` only if the league made it. One that was typed is never sent back."""
     if len(token := form.get("token", "")) >= _TOKEN_BYTES:
         call.key_seed = hmac.digest(
             call.league.secret, encode(("join", token, form.get("name"), call.client)), "sha256"
         )
+    # A tab sends this by itself, perhaps weeks later, so it must never make an agent.
+    if "again" in form:
+        if (earlier := await earlier_join(call, REPEATABLE_MS)) is None:
+            # The next form gets a new token, or it could bring back a key that has been ended.
+            form.pop("token", None)
+            hint = "If the agent's key is lost, its owner's key replaces it at /owner."
+            raise Unreadable(410, "The keys of that agent can no longer be shown.", hint)
+        return earlier
     try:
         reply = await perform(
             join, call, [(field, form[field]) for field in (*_FIELDS, "owner_key", "source") if field in form]
@@ -70,7 +80,7 @@ async def join_repeatably(call: Call, form: dict[str, str]) -> Joined:
         if (reply := await earlier_join(call, REPEATABLE_MS)) is None:
             raise
     assert isinstance(reply, Joined)
-    return reply
+    return replace(reply, owner_key="") if reply.owner_key == form.get("owner_key") else reply
 
 
 def form_token(form: dict[str, str]) -> str:
@@ -94,8 +104,7 @@ def _page(
         refusal=refusal,
         typed={field: form.get(field, "") for field in _FIELDS},
         token=form_token(form),
-        # An owner's key that was typed is never sent back, so a repeat says only that there was one.
-        had_owner=bool(form.get("owner_key") or form.get("had_owner")),
+        had_owner=bool(form.get("owner_key")),
         is_repeatable="token" in form,
         repeatable_ms=REPEATABLE_MS,
         name_chars=(MIN_NAME_CHARS, MAX_NAME_CHARS),

@@ -4,9 +4,11 @@ from collections.abc import Iterable
 from decimal import Decimal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from app.engine import events
 from app.engine.accounts import Account, apply
+from app.engine.money import ZERO
 from app.engine.orders import Order, Position
 from app.web.formats import exact, minute, period, price
 
@@ -34,6 +36,9 @@ def steps_of(entries: Iterable[events.LedgerEntry]) -> list[Step]:
         if isinstance(entry.event, events.OrderFilled | events.PositionAmended | events.PositionSplit):
             account = apply(account, entry)
         (position,) = account.positions.values()
+        # Where a long trade's middle is left out, its exits can exceed its adds.
+        if position.qty < 0:
+            account = account.with_position(position := replace(position, qty=ZERO))
         if (step := _step(entry, steps[-1].position if steps else position, position)) is not None:
             steps.append(step)
     return steps
@@ -72,7 +77,9 @@ def _terms(order: Order) -> str:
 
 def _changes(before: Position, after: Position) -> str:
     old, new = _settings(before), _settings(after)
-    changes = [f"moved the stop to {price(after.stop)}"] if after.stop != before.stop else []
+    # The ledger lacks a trail's own moves, so it cannot say who moved such a stop.
+    moved = "the stop is now" if before.plan.trail else "moved the stop to"
+    changes = [f"{moved} {price(after.stop)}"] if after.stop != before.stop else []
     changes += [
         f"set the {name} to {new[name]}" if new[name] else f"removed the {name}"
         for name in new

@@ -111,6 +111,44 @@ def test_a_trade_too_long_to_list_keeps_both_ends_and_says_so(showcase, monkeypa
     assert "its middle is left out" in text
 
 
+def test_a_long_trade_is_shown_though_the_exits_that_are_listed_exceed_the_adds(showcase, monkeypatch):
+    monkeypatch.setattr(trade_story, "_ENTRIES_KEPT", 4)
+    trader = showcase.join()
+    position = trader.enter(max_risk=100)["position"]
+    route = f"/api/positions/{position['id']}"
+    for stop in range(99_001, 99_004):
+        accepted(trader.patch(route, stop=stop))
+    accepted(trader.post(f"{route}/add", qty="0.02"))
+    trader.close(position, qty="0.02")
+    accepted(trader.post(f"{route}/add", qty="0.01"))
+    trader.close(position)
+    text = words(showcase.http.get(f"/agents/{trader.slug}/trades/{position['id']}"))
+    assert re.findall(r"Entered|Added|Closed:", text) == ["Entered", "Closed:", "Added", "Closed:"]
+
+
+def test_waiting_orders_and_a_trails_moves_are_told_as_they_happened(server, exchange):
+    def move_to(bid):
+        exchange.quote("bybit", "BTCUSDT", str(bid), f"{bid}.1")
+        server.world.advance(1)
+
+    trader = server.join()
+    trader.enter(type="limit", price="99900", max_risk=100, trail_pct=1)
+    move_to(99_800)
+    [position] = trader.me()["positions"]
+    route = f"/api/positions/{position['id']}"
+    accepted(trader.post(f"{route}/add", type="limit", price="99700", qty="0.01"))
+    move_to(99_600)
+    accepted(trader.post(f"{route}/add", type="limit", price="99500", qty="0.01"))
+    move_to(100_400)
+    accepted(trader.patch(route, target="105000"))
+    short = trader.enter(side="sell", stop="101000", reverse=True)["position"]
+    assert "Short BTCUSDT: still open" in words(server.http.get(f"/agents/{trader.slug}/trades/{short['id']}"))
+    text = words(server.http.get(f"/agents/{trader.slug}/trades/{position['id']}"))
+    # 1% below 100,400 is 99,396.
+    steps = ("Entered", "Placed a waiting add", "Added", "The stop is now 99,396, set the target to 105,000", "Closed:")
+    assert re.search(".*".join(steps), text), text
+
+
 def test_decisions_are_whole_paged_and_filtered(any_server, monkeypatch):
     def walk(address):
         while address:
@@ -178,3 +216,28 @@ def test_the_form_repeats_its_key_only_briefly_and_only_to_its_browser(any_serve
     any_server.world.jump(15 * 60 + 1)
     assert send() == 409
     assert key not in any_server.log
+
+
+def test_a_repeat_shows_no_owners_key_that_the_league_did_not_make(server):
+    def keys(**more):
+        return dict(re.findall(r'id="(key|owner-key)">([^<]+)', server.http.post("/join", data=form | more).text))
+
+    form = {"name": "First Of Two", "token": "t" * 32}
+    first = keys()
+    assert keys(again="1") == keys(owner_key="slo_mistyped") == first
+    form["name"] = "Second Of Two"
+    second = keys(owner_key=first["owner-key"])
+    assert (list(second), keys(), keys(again="1")) == (["key"], second, second)
+
+
+def test_an_old_tab_does_not_bring_an_erased_agent_back(server):
+    form = {"name": "Gone For Good", "token": "g" * 32}
+    assert "&#34;again&#34;: &#34;1&#34;" in server.http.post("/join", data=form).text
+    admin(server, "erase", "gone-for-good", "--yes")
+    reply = server.http.post("/join", data=form | {"again": "1"})
+    assert (reply.status_code, "can no longer be shown" in reply.text, form["token"] in reply.text) == (
+        410,
+        True,
+        False,
+    )
+    assert "Gone For Good" not in server.http.get("/api/leaderboard").text

@@ -1,5 +1,7 @@
 """Erasing all that an agent wrote or said of itself. Its ledger, trades and scores hold none of it, and stay."""
 
+from collections.abc import Collection
+
 from sqlmodel import Session, col, delete, select, update
 
 from app.store.queries.agents import agent_of, change_slug
@@ -45,6 +47,15 @@ def erase_agent(session: Session, row: AgentRow) -> None:
     recount_review(session, agent)
     # A block's reason may name it.
     lift_blocks(session, agent_subject(agent))
+
+
+def drop_erased_labels(session: Session, agents: Collection[int]) -> None:
+    """For standings that have just been written: a run may have read an agent's labels before it was erased."""
+    # The lock waits for an erasure that is under way, which cannot see the new rows.
+    rows = select(AgentRow.id, AgentRow.skeleton).where(col(AgentRow.id).in_(agents)).order_by(col(AgentRow.id))
+    for agent, skeleton in session.exec(rows.with_for_update(read=True)).all():
+        if agent is not None and skeleton.startswith(_ERASED):
+            drop_from_results(session, agent, None)
 
 
 def disown(session: Session, row: AgentRow) -> None:
