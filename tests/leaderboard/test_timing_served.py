@@ -21,6 +21,7 @@ RULEBOOK = """
 extends = "open"
 name = "brief"
 [scoring]
+resamples = 200
 min_trades = 2
 candidate_days = 2
 [cautions]
