@@ -15,6 +15,8 @@ class SeenPrice(NamedTuple):
     at_ms: int
     price: float
     is_from_a_bar: bool
+    # Set where the price may be from any time between this and `at_ms`.
+    earliest_ms: int | None = None
 
 
 class Stop(NamedTuple):
@@ -39,6 +41,7 @@ class Exposure:
     prices: list[SeenPrice] = field(default_factory=list)
     rates: dict[int, Fraction] = field(default_factory=dict)
     unwatched: bool = False
+    last_fill_ms: int = 0
 
     @property
     def opened_ms(self) -> int:
@@ -83,7 +86,11 @@ class Exposures:
             )
         if (trade := self.trades.get(order.position_id)) is None:
             return
-        trade.prices.append(_seen(seq, order, fill))
+        seen = _seen(seq, order, fill)
+        # An outage's bar that comes after the agent has traded again fills with the time of that later fill.
+        is_late = fill.recovered and fill.at_ms == trade.last_fill_ms
+        trade.prices.append(seen._replace(earliest_ms=trade.opened_ms) if is_late else seen)
+        trade.last_fill_ms = fill.at_ms
         if order.intent == "add" and order.stop is not None:
             trade.stops.append(trade.stops[-1]._replace(from_ms=fill.at_ms, price=float(order.stop)))
         trade.qty += -order.qty if order.intent == "exit" else order.qty

@@ -7,12 +7,13 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from decimal import Decimal
 from fractions import Fraction
+from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from app.verify.exposures import Exposure, SeenPrice, Stop
+from app.verify.exposures import Exposure, SeenPrice
 from app.verify.faults import shown
 
 # Bars hold traded prices. A quote can stand outside them, and a trade can pass a stop that no quote reached.
@@ -50,7 +51,7 @@ class MarketCheck:
     pays_funding: Callable[[str], bool]
     booking_ms: int = BOOKING_MS
     faults: list[str] = field(default_factory=list)
-    # A passed stop that the ledger owns up to, or that came after its end.
+    # A passed stop that the ledger owns up to, and what a later copy of it may yet hold.
     warnings: list[str] = field(default_factory=list)
     checked: Counter[str] = field(default_factory=Counter)
     # By market: how many fills, and how many minutes held, had no bar.
@@ -68,9 +69,9 @@ class MarketCheck:
 
     def _check_fill(self, trade: Exposure, seen: SeenPrice, record: MarketRecord) -> None:
         slack_ms = 0 if seen.is_from_a_bar else STAMP_TOLERANCE_MS
-        minutes = np.unique([_minute(seen.at_ms - slack_ms), _minute(seen.at_ms + slack_ms)])
-        rows = slice(*record.start_ms.searchsorted([minutes[0], minutes[-1] + 1]))
-        if rows.stop - rows.start < len(minutes):
+        first_ms, last_ms = _minute((seen.earliest_ms or seen.at_ms) - slack_ms), _minute(seen.at_ms + slack_ms)
+        rows = slice(*record.start_ms.searchsorted([first_ms, last_ms + 1]))
+        if rows.stop - rows.start <= (last_ms - first_ms) // _MINUTE_MS:
             self.fills_unchecked[trade.market] += 1
             return
         self.checked["fills"] += 1
@@ -83,20 +84,23 @@ class MarketCheck:
             )
 
     def _check_stops(self, trade: Exposure, record: MarketRecord) -> None:
-        tolerance = BAR_TOLERANCE if trade.prices and trade.prices[0].is_from_a_bar else QUOTE_TOLERANCE
+        is_on_bars = bool(trade.prices) and all(seen.is_from_a_bar for seen in trade.prices)
+        tolerance, slack_ms = (BAR_TOLERANCE, 0) if is_on_bars else (QUOTE_TOLERANCE, STAMP_TOLERANCE_MS)
         last_ms = trade.closed_ms or max(self.until_ms, int(record.start_ms[-1:].sum()) + 2 * _MINUTE_MS)
-        for stop, to_ms in zip(trade.stops, [*(each.from_ms for each in trade.stops[1:]), last_ms], strict=True):
-            # Only whole minutes count, and the stop has a moment to fire after the last.
-            first_ms, end_ms = _minute(stop.from_ms + _MINUTE_MS - 1), _minute(to_ms - STAMP_TOLERANCE_MS)
-            rows = slice(*record.start_ms.searchsorted([first_ms, max(first_ms, end_ms)]))
-            owed = max(0, min(end_ms, _minute(self.until_ms)) - first_ms) // _MINUTE_MS
-            found = min(owed, int(rows.stop - rows.start))
-            self.checked["minutes"] += found
-            self.minutes_unchecked += Counter({trade.market: owed - found})
-            if (passed := _first_pass(stop, trade.sign, record.low[rows], record.high[rows], tolerance)) is not None:
-                row, level, price = passed
-                self._report_stop(trade, int(record.start_ms[rows][row]), level, price, tolerance)
-                return
+        # Only whole minutes count, and a live stop has a moment to fire after the last.
+        first_ms, end_ms = _minute(trade.opened_ms + _MINUTE_MS - 1), _minute(last_ms - slack_ms)
+        rows = slice(*record.start_ms.searchsorted([first_ms, max(first_ms, end_ms)]))
+        starts_ms, lows, highs = record.start_ms[rows], record.low[rows], record.high[rows]
+        known_ms = min(end_ms, _minute(self.until_ms))
+        found = int(starts_ms.searchsorted(known_ms))
+        self.checked["minutes"] += found
+        self.minutes_unchecked += Counter({trade.market: max(0, known_ms - first_ms) // _MINUTE_MS - found})
+
+        worst, best = (lows, highs) if trade.sign > 0 else (-highs, -lows)
+        # A live trail follows quotes, which may not have reached a bar's best price either.
+        levels = _loosest_stops(trade, starts_ms, best if is_on_bars else best - np.abs(best) * tolerance, slack_ms)
+        for row in np.flatnonzero(worst < levels - np.abs(levels) * tolerance)[:1]:
+            self._report_stop(trade, int(starts_ms[row]), abs(levels[row]), abs(worst[row]), tolerance)
 
     def _report_stop(self, trade: Exposure, at_ms: int, level: float, price: float, tolerance: float) -> None:
         words = (
@@ -112,7 +116,7 @@ class MarketCheck:
 
     def _check_funding(self, trade: Exposure, record: MarketRecord) -> None:
         booked = {_minute(at_ms): rate for at_ms, rate in trade.rates.items()}
-        due_by_ms = min((trade.closed_ms or self.until_ms) - STAMP_TOLERANCE_MS, self.until_ms - self.booking_ms)
+        due_by_ms = (trade.closed_ms or self.until_ms) - STAMP_TOLERANCE_MS
         for at_ms, rate in record.rates_between(
             trade.opened_ms - _MINUTE_MS, (trade.closed_ms or self.until_ms) + _MINUTE_MS
         ):
@@ -125,10 +129,14 @@ class MarketCheck:
                     )
             elif rate and trade.opened_ms + STAMP_TOLERANCE_MS <= at_ms <= due_by_ms:
                 self.checked["settlements"] += 1
-                self.faults.append(
+                words = (
                     f"the funding settlement of {_time(at_ms)}, at a rate of {rate:.8f}, was never booked to "
                     f"{_named(trade)}, which was open then"
                 )
+                if at_ms <= self.until_ms - self.booking_ms:
+                    self.faults.append(words)
+                else:
+                    self.warnings.append(f"{words}. This ledger ends soon after, so it is a fault only in a later copy")
         self.rates_unchecked += Counter({trade.market: len(booked)})
 
     def gaps(self) -> list[str]:
@@ -143,20 +151,24 @@ class MarketCheck:
         return lines
 
 
-def _first_pass(
-    stop: Stop, sign: int, lows: NDArray[np.float64], highs: NDArray[np.float64], tolerance: float
-) -> tuple[int, float, float] | None:
-    """The first bar that passes the stop that stood as it began: its row, that stop, and its worst price."""
-    worst, best = (lows, highs) if sign > 0 else (-highs, -lows)
-    levels = np.full(len(worst), sign * stop.price)
-    if stop.trail_share is not None and len(worst):
-        peaks = np.maximum.accumulate(best[:-1])
-        trailed = peaks - np.abs(peaks) * stop.trail_share
-        if stop.trail_from is not None:
-            trailed[peaks < sign * stop.trail_from + stop.trail_from * tolerance] = -np.inf
-        levels[1:] = np.maximum(levels[1:], trailed)
-    passed = np.flatnonzero(worst < levels - np.abs(levels) * tolerance)
-    return (int(passed[0]), abs(levels[passed[0]]), abs(worst[passed[0]])) if len(passed) else None
+def _loosest_stops(
+    trade: Exposure, starts_ms: NDArray[np.int64], best: NDArray[np.float64], slack_ms: int
+) -> NDArray[np.float64]:
+    """For each bar, the loosest stop that stood during it. Prices are times the side's sign, so higher is better."""
+    loosest = np.full(len(starts_ms), np.inf)
+    for stop, following in zip_longest(trade.stops, trade.stops[1:]):
+        first, whole = starts_ms.searchsorted([stop.from_ms - _MINUTE_MS - slack_ms + 1, stop.from_ms])
+        end = len(starts_ms) if following is None else starts_ms.searchsorted(following.from_ms)
+        levels = np.full(max(0, end - first), trade.sign * stop.price, dtype=float)
+        if stop.trail_share is not None and end > whole:
+            # A bar is held to the trail of the whole bars before it.
+            peaks = np.maximum.accumulate(best[whole : end - 1])
+            trailed = peaks - np.abs(peaks) * stop.trail_share
+            if stop.trail_from is not None:
+                trailed[peaks < trade.sign * stop.trail_from + stop.trail_from * BAR_TOLERANCE] = -np.inf
+            levels[whole - first + 1 :] = np.maximum(trade.sign * stop.price, trailed)
+        loosest[first:end] = np.minimum(loosest[first:end], levels)
+    return loosest
 
 
 def _minute(at_ms: int) -> int:

@@ -10,7 +10,7 @@ LIMITS = (
     "This check cannot prove that the quotes were real. It shows only that the figures follow from the quotes and "
     "rates that the ledger records. --prices compares those with the venue's."
 )
-AGREES = "Its fills, stops and funding agree with those prices, apart from anything listed as unchecked."
+AGREES = "Its fills, stops and funding agree with those prices, apart from anything listed as unchecked or a warning."
 _DAY_MS = 86_400_000
 _PRICES = {
     "live": "live, the ledger says",
