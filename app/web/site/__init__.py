@@ -13,11 +13,12 @@ from app.access.keys import address_hmac
 from app.access.pacing import ReaderPacing
 from app.runtime.league import League
 from app.web.calls import client_address
-from app.web.site.agent import agent_badge, agent_page, agent_updates
+from app.web.site.agents.compare import compare_page
+from app.web.site.agents.decisions import decisions_page, one_decision_page
+from app.web.site.agents.record import agent_badge, agent_page, agent_updates
+from app.web.site.agents.trade import trade_page
 from app.web.site.assets import Assets, asset_url
-from app.web.site.compare import compare_page
 from app.web.site.consent import consent_page
-from app.web.site.decisions import decisions_page, one_decision_page
 from app.web.site.errors import site_error_handlers
 from app.web.site.feed import feed_list
 from app.web.site.joining import join_by_form, join_page
@@ -27,7 +28,6 @@ from app.web.site.page_counts import PAGE_COUNTS_URI
 from app.web.site.prose import privacy_page, rules_page
 from app.web.site.reference import reference_page
 from app.web.site.report import report_page
-from app.web.site.trade import trade_page
 from app.web.site.visits import PIXEL_PATH, count_visit
 
 __all__ = ["site_error_handlers", "site_routes"]

@@ -9,8 +9,8 @@ from app.engine.plans import Plan, Trail
 from app.engine.prices import Bar
 from app.store.queries.trades import trade_story
 from app.venues.source import SourceError
-from app.web.site.trade_chart import _stops
-from app.web.site.trade_steps import Step
+from app.web.site.agents.trade_chart import _stops
+from app.web.site.agents.trade_steps import Step
 from tests.support.callers import admin
 from tests.support.server import accepted
 

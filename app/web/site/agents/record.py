@@ -24,8 +24,8 @@ from app.store.queries.journal import decisions_before
 from app.store.queries.scores import results_before
 from app.store.queries.trades.shown_trades import fills_of, latest_rs
 from app.views.trading import order_view, remarks_for
-from app.web.site.agent_pages import agent_path, drawn_once, named_agent
-from app.web.site.badge import draw_badge
+from app.web.site.agents.badge import draw_badge
+from app.web.site.agents.common import agent_path, drawn_once, named_agent
 from app.web.site.charts import Point, drawdown_chart, evidence_chart, line_chart, r_chart, range_chart
 from app.web.site.equity import curves_of
 from app.web.site.pages import HEADERS, draw_page, phase_of, send_page

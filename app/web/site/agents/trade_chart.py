@@ -6,9 +6,9 @@ from decimal import Decimal
 from app.engine.prices import Bar
 from app.engine.times import INTERVALS_MS, MINUTE_MS, floor_ms
 from app.web.formats import price
+from app.web.site.agents.trade_steps import Step
 from app.web.site.charts import Chart, time_labels, x_at, y_at
 from app.web.site.scales import Scale
-from app.web.site.trade_steps import Step
 
 _MOST_CANDLES = 120
 _LEAST_MARGIN_MS = 15 * MINUTE_MS

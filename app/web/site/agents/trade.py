@@ -21,11 +21,11 @@ from app.store.queries.agents import Agent
 from app.store.queries.trades.trade_story import decisions_by_id, trade_entries
 from app.venues.source import SourceError
 from app.views.trading import NO_REMARK, order_view, remarks_by_digest, trade_view
-from app.web.site.agent_pages import agent_path, drawn_once, named_agent
-from app.web.site.decisions import ShownDecision, decision_number
+from app.web.site.agents.common import agent_path, drawn_once, named_agent
+from app.web.site.agents.decisions import ShownDecision, decision_number
+from app.web.site.agents.trade_chart import chart_span, trade_chart
+from app.web.site.agents.trade_steps import Step, steps_of
 from app.web.site.pages import draw_page, send_page
-from app.web.site.trade_chart import chart_span, trade_chart
-from app.web.site.trade_steps import Step, steps_of
 
 # A decision can carry 64 KiB of text. The steps link to the others.
 _DECISIONS_SHOWN = 3

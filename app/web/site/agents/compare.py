@@ -14,7 +14,7 @@ from app.scoring.paired import FEWEST_PERIODS, LEVEL, Comparison, compare_paired
 from app.store.queries.agent_queries import trade_counts
 from app.store.queries.agents import Agent
 from app.store.queries.trades.shown_trades import daily_average_r
-from app.web.site.agent_pages import find_agent
+from app.web.site.agents.common import find_agent
 from app.web.site.charts import line_chart
 from app.web.site.equity import Curves, curves_of
 from app.web.site.pages import draw_page, send_page

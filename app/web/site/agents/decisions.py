@@ -12,7 +12,7 @@ from app.operations.decisions import decision_line
 from app.runtime.league import League
 from app.store.queries.trades.trade_story import LoggedDecision, decision_page, decisions_by_id, orders_of_decision
 from app.views.trading import order_view, remarks_for
-from app.web.site.agent_pages import agent_path, named_agent
+from app.web.site.agents.common import agent_path, named_agent
 from app.web.site.pages import show_page
 from app.web.site.view import is_on, whole_number
 

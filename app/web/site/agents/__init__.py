@@ -1,0 +1,1 @@
+"""The pages about single agents: their records, trades, decisions and badges, and comparing them."""
