@@ -1,9 +1,11 @@
 """`league verify --prices`: getting the bars and rates, from the venues or a recording, and saying what they show."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import aclosing
 from decimal import Decimal
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -11,8 +13,10 @@ import numpy as np
 from app.clock import Clock
 from app.engine.prices import split_market
 from app.engine.times import DAY_MS, HOUR_MS, MINUTE_MS, floor_ms
+from app.market.coins import coin_of
 from app.market.market_records import record_of
 from app.market.recording import RecordingError, read_recording
+from app.market.series import Series
 from app.settings import SetupError, read_settings
 from app.signals.columns import Columns
 from app.venues.common.priorities import SOLE_USER
@@ -30,6 +34,7 @@ Say = Callable[[str, str], None]
 # Trades that are this close share one request.
 _NEAR_MS = 6 * HOUR_MS
 _STRETCH_MS = 3 * DAY_MS
+_FILLS_TO_FIT = 100
 
 
 def check_prices(check: Check, prices: str, fetched_ms: int | None, say: Say) -> list[str]:
@@ -52,8 +57,11 @@ def check_prices(check: Check, prices: str, fetched_ms: int | None, say: Say) ->
     markets: dict[str, list[Exposure]] = {}
     for trade in check.exposures.trades.values():
         markets.setdefault(trade.market, []).append(trade)
+    is_demo = kind == "recorded" and not check.audit.opening.practice
     if prices.lower() != "venue":
-        _check_recording(found, markets, Path(prices), say)
+        _check_recording(found, markets, Path(prices), say, is_demo=is_demo)
+    elif is_demo:
+        raise CannotCheck("This ledger is of a demo, which moves its recording in time. Give --prices that recording.")
     elif kind == "simulated":
         raise CannotCheck("This ledger's prices are simulated, so no venue has them.")
     else:
@@ -74,15 +82,44 @@ def check_prices(check: Check, prices: str, fetched_ms: int | None, say: Say) ->
     return found.faults
 
 
-def _check_recording(found: MarketCheck, markets: dict[str, list[Exposure]], folder: Path, say: Say) -> None:
+def _check_recording(
+    found: MarketCheck, markets: dict[str, list[Exposure]], folder: Path, say: Say, *, is_demo: bool
+) -> None:
     """A recording names no venue, so its markets are matched by symbol."""
     try:
         history = read_recording(folder, note=lambda text: say("Note", text))
     except RecordingError as error:
         raise CannotCheck(f"{error} --prices takes the word venue, or a recording's folder.") from None
-    by_symbol = {series.instrument.symbol: series for series in history.series.values()}
+    # A demo lists a recording's coins under its own rulebook's symbols.
+    by_coin = {coin_of(each.instrument.symbol): each for each in history.series.values() if is_demo}
+    by_symbol = {each.instrument.symbol: each for each in history.series.values()}
+    series = {}
+    for market in markets:
+        symbol = market.partition(":")[2]
+        if (matched := by_symbol.get(symbol, by_coin.get(coin_of(symbol)))) is not None:
+            series[market] = matched
+    if is_demo and (shift_ms := _demo_shift_ms(markets, series)):
+        say("Note", f"the recording is moved by {shift_ms // DAY_MS:,} days to fit the fills, as a demo moves it")
+        series = {market: each.shifted(shift_ms) for market, each in series.items()}
     for market, trades in markets.items():
-        _take(found, market, trades, record_of(by_symbol.get(market.partition(":")[2])), say)
+        _take(found, market, trades, record_of(series.get(market)), say)
+
+
+def _demo_shift_ms(markets: dict[str, list[Exposure]], series: dict[str, Series]) -> int:
+    """The whole days that put the most fills within their bars. It is 0 if that does for half of them already."""
+    fitting, fills = Counter[int](), 0
+    for market, each in series.items():
+        bars = record_of(each)
+        minutes_of_day = bars.start_ms % DAY_MS
+        for seen in islice((seen for trade in markets[market] for seen in trade.prices), _FILLS_TO_FIT):
+            minute_ms = floor_ms(seen.at_ms, MINUTE_MS)
+            rows = np.flatnonzero(minutes_of_day == minute_ms % DAY_MS)
+            fits = (bars.low[rows] * (1 - BAR_TOLERANCE) <= seen.price) & (
+                seen.price <= bars.high[rows] * (1 + BAR_TOLERANCE)
+            )
+            fitting.update((minute_ms - bars.start_ms[rows[fits]]).tolist())
+            fills += 1
+    return 0 if not fitting or 2 * fitting[0] >= fills else fitting.most_common(1)[0][0]
 
 
 async def _check_venues(found: MarketCheck, markets: dict[str, list[Exposure]], say: Say) -> None:

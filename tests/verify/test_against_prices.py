@@ -53,15 +53,15 @@ def ledger_on(folder, plans=({},)):
     return "".join(lines)
 
 
-def recording(folder, changes=None, rates=((120, "0.0001"),), minutes=240):
+def recording(folder, changes=None, rates=((120, "0.0001"),), minutes=240, days=0):
     """Flat at 100 for four hours, but for `changes`: a low and a high by minute. Minute 200 reaches 97."""
     ranges = {200: ("97", "100"), **(changes or {})}
-    bars = []
+    bars, start_ms = [], START_MS + days * DAY_MS
     for minute in range(minutes):
         low, high = map(D, ranges.get(minute, ("99.99", "100.01")))
-        at_ms, usual = START_MS + minute * MINUTE_MS, min(max(D(100), low), high)
+        at_ms, usual = start_ms + minute * MINUTE_MS, min(max(D(100), low), high)
         bars.append(Bar(COIN, at_ms, at_ms + MINUTE_MS - 1, usual, high, low, usual, D(1)))
-    settled = [Settlement(COIN, START_MS + minute * MINUTE_MS, D(rate), D(100), "open") for minute, rate in rates]
+    settled = [Settlement(COIN, start_ms + minute * MINUTE_MS, D(rate), D(100), "open") for minute, rate in rates]
     write_market(folder, "COINUSDT", bars, settled)
     return folder
 
@@ -100,6 +100,8 @@ def long_trade(tmp_path_factory):
             0,
             "no bars for 1 of the fills, no bars for 100 of the minutes held, no rate for 1",
         ),
+        ({"days": -500}, 0, "the recording is moved by 500 days"),
+        ({"days": -500, "changes": {90: ("97.9", "100")}}, 1, "98, was passed by more than 0.05% at 2024-10-04 01:30"),
         ({"minutes": 30, "rates": []}, 2, "nothing could be compared"),
     ],
 )
