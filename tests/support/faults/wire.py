@@ -5,7 +5,8 @@ import threading
 import time
 from contextlib import suppress
 
-_WRITES_A_FILL = b"order.filled"
+# An order's status. The ledger's own words are abbreviated on the wire.
+_WRITES_A_FILL = b"filled"
 
 
 class Wire:
