@@ -6,6 +6,7 @@ from decimal import Decimal as D
 import httpx
 import pytest
 from msgspec import inspect
+from msgspec.structs import fields
 
 from app.engine.codec import encode
 from app.rulebooks import load_rulebook
@@ -46,7 +47,11 @@ def test_unknown_rules_are_passed_over(scripted):
 
 
 def test_an_order_of_an_unknown_type_is_read(scripted):
-    order = dict.fromkeys(events.OrderView.__struct_fields__) | {"qty": "1", "why_withheld": False, "trail": "5"}
+    order = dict.fromkeys(each.name for each in fields(events.OrderView) if each.required) | {
+        "qty": "1",
+        "why_withheld": False,
+        "trail": "5",
+    }
     order |= dict.fromkeys(("id", "venue", "symbol", "side", "type", "intent", "status", "placed_at"), "new")
     read = scripted(httpx.Response(200, json={"order": order, "parent": {}}))[0].order("ord_1_2").order
     assert (read.type, read.status, read.qty) == ("new", "new", 1)

@@ -33,7 +33,9 @@ def test_events_tell_a_trade_in_the_shapes_of_the_replies(any_server):
         (
             "position.amended",
             {"position_id": position["id"], "venue": "bybit", "symbol": "BTCUSDT", "stop": "99000", "target": None}
-            | {"client_order_id": "c", "why": "Tighter", "why_withheld": False, "unwatched": None},
+            | {"client_order_id": "c", "why": "Tighter", "why_withheld": False, "unwatched": None, "breakeven": False}
+            | {"targets": [], "target_fractions": [], "target_qtys": []}
+            | dict.fromkeys(("breakeven_at", "trail_pct", "trail_from", "max_hold")),
         ),
         ("order.filled", {"order": closed["order"], "risk": None, "profit": events[5]["data"]["profit"]}),
         ("trade.finished", {"trade": closed["trade"]}),

@@ -9,6 +9,7 @@ from app.engine.prices import Instrument
 from app.engine.refusal import Refusal
 from app.rulebooks import load_rulebook
 from app.runtime.symbols import Symbols
+from app.store.identity import LIVE_PRICES
 
 
 def refusal_of(written, down=None):
@@ -22,7 +23,9 @@ def refusal_of(written, down=None):
     instruments = {each.market: each for each in listed}
     market_data = Fields(instruments=lambda: instruments, venues=lambda: [Fields(venue=down, trouble="It is down.")])
     with pytest.raises(Refusal) as caught:
-        Symbols(Fields(rules=rules, venues=list(rules.venues), market_data=market_data)).resolve(None, written)
+        Symbols(Fields(prices=LIVE_PRICES, rules=rules, venues=list(rules.venues), market_data=market_data)).resolve(
+            None, written
+        )
     return caught.value
 
 
