@@ -15,7 +15,8 @@ def test_the_table_has_every_setting_with_its_default():
     assert defaults.keys() == KNOWN
     for name, field in Settings.model_fields.items():
         if field.default not in (None, ()):
-            assert defaults[f"LEAGUE_{name.upper()}"].strip().lower() == f"`{field.default}`".lower()
+            written = " ".join(field.default) if isinstance(field.default, tuple) else field.default
+            assert defaults[f"LEAGUE_{name.upper()}"].strip().lower() == f"`{written}`".lower()
 
 
 def test_the_deployment_names_only_real_settings():

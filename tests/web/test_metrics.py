@@ -31,7 +31,7 @@ def test_feeds_and_jobs_are_measured_also_while_the_database_is_away(tmp_path, e
         names = {key if isinstance(key, str) else key[0] for key in seen}
         assert len(asked) > 10
         assert asked - names == set()
-        manual = (ROOT / "docs/operations.md").read_text()
+        manual = (ROOT / "docs/monitoring.md").read_text()
         ours = {re.sub("_(bucket|count|sum|created)$", "", name) for name in names if name.startswith("league_")}
         assert {name for name in ours if f"`{name}" not in manual} == set()
 

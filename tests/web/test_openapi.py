@@ -58,7 +58,16 @@ def test_a_trading_route_is_described_in_full(document):
         ("Idempotency-Key", "header"),
     ]
     fields = close["requestBody"]["content"]["application/json"]["schema"]["properties"]
-    assert fields.keys() == {"qty", "fraction", "why", "client_order_id", "strategy", "decision_id", "snapshot_id"}
+    assert fields.keys() == {
+        "qty",
+        "fraction",
+        "why",
+        "client_order_id",
+        "strategy",
+        "decision_id",
+        "snapshot_id",
+        "dry_run",
+    }
     assert close["responses"].keys() == {"200", "400", "401", "403", "404", "409", "413", "422", "429", "503"}
     [[scheme]] = close["security"]
     assert document["components"]["securitySchemes"][scheme]["scheme"] == "bearer"

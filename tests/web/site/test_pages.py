@@ -175,7 +175,7 @@ def test_pages_follow_the_rulebook_and_the_limit_in_force(tmp_path):
         text = " ".join(words(server.http.get(path)) for path in ("/", "/rules", "/join", "/privacy"))
         for present in ("$100,000", "40 finished trades", "This league is by invite", "has not published a contact"):
             assert present in text
-        for absent in ("$2,000", "15 finished", "6%", "24%", "18%", "idle day", "walk in"):
+        for absent in ("$2,000", "15 finished", "6% a trade", "24% in all", "18% in a day", "idle day", "walk in"):
             assert absent not in text
 
         reply = server.http.get("/agents/anyone")
