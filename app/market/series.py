@@ -84,15 +84,27 @@ class Series(Struct, frozen=True, eq=False):
         open_, high, low, close = np.ascontiguousarray(self.ticks.T * float(numerator) / denominator)
         return Columns(self.start_ms, open_, high, low, close, self.volume)
 
+    def bar(self, row: int) -> Bar:
+        start_ms, (open_, high, low, close) = (
+            int(self.start_ms[row]),
+            map(self.instrument.tick.__mul__, self.ticks[row].tolist()),
+        )
+        volume = _volume(self.volume[row])
+        return Bar(self.instrument.market, start_ms, start_ms + self.interval_ms - 1, open_, high, low, close, volume)
+
     def bars(self) -> list[Bar]:
         # Prices repeat, so each distinct one becomes a Decimal once.
         distinct, positions = np.unique(self.ticks.ravel(), return_inverse=True)
         decimals = np.fromiter(map(self.instrument.tick.__mul__, distinct.tolist()), object, len(distinct))
         prices = decimals[positions].reshape(-1, 4).T.tolist()
-        # Twelve digits leave out the noise that summing floats adds.
-        volumes = [Decimal(f"{volume:.12g}") for volume in self.volume.tolist()]
+        volumes = list(map(_volume, self.volume.tolist()))
         times = self.start_ms.tolist(), (self.start_ms + self.interval_ms - 1).tolist()
         return list(map(Bar, repeat(self.instrument.market), *times, *prices, volumes))
+
+
+def _volume(value: float) -> Decimal:
+    """Twelve digits leave out the noise that summing floats adds."""
+    return Decimal(f"{value:.12g}")
 
 
 def on_grid(ticks: Floats, instrument: Instrument) -> Integers:

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from app.contract.snapshot import HOURLY_BARS, MINUTE_BARS, Detail
 from app.engine.prices import Bar
-from app.engine.times import HOUR_MS, MINUTE_MS, NEVER_MS, floor_ms, from_rfc3339
+from app.engine.times import HOUR_MS, MINUTE_MS, floor_ms, from_rfc3339
 from app.market.packed_bars import pack_bars
 from app.market.series import Series
 from app.market.snapshot import SIGNAL_BARS, SnapshotBuilder, detail_from
@@ -75,4 +75,4 @@ class RunSnapshots(SnapshotCache):
 
 
 def _last_bar(series: Series) -> list[Bar]:
-    return series.between(int(series.start_ms[-1]), NEVER_MS).bars() if len(series) else []
+    return [series.bar(-1)] if len(series) else []

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from app.signals.columns import Columns, Floats
-from app.signals.rolling import covariance, lagged, mean, ratio
+from app.signals.rolling import covariance, lagged, ratio
 
 
 class Macd(NamedTuple):
@@ -24,12 +24,12 @@ def _smoothed(values: Floats, period: int, *, wilder: bool) -> Floats:
     if len(existing) < period:
         return result
     first = existing[period - 1]
-    level = float(mean(values[: first + 1], period)[-1])
-    levels = [level]
-    for value in values[first + 1 :].tolist():
-        level += weight * (value - level)
-        levels.append(level)
-    result[first:] = levels
+    # As `mean` sums it, but for this one window alone.
+    latest, total = float(values[first]), 0.0
+    for value in values[first + 1 - period : first + 1].tolist():
+        total += value - latest
+    result[first] = level = latest + total / period
+    result[first + 1 :] = [level := level + weight * (value - level) for value in values[first + 1 :].tolist()]
     return result
 
 
