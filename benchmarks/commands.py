@@ -23,6 +23,8 @@ from tests.support.services import PostgresServer, RedisServer
 from tests.support.topology import Topology
 
 BOOK_EVERY_S = 0.01
+# Between rounds, when books would take processor time from the yardstick.
+IDLE_BOOK_EVERY_S = 0.2
 ROUND_S = 2
 SETUPS = {
     "sqlite": "REST, SQLite",
@@ -112,8 +114,7 @@ def measure(setup: str, agents: int, rounds: int) -> None:
             return run_load(server.port, [script(key) for key in keys], ROUND_S)
 
         def bare() -> float:
-            # Books would take processor time from the yardstick.
-            exchange.heartbeat_s = 0.2
+            exchange.heartbeat_s = IDLE_BOOK_EVERY_S
             return bare_rate(bare_port, "POST", ROUND_S / 2, agents)
 
         loaded, ratio = against_bare(load, bare, rounds)
