@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from itertools import chain
 
 from msgspec.structs import replace
 
@@ -46,15 +47,17 @@ class Outages:
             state.note_debts(market)
 
     def owed_span(self, market: Market) -> tuple[int, int] | None:
-        """The span of bars to fetch. Drops the debts whose accounts have nothing there any more."""
-        resting = market.triggers.by_agent.keys()
-        if len(alive := [debt for debt in market.debts if not resting.isdisjoint(debt.agents)]) < len(market.debts):
-            self._replace_debts(market, alive)
-        if not alive:
+        """The span of bars to fetch."""
+        self._drop_needless_debts(market)
+        if not market.debts:
             return None
-        return min(debt.gap.from_ms for debt in alive), max(debt.gap.to_ms for debt in alive)
+        return min(debt.gap.from_ms for debt in market.debts), max(debt.gap.to_ms for debt in market.debts)
 
     def release_overdue(self) -> None:
+        # After a restart, a market in which nobody holds anything has no gap, so nothing would ask for its bars.
+        for market in self._state.markets.values():
+            if market.debts:
+                self._drop_needless_debts(market)
         for key, deadline_ms in self._deadlines_ms.items():
             market = self._state.markets[key]
             if market.waiting and self._state.now_ms >= deadline_ms:
@@ -96,6 +99,13 @@ class Outages:
         state.note_debts(market)
         for agent in agents:
             state.review(agent)
+
+    def _drop_needless_debts(self, market: Market) -> None:
+        """Those whose accounts have nothing in the market any more."""
+        resting = market.triggers.by_agent
+        needed = [debt for debt in market.debts if any(each in resting for each in chain(debt.waiting, debt.released))]
+        if len(needed) < len(market.debts):
+            self._replace_debts(market, needed)
 
     def _replace_debts(self, market: Market, debts: list[Debt]) -> None:
         market.debts = debts

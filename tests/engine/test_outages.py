@@ -233,6 +233,19 @@ def test_after_a_restart_bars_are_owed_for_the_wait_too(rig):
     assert outcome(rig) == ("stop", AT_THE_STOP, True, False)
 
 
+def test_after_a_restart_nobody_waits_for_bars_that_can_change_nothing(rig):
+    rig.enter()
+    lose_feed(rig)
+    first_span = rig.engine.owed_span(COIN)
+    lose_feed(rig)
+    rig.engine.settle(COIN, first_span, [CROSSING], rig.now_ms, lambda gap: True)
+    restart(rig)
+    pass_time(rig, 5)
+    assert not rig.engine.gaps
+    assert rig.enter().position
+    assert not rig.engine.state.markets[COIN].debts
+
+
 def test_an_account_that_was_set_aside_meets_its_stop_after_a_restart(rig):
     rig.enter()
     rig.engine.state.fail(AGENT, RuntimeError("a fault in the engine"))
