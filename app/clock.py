@@ -72,7 +72,7 @@ class Clock:
         wall_ms = self.machine.wall_ns() // 1_000_000
         if self._epoch_ms is None:
             return wall_ms + self.offset_ms
-        if not self.step_ms and -_JITTER_MS < wall_ms - self.machine.monotonic_ms() - self._epoch_ms < _JITTER_MS:
+        if not self.step_ms and abs(wall_ms - self.machine.monotonic_ns() // 1_000_000 - self._epoch_ms) < _JITTER_MS:
             return wall_ms + self.offset_ms
         self._look_at_machine(self._epoch_ms)
         return self.machine.monotonic_ms() + self._epoch_ms + self.offset_ms
@@ -144,7 +144,10 @@ class Clock:
         elif abs(lead_ms) <= _AGREEMENT_MS:
             self.is_confirmed, self._unopposed_since_ms = True, self.machine.monotonic_ms()
         elif not self.is_confirmed and spec_of(venue).stamps_books and abs(lead_ms) > _WRONG_START_MS:
-            self._move(lead_ms, f"the messages of {venue} show that it was wrong at the start")
+            # A book can be late but never early, so a time service that is a little ahead of it is the more exact.
+            is_late = 0 < correction_ms - lead_ms < UNCONFIRMED_STEP_WAIT_MS
+            reason = f"the messages of {venue} show that it was wrong at the start"
+            self._move(correction_ms if is_late else lead_ms, reason)
 
     def _recent_leads(self) -> dict[str, int]:
         since_ms = self.machine.monotonic_ms() - _AGREEMENT_MS

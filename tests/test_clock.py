@@ -113,6 +113,18 @@ def test_a_wrong_start_is_corrected_and_the_machines_repair_changes_nothing(mach
     assert (clock.now_ms(), clock.step_ms, clock.offset_ms) == (machine.true_ms, 0, 0)
 
 
+@pytest.mark.parametrize("error_ms", [120_000, -DAY_MS])
+@pytest.mark.parametrize(("late_ms", "service_wrong_by_ms"), [(3000, 0), (0, -3000), (0, HOUR_MS)])
+def test_a_wrong_start_is_misled_by_neither_a_late_book_nor_a_wrong_service(
+    machine, error_ms, late_ms, service_wrong_by_ms
+):
+    machine.error_ms = error_ms
+    clock = guarded()
+    machine.ask_service(clock, service_wrong_by_ms)
+    clock.note_stamp("bybit", machine.true_ms - late_ms)
+    assert clock.now_ms() == machine.true_ms
+
+
 @pytest.mark.parametrize("step_ms", [3 * DAY_MS, -HOUR_MS])
 def test_with_no_venue_a_step_must_last(machine, step_ms):
     clock = guarded(needs_evidence=False)
