@@ -9,6 +9,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from datetime import datetime
 from decimal import Decimal
+from itertools import pairwise
 from math import inf
 from operator import attrgetter
 from typing import NamedTuple
@@ -225,11 +226,14 @@ def _stop_fill_problems(position, ticks):
 
 
 def _is_mark_explained(position, ticks, gaps):
-    """It ended before a gap's bars came, they never came, or one cannot say if its stop was set before a crossing."""
+    """Some of it left before a gap's bars came, they never came, or its stop may have been set before a crossing."""
+    exits_ms = [at_ms for (_, before), (at_ms, after) in pairwise(position.sizes) if abs(after) < abs(before)]
     for gap in gaps:
         if position.closed_ms < gap.from_ms:
             continue
-        if position.closed_ms <= gap.to_ms or (gap.is_lost and position.sizes[0][0] <= gap.to_ms):
+        if any(gap.from_ms <= at_ms <= gap.to_ms for at_ms in exits_ms) or gap.to_ms == inf:
+            return True
+        if gap.is_lost and position.sizes[0][0] <= gap.to_ms:
             return True
         for set_ms, stop in position.stops:
             if _minute_of(gap.from_ms) <= set_ms <= gap.to_ms:
