@@ -9,30 +9,39 @@ from hypothesis import strategies as st
 from sqlalchemy import text
 
 from app.store.queries.snapshot_bars import bars_of_cycle
-from app.store.tables.abbreviated import _LISTS, _PHRASES, abbreviate, expand
+from app.store.tables.abbreviated import _TEMPLATES, abbreviate, expand
 from benchmarks import sizing
 from benchmarks.population import BIDS, Population, empty_league
 from tests.support.callers import admin
 from tests.support.events import store_of
 from tests.support.inprocess import InProcessServer
+from tests.support.seeded_replay import replayed_ledgers
 from tests.support.server import accepted, refused
 
-PHRASES = [*_PHRASES, *(phrase for phrases in _PHRASES.values() for phrase in phrases.split())]
 
-
+@pytest.mark.parametrize("key", _TEMPLATES)
 @settings(max_examples=30, deadline=None)
-@given(st.lists(st.sampled_from([*PHRASES, "1", "é", "\\u0001", "\x01"]), max_size=30))
-def test_any_text_that_begins_as_json_comes_back_the_same(parts):
-    plain = "{" + "".join(parts)
-    assert expand(abbreviate(plain)) == plain
+@given(chance=st.randoms(use_true_random=True))
+def test_any_text_that_begins_as_json_comes_back_the_same(key, chance):
+    values = ["1", "0.5", "", "é", '"', ",", "}", "\\t", "\x01", "\n", '{"a":[1]}', "\t" * (chance.random() < 0.1)]
+    pieces = [piece.replace("*", "$") for piece in _TEMPLATES[key].split() if chance.random() < 0.9]
+    plain = "".join(piece.replace("$", chance.choice(values[: chance.choice((2, 2, 2, 12))])) for piece in pieces)
+    for each in ("{" + plain[1:], "{" + key + plain):
+        assert expand(abbreviate(each)) == each
 
 
-def test_the_phrases_that_stores_depend_on_have_not_changed():
-    """A digest of the lists as they were first stored. Add to their ends only, and keep these lengths."""
-    lengths = (31, 24, 15, 24, 22, 19)
-    kept = [(key, codes[:length]) for (key, codes), length in zip(_LISTS.values(), lengths, strict=False)]
-    assert sha256(json.dumps(kept).encode()).hexdigest()[:16] == "04359bf40ae80e25"
-    assert all(code < " " for _, codes in _LISTS.values() for _, code in codes)
+def test_a_ledger_comes_back_the_same_from_under_two_thirds_of_the_room():
+    lines = "".join(replayed_ledgers("quotes-1").values()).splitlines()
+    texts = [line.partition(',"hash":')[0] + "}" for line in lines]
+    stored = [abbreviate(each) for each in texts]
+    assert [expand(each) for each in stored] == texts
+    assert sum(map(len, stored)) < sum(map(len, texts)) * 2 / 3
+
+
+def test_the_templates_that_stores_depend_on_have_not_changed():
+    """A digest of the first six, as they were first stored."""
+    kept = [(key, written.split()) for key, written in _TEMPLATES.items()][:6]
+    assert sha256(json.dumps(kept).encode()).hexdigest()[:16] == "df63cdde2c6e2f23"
 
 
 def test_a_trade_takes_under_half_the_room_that_it_first_did():
