@@ -98,8 +98,8 @@ def pricing_of(
     book = market.read_book(sign, flat.at_ms - rules.max_age_ms) if _is_at_live_quote(flat, market, now_ms) else None
     if book is None or (first := next(book.levels, None)) is None:
         return Pricing(replace(flat, depth="flat"))
-    levels = _without(chain([first], book.levels), taken)
-    return _BookWalk(replace(flat, depth="book", book_ms=book.at_ms), sign, levels, limit)
+    flat, levels = replace(flat, depth="book", book_ms=book.at_ms), chain([first], book.levels)
+    return _BookWalk(flat, sign, _without(levels, taken) if taken else levels, limit)
 
 
 def _is_at_live_quote(fill: Fill, market: Market, now_ms: int) -> bool:

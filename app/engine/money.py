@@ -44,11 +44,13 @@ def round_up(value: Decimal, step: Decimal) -> Decimal:
 
 def plain(value: Decimal) -> str:
     """The number as it is published: no exponent, no trailing zeros, no negative zero."""
-    if not value:
-        return "0"
     text = str(value)
     if "E" in text:
         text = format(value, "f")
+    if text[-1] != "0":
+        return text
+    if not value:
+        return "0"
     return text.rstrip("0").rstrip(".") if "." in text else text
 
 

@@ -28,6 +28,8 @@ class DeepBook:
         # By the price as a float, which is quick to read and to sort. Fills use the venue's own text.
         self._bids: dict[float, RawLevel] = {}
         self._asks: dict[float, RawLevel] = {}
+        # By the taker's sign, until the next message. One quote can fill thousands of stops.
+        self._best_first: dict[int, list[RawLevel]] = {}
 
     def take(self, is_snapshot: bool, update: int, at_ms: int, bids: _Rows, asks: _Rows) -> bool:
         """Whether the message was applied. Update 1 follows a restart of Bybit's service, and is a whole book."""
@@ -44,12 +46,14 @@ class DeepBook:
             raise self._broken("a level could not be read") from None
         if not is_snapshot and max(len(self._bids), len(self._asks)) > _MOST_LEVELS:
             raise self._broken(f"it grew past {_MOST_LEVELS} levels")
-        self._update, self.at_ms = update, at_ms
+        self._update, self.at_ms, self._best_first = update, at_ms, {}
         return True
 
     def levels(self, sign: int) -> Iterator[Level]:
-        side = self._asks if sign > 0 else self._bids
-        return read_levels(map(side.__getitem__, sorted(side, reverse=sign < 0)), sign)
+        if sign not in self._best_first:
+            side = self._asks if sign > 0 else self._bids
+            self._best_first[sign] = list(map(side.__getitem__, sorted(side, reverse=sign < 0)))
+        return read_levels(self._best_first[sign], sign)
 
     def _broken(self, why: str) -> BrokenBook:
         self.clear()

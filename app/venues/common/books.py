@@ -32,7 +32,7 @@ def with_new_best(best: RawLevel | None, levels: Iterator[Level], sign: int) -> 
     """Best prices come more often than depth. One that has improved on the book since goes in front of it."""
     if (first := next(levels, None)) is None:
         return
-    if best is not None:
-        yield from (level for level in read_levels([best], sign) if (level[0] - first[0]) * sign < 0)
+    if best is not None and (price := read_positive(best[0])) and (price - first[0]) * sign < 0:
+        yield from read_levels([best], sign)
     yield first
     yield from levels

@@ -40,6 +40,7 @@ def read_optional(raw: Number) -> Decimal | None:
     return None if raw is None or raw == "" or value.is_nan() else value
 
 
+@lru_cache(maxsize=8192)
 def read_positive(raw: Number) -> Decimal | None:
     value = read_number(raw)
     return None if value.is_nan() or value <= 0 else value
