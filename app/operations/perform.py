@@ -1,7 +1,7 @@
 """Runs an operation for REST, MCP or the site: authenticates, applies limits, and parses the input."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Awaitable, Iterable
 from contextlib import suppress
 
 from app.access.call import Allowance, Call
@@ -105,13 +105,15 @@ async def _perform_in_run(operation: Operation, call: Call, fields: Iterable[tup
         QUERIES_ARE_BRIEF.reset(token)
 
 
-async def _run(operation: Operation, call: Call, given: Input) -> object:
+def _run(operation: Operation, call: Call, given: Input) -> Awaitable[object]:
     if _is_a_daily_write(operation):
-        return await _write(operation, call, given)
-    if operation.paced:
-        async with throttled_read(call):
-            return await operation.handler(call, given)
-    return await operation.handler(call, given)
+        return _write(operation, call, given)
+    return _read_in_turn(operation, call, given) if operation.paced else operation.handler(call, given)
+
+
+async def _read_in_turn(operation: Operation, call: Call, given: Input) -> object:
+    async with throttled_read(call):
+        return await operation.handler(call, given)
 
 
 async def _run_or_tighten(operation: Operation, call: Call, fields: Iterable[tuple[str, object]]) -> object:

@@ -40,6 +40,8 @@ MOST_PENDING_PER_AGENT = 64
 # How far a market's stored state may lag. A restart replays bars from there, and replaying a little more is harmless.
 _MARKET_SAVE_MS = 1000
 _RELOAD_PAUSE_S = 0.5
+# A burst is cut into parts, so that one part commits while another is answered, and quotes are read between them.
+_ADMITTED_AT_ONCE = 256
 
 
 class _Ticket:
@@ -195,10 +197,10 @@ class Writer:
             raise unavailable(f"you already have {MOST_PENDING_PER_AGENT} commands waiting")
 
     async def _admit_arrivals(self) -> None:
-        """Looks up all new commands' receipts in one query. Commands with no id queue too, to keep the order."""
+        """Looks up new commands' receipts in one query. Commands with no id queue too, to keep the order."""
         try:
             while self._arrivals:
-                arrivals, self._arrivals = self._arrivals, []
+                arrivals, self._arrivals = self._arrivals[:_ADMITTED_AT_ONCE], self._arrivals[_ADMITTED_AT_ONCE:]
                 keys = [
                     (each.submission.agent, each.submission.id_digest) for each in arrivals if each.submission.id_digest
                 ]

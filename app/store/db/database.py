@@ -168,6 +168,8 @@ def _sqlite_engine(url: URL) -> Engine:
         # An acknowledged order must outlive a power cut, not only a crash.
         connection.execute("PRAGMA synchronous = FULL")
         connection.execute("PRAGMA cache_size = -16000")
+        # At the default of 1,000 pages every large batch would be followed by a checkpoint, and written twice.
+        connection.execute("PRAGMA wal_autocheckpoint = 8000")
         # What is deleted is overwritten, so that erased text does not linger in the file.
         connection.execute("PRAGMA secure_delete = ON")
 
