@@ -8,7 +8,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from tests.support.exchange_markets import MINUTE_MS
-from tests.support.faults.kinds import FAULTS, SLOW_FAULTS
+from tests.support.faults.kinds import FAULTS, SLOW_FAULTS, fill_disk_for_long
 from tests.support.faults.report import LOOKS_FOR_FUNDING, Evidence, Report, future_findings
 from tests.support.faults.stage import PATIENCE_S, Stage
 from tests.support.faults.traffic import join_agents
@@ -57,7 +57,8 @@ def run_faults(folder, seed, rounds, agents=6, per_venue=40, say=lambda line: No
                     strikes = [pool.submit(_strike, stage, fault, f"{seed} {number}") for fault in faults]
                     for fault, strike in zip(faults, strikes, strict=True):
                         report.faults[fault.__name__] += 1
-                        if (taken_s := strike.result()) is not None:
+                        # No engine can trade while the disk is full, however soon it has taken over.
+                        if (taken_s := strike.result()) is not None and fill_disk_for_long not in faults:
                             report.takeovers_s[fault.__name__].append(taken_s)
                     stage.mend()
                     with store_of(apis[0]) as database:
