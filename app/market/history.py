@@ -40,7 +40,8 @@ class History:
         for day in days(self.start_ms, self.end_ms):
             bars: defaultdict[int, list[Bar]] = defaultdict(list)
             settlements: defaultdict[int, list[Settlement]] = defaultdict(list)
-            for series in self.between(*day).series.values():
+            for whole in self.series.values():
+                series = whole.between(*day)
                 for bar in series.bars():
                     bars[bar.start_ms].append(bar)
                 for settlement in series.settlements:

@@ -14,6 +14,8 @@ from app.engine.times import MINUTE_MS
 from app.signals.columns import Columns, Floats, Integers
 
 OPEN, HIGH, LOW, CLOSE = range(4)
+# Up to this many, setting up arrays costs more than it saves.
+_FEW_BARS = 4
 
 
 class Series(Struct, frozen=True, eq=False):
@@ -41,7 +43,7 @@ class Series(Struct, frozen=True, eq=False):
 
     def between(self, start_ms: int, end_ms: int) -> Self:
         """The bars and settlements from `start_ms` up to, but not including, `end_ms`."""
-        rows = slice(*self.start_ms.searchsorted([start_ms, end_ms]))
+        rows = slice(*self.start_ms.searchsorted((start_ms, end_ms)).tolist())
         return replace(
             self,
             start_ms=self.start_ms[rows],
@@ -93,6 +95,8 @@ class Series(Struct, frozen=True, eq=False):
         return Bar(self.instrument.market, start_ms, start_ms + self.interval_ms - 1, open_, high, low, close, volume)
 
     def bars(self) -> list[Bar]:
+        if len(self) <= _FEW_BARS:
+            return [self.bar(row) for row in range(len(self))]
         # Prices repeat, so each distinct one becomes a Decimal once.
         distinct, positions = np.unique(self.ticks.ravel(), return_inverse=True)
         decimals = np.fromiter(map(self.instrument.tick.__mul__, distinct.tolist()), object, len(distinct))

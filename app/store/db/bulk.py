@@ -6,7 +6,7 @@ database does its work in one call that releases the interpreter's lock once, in
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 from msgspec.json import Decoder
 from sqlalchemy import Column, Table
@@ -14,7 +14,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 from sqlmodel import Session, SQLModel
 
 from app.engine.codec import encode
-from app.store.db.raw_connection import RawConnection, Reader
+from app.store.db.raw_connection import Reader, raw_connection_of
 from app.store.tables.abbreviated import Abbreviated, abbreviate, expand
 
 Rows = Sequence[Sequence[object]]
@@ -29,10 +29,12 @@ _decode_rows = Decoder(list[list[Any]]).decode
 def insert_rows(session: Session, model: type[SQLModel], rows: Rows, *, replacing: tuple[str, ...] = ()) -> None:
     """Inserts rows given in column order. An existing key has its `replacing` columns overwritten, or is an error."""
     for start in range(0, len(rows), ROWS_AT_A_TIME):
-        connection = session.connection()
-        statement = _insert(model, connection.dialect.name, replacing)
-        stored = _converted(rows[start : start + ROWS_AT_A_TIME], _abbreviated_places(model), abbreviate)
-        connection.exec_driver_sql(statement, (encode(stored).decode(),))
+        stored = encode(_converted(rows[start : start + ROWS_AT_A_TIME], _abbreviated_places(model), abbreviate))
+        if raw := raw_connection_of(session):
+            raw.run(_insert(model, raw.dialect, replacing), stored.decode())
+        else:
+            connection = session.connection()
+            connection.exec_driver_sql(_insert(model, connection.dialect.name, replacing), (stored.decode(),))
 
 
 def select_rows(
@@ -40,10 +42,10 @@ def select_rows(
 ) -> Sequence[Any]:
     """The `columns` of the rows whose `by` columns equal one of the keys."""
     wanted = encode(keys).decode()
-    if isinstance(reader, RawConnection):
-        found = reader.value(_select(model, reader.dialect, by, columns), wanted)
+    if raw := raw_connection_of(reader):
+        found = raw.value(_select(model, raw.dialect, by, columns), wanted)
     else:
-        connection = reader.connection()
+        connection = cast(Session, reader).connection()
         found = connection.exec_driver_sql(_select(model, connection.dialect.name, by, columns), (wanted,)).scalar_one()
     return _converted(_decode_rows(found or "[]"), _abbreviated_places(model, columns), expand)
 

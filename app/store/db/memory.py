@@ -109,7 +109,7 @@ class MemoryDatabase(Database):
         return RawConnection(self._loaded(), "sqlite")
 
     def reading(self) -> AbstractContextManager[Session]:
-        return Session(self._connection, expire_on_commit=False)
+        return Session(self._connection, expire_on_commit=False, info={RawConnection: self.raw()})
 
     @contextmanager
     def writing(self) -> Iterator[Session]:

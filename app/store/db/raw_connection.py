@@ -17,12 +17,17 @@ class RawConnection:
         """The one value that the statement selects."""
         return self._connection.execute(statement, (parameter,)).fetchall()[0][0]
 
-    def run(self, statement: str) -> None:
-        self._connection.execute(statement).fetchall()
+    def run(self, statement: str, *parameters: str) -> None:
+        self._connection.cursor().execute(statement, parameters).close()
 
 
 # What a query of one statement can run on.
 Reader = Session | RawConnection
+
+
+def raw_connection_of(reader: Reader) -> RawConnection | None:
+    """A session has one in its `info` if that is in the same transaction, as in a store in memory."""
+    return reader if isinstance(reader, RawConnection) else reader.info.get(RawConnection)
 
 
 @contextmanager
