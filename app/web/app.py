@@ -25,10 +25,10 @@ def create_app(league: League) -> ASGIApp:
         *health_routes(league),
         status_route(league),
         *metrics_routes(league),
+        *site_routes(league),
         *guide_routes(league),
         *listing_routes(league),
         *operator_routes(league),
-        *site_routes(league),
     ]
     others = Starlette(routes=routes, exception_handlers=site_error_handlers(league))
     return RunAddresses(league, RestApi(league, league.singleton(live_mcp_app).paths(), others))
