@@ -77,7 +77,7 @@ async def excursions(league: League, agent: int, trades: Collection[Trade]) -> d
     return await league.database.read(read) if trades else {}
 
 
-async def update_reviews(league: League) -> None:
+async def update_reviews(league: League, share: float = 0.5) -> None:
     """Saves every checkpoint that is behind, and measures the trades whose bars are due."""
     now_ms, bars = league.clock.now_ms(), league.singleton(MinuteBars)
 
@@ -98,8 +98,8 @@ async def update_reviews(league: League) -> None:
             await league.database.write(_save, steps)
         waiting = waiting[len(steps) :] + [step.agent for step in steps if step.is_behind]
         if waiting:
-            # Its thread holds the interpreter's lock, which orders need, so it works only half of the time.
-            await asyncio.sleep(loop_time() - began_s)
+            # Its thread holds the interpreter's lock, which orders need, so it works only `share` of the time.
+            await asyncio.sleep((loop_time() - began_s) * (1 / share - 1))
 
 
 def _turns(league: League) -> asyncio.Lock:
