@@ -141,7 +141,10 @@ class Audit:
         market, fill, sign = order["market"], order["fill"], 1 if order["side"] == "buy" else -1
         qty, price = F(order["qty"]), F(fill["price"])
         if fill["liquidity"] == "taker":
-            assert price == (F(fill["ask"]) * (1 + SLIPPAGE) if sign > 0 else F(fill["bid"]) * (1 - SLIPPAGE))
+            flat = F(fill["ask"]) * (1 + SLIPPAGE) if sign > 0 else F(fill["bid"]) * (1 - SLIPPAGE)
+            # These books have endless size, but a deep one can be older or newer than the quote, and worse.
+            prices = [flat, *(F(level) for level, _ in fill.get("levels", ()))]
+            assert price == (max(prices) if sign > 0 else min(prices)), fill
         else:
             assert price == F(order["price"])
             assert (price - F(fill["through"])) * sign > 0
