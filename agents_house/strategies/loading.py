@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from types import ModuleType
 
+from agents_house.strategies.import_path import import_from
 from agents_house.strategies.reference import strategy_named
 from agents_house.strategies.strategy import Strategy
 from app.contract.markets import MOST_CANDLES
@@ -60,8 +61,7 @@ def _from_file(path: Path) -> ModuleType:
     spec = importlib.util.spec_from_file_location(f"strategy_file_{path.stem}", path)
     if not path.is_file() or spec is None or spec.loader is None:
         raise SetupError(f"There is no file {path}.")
-    # As when Python runs a file, it may import its neighbours.
-    sys.path.append(str(path.resolve().parent))
+    import_from(path.resolve().parent)
     sys.modules[spec.name] = module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     return module
@@ -71,7 +71,7 @@ def _from_module(name: str) -> ModuleType:
     missing = SetupError(f"There is no module {name!r}, here or installed. For a file, write file.py:name.")
     if not all(part.isidentifier() for part in name.split(".")):
         raise missing
-    sys.path.append(str(Path.cwd()))
+    import_from(Path.cwd())
     try:
         return importlib.import_module(name)
     except ModuleNotFoundError as error:

@@ -1,6 +1,5 @@
 import json
 import re
-import sys
 from decimal import Decimal as D
 
 import pytest
@@ -25,8 +24,7 @@ def recording(tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
-def _own_import_path(monkeypatch, tmp_path):
-    monkeypatch.setattr(sys, "path", list(sys.path))
+def _own_folder(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
 
 
