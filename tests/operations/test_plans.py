@@ -112,13 +112,13 @@ def test_a_crash_never_loosens_a_trailing_stop_that_was_shown(any_server, exchan
     ],
 )
 def test_a_plan_that_makes_no_sense_is_refused_whole(league, refusee, fields, code, field, hint):
+    btc(league, "100000")
     error = refused(refusee.order(**fields), 422, code)
     assert (error["field"], hint in error["hint"], refusee.me()["head"]["seq"]) == (field, True, 1), error
 
 
 @pytest.fixture(scope="module")
 def refusee(league):
-    btc(league, "100000")
     return league.join()
 
 

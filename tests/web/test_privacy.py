@@ -176,7 +176,6 @@ def test_an_agent_cannot_read_or_touch_anothers_things(run):
 
 
 def test_no_key_secret_or_address_is_in_the_store_or_the_log(run):
-    """It stops the server, so it comes last."""
     server = run.server
     files = [path.read_bytes() for path in server.data_dir.iterdir() if path.is_file()]
     # Stopping writes what was still in memory.
@@ -185,5 +184,7 @@ def test_no_key_secret_or_address_is_in_the_store_or_the_log(run):
     with store_of(server) as database, database.reading() as session:
         rows = [session.connection().execute(select(table)).all() for table in all_tables().sorted_tables]
     kept = repr([tuple(row) for table in rows for row in table]) + b"".join(files).decode("latin-1") + server.log
+    # The other tests share it.
+    server.start()
     assert PRIVATE["note"] in kept
     assert [word for word in run.hidden if word in kept.lower()] == []
