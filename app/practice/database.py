@@ -92,7 +92,7 @@ class RunDatabase(MemoryDatabase):
         try:
             if self._needs_image or self._step_bytes > max(_LEAST_STEP_BYTES, self._image_bytes):
                 step = Step(True, await self.in_thread(self.image))
-            if not await self._live.database.write(add_step, self._run_id, state, step, self._live.clock.now_ms()):
+            if not await self._live.database.write_once(add_step, self._run_id, state, step, self._live.clock.now_ms()):
                 raise Overtaken("another call changed the run at the same time")
         except BaseException:
             self.forget()

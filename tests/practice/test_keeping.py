@@ -96,7 +96,7 @@ def test_two_processes_that_advance_at_once_both_count(any_server):
 
 @pytest.mark.parametrize("stored", [False, True])
 def test_a_step_that_fails_to_be_stored_is_not_shown(server, monkeypatch, stored):
-    player, write = new_player(server), server.database.write
+    player, write = new_player(server), server.database.write_once
 
     async def failing(change, *args):
         if stored:
@@ -104,7 +104,7 @@ def test_a_step_that_fails_to_be_stored_is_not_shown(server, monkeypatch, stored
         raise StoreError("the test made this write fail")
 
     with monkeypatch.context() as patch:
-        patch.setattr(server.database, "write", failing)
+        patch.setattr(server.database, "write_once", failing)
         refused(player.post("/api/advance", client_order_id="once"), 503, "unavailable")
     assert accepted(player.get("/api/run"))["run"]["now"][11:13] == ("01" if stored else "00")
     again = player.advance(client_order_id="once")

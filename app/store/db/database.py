@@ -84,10 +84,11 @@ class Database(Readers):
         self.is_sqlite = url.get_backend_name() == "sqlite"
         self._for_reading: Engine
         self._for_writing: Engine
+        self._for_one_write: Engine
         if self.is_sqlite:
             self.engine = _sqlite_engine(url)
             self._for_reading = self.engine
-            self._for_writing = self.engine.execution_options(begin="BEGIN IMMEDIATE")
+            self._for_writing = self._for_one_write = self.engine.execution_options(begin="BEGIN IMMEDIATE")
         else:
             timeouts = {name: value for name, value in _POSTGRES_TIMEOUTS.items() if name not in url.query}
             # One more for the engine's commits, and one for the lock that picks the engine.
@@ -95,6 +96,7 @@ class Database(Readers):
             self.engine = create_engine(url, pool_size=connections, hide_parameters=True, connect_args=timeouts)
             self._for_reading = self.engine.execution_options(isolation_level="REPEATABLE READ")
             self._for_writing = self.engine
+            self._for_one_write = self.engine.execution_options(isolation_level="AUTOCOMMIT")
         db_executor = partial(DbExecutor, executor=executor)
         super().__init__(self._for_reading, db_executor(_READERS, "store-read"))
         self.order_path = Readers(self._for_reading, db_executor(_ORDER_PATH_READERS, "store-order-path"))
@@ -112,6 +114,12 @@ class Database(Readers):
 
     async def write(self, change: Callable[Concatenate[Session, _P], _T], *args: _P.args, **kwargs: _P.kwargs) -> _T:
         return await _queue(self._writers, partial(_run, self._for_writing, change, *args, **kwargs))
+
+    async def write_once(
+        self, change: Callable[Concatenate[Session, _P], _T], *args: _P.args, **kwargs: _P.kwargs
+    ) -> _T:
+        """A quicker `write`, for a change that is one statement on PostgreSQL: it sends no BEGIN and no COMMIT."""
+        return await _queue(self._writers, partial(_run, self._for_one_write, change, *args, **kwargs))
 
     async def commit(self, change: Callable[Concatenate[Session, _P], _T], *args: _P.args, **kwargs: _P.kwargs) -> _T:
         """`write` for the engine. It skips the queue and is never refused as busy, which would force a reload."""

@@ -5,6 +5,7 @@ from typing import Literal, Self
 
 import sqlalchemy
 from msgspec import Struct
+from msgspec.structs import asdict
 from sqlalchemy import ColumnElement, bindparam, insert
 from sqlmodel import Session, case, col, delete, func, select, update
 
@@ -24,6 +25,18 @@ RunKey = tuple[Literal["id", "token", "key_hash"], str]
 _ID, _VERSION, _CHANGED_MS = col(RunRow.id), col(RunRow.version), col(RunRow.changed_ms)
 _MOVE = update(RunRow).where(bindparam("run") == _ID, bindparam("seen") == _VERSION)
 _ADD_STEP = insert(RunStepRow)
+# Every advance waits for this, so on PostgreSQL it is one round trip.
+_MOVE_AND_ADD_STEP = """
+WITH moved AS (
+    UPDATE practice_runs
+    SET version = %(version)s, now_ms = %(now_ms)s, has_ended = %(has_ended)s, changed_ms = %(changed_ms)s
+    WHERE id = %(run)s AND version + 1 = %(version)s
+    RETURNING id, version
+), replaced AS (
+    DELETE FROM practice_steps WHERE %(is_image)s AND run_id = %(run)s AND EXISTS (SELECT FROM moved)
+)
+INSERT INTO practice_steps (run_id, version, is_image, body) SELECT id, version, %(is_image)s, %(body)s FROM moved
+"""
 
 
 class RunState(Struct, frozen=True, gc=False):
@@ -102,6 +115,8 @@ def add_step(session: Session, run: str, state: RunState, step: Step, now_ms: in
     """False if the run is not at the version before `state`. An image replaces all earlier steps."""
     connection = session.connection()
     moved = {"version": state.version, "now_ms": state.now_ms, "has_ended": state.has_ended, "changed_ms": now_ms}
+    if connection.dialect.name != "sqlite":
+        return connection.exec_driver_sql(_MOVE_AND_ADD_STEP, {"run": run, **moved, **asdict(step)}).rowcount > 0
     if not connection.execute(_MOVE, {"run": run, "seen": state.version - 1, **moved}).rowcount:
         return False
     if step.is_image:

@@ -47,6 +47,15 @@ class LoopDatabase(Database):
             await super().commit(change, *args, **kwargs)
         raise StoreError("the test made this commit fail")
 
+    async def write_once(self, change, *args, **kwargs):
+        # On PostgreSQL it has no commit that could be refused.
+        if self._is_cut_off or self._is_disk_full():
+            raise self._failure()
+        return await super().write_once(change, *args, **kwargs)
+
+    def _failure(self):
+        return StoreError("the server has been killed" if self._is_cut_off else "No space left on device")
+
     def _refuse_if_broken(self, connection):
         options = connection.get_execution_options()
         is_writing = options == self._for_writing.get_execution_options()
@@ -54,4 +63,4 @@ class LoopDatabase(Database):
             "isolation_level"
         ) != "AUTOCOMMIT":
             connection.connection.rollback()
-            raise StoreError("the server has been killed" if self._is_cut_off else "No space left on device")
+            raise self._failure()
