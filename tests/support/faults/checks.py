@@ -1,7 +1,9 @@
 """Holding the store against what the agents were told, and against itself. Each check yields its findings."""
 
+import json
 from collections import Counter, defaultdict
 from fractions import Fraction
+from functools import cached_property
 
 from sqlmodel import select
 
@@ -15,16 +17,24 @@ from tests.support.ledgers import verify
 
 
 class Record:
-    """All that is stored of one agent. Reading it runs the auditor."""
+    """All that is stored of one agent."""
 
     def __init__(self, session, slug):
         agent = session.exec(select(AgentRow.id).where(AgentRow.slug == slug)).one()
-        self.slug, self.audit, self.stored = slug, Audit(), find_account(session, agent)
+        self.slug, self.stored = slug, find_account(session, agent)
         self.rows = session.exec(select(LedgerRow).where(LedgerRow.agent_id == agent).order_by(LedgerRow.seq)).all()
-        self.entries = [self.audit.read(row.text, row.hash) for row in self.rows]
+        self.entries = [json.loads(row.text) for row in self.rows]
         remarks = select(RemarkRow.digest, RemarkRow.strategy).where(RemarkRow.agent_id == agent)
         self.tags = dict(session.exec(remarks).all())
         self.trades = list(map(decode_trade, session.exec(select(TradeRow.body).where(TradeRow.agent_id == agent))))
+
+    @cached_property
+    def audit(self):
+        """It stops at the first wrong entry, so it runs only once the evidence has been saved."""
+        audit = Audit()
+        for row in self.rows:
+            audit.read(row.text, row.hash)
+        return audit
 
     def data_of(self, kind):
         return [entry["data"] for entry in self.entries if entry["type"] == kind]
