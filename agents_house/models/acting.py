@@ -49,8 +49,8 @@ class Actor:
         # A stop may have closed a position while the model was thinking.
         portfolio = Portfolio.of(await self._client.account(), cycle_prices(cycle.snapshot))
         actions, rejected = [], []
-        for step in decision.steps:
-            action = _as_meant(step, portfolio, prices)
+        for step in [each for given in decision.steps for each in _as_meant(given, portfolio, prices)]:
+            action = step.action
             if (cause := _why_barred(step, portfolio, prices, cycle)) is not None:
                 rejected.append(Rejection(action, cause))
             else:
@@ -75,13 +75,23 @@ class Actor:
         return f"{record.cause or ''} {failures}".strip()
 
 
-def _as_meant(step: Step, portfolio: Portfolio, prices: Mapping[str, Decimal]) -> Action:
-    """If a partial close's size would close everything as a share of equity, it is a share of the position."""
+def _as_meant(step: Step, portfolio: Portfolio, prices: Mapping[str, Decimal]) -> list[Step]:
+    action = step.action
+    if action.kind == "close_all" and step.presumes:
+        markets = [market for market, held in portfolio.held.items() if held.side == step.presumes]
+        return [replace(step, action=replace(action, kind="close", market=each)) for each in markets] or [step]
+    if _is_more_than_a_part(step, portfolio, prices) and action.size and action.size < 1:
+        # As a share of equity its size would close everything, so it is a share of the position.
+        return [replace(step, action=replace(action, size=None, fraction=action.size))]
+    return [step]
+
+
+def _is_more_than_a_part(step: Step, portfolio: Portfolio, prices: Mapping[str, Decimal]) -> bool:
+    """Whether a partial close would close everything, though it names neither 100% nor the quantity held."""
     action, held = step.action, portfolio.held.get(step.action.market)
-    if not (step.is_partial and held and action.size and action.size < 1 and action.fraction is None):
-        return action
-    is_all = share_closed(action, held, portfolio, prices.get(action.market)) == 1
-    return replace(action, size=None, fraction=action.size) if is_all else action
+    if not (step.is_partial and held and action.fraction is None and action.qty != held.qty):
+        return False
+    return share_closed(action, held, portfolio, prices.get(action.market)) == 1
 
 
 def _why_barred(step: Step, portfolio: Portfolio, prices: Mapping[str, Decimal], cycle: Cycle) -> str | None:
@@ -91,6 +101,10 @@ def _why_barred(step: Step, portfolio: Portfolio, prices: Mapping[str, Decimal],
     has_no_price = step.action.kind in _AT_A_PRICE and find_market(step.action.market, prices) is None
     if has_no_price and (cause := why_shut(step.action.market, cycle)):
         return cause
+    if step.action.kind == "close_all" and step.presumes:
+        return f"There is no {step.presumes} position."
+    if _is_more_than_a_part(step, portfolio, prices):
+        return "It is a partial close, and its amount is more than the position. Give a fraction, such as 0.5."
     market = find_market(step.action.market, portfolio.held)
     if market is not None and step.presumes not in (None, side := portfolio.held[market].side):
         return f"Its words are for a {step.presumes} position, and this one is {side}."

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from agents_house.models import values
 from agents_house.models import vocabulary as known
@@ -18,6 +19,8 @@ from app.engine.money import ONE
 from app.market.coins import coin_of
 
 OWN_STRATEGY = "own"
+TAKES_RISK = ("open_long", "open_short", "add")
+CLOSES = ("close", "close_all")
 
 _MOST_NAMED = 10
 _LONGEST_NAME = 64
@@ -25,18 +28,16 @@ _LONGEST_NAME = 64
 _SAME_PRICE = Decimal("0.001")
 # No account holds ten times its equity, so on a close such a size is a percentage or a quantity.
 _LARGEST_SIZE = 10
-_LIMIT_ORDER = re.compile(r"(?:^|')limit(?![a-z])", re.IGNORECASE)
-_TAKES_RISK = ("open_long", "open_short", "add")
-_CLOSES = ("close", "close_all")
 _CLOSE_AMOUNTS = ("size", "qty", "notional", "fraction", "price", "limit_price")
 # Every other field is a price.
 _READERS: dict[str, Callable[[Any], Any]] = {
-    **dict.fromkeys(("qty", "notional", "risk", "max_risk"), values.number),
-    **dict.fromkeys(("risk_pct", "trail_pct", "equity_pct", "target_pct"), values.percent),
-    "stop_pct": lambda value: abs(values.percent(value)),
+    **dict.fromkeys(("notional", "risk", "max_risk"), values.dollars),
+    **dict.fromkeys(("risk_pct", "equity_pct", "target_pct"), values.percent),
+    **dict.fromkeys(("stop_pct", "trail_pct"), values.distance_pct),
     **dict.fromkeys(("max_hold", "expires_in"), values.seconds),
     **dict.fromkeys(("reverse", *CLEARS), values.flag),
     **dict.fromkeys(("market", "venue", "oco", "order_id"), partial(values.text, most=_LONGEST_NAME)),
+    "qty": values.number,
     "size": values.multiple,
     "fraction": values.share,
     "confidence": lambda value: float(values.share(value)),
@@ -71,17 +72,20 @@ class ActionReader:
         self._unknown: list[str] = []
         flat = list(flat_fields(fields if isinstance(fields, dict) else {}))
         self.has_action = has_action = any(key_of(name) == "action" for name, _ in flat)
-        self._switched_off = [name for name, value in flat if value is False and key_of(name) in known.SWITCHES]
-        self._naming_a_limit = {name for name, value in flat if _LIMIT_ORDER.search(str(value))}
+        self._switched_off = [name for name, value in flat if known.is_switched_off(name, value)]
+        self._given = dict(flat)
+        self._saying_partial: list[str] = []
         for name, value in flat:
             meaning = known.field_of(name, value)
             if meaning in ("price", "entry_price", "exit_price") and key_of(value) in known.AT_THE_MARKET:
                 meaning, value = "type", "market"
-            if meaning != "action" and values.is_absent(value):
-                continue
             # Beside an action, a signal is only an opinion. A risk may be a rating, such as "low".
             is_opinion = meaning == "action" and has_action and key_of(name) != "action"
-            if meaning is None or is_opinion or (meaning == "risk" and not any(map(str.isdigit, str(value)))):
+            if (meaning in (None, "type") or is_opinion) and known.says_partial(name, value):
+                self._saying_partial.append(name)
+            elif meaning != "action" and values.is_absent(value):
+                continue
+            elif meaning is None or is_opinion or (meaning == "risk" and not any(map(str.isdigit, str(value)))):
                 self._unknown.append(name)
             else:
                 self._written.setdefault(meaning, []).append(value)
@@ -110,6 +114,12 @@ class ActionReader:
         if (verb := self._take("action", is_vital=True)) is None:
             raise _Dropped("It does not say what to do.")
         kind, presumes = self._kind(verb)
+        if kind not in CLOSES:
+            self._unknown += self._saying_partial
+        elif self._saying_partial:
+            verb = replace(verb, is_partial=True)
+        if verb.is_partial and any(str(each) in ("1", "1.0") for each in self._written.get("fraction", ())):
+            raise _Dropped("It is a partial close of 1, which could be 1% or all.")
         market = self._market(kind)
         if kind == "close" and market.lower() in ("all", "*"):
             kind, market = "close_all", ""
@@ -120,10 +130,10 @@ class ActionReader:
         fields: dict[str, Any] = {"confidence": 0.0, "strategy": OWN_STRATEGY}
         for name in list(self._written):
             # An entry is made as it was meant or not at all. Junk in a field that a close does not need is harmless.
-            is_vital = name != "strategy" if kind in _TAKES_RISK else kind in _CLOSES and name in _CLOSE_AMOUNTS
+            is_vital = name != "strategy" if kind in TAKES_RISK else kind in CLOSES and name in _CLOSE_AMOUNTS
             if (value := self._take(name, is_vital=is_vital, near=near)) is not None:
                 fields[name] = value
-        self._check_unknown(kind)
+        self._check_unknown("close" if kind in CLOSES and market else kind)
         if "equity_pct" in fields and fields.setdefault("size", size := fields.pop("equity_pct") / 100) != size:
             raise _Dropped("It gives two sizes.")
         is_long = self._held.get(market) == "long" if kind == "add" else kind == "open_long"
@@ -132,7 +142,7 @@ class ActionReader:
             if not (entry := fields.get("price", near)):
                 raise _Dropped("Its target is a percentage, and its market has no price.")
             fields["target"] = entry * (1 + (abs(percent) if is_long else -abs(percent)) / 100)
-        if kind in _CLOSES:
+        if kind in CLOSES:
             kind = _settle_close(fields, verb, kind, market)
         return Step(Action(kind, market, reasoning=reasoning, **fields), presumes, verb.is_partial)
 
@@ -165,6 +175,8 @@ class ActionReader:
         self._written["market"] = [found(each) or each for each in self._written.get("market", [])]
         if (market := self._take("market", is_vital=True)) is not None:
             return str(market if found(market) or not venue else f"{venue}:{market}")
+        if kind == "close_all" and venue and not all(each.startswith(f"{venue.lower()}:") for each in held):
+            raise _Dropped("It names a venue, and would close the positions on others too. Close each by its market.")
         needs_one = not self._written.keys().isdisjoint(LEVELS) if kind == "hold" else kind not in ("close_all", "note")
         # A field that is not understood may name another.
         is_unnamed, only = not self._unknown and "order_id" not in self._written, held or self._prices
@@ -179,7 +191,7 @@ class ActionReader:
                 if coin and amount and unit == coin:
                     self._written.setdefault("qty", []).append(amount)
                     continue
-                if name == "size" and kind in _TAKES_RISK and isinstance(value, str):
+                if name == "size" and kind in TAKES_RISK and isinstance(value, str):
                     value = re.sub(r"(?<=\d)x$| of (equity|account|capital|portfolio)$", "", value)
                 self._written.setdefault(name, []).append(value)
 
@@ -189,8 +201,9 @@ class ActionReader:
             ("stop", values.is_percent, "stop_pct"),
             ("risk", values.is_percent, "risk_pct"),
             ("size", values.is_dollars, "notional"),
+            ("qty", values.is_dollars, "notional"),
             ("target", lambda value: isinstance(value, list), "targets"),
-            ("exit_price", bool, "price" if kind in _CLOSES else "target"),
+            ("exit_price", bool, "price" if kind in CLOSES else "target"),
         ]
         if numbered := self._written.pop("numbered_target", None):
             self._written.setdefault("targets", []).append(numbered)
@@ -200,17 +213,19 @@ class ActionReader:
             moves.append(("target", values.is_percent, "target_pct"))
         if kind != "alert":
             moves += [("above", bool, "price"), ("below", bool, "price")]
-        if kind in _CLOSES:
+        if kind in CLOSES:
             moves += [(name, _is_part_of_a_position, "fraction") for name in ("size", "qty")]
             moves.append(("equity_pct", bool, "fraction"))
         for name, fits, other in moves:
             if name in self._written and all(map(fits, self._written[name])):
                 self._written.setdefault(other, []).extend(self._written.pop(name))
         match self._written.get("targets"):
-            case [list(targets)] if all(map(_is_price_and_share, targets)):
+            case [list(targets)] if all(isinstance(each, dict) and "price" in each for each in targets):
                 self._written["targets"] = [[each["price"] for each in targets]]
-                shares = [value for each in targets for name, value in each.items() if name != "price"]
-                self._written.setdefault("target_fractions", []).append(shares)
+                others = [(name, value) for each in targets for name, value in each.items() if name != "price"]
+                if shares := [value for name, value in others if known.is_share(name)]:
+                    self._written.setdefault("target_fractions", []).append(shares)
+                self._unknown += dict.fromkeys(f"targets {name}" for name, _ in others if not known.is_share(name))
 
     def _reasoning(self) -> str | None:
         reasons = []
@@ -238,17 +253,16 @@ class ActionReader:
         return found.pop() if found else None
 
     def _check_unknown(self, kind: Kind) -> None:
-        terms = known.ENTRY_TERMS if kind in _TAKES_RISK else known.CLOSE_TERMS if kind in _CLOSES else set()
         for name in self._unknown:
-            words = {*values.words(name), *(["limit"] if name in self._naming_a_limit else [])}
-            if terms & words and known.DESCRIPTIONS.isdisjoint(words) and key_of(name) not in known.REMARKS:
-                raise _Dropped(f"Its {quoted_names([name])} may say when or how much, and is not understood.")
+            if known.may_instruct(name, self._given.get(name), kind):
+                what = "which positions" if kind == "close_all" else "when"
+                raise _Dropped(f"Its {quoted_names([name])} may say {what} or how much, and is not understood.")
 
     def _settle_price(self, fields: dict[str, Any], kind: Kind, near: Decimal | None, *, is_long: bool) -> None:
         """Leaves one `price`, and the `type` that its name or its side of the market implies."""
-        if kind in ("hold", *_CLOSES) and fields.pop("entry_price", None):
+        if kind in ("hold", *CLOSES) and fields.pop("entry_price", None):
             self._unknown.append("entry_price")
-        if "limit_price" in fields and kind in _TAKES_RISK:
+        if "limit_price" in fields and kind in TAKES_RISK:
             fields.setdefault("type", "limit")
         prices = {fields.pop(name) for name in ("price", "limit_price", "entry_price") if name in fields}
         if len(prices) > 1:
@@ -257,16 +271,16 @@ class ActionReader:
             fields["price"] = prices.pop()
         away = fields["price"] / near - ONE if near and "price" in fields else 0
         is_waiting = abs(away) > _SAME_PRICE if "price" in fields else "type" in fields
-        if kind in _CLOSES and is_waiting and fields.get("type") != "market":
+        if kind in CLOSES and is_waiting and fields.get("type") != "market":
             raise _Dropped("A close is at the market, and this one would wait. To leave at a price, set a target.")
-        if kind in _TAKES_RISK and fields.get("type") == "market" and is_waiting and "price" in fields:
+        if kind in TAKES_RISK and fields.get("type") == "market" and is_waiting and "price" in fields:
             raise _Dropped("Its type is market, and it has a price to wait for.")
-        if kind in _TAKES_RISK and (away if is_long else -away) > _SAME_PRICE:
+        if kind in TAKES_RISK and (away if is_long else -away) > _SAME_PRICE:
             fields.setdefault("type", "breakout")
 
 
 def _settle_close(fields: dict[str, Any], verb: known.Verb, kind: Kind, market: str) -> Kind:
-    if _LARGEST_SIZE < fields.get("size", 0) < 100 and fields.keys().isdisjoint(("qty", "fraction")):
+    if _LARGEST_SIZE <= fields.get("size", 0) < 100 and fields.keys().isdisjoint(("qty", "fraction")):
         raise _Dropped("Its size could be a percentage or a quantity. Give a fraction, such as 0.5.")
     if verb.is_partial and fields.keys().isdisjoint(("size", "qty", "notional", "fraction")):
         if verb.fraction is None:
@@ -274,10 +288,6 @@ def _settle_close(fields: dict[str, Any], verb: known.Verb, kind: Kind, market: 
         fields["fraction"] = verb.fraction
     # A close of all that names a market is of all of that one.
     return "close" if market else kind
-
-
-def _is_price_and_share(target: Any) -> bool:
-    return isinstance(target, dict) and len(target) == 2 and "price" in target
 
 
 def _is_part_of_a_position(value: Any) -> bool:

@@ -1,5 +1,6 @@
 """What a provider's answer means: a completion, or an error, whatever its HTTP status."""
 
+import re
 from typing import Annotated, Any
 
 import msgspec
@@ -24,6 +25,7 @@ _STATUSES = {
 }
 # After a gateway's error or timeout, the model may still have run and been billed.
 _GATEWAY_STATUSES = (502, 504, 524)
+_ERROR_KEY = re.compile(r"err|(?:message|msg|detail)$", re.IGNORECASE)
 _Tokens = Annotated[int, Meta(ge=0, le=10_000_000)]
 
 
@@ -130,7 +132,7 @@ def _error_in(answer: Any) -> object:
             return error
         case {"choices": [dict(choice), *_]}:
             return choice.get("error") or (choice if choice.get("finish_reason") == "error" else None)
-        case {"message": str()} | {"msg": str()} | {"detail": _} if "content" not in answer:
+        case dict() if "content" not in answer and any(_ERROR_KEY.match(key) and answer[key] for key in answer):
             return answer
     return None
 

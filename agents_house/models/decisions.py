@@ -7,12 +7,13 @@ from msgspec import Struct, field
 
 from agents_house.models import values
 from agents_house.models import vocabulary as known
-from agents_house.models.action_reader import ActionReader, Step, flat_fields, quoted_names
+from agents_house.models.action_reader import CLOSES, TAKES_RISK, ActionReader, Step, flat_fields, quoted_names
 from agents_house.models.extraction import BadReply, Twice, unquoted
 from agents_house.models.values import key_of
 from agents_house.strategies.actions import Prices, find_market
 
 _MOST_ACTIONS = 100
+_SHARED = ("market", "venue", "confidence", "fraction", "limit_price")
 
 
 class Unrelated(BadReply):
@@ -25,6 +26,10 @@ class Decision(Struct, frozen=True):
     steps: list[Step]
     reasoning: str | None
     causes: list[str] = field(default_factory=list)
+
+    @property
+    def trades(self) -> bool:
+        return any(step.action.kind in (*TAKES_RISK, *CLOSES) for step in self.steps)
 
 
 def read_decision(value: Any, prices: Prices, held: Mapping[str, str] | None = None) -> Decision:
@@ -45,6 +50,8 @@ def read_decision(value: Any, prices: Prices, held: Mapping[str, str] | None = N
     if readers and not any(reader.has_verb for reader in readers):
         # A signal such as "bullish" may be a figure that the prose quotes.
         raise (BadReply if any(reader.has_action for reader in readers) else Unrelated)(" ".join(causes))
+    if any(step.action.kind in TAKES_RISK for step in steps) and (holds := list(filter(_is_a_hold, rest.items()))):
+        raise BadReply(f"The reply has an entry, and its {quoted_names([holds[0][0]])} is a hold. They conflict.")
     reasons = [values.line(rest.pop(name)) for name in list(rest) if _is_reasoning(name, rest[name])]
     if unknown := [name for name, each in rest.items() if not values.is_absent(each)]:
         causes.append(f"Not understood in the reply: {quoted_names(unknown)}.")
@@ -86,12 +93,14 @@ def _actions_in(value: Any, markets: Sequence[str], rest: dict[str, Any]) -> lis
 
 
 def _with_outer_fields(actions: list[Any], outer: dict[str, Any], rest: dict[str, Any], *, is_one: bool) -> list[Any]:
-    """A market or confidence beside a list is that of each action with none, and any field that of one object."""
+    """A field beside one object is that action's own. Beside a list, only a condition or one of `_SHARED` is."""
     for name, value in outer.items():
         meaning = known.field_of(name, value)
-        is_shared = meaning in ("market", "venue", "confidence") or is_one
-        is_term = is_shared and meaning not in (None, "action", "reasoning") and len(actions) <= _MOST_ACTIONS
-        lacking = [n for n, each in enumerate(actions) if _lacks(each, meaning)] if is_term else []
+        is_shared = meaning in _SHARED or (is_one and meaning not in (None, "action", "reasoning"))
+        is_condition = meaning is None and (known.is_switched_off(name, value) or known.is_condition(name))
+        lacking = []
+        if (is_shared or is_condition) and len(actions) <= _MOST_ACTIONS:
+            lacking = [n for n, each in enumerate(actions) if _lacks(each, meaning)]
         if lacking:
             actions = [each | {name: value} if n in lacking else each for n, each in enumerate(actions)]
         else:
@@ -100,7 +109,19 @@ def _with_outer_fields(actions: list[Any], outer: dict[str, Any], rest: dict[str
 
 
 def _lacks(fields: Any, meaning: str | None) -> bool:
-    return isinstance(fields, dict) and all(known.field_of(*each) != meaning for each in flat_fields(fields))
+    if not isinstance(fields, dict):
+        return False
+    return meaning is None or all(known.field_of(*each) != meaning for each in flat_fields(fields))
+
+
+def _is_a_hold(outer_field: tuple[str, Any]) -> bool:
+    """Whether it gives the reply's whole answer as a hold."""
+    name, value = outer_field
+    if isinstance(value, dict):
+        meanings = {known.field_of(*each): each[1] for each in flat_fields(value)}
+        value = meanings.get("action")
+    verb = known.verb_of(value)
+    return key_of(name) in known.VERDICTS and verb is not None and verb.kind == "hold"
 
 
 def _is_an_action(fields: dict[str, Any]) -> bool:

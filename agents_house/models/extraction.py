@@ -15,7 +15,11 @@ _LONGEST_ANSWER = 200_000
 _MOST_VALUES = 50
 _CUT_OFF = "The reply was cut off, or its brackets do not match."
 
-_THINKING = r"(?:\w+:)?(?:think|thinking|thoughts?|reason|reasoning|analysis|reflection|scratchpad)"
+_THINKING = (
+    r"(?:\w+:|(?:inner|internal|chain[_-]of)[_-])?"
+    r"(?:think|thinking|thoughts?|reason|reasoning|analysis|reflection|scratchpad|monologue|deliberation|draft|cot)"
+    r"(?:[_-](?:process|content|steps))?"
+)
 # A tag inside a JSON string is only text, so strings are matched too, and passed over.
 _TAG = re.compile(
     r'"\s{0,9}:\s{0,9}"(?:[^"\\\n]|\\.)*+"(?=\s*+[,}])'
@@ -33,6 +37,18 @@ _WITHDRAWN = re.compile(
     r"|(?:ignore|disregard|cancel|withdraw) (?:that|the above)(?=[.,;:!]))",
     re.IGNORECASE,
 )
+_FINAL = (
+    r"(?:\bfinal(?: (?:answer|decision|action|verdict|call|output))?[*_]*+(?::| is\b)|<(?:final_)?(?:answer|decision)>)"
+)
+_FINAL_HOLD = re.compile(
+    rf"""{_FINAL}[\s*_`"\[:]*+(?:hold|wait|no[ _](?:trade|action)|do nothing)[ *_`"\]]*+(?:$|[.!<(—]|- )"""
+    rf"|(?:{_FINAL}|```(?:json)?)[\s*]*+(?:\[\s*+\]|\{{\s*+\}})",
+    re.IGNORECASE | re.MULTILINE,
+)
+_FINAL_MISSING = re.compile(rf"{_FINAL}[\s*]*+(?:```(?:json)?\s*+)?\Z", re.IGNORECASE)
+# The words that may introduce one action of several. Others, such as "or" and "instead", may make it a rival.
+_LABEL_WORDS = {"and", "also", "then", "next", "for", "on", "in", "to", "the", "a", "my", "position", "trade", "action"}
+_LABEL_WORDS |= {"decision", "open", "close", "long", "short", "buy", "sell", "hold"}
 # Models that think in Chinese slip into its punctuation between fields.
 _FULL_WIDTH_SYNTAX = re.compile(r'[{｛,，]\s*+["“]\w++["”]\s*+：|[｛，]\s*+["“]\w++["”]\s*+:')
 _HALF_WIDTH = str.maketrans("｛｝［］：，", "{}[]:,")
@@ -40,9 +56,10 @@ _FENCE = re.compile(r"```(?:json)?", re.IGNORECASE)
 _COMMENT = r"//[^\n]*+|#[^\n]*+|/\*.*?(?:\*/|\Z)"
 _KEY = r"""(?:["'“]|\w[\w/.-]{0,60}+\s*+:)"""
 _START = re.compile(rf"(?:\[\s*+)?\{{\s*+(?:{_KEY}|//|/\*|#|\Z)|\[\s*+(?://|/\*|\Z)")
+_MORE_WORDS = r""" [a-z][^"“:{}\[\]\n]{0,400}+"\s*+[,}]"""
 # A quote ends a string only before a delimiter, so that "it's" and a "quoted" word stay inside it.
 _STRING = "|".join(
-    rf"""{opens}(?:[^\\]|\\.)*?(?:{closes}(?=[ \t]*+[,:}}\]\r\n/#]|[ \t]++["'“]|\Z)|\Z)"""
+    rf"""{opens}(?:[^\\]|\\.)*?(?:{closes}(?=[ \t]*+(?:[:}}\]\r\n/#]|,(?!{_MORE_WORDS}))|[ \t]++["'“]|\Z)|\Z)"""
     for opens, closes in (('"', '"'), (r"(?<!\w)'", "'"), ("“", "”"))
 )
 _TOKEN = re.compile(
@@ -66,7 +83,11 @@ class Twice(tuple[Any, ...]):
 
 
 class Lines(list[Any]):
-    """Values with nothing between them but their numbers or tickers, which may be one list without its brackets."""
+    """Values with nothing between them but their numbers or labels, which may be one list without its brackets."""
+
+
+class FinalHold:
+    """The words after the last JSON value say that the final answer is to do nothing."""
 
 
 def values_in(reply: str, *, allow_prose: bool) -> list[Any]:
@@ -90,13 +111,18 @@ def values_in(reply: str, *, allow_prose: bool) -> list[Any]:
         value, at = _value_at(text, start.start(), may_repair=allow_prose)
         values.append(value)
     if not values:
+        if allow_prose and _FINAL_HOLD.search(text):
+            return [[]]
         raise BadReply("The reply holds no JSON.")
     if not allow_prose and (len(values) > 1 or _FENCE.sub("", "".join([*prose, text[at:]])).strip()):
         raise BadReply("The reply has prose around its JSON.")
     if withdrawn := _WITHDRAWN.search(text, at):
         raise BadReply(f"The reply takes its answer back, with {withdrawn[0]!r}, and gives no other.")
+    if _FINAL_MISSING.search(text, at):
+        raise BadReply("The reply was cut off before its final answer.")
     is_one_a_line = len(values) > 1 and all(map(_is_label, prose[1:], values[1:]))
-    return [Lines(values)] if is_one_a_line else values
+    values = [Lines(values)] if is_one_a_line else values
+    return [*values, FinalHold] if _FINAL_HOLD.search(text, at) else values
 
 
 def unquoted(value: Any) -> Any:
@@ -108,7 +134,7 @@ def unquoted(value: Any) -> Any:
 
 
 def _is_label(prose: str, value: Any) -> bool:
-    words = set(re.findall(r"[^\W\d_]+", _FENCE.sub("", prose)))
+    words = {word for word in re.findall(r"[^\W\d_]+", _FENCE.sub("", prose)) if word.lower() not in _LABEL_WORDS}
     return len(words) < 3 and all(word.isupper() and len(word) > 2 and word in str(value) for word in words)
 
 

@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from agents_house.models.decisions import Decision, Unrelated
-from agents_house.models.extraction import BadReply, Lines, values_in
+from agents_house.models.extraction import BadReply, FinalHold, Lines, values_in
 from agents_house.models.values import line, words
 from agents_house.strategies.reference import ReferenceStrategy, tuned
 
@@ -30,6 +30,7 @@ _Answer = TypeVar("_Answer", Decision, Scan, Proposal)
 def read_reply(reply: str, read: Callable[[Any], _Answer], *, allow_prose: bool = True) -> _Answer:
     """What `read` makes of the reply's JSON. Raises `BadReply`."""
     found = values_in(reply, allow_prose=allow_prose)
+    ends_in_a_hold = found[-1] is FinalHold and found.pop()
     if isinstance(lines := found[0], Lines):
         found = [list(lines)] if _is_one_for_each_market(lines, read) else lines
     answers, fault = [], None
@@ -42,6 +43,8 @@ def read_reply(reply: str, read: Callable[[Any], _Answer], *, allow_prose: bool 
         raise BadReply(str(fault))
     if any(_substance(each) != _substance(answers[0]) for each in answers):
         raise BadReply(f"The reply holds {len(answers)} answers, and they conflict.")
+    if ends_in_a_hold and isinstance(decision := answers[-1], Decision) and decision.trades:
+        raise BadReply("The reply holds a trade and then a final hold, and they conflict.")
     return answers[-1]
 
 

@@ -11,6 +11,8 @@ from app.engine.times import SECOND_MS
 
 # A level further than this factor from the market's price is something else, such as a distance.
 _PRICE_FACTOR = 5
+# A stop this near is inside a round trip's costs, so the number is more likely a fraction.
+_LEAST_BARE_PCT = Decimal("0.1")
 _NOTHING = {"", "-", "—", "n/a", "na", "none", "null", "nil", "not applicable", "unchanged", "same", "no change"}
 _NOTHING |= {"tbd", "not set", "no target"}
 # "~98,000 (the last low)". A remark with a second price in it is no mere remark.
@@ -48,6 +50,11 @@ def number(value: object) -> Decimal:
     return max(found)
 
 
+def dollars(value: object) -> Decimal:
+    """Money has no third decimal, so the comma in "5,000" marks thousands."""
+    return max(_readings(value)) if "," in str(value) else number(value)
+
+
 def price(value: object, near: Decimal | None) -> Decimal:
     """The market's price, `near`, settles what "98,000" means."""
     if near is None:
@@ -60,6 +67,13 @@ def price(value: object, near: Decimal | None) -> Decimal:
 
 def percent(value: object) -> Decimal:
     return number(str(value).strip().removesuffix("%") if is_percent(value) else value)
+
+
+def distance_pct(value: object) -> Decimal:
+    """A stop's distance from a price."""
+    if (found := abs(percent(value))) < _LEAST_BARE_PCT and not is_percent(value):
+        raise ValueError(f"is {shown(value)}, which could mean {plain(found)}% or {plain(found * 100)}%. Add a % sign")
+    return found
 
 
 def multiple(value: object) -> Decimal:

@@ -74,19 +74,19 @@ FIELDS = {name: name for name in Action.__struct_fields__ if name != "kind"} | _
         "size": "position_size",
         "confidence": "confidence_score confidence_level confidence_pct",
         "equity_pct": "size_pct size_percent position_size_pct position_size_percent position_pct allocation_pct",
-        "qty": "quantity",
+        "qty": "quantity units shares contracts sz",
         "notional": "position_size_usd size_usd notional_usd amount_usd",
         "risk": "risk_usd",
         "risk_pct": "risk_percent",
-        "fraction": "close_fraction close_percentage close_percent close_pct percentage percent portion "
-        "reduce_pct reduce_percent reduce_percentage exit_pct exit_percentage sell_pct sell_percentage",
+        "fraction": "close_fraction close_percentage close_percent close_pct percentage percent portion proportion "
+        "frac reduce_pct reduce_percent reduce_percentage exit_pct exit_percentage sell_pct sell_percentage",
         "stop": "stop_loss stoploss sl stop_price stop_loss_price sl_price",
         "stop_pct": "stop_loss_pct stop_loss_percent stop_percent sl_pct",
         "target": "take_profit takeprofit tp profit_target target_price take_profit_price tp_price price_target",
         "targets": "take_profits take_profit_levels tp_levels",
         "type": "order_type entry_type",
-        "price": "trigger_price",
-        "limit_price": "limit",
+        "price": "trigger_price px",
+        "limit_price": "limit limit_px",
         "entry_price": "entry",
         "exit_price": "close_price",
         "breakeven_at": "break_even_at",
@@ -125,19 +125,53 @@ GROUPS: tuple[str, ...] = (
     "risk_management",
 )
 GROUPS += ("order", "entry", "entry_plan", "trade_plan", "execution", "details", "order_details")
+# Keys under which a reply gives its whole answer in a word.
+VERDICTS = {"action", "decision", "answer", "verdict", "final_action", "final_decision", "final_answer"}
 # Set to false, these call their action off.
-SWITCHES = {"execute", "should_execute", "should_trade", "trade", "enabled", "confirmed", "approved"}
+_SWITCHES = {"execute", "should_execute", "should_trade", "trade", "enabled", "confirmed", "approved"}
 AT_THE_MARKET = {"market", "at_market", "market_price", "current", "current_price", "now"}
 
 # A field that is not understood stops its action if it has one of these words: it may be a condition or an amount.
 _CONDITIONS = {"trigger", "limit", "when", "if", "unless", "until", "wait", "condition", "conditions", "only", "dry"}
-ENTRY_TERMS = _CONDITIONS | {"entry", "enter", "price", "at"}
-CLOSE_TERMS = _CONDITIONS - {"only"} | {"pct", "percent", "percentage", "fraction", "ratio", "amount", "size", "qty"}
-CLOSE_TERMS |= {"quantity", "partial", "portion", "share", "keep", "remaining", "by", "price", "at"}
+_ENTRY_TERMS = _CONDITIONS | {"entry", "enter", "price", "at", "zone", "unit"}
+_CLOSE_TERMS = _CONDITIONS - {"only"} | {"pct", "percent", "percentage", "fraction", "ratio", "amount", "size", "qty"}
+_CLOSE_TERMS |= {"quantity", "partial", "portion", "share", "keep", "remaining", "by", "price", "at"}
+_WHICH = {
+    "only",
+    "except",
+    "exclude",
+    "excluding",
+    "filter",
+    "side",
+    "markets",
+    "symbols",
+    "coins",
+    "tickers",
+    "assets",
+}
+_TERMS = {
+    **dict.fromkeys(("open_long", "open_short", "add"), _ENTRY_TERMS),
+    "close": _CLOSE_TERMS,
+    "close_all": _CLOSE_TERMS | _WHICH | {"positions"},
+}
+# A name of these words alone is an amount if its value has a number, as in "close": "50%".
+_AMOUNT_IF_A_NUMBER = {"close", "exit", "sell", "reduce", "to", "volume", "lots"}
+_UNIT_OF_A_SIZE = {"size", "qty", "quantity", "type"}
+_LIMIT_ORDER = re.compile(r"(?:^|')limit(?![a-z])", re.IGNORECASE)
 # Unless it has one of these, which describe and do not instruct.
-DESCRIPTIONS = {"current", "mark", "last", "invalidation", "liquidation", "pnl", "profit", "loss", "reason", "opened"}
-DESCRIPTIONS |= {"created", "generated"}
-REMARKS = {"market_condition", "market_conditions", "exit_condition", "exit_conditions", "entry_signal", "price_action"}
+_DESCRIPTIONS = {"current", "mark", "last", "invalidation", "liquidation", "pnl", "profit", "loss", "reason", "opened"}
+_DESCRIPTIONS |= {"created", "generated"}
+_REMARKS = {
+    "market_condition",
+    "market_conditions",
+    "exit_condition",
+    "exit_conditions",
+    "entry_signal",
+    "price_action",
+}
+# Beside a target's price, a name of these words alone is the share that it closes.
+_SHARE_WORDS = {"pct", "percent", "percentage", "fraction", "share", "portion", "size", "weight", "allocation"}
+_SHARE_WORDS |= {"close", "exit", "sell", "of", "position"}
 
 
 def verb_of(written: object) -> Verb | None:
@@ -152,8 +186,46 @@ def field_of(name: str, value: object) -> str | None:
     key = re.sub(r"^(new|updated)_", "", key_of(name))
     if key in ("type", "kind", "name") and key_of(value) in VERBS.keys() - {*SIDES, "none"}:
         return "action"
+    if key in VERDICTS and key not in FIELDS and verb_of(value):
+        return "action"
     if key == "amount" and isinstance(value, str) and re.search(r"[%$a-zA-Z]", value):
         return "size"
     if key == "trailing_stop" and values.is_percent(value):
         return "trail_pct"
     return "numbered_target" if re.fullmatch(r"(tp|take_profit|target)_?[1-9]", key) else FIELDS.get(key)
+
+
+def is_switched_off(name: str, value: object) -> bool:
+    return key_of(name) in _SWITCHES and str(value).strip().lower() in ("false", "no", "off", "0")
+
+
+def is_condition(name: str) -> bool:
+    """Whether the name is nothing but a condition, such as `only_if`."""
+    words = set(values.words(name))
+    return bool(words & _CONDITIONS) and words <= _CONDITIONS | {"run", "for", "execute", "enter", "entry", "trade"}
+
+
+def is_share(name: str) -> bool:
+    return _SHARE_WORDS.issuperset(values.words(name))
+
+
+def says_partial(name: str, value: object) -> bool:
+    """As `"type": "partial"`, `"partial": true` and `"full_close": false` do."""
+    key = key_of(name).removeprefix("is_")
+    if value is False:
+        return key in ("full", "full_close", "close_all")
+    return (key if value is True else key_of(value)) in ("partial", "partial_close", "half")
+
+
+def may_instruct(name: str, value: object, kind: Kind) -> bool:
+    """Whether a field that is not understood may say when, how much or which."""
+    words = set(values.words(name))
+    if words and words <= _AMOUNT_IF_A_NUMBER and any(map(str.isdigit, str(value))):
+        words.add("amount")
+    if _LIMIT_ORDER.search(str(value)):
+        words.add("limit")
+    if words and words <= _UNIT_OF_A_SIZE:
+        words.add("unit")
+    # A "percent of current position" is no description.
+    describes = key_of(name) in _REMARKS or ("of" not in words and not _DESCRIPTIONS.isdisjoint(words))
+    return not describes and not words.isdisjoint(_TERMS.get(kind, ()))

@@ -28,11 +28,13 @@ _T = TypeVar("_T", bound=Struct)
 _LARGEST_BYTES = 2**20
 _MOST_AGENTS = 200
 _MOST_DOLLARS = 100_000
+_LARGEST_PORT = 65_535
 _KINDS: dict[str, type[RosterEntry]] = {kind.__struct_config__.tag: kind for kind in get_args(RosterEntry)}
 _TABLES: dict[str, type[Struct]] = {"indicators": Periods, "guardrails": Guardrails}
 _AGENT_HEADER = re.compile(r"\s*\[\[\s*[\"']?agent[\"']?\s*]]")
 _VARIABLE = re.compile(r"[A-Z_][A-Z0-9_]*")
 _MARKET = re.compile(r"[a-z]+:[^\s:]+")
+_TEXT_FILE = re.compile(r"\S+\.(?:txt|md)", re.IGNORECASE)
 _OR_DISABLE = ", or write enabled = false"
 # The runner reads one whole reply to its own prompt, and the cap relies on its limit of tokens.
 _NOT_EXTRA = ("model", "messages", "system", "stream", "n", "max_tokens", "max_completion_tokens")
@@ -158,6 +160,10 @@ def _with_own_strategy(entry: RuleEntry, folder: Path) -> RuleEntry:
 
 
 def _check_request(entry: ModelEntry) -> None:
+    if _TEXT_FILE.fullmatch(entry.prompt.strip()):
+        raise _Mistake(
+            "prompt", 'It names a file. Give the instructions themselves, between """ marks if they are long.'
+        )
     if entry.strategy is not None and not entry.house_strategies:
         raise _Mistake("strategy", "It names a house strategy, and house_strategies is false.")
     if entry.api == "anthropic" and entry.seed is not None:
@@ -179,6 +185,8 @@ def _check_model(entry: ModelEntry, environment: Mapping[str, str]) -> None:
         url = httpx.URL()
     if url.scheme not in ("http", "https") or not url.host or url.userinfo or url.query or url.fragment:
         raise _Mistake("base_url", "Write an address such as https://api.openai.com/v1, with no password or query.")
+    if not 0 <= (url.port or 0) <= _LARGEST_PORT:
+        raise _Mistake("base_url", f"A port is from 1 to {_LARGEST_PORT}.")
     for field in ("input_price", "output_price", "daily_cap"):
         dollars: Decimal = getattr(entry, field)
         if not (dollars.is_finite() and 0 <= dollars <= _MOST_DOLLARS):

@@ -261,6 +261,23 @@ def test_every_reply_case_is_carried_out_or_has_its_cause(house):
     assert "stop is '0.02', which is no price for a market at 4000" in causes["stop_fraction"]
 
 
+def test_a_close_takes_no_more_than_its_words_say(house):
+    replies = {
+        "Shorts": {"action": "close_all", "side": "short"},
+        "Longs": {"action": "close_long", "market": "all"},
+        "Too Much": {"action": "partial_close", "market": "BTC", "quantity": 50},
+    }
+    for name, reply in replies.items():
+        house.model(name, reply, markets=["bybit:BTCUSDT", "bybit:SOLUSDT"])
+        trader = house.join(name)
+        trader.enter(qty="0.01", stop="98000")
+        trader.enter(symbol="SOL", side="sell", qty="1", stop="110")
+    house.cycle()
+    held = {name: sorted(each["symbol"] for each in house.me(name)["positions"]) for name in replies}
+    assert held == {"Shorts": ["BTCUSDT"], "Longs": ["SOLUSDT"], "Too Much": ["BTCUSDT", "SOLUSDT"]}
+    assert "more than the position" in house.records("Too Much")[-1]["cause"]
+
+
 def test_a_model_leaves_a_plan_and_a_pair_and_sleeps_until_its_alert(house, monkeypatch):
     plan = {"targets": [102000, 104000], "breakeven_at": 102000, "trail_pct": 3, "max_hold": "4h"}
     entry = LONG | {"target": 0, "plan": plan, "reasoning": "A dip.", "leverage": 5}

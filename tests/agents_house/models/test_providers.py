@@ -101,6 +101,8 @@ def test_thinking_that_only_the_total_counts_is_output(usage, counts):
         ({"error": {"code": 429, "message": "Busy"}}, "an error (429): the rate limit"),
         ({"type": "error", "error": {"type": "overloaded_error", "message": "Busy"}}, "an error."),
         ([{"error": "Busy"}], "an error."),
+        ({"success": False, "errors": [{"code": 7000, "message": "Busy"}]}, "an error."),
+        ({"error_code": 18, "error_msg": "Busy"}, "an error."),
         ({"choices": None, "base_resp": {"status_code": 1008, "status_msg": "Busy"}}, "an error."),
         ({"choices": [{"message": {"content": "{}"}, "error": {"code": 502, "message": "Busy"}}]}, "an error (502)."),
         ({"choices": [{"message": {"content": "Busy"}, "finish_reason": "error"}]}, "an error."),

@@ -40,6 +40,8 @@ def actions(decision):
         f"<think>I end with </think>. Say {HOLD}</think>{WHOLE}",
         f"<Thinking>{HOLD} <reasoning>x</reasoning> {HOLD}</Thinking>{WHOLE}",
         f"[THINK]{HOLD}[/THINK]{WHOLE}",
+        f"<thought_process>{HOLD}</thought_process>{WHOLE}",
+        f"<inner_monologue>{HOLD}</inner_monologue><draft>{HOLD}</draft>{WHOLE}",
         f"◁think▷{HOLD}◁/think▷{WHOLE}",
         f"<|channel|>analysis<|message|>{HOLD}<|end|><|start|>assistant<|channel|>final<|message|>{WHOLE}",
         f'A draft: {{"actions": [{{"reasoning": "half a tho</think>{WHOLE}',
@@ -73,6 +75,9 @@ def test_the_forms_that_even_the_strict_choice_reads(reply, allow_prose):
         f'In the format {{"actions": [...]}}: {WHOLE}',
         f"{WHOLE}\nOnce more: {json.dumps(FIELDS | {'reasoning': 'Up.'})}",
         f"{WHOLE}}}",
+        f"Positions: []\nFinal decision: {WHOLE}\nOpen orders: []",
+        f"{WHOLE}\nFinal decision: hold ETH and buy BTC.",
+        ONE.replace("}", ', "reasoning": "Price broke "resistance", so buy"}'),
         f'Given {{"symbol": "ETH", "signal": "bullish"}}: {WHOLE}',
         WHOLE.replace(":", "：").replace(",", "，"),
         repr({"actions": [FIELDS | {"target": None, "reverse": False, "reasoning": "It's up"}]}),
@@ -97,6 +102,60 @@ def test_one_action_a_line_is_one_decision_if_each_has_its_own_market():
     ]
 
 
+def test_actions_in_blocks_of_their_own_are_one_decision():
+    reply = (
+        f'Buy BTC:\n```json\n{ONE}\n```\nAnd close the ETH long:\n```json\n{{"action": "close", "market": "ETH"}}```'
+    )
+    assert actions(decide(reply)) == [LONG, CLOSE]
+
+
+@pytest.mark.parametrize(
+    ("reply", "expected"),
+    [
+        ('{"action": "hold", "stop": 3900}\nFinal decision: HOLD', [("hold", ETH, {"stop": 3900})]),
+        ("Nothing stands out. <decision>[]</decision>", []),
+        ({"decision": "hold", "actions": [{"action": "close"}]}, [CLOSE]),
+        ({"signal": "neutral", "market_conditions": "calm", "cash_pct": 50, "actions": [FIELDS]}, [LONG]),
+    ],
+)
+def test_a_hold_in_words_leaves_what_it_does_not_contradict(reply, expected):
+    assert actions(decide(reply)) == expected
+
+
+@pytest.mark.parametrize(
+    ("reply", "cause"),
+    [
+        ({"execute": False, "actions": [FIELDS]}, "'execute' is false"),
+        ({"should_trade": "no", "trade": FIELDS}, "'should_trade' is false"),
+        ({"only_if": "BTC closes above 101000", "decision": FIELDS}, "'only_if' may say when"),
+        ({"dry_run": True, "actions": [FIELDS]}, "'dry_run' may say when"),
+    ],
+)
+def test_a_condition_beside_the_actions_is_theirs(reply, cause):
+    decision = decide(reply)
+    assert (decision.steps, cause in decision.causes[0]) == ([], True)
+
+
+def test_an_amount_or_a_limit_beside_the_list_is_its_actions():
+    assert actions(decide({"actions": [{"action": "close"}], "fraction": 0.5})) == [("close", ETH, {"fraction": 0.5})]
+    limit = TERMS | {"price": 99000, "type": "limit"}
+    assert actions(decide({"actions": [FIELDS], "limit_price": 99000})) == [("open_long", BTC, limit)]
+
+
+def test_only_a_share_beside_a_targets_price_is_taken_as_one():
+    decision = decide(FIELDS | {"targets": [{"price": 102000, "gain_pct": 2}, {"price": 104000, "gain_pct": 4}]})
+    assert actions(decision) == [("open_long", BTC, TERMS | {"targets": (102000, 104000)})]
+    assert decision.causes == ["Not understood in open_long BTC: 'targets gain_pct'."]
+
+
+@pytest.mark.parametrize(
+    "which", [{"markets": ["BTC"]}, {"except": ["ETH"]}, {"side": "buy"}, {"venue": "hyperliquid"}]
+)
+def test_a_close_of_all_that_may_mean_only_some_is_dropped(which):
+    decision = decide({"action": "close_all"} | which)
+    assert (decision.steps, decision.causes[0].startswith("Dropped close_all")) == ([], True)
+
+
 def test_a_market_named_beside_the_decision_is_not_replaced_by_the_one_held():
     for decision in ({"action": "close"}, [{"action": "close"}]):
         assert actions(decide({"symbol": "BTC", "decision": decision})) == [("close", BTC, {})]
@@ -115,6 +174,17 @@ def test_a_stop_is_moved(written):
         (f"<think>Perhaps {WHOLE}", "cut off while"),
         (f"<|channel|>analysis<|message|>{WHOLE}", "cut off while"),
         (f"<|begin_of_thought|>{WHOLE}", "cut off while"),
+        (f"<chain_of_thought>Perhaps {WHOLE}", "cut off while"),
+        (f"{WHOLE}\nFunding is too high. Final answer:\n```json\n", "cut off before its final"),
+        (f"Draft:\n```json\n[{ONE}]\n```\nToo little reward.\n```json\n[]\n```", "conflict"),
+        (f"{WHOLE} <decision>[]</decision>", "conflict"),
+        (f"{WHOLE}\n**Final decision:** HOLD", "conflict"),
+        (f"{WHOLE} My final answer is no trade.", "conflict"),
+        (f"{WHOLE} <answer>hold</answer>", "conflict"),
+        (f'{WHOLE} Final: {{"verdict": "no trade"}}', "conflict"),
+        (f'{{"decision": {ONE}, "final_decision": {{"action": "hold"}}}}', "conflict"),
+        (f'{{"decision": "hold", "trades": [{ONE}]}}', "conflict"),
+        (f'{ONE} Instead close ETH: {{"action": "close", "market": "ETH"}}', "conflict"),
         (f'<think mode="deep">{WHOLE}</think >No trade.', "no JSON"),
         (f"Thinking...\n{WHOLE}\n...done thinking.\nNo trade.", "no JSON"),
         (f"{WHOLE} Scratch that: I hold.", "takes its answer back"),
@@ -151,6 +221,7 @@ def test_an_unreadable_reply_names_its_cause(reply, cause):
     [
         ({"limit_price": "99,000"}, {"price": 99000, "type": "limit"}),
         ({"entry_price": 99000}, {"price": 99000}),
+        ({"limit_px": 99000}, {"price": 99000, "type": "limit"}),
         ({"entry": 101000}, {"price": 101000, "type": "breakout"}),
         ({"order_type": "STOP", "trigger_price": 101000}, {"price": 101000, "type": "breakout"}),
         ({"take_profit": [102000, "104,000"]}, {"targets": (102000, 104000)}),
@@ -168,6 +239,9 @@ def test_an_unreadable_reply_names_its_cause(reply, cause):
         ({"take_profit": {"price": 104000}}, {"target": 104000}),
         ({"size": "0.05 BTC", "stop": "-2%"}, {"size": None, "qty": D("0.05"), "stop": None, "stop_pct": 2}),
         ({"size": "0,25"}, {"size": D("0.25")}),
+        ({"size": None, "quantity": "100 USDT"}, {"size": None, "notional": 100}),
+        ({"size": None, "position_size_usd": "5,000"}, {"size": None, "notional": 5000}),
+        ({"trail_pct": "0.05%"}, {"trail_pct": D("0.05")}),
     ],
 )
 def test_an_entrys_terms(written, terms):
@@ -187,6 +261,10 @@ def test_an_entrys_terms(written, terms):
         ({"action": "close", "size": "50%"}, {"fraction": D("0.5")}),
         ({"action": "close", "quantity": "half"}, {"fraction": D("0.5")}),
         ({"action": "sell", "quantity": 0.1}, {"qty": D("0.1")}),
+        ({"action": "close", "units": 0.1}, {"qty": D("0.1")}),
+        ({"action": "close", "type": "partial", "proportion": 0.5}, {"fraction": D("0.5")}),
+        ({"action": "partial_close", "close_percentage": 100}, {"fraction": 1}),
+        ({"action": "close", "coin": "ETH", "volume": "high", "exit_signal": "RSI 70", "gain": "3%"}, {}),
         ({"action": "close_all", "market": "ETH"}, {}),
         (
             {"action": "exit", "coin": "ETH", "stop": "junk", "confidence": "high", "entry_price": 3500, "pnl_pct": 3},
@@ -209,7 +287,21 @@ def test_a_close_and_its_amount(written, terms):
         ({"symbol": "ETH"}, "market is given twice"),
         ({"stop": float("nan")}, "finite"),
         ({"target": "the moon"}, "target must be a number"),
-        ({"size": None, "notional": "1,000"}, "ambiguous"),
+        ({"size": None, "qty": "1,000"}, "ambiguous"),
+        ({"stop": None, "stop_loss_pct": 0.02}, "could mean 0.02% or 2%"),
+        ({"buy_zone": "98500-99000"}, "'buy_zone' may say when"),
+        ({"size_type": "percent"}, "'size_type' may say when or how much"),
+        ({"size": None, "qty": 100, "unit": "USD"}, "'unit' may say when or how much"),
+        ({"action": "close", "size": None, "full_close": False}, "how much to close"),
+        ({"action": "close", "size": None, "percent_of_current_position": 50}, "may say when or how much"),
+        ({"execute": 0}, "'execute' is false"),
+        ({"execute": "No"}, "'execute' is false"),
+        ({"action": "reduce", "size": 10}, "percentage or a quantity"),
+        ({"action": "partial_close", "size": None, "close_percentage": 1}, "1% or all"),
+        ({"action": "close", "size": None, "close": "50%"}, "'close' may say when or how much"),
+        ({"action": "close", "size": None, "volume": 0.1}, "'volume' may say when or how much"),
+        ({"action": "close", "size": None, "close_type": "partial"}, "how much to close"),
+        ({"action": "close", "size": None, "type": "partial"}, "how much to close"),
         ({"order_type": "stop_limit"}, "'stop_limit' is not understood"),
         ({"order_type": "market", "price": 99000}, "has a price to wait for"),
         ({"only_if": "RSI < 30"}, "'only_if' may say when"),

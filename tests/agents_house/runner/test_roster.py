@@ -97,6 +97,8 @@ def test_a_roster_as_editors_save_it(tmp_path, encoding):
             "line 17, agent 2 ('Café'), dayly_cap: There is no such field. Did you mean daily_cap",
         ),
         ("0.14", "0,14", "line 15, column"),
+        (":1/v1", ":99999/v1", "base_url: A port is from 1 to 65535"),
+        ('"small"', '"small"\nprompt = "strategy.txt"', "prompt: It names a file"),
         ("http://127", "http://me:sk-pasted@127", "line 12, agent 2 ('Café'), base_url:"),
         ('"KEY"', '"sk-pasted"', "line 14, agent 2 ('Café'), key_env: Give the name"),
         ('key_env = "KEY"', 'api_key = "sk-pasted"', "line 14, agent 2 ('Café'), api_key: Keep the key in an"),
