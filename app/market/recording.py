@@ -5,9 +5,12 @@ import logging
 import math
 from collections.abc import Iterable
 from decimal import Decimal
+from itertools import groupby
+from operator import attrgetter
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from app.engine.money import plain
 from app.engine.prices import Bar, Instrument, Settlement
@@ -31,6 +34,7 @@ _LOWEST_PRICE, _HIGHEST_PRICE, _HIGHEST_VOLUME = 1e-12, 1e12, 1e24
 _LARGEST_RATE = 0.1
 _FUNDING_LATE_MS = 5 * SECOND_MS
 _PRICE_DIGITS = 12
+_EVEN_GAPS = 10
 _MIN_NOTIONAL = Decimal(5)
 
 
@@ -46,7 +50,7 @@ def read_recording(folder: Path, venue: str = "bybit", *, note: Note = log.warni
         if not (bars := read_bars(files.bars, symbol, note)):
             raise RecordingError(f"{files.bars[0]} has no bars.")
         rates = _at_opens(_rates(read_rates(files.funding, note)), INTERVALS_MS[found])
-        markets.append(_series(bars, venue, symbol, found).funded(rates))
+        markets.append(_series(bars, venue, symbol, found, note).funded(rates))
     return History(read_label(folder), markets)
 
 
@@ -96,15 +100,13 @@ def read_label(folder: Path) -> str:
     return stated or f"recorded {exchange}prices ({name})"
 
 
-def _series(rows: list[TimedRow], venue: str, symbol: str, interval: str) -> Series:
+def _series(rows: list[TimedRow], venue: str, symbol: str, interval: str, note: Note) -> Series:
     interval_ms = INTERVALS_MS[interval]
     for row in rows:
         if cause := _flaw(row, interval):
             raise row.fault(cause)
     starts = np.array([row.at_ms for row in rows], dtype=np.int64)
-    if len(rows) > 2 and (apart := np.diff(starts).min() // MINUTE_MS) > interval_ms // MINUTE_MS:
-        length = "one-minute" if interval == "1m" else interval
-        raise rows[1].fault(f"the bars are {apart} minutes apart or more. They must be {length} bars.")
+    _check_spacing(rows, np.diff(starts) // MINUTE_MS, interval, note)
     values = np.array([row.values for row in rows])
     prices = values[:, :4]
     places = _decimal_places(prices)
@@ -115,6 +117,24 @@ def _series(rows: list[TimedRow], venue: str, symbol: str, interval: str) -> Ser
     step = size_step(prices[0, 0])
     instrument = Instrument(venue, symbol, Decimal(10) ** -places, step, step, _MIN_NOTIONAL)
     return Series(instrument, starts, ticks, values[:, 4].copy(), interval_ms=interval_ms)
+
+
+def _check_spacing(rows: list[TimedRow], gaps: NDArray[np.int64], interval: str, note: Note) -> None:
+    """Longer bars must not pass for short ones with gaps. A quiet market has gaps too, but uneven ones."""
+    minutes, length = INTERVALS_MS[interval] // MINUTE_MS, "one-minute" if interval == "1m" else interval
+    if len(gaps) > 1 and gaps.min() > minutes:
+        raise rows[1].fault(f"the bars are {gaps.min()} minutes apart or more. They must be {length} bars.")
+    first = 0
+    for path, of_file in groupby(map(attrgetter("path"), rows)):
+        count = len(list(of_file))
+        own = gaps[first : first + count - 1]
+        if count > 2 and minutes < own.min() == np.median(own):
+            raise rows[first + 1].fault(f"the bars are {own.min()} minutes apart. They must be {length} bars.")
+        is_even = (own[1:] == own[:-1]) & (own[1:] > minutes)
+        if (at := is_even.tobytes().find(b"\1" * _EVEN_GAPS)) >= 0:
+            place = f"{path.name}, {rows[first + at].place}"
+            note(f"{place} begins a run of bars {own[at]} minutes apart. They are read as {length} bars with gaps.")
+        first += count
 
 
 def _flaw(row: TimedRow, interval: str) -> str | None:

@@ -15,7 +15,7 @@ from app.market.recording_files import RecordingError
 from app.tables.files import read_sheets
 from app.tables.numbers import Numbers
 from app.tables.sheets import TableError
-from app.tables.table import Header, Notes, Table, find_tables
+from app.tables.table import CURRENCY_CODE, Header, Notes, Row, Table, find_tables, key_of, quoted
 from app.tables.times import Times
 
 PRICES = ("open", "high", "low", "close")
@@ -27,6 +27,10 @@ _KLINE = ["time", *PRICES, "volume", "close_time", "quote_volume", "", "", "", "
 # The columns of a file with no header, by their number: Binance's, Kraken's, Bybit's and freqtrade's.
 _UNHEADED_BARS = {5: _KLINE[:5], 6: _KLINE[:6], 7: [*_KLINE[:6], "other"], 12: _KLINE}
 _UNHEADED_RATES = {2: ["time", "rate"], 3: ["time", "hours", "rate"], 6: _KLINE[:6]}
+_YAHOO_COIN = re.compile(r"-[A-Z]{3,4}\b")
+_COIN_PAIR = re.compile(rf".usd[tc]?$|(-|...)({CURRENCY_CODE}|btc|eth)$", re.IGNORECASE)
+# How far a price may move where a contract rolls over or a ticker is renamed.
+_LARGEST_ROLL = 0.1
 
 Note = Callable[[str], None]
 
@@ -76,14 +80,20 @@ def _bars(path: Path, symbol: str, note: Note) -> Iterator[TimedRow]:
 
 
 def _with_volume(path: Path, table: Table, symbol: str, note: Note) -> Iterator[TimedRow]:
-    has_volume = "volume" in table.header.columns
-    is_in_dollars = has_volume and _is_in_dollars(table, symbol)
-    if is_in_dollars:
+    header = table.header
+    has_volume = "volume" in header.columns
+    is_in_money = has_volume and _is_in_money(table, symbol)
+    if is_in_money:
         note(f"{path.name} gives volume in money. It is divided by the close, to give coins.")
-    elif table.header.columns and not has_volume:
+    elif header.columns and not has_volume:
         note(f"{path.name} has no column volume, so every bar's volume is 0.")
+    elif has_volume and _may_be_yahoos_coin(path, header, symbol):
+        note(
+            f"{path.name} may be from yfinance, which gives a coin's volume in money. It is read as coins. "
+            "If it is money, name the column Volume (quote)."
+        )
     rows = _rows(path, table, (*PRICES, "volume") if has_volume else PRICES, note)
-    return rows if has_volume and not is_in_dollars else map(_with_coins, rows)
+    return rows if has_volume and not is_in_money else map(_with_coins, rows)
 
 
 def _with_coins(row: TimedRow) -> TimedRow:
@@ -104,14 +114,34 @@ def _rates(path: Path, note: Note) -> Iterator[TimedRow]:
 
 
 def _rows(path: Path, table: Table, columns: tuple[str, ...], note: Note) -> Iterator[TimedRow]:
-    times, numbers, notes = Times(table), Numbers(comma_is_decimal=table.start.separator == ";"), Notes()
-    for row in table.rows(notes):
+    separator = table.start.separator
+    times, numbers, notes = Times(table), Numbers(separator, comma_is_decimal=separator == ";"), Notes()
+    rows = table.rows(notes)
+    for name in table.header.take_labels("symbol", "symbol|ticker|pair|instrument(name)?|market|coin|s")[:1]:
+        rows = _of_one_market(rows, name, numbers, notes)
+    for row in rows:
         if (at_ms := times.read(row, "time")) < _EARLIEST_MS:
             raise row.refused("time", "is before 1990", "Give the bar's open, like 2025-06-01T12:00Z")
         yield TimedRow(path, row.place, at_ms, numbers.floats(row, columns))
     numbers.check()
     for each in notes:
         note(f"{path.name}, {each}")
+
+
+def _of_one_market(rows: Iterable[Row], column: str, numbers: Numbers, notes: Notes) -> Iterator[Row]:
+    """A symbol may give way to another for good, at about the same price. Anything else is a second market."""
+    last, seen = None, set()
+    for row in rows:
+        if row[column]:
+            if last and row[column] != last[column] and key_of(row[column]) != key_of(last[column]):
+                seen.add(key_of(last[column]))
+                change = f"the symbol changes from {quoted(last[column])} to {quoted(row[column])}"
+                before, after = (float(numbers.read(each, "close")) if each["close"] else 0 for each in (last, row))
+                if key_of(row[column]) in seen or abs(after - before) >= _LARGEST_ROLL * before:
+                    raise TableError(f"{change}. Give each market a file of its own.", row.place)
+                notes.add(f"{row.place}: {change}. They are read as one market.")
+            last = row
+        yield row
 
 
 def _headings(by_width: dict[int, list[str]], cells: list[str]) -> list[str] | None:
@@ -129,30 +159,43 @@ def _take_time(header: Header, example: str) -> None:
     fallbacks = "unix(time(stamp)?)?", "t|ts|tsevent|timeperiodstart", "price", "index"
     if not (header.take_time("time", *_TIME, day=("date",)) or header.take_time("time", *fallbacks)):
         raise header.lacks("time", f"The header must be like {example}")
+    header.take_half_days()
 
 
 def _choose_bar_columns(symbol: str, header: Header, *, is_in_contracts: bool) -> None:
     example = "time,open,high,low,close,volume"
+    for index, heading in enumerate(header.headings):
+        # Parquet and feather spell yfinance's two levels, in either order, as ('Open', 'BTC-USD').
+        if levels := re.fullmatch(r"\('([^']*)', '([^']*)'\)", heading):
+            name, ticker = sorted(levels.groups(), key=str.isupper)
+            header.rename(index, f"{name} (quote)" if name == "Volume" and _YAHOO_COIN.search(ticker) else name)
     if "last" in header.keys and not any(key.startswith("close") for key in header.keys):
         header.keys[header.keys.index("last")] = "close"
     missing = [name for name in PRICES if not header.take(name, name, rf"{name}(price)?\$?|price{name}", name[0])]
     if missing:
         raise header.lacks(" or ".join(missing), f"The header must be like {example}")
     _take_time(header, example)
-    coins = "|".join(re.escape(symbol[:length].casefold()) for length in range(2, len(symbol) + 1))
-    in_coins = (
-        ["quotevolume"] if is_in_contracts else ["volume", f"vol|basevolume|volume(from|base|traded|{coins})", "v"]
-    )
-    header.take("volume", *in_coins, r"volume\$")
+    name = re.sub(r"[\W_]", "", symbol.casefold())
+    coins = "|".join(["from|base|traded|coins|shares|units", *(name[:length] for length in range(1, len(name) + 1))])
+    in_coins = ["quotevolume"] if is_in_contracts else ["volume", f"vol|basevolume|vol(ume)? ?({coins})", "v"]
+    if not header.take("volume", *in_coins, whole=True):
+        quote = rf"vol(ume)?( \w+)?\$|vol(ume)? ?(quote\w*|to|value|{name[-3:]})|quote(asset)?vol(ume)?"
+        if header.take("volume", quote, "turnover", whole=True):
+            header.keys[header.columns["volume"]] = "volume$"
 
 
-def _is_in_dollars(table: Table, symbol: str) -> bool:
-    """Yahoo counts a coin's volume in dollars, and a share's in shares. Its ticker for a coin is like BTC-USD."""
+def _is_in_money(table: Table, symbol: str) -> bool:
+    """Yahoo counts a coin's volume in money, and a share's in shares. Its ticker for a coin is like BTC-USD."""
     keys = table.header.keys
     for _, cells in islice(table.start.records(), 1, 2):
         if "Ticker" in map(str.strip, cells):
-            return any(re.search(r"-[A-Z]{3,4}\b", cell) for cell in cells)
+            return any(_YAHOO_COIN.search(cell) for cell in cells)
     is_from_yahoo = keys[table.header.columns["time"]] == "price" or not {"adjclose", "stocksplits"}.isdisjoint(keys)
-    return keys[table.header.columns["volume"]] == "volume$" or (
-        is_from_yahoo and bool(re.search(".USD[TC]?$", symbol))
-    )
+    return keys[table.header.columns["volume"]] == "volume$" or (is_from_yahoo and bool(_COIN_PAIR.search(symbol)))
+
+
+def _may_be_yahoos_coin(path: Path, header: Header, symbol: str) -> bool:
+    """With one row of headings, only the columns' order or the file's name hints at yfinance."""
+    is_like_yahoo = header.columns["close"] < header.columns["open"] or re.match(r"\w+-[A-Z]{3}[._-]", path.name)
+    is_dated_so = header.headings[header.columns["time"]] in ("Datetime", "Date")
+    return bool(is_like_yahoo and is_dated_so and _COIN_PAIR.search(symbol))

@@ -7,12 +7,13 @@ import warnings
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import lru_cache, partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from app.tables.sheets import Record, Sheet, TableError, as_cells, check_size, starts_of, text_sheets
+from app.tables.table import CURRENCY
 
 _BATCH_ROWS = 256
 _TEXT_MEMBER = re.compile(r"(^|/)[^./][^/]*\.(csv|tsv|txt|json)$", re.IGNORECASE)
@@ -72,13 +73,31 @@ def _zip_sheets(file: io.BufferedReader, item: str, most_bytes: int) -> list[She
 def _workbook_records(sheet: Any) -> Iterator[Record]:
     # Some programs state too small a size for the sheet.
     sheet.reset_dimensions()
-    rows = enumerate(sheet.iter_rows(values_only=True), 1)
+    rows = enumerate(([*map(_shown, cells)] for cells in sheet.iter_rows()), 1)
     while True:
         with _unreadable_as("the workbook"):
             batch = list(islice(rows, _BATCH_ROWS))
         if not batch:
             return
         yield from ((number, as_cells(values)) for number, values in batch)
+
+
+def _shown(cell: Any) -> object:
+    """A number with the unit that its format shows, and with all its digits."""
+    if type(value := cell.value) not in (int, float) or not (unit := _unit_of(cell.number_format)):
+        return value
+    if unit == "%":
+        return f"{value * 100:g}%"
+    # A fourth decimal keeps 1.234 from being read as thousands.
+    return f"{value}{'0' * (str(value)[-4:-3] == '.' and 'e' not in str(value))} {unit}"
+
+
+@lru_cache(maxsize=256)
+def _unit_of(number_format: str) -> str:
+    # Padding, colours and locales such as [$-409] show nothing.
+    shown = re.sub(r'[_*].|\[(?!\$[^-\]])[^]]*]|["\\]', "", number_format)
+    unit = re.search(rf"(?i)%|(?<!\[)(?:{CURRENCY})|pips|points|ticks", shown)
+    return unit[0] if unit else "¤" if "[$" in shown else ""
 
 
 def _arrow_sheet(path: Path, most_bytes: int, *, is_parquet: bool) -> Sheet:
@@ -90,7 +109,8 @@ def _arrow_sheet(path: Path, most_bytes: int, *, is_parquet: bool) -> Sheet:
     check_size(table.nbytes, most_bytes)
 
     def records() -> Iterator[Record]:
-        yield 0, table.column_names
+        # pandas makes up this name for an index that has none.
+        yield 0, [name.replace("__index_level_0__", "index") for name in table.column_names]
         for first in range(0, len(table), _BATCH_ROWS):
             with _unreadable_as("the table"):
                 columns = [column.to_pylist() for column in table.slice(first, _BATCH_ROWS).columns]

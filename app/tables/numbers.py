@@ -4,6 +4,7 @@ import re
 from decimal import Decimal
 from itertools import repeat
 
+from app.tables.sheets import TableError
 from app.tables.table import CURRENCY, Row
 
 _MAX_LENGTH = 100
@@ -15,13 +16,27 @@ _GROUPED = re.compile(r"[1-9]\d{0,2}(?P<group>[.,' ])\d{3}(?:(?P=group)\d{3})*(?
 # 1,234 and 1.234 are ambiguous: a little over one, or over a thousand.
 _TWO_WAYS = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
 _ANY_TWO_WAYS = re.compile(r"\.\d{3}$", re.MULTILINE)
+# Such money has no third decimal. Tether does, and so may dollars and pounds that follow a point.
+_THOUSANDS = {",": re.compile(rf"(?i)(?!usd[tc])(?:{CURRENCY})"), ".": re.compile(r"(?i)€|eur|kč|zł|kr")}
 
 
 class Numbers:
-    """Reads a table's numbers. One cell's decimal mark can settle another's, so `check` must follow the last."""
+    """Reads a table's numbers. One cell's decimal mark can settle another's, so `check` must follow the last.
 
-    def __init__(self, *, comma_is_decimal: bool = False) -> None:
-        self._comma_is_decimal = comma_is_decimal
+    `amounts` are the columns of sums of money, which may well have a thousands mark. `hint` says how a user picks
+    another column.
+    """
+
+    def __init__(
+        self, separator: str, *, comma_is_decimal: bool = False, amounts: tuple[str, ...] = (), hint: str = ""
+    ) -> None:
+        self._is_csv, self._comma_is_decimal, self._amounts, self._hint = (
+            bool(separator),
+            comma_is_decimal,
+            amounts,
+            hint,
+        )
+        self._groups: dict[str, tuple[Row, str, str]] = {}
         self._marks: set[str] = set()
         self._doubts: dict[str, tuple[Row, str, str]] = {}
 
@@ -38,10 +53,17 @@ class Numbers:
         match = _SIGNED.fullmatch(re.sub(r"^\((.*)\)$", r"-\1", bare)) if len(text) <= _MAX_LENGTH else None
         sign, digits, exponent, minus = match.groups("") if match else ("",) * 4
         if (sign and minus) or not (_UNGROUPED.fullmatch(digits) or _GROUPED.fullmatch(digits)):
-            raise row.refused(column, "is not a number", "Write it like 1.5 or -1, or remove the row")
+            # A spreadsheet's accounting format writes zero as "$ -".
+            if bare == "-" != text and unit == CURRENCY:
+                return "0"
+            raise self._not_a_number(row, column, unit)
         # The last point or comma, unless it repeats, which only a thousands mark does.
         marks = re.findall(r"[.,]", digits)
         mark = marks[-1] if marks and marks.count(marks[-1]) == 1 else ""
+        if column in self._amounts and _TWO_WAYS.fullmatch(digits + exponent) and _THOUSANDS[mark].search(text):
+            self._groups.setdefault(mark, (row, column, digits))
+            self._marks.add("." if mark == "," else ",")
+            mark = ""
         if mark:
             self._note_mark(mark, row, column, digits + exponent)
         return sign + minus + "".join("." if c == mark else c for c in digits if c == mark or c.isdigit()) + exponent
@@ -58,13 +80,27 @@ class Numbers:
 
     def check(self) -> None:
         for mark, (row, column, digits) in self._doubts.items():
-            if self._marks != {","} if mark == "," else "," in self._marks:
-                whole, rest = digits.split(mark)
-                fix = f"Write {whole}.{rest}0 or {whole}{rest}, with one decimal mark throughout"
-                raise row.refused(column, f"could mean {whole}.{rest} or {whole}{rest}", fix)
+            # By custom a point is a decimal mark, but not where someone may have typed 1.200 for a sum of money.
+            is_customary = mark == "." and not (self._is_csv and column in self._amounts)
+            if self._marks != {mark} and (self._marks or not is_customary):
+                raise _two_ways(mark, row, column, digits)
+        for mark in self._groups.keys() & self._marks:
+            raise _two_ways(mark, *self._groups[mark])
+
+    def _not_a_number(self, row: Row, column: str, unit: str) -> TableError:
+        is_money = unit != CURRENCY and re.search(rf"(?i)(?<![a-z])({CURRENCY})(?![a-z])", row[column])
+        if kind := "a percentage" if "%" in row[column] else "money" if is_money else "":
+            return row.refused(column, f"is not a number but {kind}", f"Write it like 1.5 or -1{self._hint}")
+        return row.refused(column, "is not a number", "Write it like 1.5 or -1, or remove the row")
 
     def _note_mark(self, mark: str, row: Row, column: str, digits: str) -> None:
         if _TWO_WAYS.fullmatch(digits) and not (mark == "," and self._comma_is_decimal):
             self._doubts.setdefault(mark, (row, column, digits))
         else:
             self._marks.add(mark)
+
+
+def _two_ways(mark: str, row: Row, column: str, digits: str) -> TableError:
+    whole, rest = digits.split(mark)
+    fix = f"Write {whole}.{rest}0 or {whole}{rest}, with one decimal mark throughout"
+    return row.refused(column, f"could mean {whole}.{rest} or {whole}{rest}", fix)

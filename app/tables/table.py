@@ -10,9 +10,19 @@ from msgspec import Struct
 
 from app.tables.sheets import Sheet, Start, TableError
 
-CURRENCY = r"[$€£¥₹]|usd[tc]?|eur|gbp|jpy|chf|aud|cad|inr"
+CURRENCY_CODE = (
+    "usd[tc]?|eur|gbp|jpy|chf|aud|cad|inr|nzd|sgd|hkd|cny|krw|twd|thb|idr|myr|php|vnd|aed|ils|try|zar|ngn|brl|mxn|"
+    "czk|pln|huf|ron|sek|nok|dkk|rub|uah"
+)
+CURRENCY = f"[$€£¥₹¤]|{CURRENCY_CODE}|kč|zł|kr"
 _MAX_NOTES = 10
 _REMARK = re.compile(r"[(\[]([^()\[\]]*)[)\]]$|(?<=[ _])(utc|gmt)$", re.IGNORECASE)
+_BARE_ZONE = re.compile(
+    r"(?:(?<=time)|(?<=date)|(?<=stamp)|(?<=ed)|(?<=ed.at))[ _,-]+(?:in )?((?:utc|gmt) ?[-+]\d[\d:]*|[ecmpw]e?[sd]?t|"
+    r"ae[sd]t|[bijk]st|msk|sgt|hkt|(?:america|europe|asia|australia)/\S+|local|eastern|central|nyc?|new.york|london)$",
+    re.IGNORECASE,
+)
+HALF_DAY = r"(entry|exit|open|close)?(time)?(am(or)?pm|meridiem)(in|out|\d)?"
 _MONEY = re.compile(rf"[$€£¥₹]|(?<![a-z])({CURRENCY}|dollars?|currency|cash)[)\]]?$")
 _PERCENT = re.compile(r"%|(pct|percent(age)?)[)\]]?$")
 _UNIT = re.compile(r"r|pips|points|pts|ticks|lots|value|risk")
@@ -44,16 +54,32 @@ class Header:
     def __init__(self, unit: str, number: int, cells: list[str]) -> None:
         self.unit, self.place = unit, f"{unit} {number}"
         self.headings = [_plain(cell) for cell in cells]
-        self.keys = [key_of(heading[:200]) for heading in self.headings]
+        self._names = [heading[:200] for heading in self.headings]
+        self.keys = [key_of(name) for name in self._names]
+        self.whole_keys = [whole_key_of(name) for name in self._names]
         self.has_unnamed = not all(self.headings[1:])
         self.columns: dict[str, int] = {}
         self.time_columns: list[str] = []
+        self.labels: list[str] = []
+        for index, name in enumerate(self._names):
+            # "Exit time EST" is the exit time, unless a column is called just that.
+            if (bracketed := _BARE_ZONE.sub(r" (\1)", name)) != name and key_of(bracketed) not in self.keys:
+                self.rename(index, bracketed)
 
-    def take(self, column: str, *patterns: str) -> bool:
+    def rename(self, index: int, name: str) -> None:
+        """Reads a heading as `name`. Messages still quote the file."""
+        self._names[index], self.keys[index], self.whole_keys[index] = name, key_of(name), whole_key_of(name)
+
+    def find(self, pattern: str, *, whole: bool = False) -> list[int]:
+        """With `whole`, the pattern must fit a heading's remark too."""
+        return [
+            index for index, key in enumerate(self.whole_keys if whole else self.keys) if re.fullmatch(pattern, key)
+        ]
+
+    def take(self, column: str, *patterns: str, whole: bool = False) -> bool:
         """Takes the column whose key fits the first pattern that fits any."""
         for pattern in patterns:
-            found = [index for index, key in enumerate(self.keys) if re.fullmatch(pattern, key)]
-            if found:
+            if found := self.find(pattern, whole=whole):
                 self.columns[column] = found[0]
                 if len(found) == 1:
                     return True
@@ -70,12 +96,30 @@ class Header:
         self.time_columns += [name for name in (column, f"{column} date") if name in self.columns]
         return True
 
+    def take_labels(self, kind: str, pattern: str) -> list[str]:
+        """Takes all that fit, and gives their names. A label describes a row, but does not make it data."""
+        found = {f"{kind} {index}": index for index in self.find(pattern)}
+        self.columns |= found
+        self.labels += found
+        return list(found)
+
+    def data_columns(self) -> dict[str, int]:
+        return {name: index for name, index in self.columns.items() if name not in self.labels}
+
+    def take_half_days(self) -> None:
+        """Pairs columns of AM and PM with the times in their order, if each time has one."""
+        times = sorted((name for name in self.time_columns if not name.endswith(" date")), key=self.columns.__getitem__)
+        if len(halves := self.find(HALF_DAY)) == len(times):
+            for name, index in zip(times, halves, strict=True):
+                self.columns[f"{name} half"] = index
+                self.labels.append(f"{name} half")
+
     def heading(self, column: str) -> str:
         return quoted(self.headings[self.columns[column]])
 
     def remark(self, column: str) -> str:
         """What the heading adds to the name, such as the zone in "Closed at (UTC+2)"."""
-        found = _REMARK.search(self.headings[self.columns[column]]) if column in self.columns else None
+        found = _REMARK.search(self._names[self.columns[column]]) if column in self.columns else None
         return found[1] or found[2] or "" if found else ""
 
     def lacks(self, name: str, fix: str) -> WrongHeader:
@@ -162,6 +206,16 @@ def key_of(heading: str) -> str:
     return name + ("%" if _PERCENT.search(text) else "$" if _MONEY.search(text) else unit)
 
 
+@lru_cache(maxsize=1024)
+def whole_key_of(heading: str) -> str:
+    """The key, with a remark that says more than its unit: "P&L (gross, USD)" is "pl gross$"."""
+    key, remark = key_of(heading), _REMARK.search(heading)
+    words = key_of(remark[1] or "").rstrip("$%") if remark else ""
+    name = key_of(_REMARK.sub("", heading).strip()).rstrip("$%")
+    unit = key[-1] if key.endswith(("$", "%")) else ""
+    return key if words in ("", "in", "r", name) else f"{name} {words}{unit}"
+
+
 def quoted(text: str) -> str:
     return repr(text if len(text) <= 60 else text[:57] + "...")
 
@@ -176,18 +230,19 @@ def _plain(text: str) -> str:
 def _is_aside(row: Row, cells: list[str], notes: Notes, *, is_first: bool) -> bool:
     """Whether the row is plainly not data. Blank rows, rules and repeated headers need no note."""
     header = row.header
+    data = header.data_columns()
     words = [cell for cell in map(str.strip, cells) if any(map(str.isalnum, cell))]
-    if not words or all(key_of(row[name][:200]) == header.keys[index] for name, index in header.columns.items()):
+    if not words or all(key_of(row[name][:200]) == key_of(header.headings[i][:200]) for name, i in data.items()):
         return True
     is_dated = any(char.isdigit() for name in header.time_columns for char in row[name])
-    has_values = any(text for name, text in row.texts.items() if name not in header.time_columns)
+    has_values = any(row[name] for name in data if name not in header.time_columns)
     if re.match(r"#\s", words[0]) and not (is_dated and has_values):
         kind = "a comment"
     elif not is_dated and _SUMMARY.fullmatch(words[0]):
         kind = "a total"
     elif is_first and ("Ticker" in words or not any(map(str.isdigit, "".join(words)))):
         kind = "part of the header"
-    elif not any(row.texts.values()):
+    elif not any(row[name] for name in data):
         kind = "it has no time and no value"
     else:
         return False
@@ -197,7 +252,7 @@ def _is_aside(row: Row, cells: list[str], notes: Notes, *, is_first: bool) -> bo
 
 def _check_width(row: Row, cells: list[str], separator: str) -> None:
     """A decimal comma without quotes would turn 1,5 into 1."""
-    headings, columns = row.header.headings, row.header.columns
+    headings, columns = row.header.headings, row.header.data_columns()
     for name, index in columns.items():
         after = cells[index + 1].strip() if index + 1 < len(cells) and index + 1 not in columns.values() else ""
         is_spilled = after and separator == "," and (len(cells) > len(headings) or not headings[index + 1])

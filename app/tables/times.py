@@ -32,6 +32,7 @@ _UNIX = re.compile(r"[1-6]\d{9}(\d{3}){0,2}")
 _COUNT = re.compile(r"\d+([.,]\d+)?([eE]\+?\d\d?)?")
 _COMPACT = re.compile(r"^((?:19|20)\d\d)([01]\d)([0-3]\d)(?:[T ]?(\d\d)(\d\d)(\d\d)?)?(?=$|[ Z+-])")
 _CLOCK = re.compile(r"(?:[ ,T_]+|^)(?:at )?(\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?)(?: ?([ap])\.? ?m\b\.?)?", re.IGNORECASE)
+_CLOCK_LAST = re.compile(r"(^| )\d\d?:\d\d(:\d\d)?$")
 _YEAR_LAST = re.compile(r"\D*(\d\d?)\W+(\d\d?)\W+(\d\d|\d{4})\D*")
 
 
@@ -51,21 +52,38 @@ class _Words(parser.parserinfo):
 
 
 class Times:
-    """Reads a table's times. `zone` and `day_first` say what the file does not, and `hint` how a user gives them."""
+    """Reads a table's times. `zone` and `day_first` say what the file does not, if a user `has_options`.
 
-    def __init__(self, table: Table, *, zone: tzinfo = UTC, day_first: bool | None = None, hint: str = "") -> None:
-        self._table, self._zone, self._told_day_first, self._hint = table, zone, day_first, hint
+    Where only the order of the days matters, `needs_year` is false.
+    """
+
+    def __init__(
+        self,
+        table: Table,
+        *,
+        zone: tzinfo | None = None,
+        day_first: bool | None = None,
+        has_options: bool = False,
+        needs_year: bool = True,
+    ) -> None:
+        self._table, self._zone, self._told_day_first, self._needs_year = table, zone or UTC, day_first, needs_year
+        self._hint = ", or give --day-first or --month-first" if has_options else ""
+        self._halves = {name.removesuffix(" half"): name for name in table.header.labels if name.endswith(" half")}
         self._heading_zones: dict[str, tzinfo] = {}
         for column in (header := table.header).time_columns:
             try:
                 if not _FORMAT_REMARK.search(remark := header.remark(column)):
                     self._heading_zones.setdefault(column.removesuffix(" date"), read_zone(remark))
             except _Unreadable as error:
-                raise TableError(f"{header.heading(column)} {error}. Give one like UTC+1.", header.place) from None
+                if zone is None:
+                    fix = "Give one like UTC+1" + (", or give --zone" if has_options else "")
+                    raise TableError(f"{header.heading(column)} {error}. {fix}.", header.place) from None
 
     def read(self, row: Row, column: str) -> int:
         if _UNIX.fullmatch(text := row.texts.get(column, "")):
             return int(f"{text}000"[:13])
+        if column in self._halves and _CLOCK_LAST.search(text):
+            text = f"{text} {row[self._halves[column]]}".strip()
         day_column, blamed = f"{column} date", "time_zone"
         try:
             zone = self._heading_zones.get(column) or (read_zone(row["time_zone"]) if row["time_zone"] else self._zone)
@@ -111,12 +129,10 @@ class Times:
                 if found := _YEAR_LAST.fullmatch(_split(row[column][:100])[0]):
                     dates.setdefault(tuple(map(int, found.groups())), (row, column))
         short = [each for each in dates if each[2] < 100]
-        # Years change more slowly than days do.
-        may_end_with_day = self._told_day_first is None and all(b <= 12 and c <= 31 for _, b, c in short)
-        if may_end_with_day and len({c for _, _, c in short}) > len({a for a, _, _ in short}):
-            raise Row.refused(*dates[short[0]], "could begin or end with the year", _FIX)
         if self._told_day_first is not None:
             return self._told_day_first
+        if _may_begin_with_year(short, needs_year=self._needs_year):
+            raise Row.refused(*dates[short[0]], "could begin or end with the year", _FIX + self._hint)
         day_first = next((cell for (a, b, _), cell in dates.items() if b <= 12 < a <= 31), None)
         month_first = next((cell for (a, b, _), cell in dates.items() if a <= 12 < b <= 31), None)
         if day_first and month_first:
@@ -129,12 +145,24 @@ class Times:
         return not month_first
 
 
+def _may_begin_with_year(dates: list[tuple[int, ...]], *, needs_year: bool) -> bool:
+    """Years change more slowly than days do, and a file's dates lie close together."""
+    if all(a == c for a, _, c in dates) or not all(b <= 12 and c <= 31 for _, b, c in dates):
+        return False
+    if len({c for _, _, c in dates}) > len({a for a, _, _ in dates}):
+        return True
+    first, last = ([each[year] * 372 + each[1] * 31 + each[2 - year] for each in dates] for year in (0, 2))
+    wider = max(first) - min(first) - (max(last) - min(last))
+    # A tie, as with a single date, has the same days in the same order either way. A year below 10 is far-fetched.
+    return min(a for a, _, _ in dates) >= 10 and (wider < 0 or (wider == 0 and needs_year))
+
+
 @lru_cache(maxsize=256)
 def read_zone(text: str) -> tzinfo:
     """Raises ValueError."""
     name = text.strip("()[] ")
     try:
-        if offset := _OFFSET.fullmatch(text):
+        if offset := _OFFSET.fullmatch(text) or _OFFSET.fullmatch(name):
             return timezone(int(f"{offset[1]}1") * timedelta(hours=int(offset[2]), minutes=int(offset[3] or 0)))
         return ZoneInfo(name) if "/" in name else timezone(timedelta(hours=_ZONE_HOURS[name.upper()]))
     except (ValueError, OSError, KeyError):

@@ -8,6 +8,7 @@ import sys
 import zipfile
 from datetime import UTC, datetime
 from decimal import Decimal
+from itertools import cycle
 from pathlib import Path
 
 import pandas as pd
@@ -177,3 +178,100 @@ def test_an_apis_answer_whose_keys_differ_only_in_case(tmp_path):
     rows = [{"t": int(row[0]), "T": int(row[0]) + 59_999, **dict(zip("ohlcv", row[1:], strict=True))} for row in ROWS]
     (tmp_path / "BTCUSDT_1m.json").write_text(json.dumps({"data": rows}))
     assert read(tmp_path) == (EXPECTED, "")
+
+
+def in_money(heading):
+    """A frame whose only volume is in money."""
+    return FRAME.drop(columns="volume").assign(**{heading: FRAME["volume"] * FRAME["close"]})
+
+
+def assert_converted(bars, notes):
+    assert [float(bar[5]) for bar in bars] == pytest.approx([float(row[5]) for row in EXPECTED])
+    assert ([bar[:5] for bar in bars], "volume in money" in notes) == ([row[:5] for row in EXPECTED], True)
+
+
+@pytest.mark.parametrize(
+    ("symbol", "heading"),
+    [
+        *(("BTCUSDT", name) for name in ("Volume (quote)", "quote_volume", "Volume [USDT]", "volumeto", "turnover")),
+        ("ETHBTC", "Volume (BTC)"),
+    ],
+)
+def test_a_heading_that_says_money(tmp_path, symbol, heading):
+    in_money(heading).to_csv(tmp_path / f"{symbol}_1m.csv", index=False)
+    assert_converted(*read(tmp_path, f"bybit:{symbol}"))
+
+
+def test_coins_are_preferred_to_money(tmp_path):
+    in_money("Volume (quote)").assign(**{"Volume (BTC)": FRAME["volume"]}).to_csv(tmp_path / "BTCUSDT_1m.csv")
+    assert read(tmp_path) == (EXPECTED, "")
+
+
+@pytest.mark.parametrize("symbol", ["BTC-EUR", "BTCGBP", "ETH-BTC"])
+def test_yahoos_coins_in_other_currencies(tmp_path, symbol):
+    in_money("Volume").assign(**{"Stock Splits": 0}).to_csv(tmp_path / f"{symbol}_1m.csv", index=False)
+    assert_converted(*read(tmp_path, f"bybit:{symbol}"))
+
+
+def test_a_header_that_only_hints_at_yahoo_gets_a_note(tmp_path):
+    text = "Datetime,Close,High,Low,Open,Volume\n" + lines("{at},{4},{2},{3},{1},{5}")
+    (tmp_path / "BTCUSDT_1m.csv").write_text(text)
+    bars, notes = read(tmp_path)
+    assert (bars, "name the column Volume (quote)" in notes) == (EXPECTED, True)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_yahoos_two_levels_in_parquet(tmp_path, order):
+    for frame, ticker in ((in_money("volume"), "BTC-USD"), (FRAME, "AAPL")):
+        saved = frame.set_index("date").rename_axis("Datetime")
+        saved.columns = pd.MultiIndex.from_tuples([(name.title(), ticker)[::order] for name in saved.columns])
+        saved.to_parquet(tmp_path / f"{ticker}_1m.parquet")
+    assert_converted(*read(tmp_path, "bybit:BTCUSD"))
+    assert read(tmp_path, "bybit:AAPL")[0] == EXPECTED
+
+
+def test_an_index_with_no_name(tmp_path):
+    FRAME.set_index("date").rename_axis(None).to_parquet(tmp_path / "BTCUSDT_1m.parquet")
+    assert read(tmp_path) == (EXPECTED, "")
+
+
+def test_a_zone_and_a_half_of_the_day_beside_the_time(tmp_path):
+    text = "Date,Time WET,AM/PM,Open,High,Low,Close,Volume\n" + lines("{at:%F,%I:%M,%p},{1},{2},{3},{4},{5}")
+    (tmp_path / "BTCUSDT_1m.csv").write_text(text)
+    assert read(tmp_path) == (EXPECTED, "")
+
+
+def test_one_day_with_a_short_year_is_refused(tmp_path):
+    (tmp_path / "BTCUSDT_1m.csv").write_text("time,open,high,low,close\n26-01-13 09:00,1,1,1,1\n")
+    with pytest.raises(RecordingError, match=r"line 2: .*could begin or end with the year"):
+        read(tmp_path)
+
+
+def write_bars(path, minutes, symbols=("BTC",), prices=(1,)):
+    rows = zip(minutes, cycle(symbols), cycle(prices))
+    text = "".join(f"{int(ROWS[0][0]) + n * 60_000},{symbol},{p},{p},{p},{p},1\n" for n, symbol, p in rows)
+    path.write_text("time,symbol,open,high,low,close,volume\n" + text)
+
+
+@pytest.mark.parametrize(("symbols", "prices"), [(["BTC", "ETH"], [100, 4]), (["USDC", "DAI", "USDC"], [1])])
+def test_several_symbols_are_not_one_market(tmp_path, symbols, prices):
+    write_bars(tmp_path / "BTCUSDT_1m.csv", range(len(symbols)), symbols, prices)
+    with pytest.raises(RecordingError, match="Give each market a file of its own"):
+        read(tmp_path)
+
+
+def test_a_contract_that_rolls_over_is_one_market(tmp_path):
+    write_bars(tmp_path / "BTCUSDT_1m.csv", range(3), ["BTCH6", "btc-h6", "BTCM6"], [100, 100, 101])
+    bars, notes = read(tmp_path)
+    assert (len(bars), "line 4: the symbol changes" in notes) == (3, True)
+
+
+def test_longer_bars_beside_minutes(tmp_path):
+    write_bars(tmp_path / "BTCUSDT-1m-2026-01-01.csv", range(5))
+    write_bars(second := tmp_path / "BTCUSDT-1m-2026-01-02.csv", [1440, 1445, 1450, 1465])
+    with pytest.raises(RecordingError, match=r"01-02\.csv, line 3: the bars are 5 minutes apart"):
+        read(tmp_path)
+    write_bars(second, [1440, 1442, 1449, 1452])
+    assert read(tmp_path)[1] == ""
+    write_bars(second, [1440, 1441, *range(1445, 1505, 5)])
+    assert "01-02.csv, line 4 begins a run of bars 5 minutes apart" in read(tmp_path)[1]

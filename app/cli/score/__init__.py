@@ -41,8 +41,9 @@ def score(
         str | None, typer.Option(metavar="NAME", help="The sheet, or freqtrade strategy, if there are several.")
     ] = None,
     zone: Annotated[
-        str, typer.Option(metavar="NAME", help="The zone of times that name none, like +02:00 or Europe/Berlin.")
-    ] = "UTC",
+        str | None,
+        typer.Option(metavar="NAME", help="The zone of times that name none, if not UTC: +02:00, Europe/Berlin."),
+    ] = None,
     day_first: Annotated[
         bool | None, typer.Option("--day-first/--month-first", help="How to read a date like 01/02/2026.")
     ] = None,
@@ -59,7 +60,9 @@ def score(
     if (r is not None and (pnl, risk, stop) != (None, None, None)) or None not in (risk, stop):
         fail("Give one way to find R: --r, or --pnl with one of --risk and --stop.", 2)
     try:
-        options = Options(r, pnl, _amount_or_column(risk), stop, sheet, read_zone(zone), day_first)
+        options = Options(
+            r, pnl, _amount_or_column(risk), stop, sheet, None if zone is None else read_zone(zone), day_first
+        )
     except ValueError:
         fail(f"--zone {zone!r} does not name one time zone. Give one like +02:00 or Europe/Berlin.", 2)
     rules = load_rulebook().scoring

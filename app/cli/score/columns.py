@@ -1,12 +1,12 @@
 """Which columns of a table of trades hold the times and R, by their headings and the command's options."""
 
 import re
-from datetime import UTC, tzinfo
+from datetime import tzinfo
 from decimal import Decimal
 
 from msgspec import Struct
 
-from app.tables.table import Header, key_of
+from app.tables.table import CURRENCY_CODE, Header, WrongHeader, whole_key_of
 
 # Patterns for the keys of headings, best first. See `key_of`.
 _CLOSED = (
@@ -22,19 +22,31 @@ _RARE_OPENED = "(entry|open)(ts|timestamp|index|at)|enteredat|timeopened|timein|
 _RARE_CLOSED = "(exit|close)(ts|timestamp|index|at)|exitedat|timeclosed|timeout|end(time)?"
 _ONLY_TIME = ("tradetime|filledsettlementtime", "datetime|dateandtime|timestamp|time")
 _ONLY_DAY = ("tradedate|date",)
-_R = ("r", "rmultiple", "(net|reali[sz]ed)r", "(net)?(pnl|pl|profit|result)(in)?r|r(result|mult|multiples)")
+_R = ("r", "rmultipler?", "(net|reali[sz]ed)r", "(net)?(pnl|pl|profit|result)(in)?r|r(result|mult|multiples)")
+# A remark can make an amount another one, as in "R (planned)", so amounts are found by `whole_key_of`.
+_NET = " (net[a-z]*|after(fees|costs|commissions?))"
+_R_RESULT = rf"({_NET}| (actual|reali[sz]ed|result|final))?"
+_NOT_RESULT = (
+    "plan|target|goal|expect|potential|project|ideal|cum|running|total|sum|avg|average|max|mfe|mae|gross|before|"
+    "unreali|open|pip|tick|point|pts|lots|share|btc|eth$|(?<= )risk(ed)?$"
+)
+_R_REMARKED = (*(f"({name}){_R_RESULT}" for name in _R), rf"({'|'.join(_R)}) (?!.*({_NOT_RESULT}))\w+")
 _PNL = (
-    r"net(pnl|pl|profit)\$?|(pnl|profit)net\$?",
-    r"(closed|closing|reali[sz]ed)(pnl|pl)\$?|profitabs",
+    rf"net(pnl|pl|profit)\$?|(pnl|pl|profit|profitloss|gainloss)(net|{_NET})\$?",
+    r"((closed|closing|reali[sz]ed)(pnl|pl)( net)?|(pnl|pl|profit) reali[sz]ed)\$?|profitabs",
+    r"net\$?",
     r"(pnl|pl|profit|profitloss|gainloss)\$?",
 )
-_RISK = (r"initialrisk\$?", r"risk(amount)?\$?|\$?amountrisked\$?")
+_RISK = (r"(initialrisk|risk initial)\$?", r"(risk( ?amount| pertrade| 1r)?|amountrisked)\$?")
+_COST = r"\w*(fees?|commissions?)\$?|(comm|swaps?|tax(es)?|funding|costs|charges)\$?"
 _ENTRY = (r"(avg)?(entry|open)price\$?|openrate", r"entry\$?")
 _EXIT = (r"(avg)?(exit|close|closing)price\$?|closerate", r"exit\$?")
 _QTY = ("qty|quantity|positionsize|size|shares|units",)
 _ANY_STOP = r"(initial)?(sl|stop|stoploss)(price)?\$?"
 # TradingView ends a heading with the account's currency, whichever that is.
 _TRADINGVIEW_CURRENCY = r"(\$|[a-z]{3,4})?"
+# What MetaTrader lists beside a profit that leaves them out. They are negative when paid.
+COSTS = ("commission", "fee", "taxes", "swap")
 
 
 class Options(Struct, frozen=True):
@@ -45,7 +57,7 @@ class Options(Struct, frozen=True):
     risk: Decimal | str | None = None
     stop: str | None = None
     sheet: str | None = None
-    zone: tzinfo = UTC
+    zone: tzinfo | None = None
     day_first: bool | None = None
 
 
@@ -59,14 +71,18 @@ def choose_columns(options: Options, header: Header) -> None:
     else:
         _take_times(header)
     header.take("time_zone", "timezone", "tz")
+    header.take_half_days()
     _take_r(options, header)
+    if options.r is None and options.pnl is None:
+        _take_parts(header)
 
 
 def how_r_is_found(options: Options, header: Header) -> str | None:
     """None for a column that is called R."""
     columns, name = header.columns, header.heading
     if "r" in columns:
-        return None if header.keys[columns["r"]] in _R[:2] else f"R is read from {name('r')}."
+        is_called_r = columns["r"] in header.find("|".join(_R[:2]), whole=True)
+        return None if is_called_r else f"R is read from {_sum(header, 'r')}."
     if "stop" in columns:
         distance = f"the distance from {name('entry')} to {name('stop')}"
         if "pnl" not in columns:
@@ -74,7 +90,23 @@ def how_r_is_found(options: Options, header: Header) -> str | None:
         risk = f"{name('qty')} times {distance}"
     else:
         risk = name("risk") if "risk" in columns else f"{options.risk:f} (--risk)"
-    return f"R is {name('pnl')}, taken as the net profit, divided by a risk of {risk}."
+    return f"R is {_sum(header, 'pnl')}, taken as the net profit, divided by a risk of {risk}."
+
+
+def unused_costs(header: Header) -> list[str]:
+    """The headings of costs and losses that the profit may leave out. Tools differ in that."""
+    if "pnl" not in header.columns or re.search("net|after|profitabs", header.whole_keys[header.columns["pnl"]]):
+        return []
+    # backtesting.py and vectorbt have taken them off.
+    if header.find("entrybar|entryfees"):
+        return []
+    return [header.headings[i] for i in header.find(rf"{_COST}|loss\$?") if i not in header.columns.values()]
+
+
+def _sum(header: Header, column: str) -> str:
+    loss = f" less {header.heading('loss')}" if "loss" in header.columns else ""
+    costs = [cost for cost in COSTS if cost in header.columns and "swap" in header.columns]
+    return " plus ".join([header.heading(column) + loss, *map(header.heading, costs)])
 
 
 def _take_fills(options: Options, header: Header) -> None:
@@ -112,10 +144,13 @@ def _take_times(header: Header) -> None:
         header.take("r", *_R)
         raise header.lacks("closed_at", "Name the closing time closed_at")
     # A journal may have one date for both times of day.
-    for column in ("opened_at", "closed_at") if has_closed and header.keys.count("date") == 1 else ():
+    days = header.find("date") or [header.columns[name] for name in header.time_columns if name.endswith(" date")]
+    days = days or header.find("tradedate")
+    for column in ("opened_at", "closed_at") if has_closed and len(days) == 1 else ():
         day = f"{column} date"
         is_clock = column in header.columns and "time" in header.keys[header.columns[column]]
-        if is_clock and day not in header.columns and header.take(day, "date"):
+        if is_clock and day not in header.columns:
+            header.columns[day] = days[0]
             header.time_columns.append(day)
 
 
@@ -134,13 +169,12 @@ def _name_plain_times(keys: list[str]) -> None:
 
 def _take_r(options: Options, header: Header) -> None:
     is_told_risk = options.risk is not None or options.stop is not None
-    if not is_told_risk and options.pnl is None and _take_named(header, "r", options.r, *_R):
+    if not is_told_risk and options.pnl is None and _take_named(header, "r", options.r, *_R_REMARKED):
         return
     legs = "trade" in header.columns
     has_pnl = _take_named(
         header, "pnl", options.pnl, *([f"((net)?pn?l|(net)?profit){_TRADINGVIEW_CURRENCY}"] if legs else _PNL)
     )
-    header.take("status", "isopen", "status")
     # freqtrade alone says that its stop is the first one. Any other may have been moved since.
     if options.stop or (not is_told_risk and "initialstoplossabs" in header.keys):
         _take_stop(options, header, has_pnl=has_pnl)
@@ -150,6 +184,25 @@ def _take_r(options: Options, header: Header) -> None:
     elif not isinstance(options.risk, Decimal) and not _take_named(header, "risk", options.risk, *_RISK):
         fix = "but R needs the risk too. Give --risk AMOUNT, --risk COLUMN or --stop COLUMN"
         raise header.lacks("r", f"{header.heading('pnl')} is the profit, {fix}{_hints(header)}")
+    elif options.risk is None and len({_currency(header, "pnl"), _currency(header, "risk")} - {""}) > 1:
+        both = f"{header.heading('pnl')} and {header.heading('risk')}"
+        raise WrongHeader(f"{both} are in two currencies. Give the risk in the profit's, with --risk.", header.place)
+
+
+def _currency(header: Header, column: str) -> str:
+    heading = header.heading(column).casefold().replace("€", " eur").replace("£", " gbp")
+    return found[1][:3] if (found := re.search(rf"(?<![a-z])({CURRENCY_CODE})\W*$", heading)) else ""
+
+
+def _take_parts(header: Header) -> None:
+    """The columns that complete one called profit: a journal's losses, and MetaTrader's costs."""
+    if (index := header.columns.get("r", header.columns.get("pnl"))) is None:
+        return
+    if "profit" in (key := header.keys[index].rstrip("$")):
+        header.take("loss", key.replace("profit", "loss(es)?") + r"\$?", whole=True)
+    if header.keys[index - 1 : index + 1] == ["swap", "profit"] and header.find("ticket|position"):
+        for cost in COSTS:
+            header.take(cost, cost)
 
 
 def _take_stop(options: Options, header: Header, *, has_pnl: bool) -> None:
@@ -169,10 +222,11 @@ def _take_stop(options: Options, header: Header, *, has_pnl: bool) -> None:
 def _take_named(header: Header, column: str, told: str | None, *patterns: str) -> bool:
     """The column that an option names, or without the option one that fits the patterns."""
     if told is None:
-        return header.take(column, *patterns)
+        return header.take(column, *patterns, whole=True)
+    key = re.escape(whole_key_of(told))
     if header.headings.count(told) == 1:
         header.columns[column] = header.headings.index(told)
-    elif not header.take(column, re.escape(key_of(told)), re.escape(key_of(told)) + r"\$"):
+    elif not header.take(column, key, rf"{key}\$", rf"{key} .*", whole=True):
         raise header.lacks(repr(told), f"Give --{column} one of these")
     return True
 
@@ -185,4 +239,13 @@ def _hints(header: Header) -> str:
             hints += f": if it is the risk, give --risk {heading!r}" if key == "r$" else ""
         elif re.fullmatch(_ANY_STOP, key):
             hints += f". If {heading!r} is each trade's first stop, never moved, give --stop {heading!r}"
+    for column, patterns, meaning in (
+        ("r", _R, "result in R"),
+        ("pnl", _PNL, "net profit"),
+        ("risk", _RISK, "whole risk"),
+    ):
+        for index in () if column in header.columns else header.find("|".join(patterns)):
+            if " " in header.whole_keys[index]:
+                heading = header.headings[index]
+                hints += f". If {heading!r} is each trade's {meaning}, give --{column} {heading!r}"
     return hints

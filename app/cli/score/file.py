@@ -6,14 +6,16 @@ from decimal import Decimal
 from functools import partial
 from pathlib import Path
 
-from app.cli.score.columns import Options, choose_columns, how_r_is_found
+from app.cli.score.columns import COSTS, Options, choose_columns, how_r_is_found, unused_costs
 from app.cli.score.fills import positions
+from app.cli.score.labels import Labels
+from app.engine.money import ZERO
 from app.scoring.columns import TradeColumns
 from app.scoring.trades import Trade
 from app.tables.files import read_sheets
 from app.tables.numbers import Numbers
 from app.tables.sheets import TableError
-from app.tables.table import Notes, Row, Table, find_tables, quoted
+from app.tables.table import CURRENCY, HALF_DAY, Notes, Row, Table, find_tables, quoted
 from app.tables.times import Times
 
 MAX_FILE_MB = 200
@@ -38,14 +40,17 @@ def read_trades(path: Path, options: Options = Options()) -> TradeFile:  # noqa:
     read = TradeFile()
     if not table.header.columns:
         return read
-    times = Times(table, zone=options.zone, day_first=options.day_first, hint=", or give --day-first or --month-first")
-    numbers = Numbers()
+    times = Times(table, zone=options.zone, day_first=options.day_first, has_options=True, needs_year=False)
+    is_fills = "coin" in table.header.columns
+    hint = ", or name other columns with --r, or with --pnl and --risk"
+    numbers = Numbers(table.start.separator, amounts=() if is_fills else ("pnl", "loss", "risk", *COSTS), hint=hint)
     rows = table.rows(read.row_notes)
     read.notes += _layout_notes(table, options)
-    if "coin" in table.header.columns:
+    if is_fills:
         _add_fills(read, rows, times, numbers, options)
     else:
-        _add_rows(read, _paired(rows) if "trade" in table.header.columns else rows, times, numbers, options)
+        rows = _paired(rows) if "trade" in table.header.columns else rows
+        _add_rows(read, rows, Labels(table.header), times, numbers, options)
     numbers.check()
     return read
 
@@ -66,12 +71,17 @@ def _layout_notes(table: Table, options: Options) -> Iterator[str]:
     header = table.header
     if how := how_r_is_found(options, header):
         yield how
+    if costs := ", ".join(map(quoted, unused_costs(header)[:10])):
+        yield f"not taken off the profit: {costs}. If it is before these, add a net column and name it with --pnl."
+    for index in header.find(HALF_DAY)[:2]:
+        if index not in header.columns.values():
+            yield f"{quoted(header.headings[index])} is not read, as it fits no one time. Write each like 3:30 PM."
     if table.sheet.has_next_page:
         yield "this is one page of a longer list. The trades export has them all."
     if "coin" in header.columns:
         yield "fills are joined into trades, from flat to flat. Funding is not in this file, so R leaves it out."
     if "coin" in header.columns or "trade" in header.columns:
-        yield f"times that name no zone are read as {options.zone}. If the export was in another, give --zone."
+        yield f"times that name no zone are read as {options.zone or 'UTC'}. If the export was in another, give --zone."
     elif not any(word in header.keys[header.columns["closed_at"]] for word in ("clos", "exit")):
         yield f"each row is read as one whole trade, which closed at {header.heading('closed_at')}."
 
@@ -91,14 +101,20 @@ def _add_fills(read: TradeFile, rows: Iterable[Row], times: Times, numbers: Numb
         read.notes.append(f"{len(read.still_open_ms)} of the trades had not closed when the file ends.")
 
 
-def _add_rows(read: TradeFile, rows: Iterable[Row], times: Times, numbers: Numbers, options: Options) -> None:
+def _add_rows(
+    read: TradeFile, rows: Iterable[Row], labels: Labels, times: Times, numbers: Numbers, options: Options
+) -> None:
     first_undated, has_dated = None, False
     for row in rows:
-        has_result = row["r"] or row["pnl"] or row["exit"]
+        if label := labels.say_no_trade(row):
+            read.row_notes.add(f"{row.place} is left out as no trade: it is marked {quoted(label)}.")
+            continue
+        has_result = row["r"] or row["pnl"] or row["exit"] or row["loss"]
         opened_ms = times.read(row, "opened_at") if row["opened_at"] else None
-        is_said_open = row["status"].casefold() in ("open", "true")
-        if opened_ms is not None and (is_said_open or not (row["closed_at"] or has_result)):
-            read.still_open_ms.append(opened_ms)
+        is_said_open = row["status"] == "open" or labels.say_open(row)
+        if is_said_open or (opened_ms is not None and not (row["closed_at"] or has_result)):
+            if opened_ms is not None:
+                read.still_open_ms.append(opened_ms)
             read.row_notes.add(f"{row.place} has not closed, so it is an open trade.")
             continue
         closed_ms = times.read(row, "closed_at")
@@ -140,18 +156,30 @@ def _paired(rows: Iterable[Row]) -> Iterator[Row]:
 def _profit_and_risk(row: Row, numbers: Numbers, options: Options) -> tuple[Decimal, Decimal]:
     columns = row.header.columns
     if "r" in columns:
-        blamed, profit, risk = "r", numbers.exact(row, "r", unit="r"), Decimal(1)
+        blamed, profit, risk = "r", _profit(row, numbers, "r", unit="r"), Decimal(1)
     elif "stop" in columns:
         blamed, (profit, risk) = "stop", _from_stop(row, numbers, options)
     elif isinstance(options.risk, Decimal):
-        blamed, profit, risk = "pnl", numbers.exact(row, "pnl"), options.risk
+        blamed, profit, risk = "pnl", _profit(row, numbers), options.risk
     else:
-        blamed, profit, risk = "risk", numbers.exact(row, "pnl"), numbers.exact(row, "risk")
+        blamed, profit, risk = "risk", _profit(row, numbers), numbers.exact(row, "risk")
     if risk <= 0:
         raise row.refused(blamed, "leaves no risk", "Give what the trade stood to lose when it opened, above zero")
     if abs(profit) >= _MAX_R * risk:
         raise row.refused(blamed, "makes R too large", "R is the trade's net profit divided by its risk")
     return profit, risk
+
+
+def _profit(row: Row, numbers: Numbers, column: str = "pnl", unit: str = CURRENCY) -> Decimal:
+    if "swap" in row.texts:
+        return sum((numbers.exact(row, cost) for cost in COSTS if row[cost]), numbers.exact(row, column))
+    if row["loss"] in ("", "-"):
+        return numbers.exact(row, column, unit)
+    profit = ZERO if row[column] in ("", "-") else numbers.exact(row, column, unit)
+    if (loss := numbers.exact(row, "loss", unit)) and profit:
+        fix = f"Give each trade one of them, or name the column of net results with --{column}"
+        raise row.refused("loss", f"stands beside a profit of {profit}", fix)
+    return profit - abs(loss)
 
 
 def _from_stop(row: Row, numbers: Numbers, options: Options) -> tuple[Decimal, Decimal]:
@@ -170,7 +198,7 @@ def _from_stop(row: Row, numbers: Numbers, options: Options) -> tuple[Decimal, D
         raise row.refused("stop", f"is no price for an entry at {entry}", fix)
     if "pnl" not in columns:
         return (number("exit") - entry) * (1 if stop < entry else -1), abs(entry - stop)
-    pnl, qty = number("pnl"), abs(number("qty"))
+    pnl, qty = _profit(row, numbers), abs(number("qty"))
     if options.stop and row["exit"]:
         # A quantity in lots, contracts or dollars would put R out by a factor. Fees explain only a small difference.
         gross = (number("exit") - entry) * qty * (1 if stop < entry else -1)
