@@ -5,7 +5,7 @@ from decimal import Decimal as D
 import pytest
 from msgspec.structs import replace
 
-from app.engine.commands import AmendOrder, CloseAll, Freeze, SetAlert
+from app.engine.commands import AmendOrder, Close, CloseAll, Freeze, SetAlert
 from app.engine.outages import LONGEST_WAIT_MS
 from app.engine.prices import Split
 from app.engine.times import MINUTE_MS
@@ -92,14 +92,39 @@ def test_late_bars_run_the_plan_that_stood_in_the_gap(rig, verified, dodge):
     if dodge:
         rig.do(rig.adding(4) if dodge == "add" else rig.amending(target=130, plan=plan(clear_trail=True)))
     settle(rig, span, minutes((100, 110, 100, 109), (109, 109, 100, 100)))
-    assert rig.exits == [("market", 4, 100)] * (dodge == "add") + [("target", 5, 102), ("stop", 5, D("106.7"))]
+    assert rig.exits == [("target", 5, 102), *[("market", 4, 100)] * (dodge == "add"), ("stop", 5, D("106.7"))]
     verified(rig)
 
 
-def test_a_late_bar_does_not_fill_a_target_twice(rig, verified):
-    rig.enter(plan=plan([102, 120]))
+@pytest.mark.parametrize(
+    ("since", "held", "targets"),
+    [("nothing", 7, []), ("add", 11, []), ("close", 5, []), ("nearer", 7, [103]), ("same price", 7, [105])],
+)
+def test_a_late_partial_target_takes_its_own_share_and_nothing_else(rig, verified, since, held, targets):
+    rig.enter(max_risk=60, plan=plan([105], ["0.3"]))
+    span = lose_feed(rig, "100")
+    stop_waiting(rig)
+    commands = {
+        "add": rig.adding(4),
+        "close": Close(rig.position.id, D(2)),
+        "nearer": rig.amending(target=103),
+        "same price": rig.amending(target=105),
+    }
+    if since in commands:
+        rig.do(commands[since])
+    settle(rig, span, minutes((100, 106, 100, 100)))
+    assert rig.exits == [("market", 2, 100)] * (since == "close") + [("target", 3, 105)]
+    assert (rig.position.qty, [each.price for each in rig.position.targets]) == (held, targets)
+    verified(rig)
+
+
+@pytest.mark.parametrize("added", [0, 5])
+def test_a_late_bar_does_not_fill_a_target_twice(rig, verified, added):
+    rig.enter(max_risk=90, plan=plan([102, 120]))
     span = lose_feed(rig, "103")
     stop_waiting(rig)
+    if added:
+        rig.do(rig.adding(added))
     settle(rig, span, minutes((100, 103, 100, 103)))
     assert (rig.exits, rig.position.unwatched) == ([("target", 5, 102)], True)
     verified(rig)

@@ -5,7 +5,7 @@ from decimal import Decimal
 from msgspec.structs import replace
 
 from app.engine.markets import Market
-from app.engine.money import cash
+from app.engine.money import ZERO, cash
 from app.engine.orders import Position
 from app.engine.plans import Target
 from app.engine.transaction import AccountTransaction
@@ -22,7 +22,10 @@ def react_late(txn: AccountTransaction, market: Market, update: BarUpdate, stood
         if (leaving := next_exit(stood, update, market.trade_costs(stood))) is None:
             txn.follow(market, update)
             return followed(stood, update, market.instrument)
-        _exit_late(txn, position, stood, leaving)
+        if leaving.qty < stood.qty:
+            _take_share_late(txn, market, position, stood, leaving)
+        else:
+            _exit_late(txn, position, stood, leaving)
         stood = replace(stood.with_targets(stood.targets[1:]), qty=stood.qty - leaving.qty)
     return None
 
@@ -32,18 +35,35 @@ def _exit_late(txn: AccountTransaction, position: Position, stood: Position, lea
         # Size that was added since cannot exit at a price from before it was bought.
         txn.exit_at_quote(position, position.qty - stood.qty, "close")
         position = txn.account.positions[position.market]
-    qty = leaving.qty - (stood.qty - position.qty)
-    if qty <= 0:
-        return
-    fill = replace(leaving.fill, at_ms=max(leaving.fill.at_ms, position.sized_ms))
-    # The ledger must show the stop or target that filled, so one that has been moved is first moved back.
     if leaving.reason == "target":
-        restored = _with_nearest_target(position, fill.price, qty)
+        restored = _with_nearest_target(position, leaving.fill.price, position.qty)
     else:
         restored = replace(position, stop=stood.stop) if stood.has_reached_stop(position.stop) else position
-    if restored != position:
+    _fill(txn, restored, position.qty, leaving)
+
+
+def _take_share_late(
+    txn: AccountTransaction, market: Market, position: Position, stood: Position, leaving: Exit
+) -> None:
+    """A partial target takes its own share, and leaves any later adds and targets alone."""
+    price, qty = leaving.fill.price, leaving.qty
+    others = tuple(each for each in position.targets if (each.price, each.qty) != (price, qty))
+    if others == position.targets:
+        # It is no longer open, so whatever has left since may have been its share, at a live price.
+        qty -= max(ZERO, stood.qty + position.entered_qty - stood.entered_qty - position.qty)
+    if (qty := min(qty, position.qty)) <= 0:
+        return
+    _fill(txn, _with_nearest_target(position, price, qty), qty, leaving)
+    if (rest := txn.account.positions.get(market.key)) and rest.targets != others:
+        txn.amend(rest.with_targets(others), max(market.time_ms, rest.sized_ms))
+
+
+def _fill(txn: AccountTransaction, restored: Position, qty: Decimal, leaving: Exit) -> None:
+    """The ledger must show the stop or target that filled, so one that has been moved is first moved back."""
+    fill = replace(leaving.fill, at_ms=max(leaving.fill.at_ms, restored.sized_ms))
+    if restored != txn.account.positions[restored.market]:
         txn.amend(restored, fill.at_ms)
-    txn.fill_exit(txn.account.positions[position.market], qty, fill, leaving.reason)
+    txn.fill_exit(txn.account.positions[restored.market], qty, fill, leaving.reason)
 
 
 def _with_nearest_target(position: Position, price: Decimal, qty: Decimal) -> Position:
