@@ -59,7 +59,7 @@ class Cycle(Struct, frozen=True):
     def quote_for(self, agent: int, market: Market, cycle_ms: int, *, as_in_snapshot: bool) -> Quote:
         if (agent, market.key) in self.overtaken:
             cause = "a stop, target or waiting entry of yours has filled there since this cycle's price was fixed"
-            hint = "Stops and targets can still be moved."
+            hint = "Stops and targets can still be moved. To close a position at the live price, amend max_hold to 1."
         elif as_in_snapshot and market.key in self.late_ms:
             cause = "its price in this cycle was fixed after the snapshot's, which does not hold it"
             hint = "Or leave out snapshot_id, to trade now at the cycle_price in GET /api/markets."

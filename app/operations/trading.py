@@ -1,6 +1,5 @@
 """The trading commands."""
 
-from collections.abc import Iterator
 from typing import TypeVar
 
 from msgspec.structs import asdict, replace
@@ -22,14 +21,14 @@ from app.contract.trading import (
     TradingInput,
 )
 from app.engine import commands
-from app.engine.commands import Add, Amend, Cancel, Close, Enter, Outcome, TradingCommand
-from app.engine.money import plain
+from app.engine.commands import Add, Amend, Cancel, Close, Outcome, TradingCommand
 from app.engine.prices import split_market
 from app.engine.refusal import Code, Refusal
 from app.market.coins import coin_of
 from app.operations.naming import is_a_position_id, order_not_waiting, position_id_of, position_not_open
 from app.operations.operation import operation
 from app.operations.sending import Sent, client_order_id_of, send
+from app.operations.trading_notices import notices_of_left, surprises
 from app.runtime.symbols import Symbols
 from app.snapshots.snapshot_cache import SnapshotCache
 from app.store.idempotency import client_id_digest, find_receipts
@@ -99,8 +98,7 @@ async def close_all(call: Call, given: CloseAll) -> CloseAllReply:
     sent = await _send(call, given, commands.CloseAll(dry_run=given.dry_run))
     closed = sent.receipt.outcome.closed_all
     assert closed is not None
-    if closed.left:
-        sent.notices.append(f"{len(closed.left)} could not be ended. Call again, with a new client_order_id if any.")
+    sent.notices += notices_of_left([each.code for each in closed.left])
     reply = CloseAllReply(
         trades=[trade_view(trade, sent.remarks) for trade in closed.trades],
         cancelled=[order_view(order, sent.remarks) for order in closed.cancelled],
@@ -142,7 +140,7 @@ async def _trade(call: Call, given: TradingInput, command: TradingCommand) -> Co
         raise
     outcome, remarks = sent.receipt.outcome, sent.remarks
     order, position, trade = outcome.order, outcome.position, outcome.trade
-    sent.notices += _surprises(call, command, outcome)
+    sent.notices += surprises(call.league, given, command, outcome)
     reply = CommandReply(
         order=None if order is None else order_view(order, remarks),
         position=None if position is None else position_view(position, outcome.mid, call.league.rules, remarks),
@@ -164,17 +162,3 @@ async def _send(call: Call, given: TradingInput, command: TradingCommand | comma
 
 def _with_preview(reply: _Reply, outcome: Outcome) -> _Reply:
     return reply if outcome.preview is None else replace(reply, **asdict(outcome.preview))
-
-
-def _surprises(call: Call, command: TradingCommand, outcome: Outcome) -> Iterator[str]:
-    """The first release accepted some fields that do nothing, so they get a notice where newer ones are refused."""
-    position = outcome.position
-    if isinstance(command, Enter):
-        if command.type == "market" and command.expires_in_ms is not None:
-            yield "expires_in did nothing: a market entry does not wait. To limit how long a trade lasts, use max_hold."
-        if position is not None and command.max_risk is not None and command.max_risk < position.risk:
-            yield f"max_risk did nothing: it only declares a larger risk, and this trade's is ${plain(position.risk)}."
-    if outcome.cleared_nothing:
-        yield "clear_target did nothing: the position had no target."
-    if isinstance(command, Amend) and position is not None and position.is_due(call.league.clock.now_ms()):
-        yield "max_hold counts from the first fill and has passed, so the position closes on the next quote."

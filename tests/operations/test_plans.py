@@ -1,6 +1,7 @@
 """Trade plans through the API. The figures are worked out by hand from the rules."""
 
 import json
+import re
 from decimal import Decimal as D
 
 import pytest
@@ -127,6 +128,32 @@ def test_released_fields_that_do_nothing_get_a_notice(trader):
     assert ("expires_in did nothing" in notice, "max_risk did nothing" in notice) == (True, True)
     assert "clear_target did nothing" in accepted(trader.patch("/api/positions/BTC", clear_target=True))["notice"]
     assert refused(trader.post("/api/positions/BTC/add", qty=1, expires_in=60), 422, "invalid_request")["hint"]
+
+
+def test_a_max_risk_that_does_nothing_gets_a_notice_on_a_waiting_entry_too(trader):
+    waiting = trader.enter(price=99000, max_risk=5)
+    path = f"/api/orders/{waiting['order']['id']}"
+    notices = [waiting["notice"], *(accepted(trader.patch(path, max_risk=each))["notice"] for each in (6, 60))]
+    assert ["max_risk did nothing" in (each or "") for each in notices] == [True, True, False]
+
+
+def test_an_amend_says_what_the_plan_keeps_from_happening(trader):
+    def amended(**fields):
+        reply = accepted(trader.patch("/api/positions/BTC", **fields))
+        return reply["position"]["stop"], reply["notice"] or ""
+
+    trader.enter(trail_pct=1, max_hold=3600)
+    stop, notice = amended(stop=98100, trail_pct="1.5")
+    assert (stop, "The trail holds the stop at 98500" in notice) == ("98500", True)
+    stop, notice = amended(stop=99500, trail_pct=0, max_hold=0, breakeven_at=0)
+    assert (stop, re.findall(r"clear_\w+", notice)) == ("99500", ["clear_trail", "clear_max_hold"])
+    assert amended(stop=99600) == ("99600", "")
+
+
+def test_shares_alone_change_the_targets_that_are_open(trader):
+    trader.enter(targets=[102000, 104000])
+    position = accepted(trader.patch("/api/positions/BTC", target_fractions=[0.2, 0.3]))["position"]
+    assert (position["targets"], position["target_qtys"]) == (["102000", "104000"], ["0.002", "0.003"])
 
 
 def test_every_command_has_a_dry_run_with_risk_and_fee(trader):

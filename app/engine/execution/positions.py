@@ -34,6 +34,8 @@ def amend(txn: AccountTransaction, command: Amend, position: Position, market: M
         amended = amended.with_targets((Target(target),))
     elif command.clear_target:
         amended = amended.with_targets(())
+    elif terms is not None and terms.target_fractions and not terms.targets:
+        terms = replace(terms, targets=tuple(each.price for each in position.targets))
     if terms is not None:
         amended = _replanned(txn, amended, terms, market, quote)
     if command.tighten_only and not _only_tightens(position, amended):
