@@ -57,10 +57,9 @@ def check_prices(check: Check, prices: str, fetched_ms: int | None, say: Say) ->
     markets: dict[str, list[Exposure]] = {}
     for trade in check.exposures.trades.values():
         markets.setdefault(trade.market, []).append(trade)
-    is_demo = kind == "recorded" and not check.audit.opening.practice
     if prices.lower() != "venue":
-        _check_recording(found, markets, Path(prices), say, is_demo=is_demo)
-    elif is_demo:
+        _check_recording(found, markets, Path(prices), say, may_be_a_demo=kind == "recorded")
+    elif kind == "recorded" and not check.audit.opening.practice:
         raise CannotCheck("This ledger is of a demo, which moves its recording in time. Give --prices that recording.")
     elif kind == "simulated":
         raise CannotCheck("This ledger's prices are simulated, so no venue has them.")
@@ -83,7 +82,7 @@ def check_prices(check: Check, prices: str, fetched_ms: int | None, say: Say) ->
 
 
 def _check_recording(
-    found: MarketCheck, markets: dict[str, list[Exposure]], folder: Path, say: Say, *, is_demo: bool
+    found: MarketCheck, markets: dict[str, list[Exposure]], folder: Path, say: Say, *, may_be_a_demo: bool
 ) -> None:
     """A recording names no venue, so its markets are matched by symbol."""
     try:
@@ -91,14 +90,14 @@ def _check_recording(
     except RecordingError as error:
         raise CannotCheck(f"{error} --prices takes the word venue, or a recording's folder.") from None
     # A demo lists a recording's coins under its own rulebook's symbols.
-    by_coin = {coin_of(each.instrument.symbol): each for each in history.series.values() if is_demo}
+    by_coin = {coin_of(each.instrument.symbol): each for each in history.series.values() if may_be_a_demo}
     by_symbol = {each.instrument.symbol: each for each in history.series.values()}
     series = {}
     for market in markets:
         symbol = market.partition(":")[2]
         if (matched := by_symbol.get(symbol, by_coin.get(coin_of(symbol)))) is not None:
             series[market] = matched
-    if is_demo and (shift_ms := _demo_shift_ms(markets, series)):
+    if may_be_a_demo and (shift_ms := _demo_shift_ms(markets, series)):
         say("Note", f"the recording is moved by {shift_ms // DAY_MS:,} days to fit the fills, as a demo moves it")
         series = {market: each.shifted(shift_ms) for market, each in series.items()}
     for market, trades in markets.items():

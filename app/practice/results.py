@@ -7,6 +7,7 @@ import numpy as np
 from sqlmodel import Session
 
 from app.contract.practice import Baselines, Revealed, RevealedMarket
+from app.engine.fills import fresh_loss
 from app.engine.orders import Order, Trade
 from app.engine.rulebook import Rulebook
 from app.engine.times import DAY_MS, HOUR_MS, MINUTE_MS, floor_ms, rfc3339
@@ -98,6 +99,7 @@ def _template(trade: Trade, entry: Order, rules: Rulebook) -> Template:
     assert entry.stop is not None
     costs = rules.costs(trade.market)
     taker = float(costs.taker_fee + costs.slippage)
+    at_stake = fresh_loss(entry.sign, trade.qty, entry.fill.price, entry.fill.fee_rate, entry.stop, costs)
     return Template(
         sign=entry.sign,
         stop=float(abs(1 - entry.stop / entry.fill.bid)),
@@ -105,6 +107,7 @@ def _template(trade: Trade, entry: Order, rules: Rulebook) -> Template:
         entry_cost=float(entry.fill.fee_rate + entry.fill.slippage),
         exit_cost=float(costs.maker_fee) if trade.exit_reason == "target" else taker,
         stop_cost=taker,
+        risk_used=min(1.0, float(at_stake / trade.risk)),
     )
 
 

@@ -11,7 +11,10 @@ _PRICES_AT_A_TIME = 2**18
 
 
 class Template(Struct, frozen=True):
-    """What a twin copies of a trade. Its stop and costs are shares of the price, and a cost is fee plus slippage."""
+    """What a twin copies of a trade. Its stop and costs are shares of the price, and a cost is fee plus slippage.
+
+    `risk_used` is the share of the trade's risk that its size put at stake: under 1 if it declared a larger `max_risk`.
+    """
 
     sign: int
     stop: float
@@ -19,6 +22,7 @@ class Template(Struct, frozen=True):
     entry_cost: float
     exit_cost: float
     stop_cost: float
+    risk_used: float = 1.0
 
 
 def twin_rs(bars: Columns, funding: Floats, trade: Template, random: np.random.RandomState) -> Floats:
@@ -37,7 +41,7 @@ def twin_rs(bars: Columns, funding: Floats, trade: Template, random: np.random.R
     left_at = np.where(is_stopped, at_stop, bars.close[last] if trade.bars_held else entry)
     costs = entry * trade.entry_cost + left_at * np.where(is_stopped, trade.stop_cost, trade.exit_cost)
     pnl = sign * (left_at - entry - funding[last] + funding[first]) - costs
-    rs: Floats = pnl / (entry * (trade.stop + trade.entry_cost) + stop * trade.stop_cost)
+    rs: Floats = trade.risk_used * pnl / (entry * (trade.stop + trade.entry_cost) + stop * trade.stop_cost)
     return rs
 
 

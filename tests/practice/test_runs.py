@@ -6,8 +6,11 @@ from datetime import UTC, datetime
 from decimal import Decimal as D
 
 import pytest
+from msgspec.structs import replace
 
 from app.engine.times import DAY_MS, HOUR_MS, MINUTE_MS, from_rfc3339, rfc3339
+from app.market.history import History
+from app.market.recording import write_market
 from app.operations.registry import OPERATIONS
 from skill_league import Client
 from tests.support.callers import admin
@@ -66,6 +69,32 @@ def test_until_event_stops_after_the_bar_that_reaches_the_stop(player):
     assert moved["account"] == player.me()
     # No twin can do worse than a clean stop-out, but by a gap or by funding.
     assert player.finish()["baselines"]["twins_worse"] == 0
+
+
+def test_a_declared_risk_does_not_move_an_agent_among_its_twins(trader):
+    results = []
+    for declared in ({}, {"max_risk": 40}):
+        player = Player(trader, start=START, symbols="BTC", seed=1)
+        risk = float(player.buy(max_hold=7200, **declared)["position"]["risk"])
+        player.advance(86_400)
+        results.append((risk, accepted(player.get("/api/result"))["baselines"]))
+    (own_risk, plain), (_, roomy) = results
+    assert 0 < plain["twins_worse"] == roomy["twins_worse"] < 1
+    assert roomy["twins_average_r"] == pytest.approx(plain["twins_average_r"] * own_risk / 40, abs=2e-6)
+
+
+def test_a_run_on_a_moved_recording_verifies_against_that_recording(tmp_path):
+    bars = simulated().series[BTC]
+    write_market(tmp_path / "bars", "BTCUSDT", bars.shifted(-100 * DAY_MS).bars())
+    with running_league(tmp_path / "league") as server:
+        store_history(server, History("recorded prices", [replace(bars, settlements=())]))
+        player = Player(server.join(), start=START)
+        for _ in range(3):
+            player.buy(max_hold=1800)
+            player.advance()
+        (tmp_path / "ledger.jsonl").write_text(player.ledger())
+    result = verify(tmp_path / "ledger.jsonl", "--prices", tmp_path / "bars")
+    assert (result.exit_code, "moved by 100 days" in result.output) == (0, True), result.output
 
 
 def test_plans_alerts_and_the_brief_work_in_a_run(player):
