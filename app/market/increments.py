@@ -41,5 +41,14 @@ def traded_instrument(series: Series) -> Instrument:
     return replace(instrument, tick=tick) if has_strays else instrument
 
 
+def cut_at(series: Series, end_ms: int) -> Series:
+    """Its bars before `end_ms`. They trade in the same tick as the whole, even if all the stray prices come later."""
+    part, instrument = series.between(0, end_ms), traded_instrument(series)
+    per_tick = int(instrument.tick / series.instrument.tick)
+    if (part.ticks % per_tick).any():
+        return part
+    return replace(part, instrument=instrument, ticks=part.ticks // per_tick)
+
+
 def _stray_share(prices: Integers, unit: Decimal, tick: Decimal) -> float:
     return float((prices % (Fraction(tick) / Fraction(unit)).numerator != 0).mean())

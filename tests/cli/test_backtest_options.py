@@ -70,6 +70,22 @@ def test_hourly_bars_give_the_same_trades_where_no_stop_is_near(folder, tmp_path
     assert trades_on("hours") == trades_on("minutes")
 
 
+def test_where_it_stops_changes_no_earlier_trade(folder, tmp_path):
+    rows = [f"{START_MS + hour * HOUR_MS},1000.1,1010,700,1000.2,1" for hour in range(72)]
+    rows[-1] = rows[-1].replace("1010", "1010.001")
+    (tmp_path / "BTCUSDT_1h.csv").write_text("\n".join(["time,open,high,low,close,volume", *rows]))
+    strategy = tmp_path / "stopped.py"
+    strategy.write_text(OWN.replace('"0.5"', '"0.7503"'))
+
+    def first_exit(*options):
+        options += "--set", "kind=open_long", "--trades", tmp_path / "trades.json"
+        assert backtest(folder, tmp_path, *options, strategy=f"{strategy}:Flipper").exit_code == 0
+        return D(json.loads((tmp_path / "trades.json").read_text())[0]["exit_price"])
+
+    # The tick is 0.01 but for the last high, so the stop of 750.45006 is rounded up. It then slips by 0.02%.
+    assert first_exit("--to", "2024-10-05") == first_exit() == D("750.46") * D("0.9998")
+
+
 @pytest.mark.parametrize("name", ["BTCUSDT-4h-2026-01.csv", "BTC_USDT-240m.csv", "BYBIT_BTCUSDT, 240.csv"])
 def test_funding_within_a_longer_bar_is_charged_at_the_next_open(tmp_path, name):
     rows = [f"{START_MS + 4 * n * HOUR_MS},100,101,99,100,1" for n in range(3)]
@@ -89,6 +105,7 @@ def test_funding_within_a_longer_bar_is_charged_at_the_next_open(tmp_path, name)
         (["--set", "hours"], "--set takes NAME=VALUE"),
         (["--set", "hour=3"], "Its parameters are"),
         (["--set", "hours=3", "--set", "hours=4"], "twice"),
+        (["--trades", "."], "takes the name of a file"),
         (["--trades", "/no/such/folder.csv"], "cannot be written"),
     ],
 )

@@ -46,7 +46,7 @@ def backtest(
 
     from agents_house.backtest import run as backtester
     from agents_house.strategies.loading import load_strategy
-    from app.cli.house.backtest_options import read_parameters, save_trades, within
+    from app.cli.house.backtest_options import check_trades_file, read_parameters, save_trades, within
     from app.cli.progress import progress_bar
     from app.cli.recordings import open_recording
     from app.cli.score import score_in_words
@@ -55,6 +55,8 @@ def backtest(
     from app.rulebooks import load_rulebook
 
     with plain_errors():
+        if trades is not None:
+            check_trades_file(trades)
         rules, chosen = load_rulebook(rulebook), load_strategy(strategy, read_parameters(settings or []))
         history, from_ms = within(open_recording(recording, rules, chosen.interval), start, end)
     with progress_bar(chosen.name) as show:

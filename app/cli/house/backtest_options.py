@@ -13,6 +13,7 @@ from app.engine.times import floor_ms, rfc3339
 from app.exports.spreadsheet import csv_line
 from app.files import whole_file
 from app.market.history import History
+from app.market.increments import cut_at
 from app.operations.exports import trade_line
 from app.review.facts import TradeFacts
 from app.settings import SetupError
@@ -41,7 +42,8 @@ def within(history: History, start: str | None, end: str | None) -> tuple[Histor
     """The history up to `end`, and the time to trade from. Only bars that lie wholly within them are traded."""
     bar_ms = max(each.interval_ms for each in history.series.values())
     from_ms = max(history.start_ms, floor_ms(_time("--from", start, 0) + bar_ms - 1, bar_ms))
-    cut = history.between(history.start_ms, floor_ms(_time("--to", end, history.end_ms), bar_ms))
+    end_ms = floor_ms(_time("--to", end, history.end_ms), bar_ms)
+    cut = History(history.label, (cut_at(each, end_ms) for each in history.series.values()))
     if from_ms >= cut.end_ms:
         span = f"{rfc3339(history.start_ms)} to {rfc3339(history.end_ms)}"
         raise SetupError(f"No bar lies between --from and --to. The recording runs from {span}.")
@@ -53,6 +55,12 @@ def _time(option: str, written: str | None, default_ms: int) -> int:
         return default_ms if written is None else Time().read(written)
     except ValueError as error:
         raise SetupError(f"{option} {error}.") from None
+
+
+def check_trades_file(path: Path) -> None:
+    """Before the backtest, which may be long."""
+    if path.is_dir() or not path.parent.is_dir():
+        raise SetupError(f"{path} cannot be written. --trades takes the name of a file, in a folder that exists.")
 
 
 def save_trades(path: Path, trades: Iterable[TradeFacts], strategy: str) -> None:
