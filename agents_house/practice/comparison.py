@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from agents_house.practice.episodes import independent_count
 from agents_house.practice.forecast import Forecast
-from agents_house.practice.plan import Plan, Player, Progress, Terms, digest_of, make_plan, players_of
+from agents_house.practice.plan import Plan, Player, Progress, Terms, digest_of, make_plan, players_of, stand_ins
 from agents_house.practice.playing import Playing
 from agents_house.practice.summary import AgentSummary, PairSummary, compare_all, summarise_agent
 from agents_house.roster import Roster
@@ -80,6 +80,8 @@ async def compare_roster(
         progress.value = Progress(open_runs=progress.value.open_runs)
     plan = progress.value.plan = progress.value.plan or await make_plan(host.client, rules, roster, terms)
     players = players_of(roster, plan)
+    for line in stand_ins(roster, terms, plan):
+        say(line)
     forecast = Forecast(players, plan, progress.value.outcomes, say, on_progress)
     playing = Playing(
         host.client,

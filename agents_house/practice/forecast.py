@@ -7,7 +7,7 @@ from decimal import Decimal
 from agents_house.practice.plan import Outcome, Plan, Player
 from agents_house.roster import ModelEntry
 from app.engine.money import ZERO
-from app.engine.times import SECOND_MS
+from app.engine.times import SECOND_MS, floor_ms
 
 # A guess, until a model's first episode shows what its calls really cost. Thinking adds to the reply.
 _PROMPT_TOKENS, _TOKENS_A_MARKET, _REPLY_TOKENS = 1500, 1200, 500
@@ -36,7 +36,7 @@ class Forecast:
                 cost, cap = self._cost_to_come(player), entry.daily_cap
                 days = math.ceil(cost / cap) if cap else 0
                 pace = f" At its cap of ${cap:,.2f} a day, that takes {days} days." if days > 1 else ""
-                calls = self._left(player) * self._turns(player)
+                calls = self._turns_left(player)
                 self._say(f"{player.name}: about {calls:,} calls, at an expected cost of ${cost:,.2f}.{pace}")
 
     def note(self, team: Sequence[Player], index: int, share: float) -> None:
@@ -57,10 +57,13 @@ class Forecast:
         if results := self._results(player):
             return self._left(player) * sum((each.cost for each in results.values()), ZERO) / len(results)
         call = player.entry.cost(_PROMPT_TOKENS + _TOKENS_A_MARKET * len(player.markets), _REPLY_TOKENS)
-        return self._left(player) * self._turns(player) * call
+        return self._turns_left(player) * call
 
-    def _turns(self, player: Player) -> int:
-        return math.ceil((self._episodes[0].end_ms - self._episodes[0].start_ms) / SECOND_MS / player.step_s)
+    def _turns_left(self, player: Player) -> int:
+        """One as each episode starts, and then one at each multiple of the step."""
+        step_ms, played = player.step_s * SECOND_MS, self._results(player)
+        left = (each for index, each in enumerate(self._episodes) if index not in played)
+        return sum(len(range(floor_ms(each.start_ms, step_ms), each.end_ms, step_ms)) for each in left)
 
     def _results(self, player: Player) -> Mapping[int, Outcome]:
         return self._outcomes.get(player.digest, {})

@@ -1,10 +1,8 @@
 """What a comparison is to play, and what it has played so far. Both are saved, so that it can go on after a stop."""
 
-import inspect
 from contextlib import suppress
 from decimal import Decimal
 from hashlib import sha256
-from pathlib import Path
 
 from msgspec import Struct, field, to_builtins
 
@@ -18,13 +16,16 @@ from agents_house.practice.episodes import (
 )
 from agents_house.roster import ModelEntry, ReverseEntry, Roster, RosterEntry, RuleEntry
 from agents_house.runner.turns import step_s
-from agents_house.strategies.loading import load_strategy
+from agents_house.strategies.loading import source_of
 from app.clock import Clock
+from app.contract.markets import HistorySpan
 from app.engine.codec import encode_canonical
-from app.engine.prices import market_key
+from app.engine.prices import market_key, split_market
 from app.engine.rulebook import Rulebook
 from app.engine.times import DAY_MS
+from app.market.simulated import LABEL as SIMULATED
 from app.settings import SetupError
+from app.venues.registry import VENUES
 from skill_league import AsyncClient
 
 # These may change without changing what a model does, so a higher cap does not throw away what it has played.
@@ -97,13 +98,19 @@ class Player(Struct, frozen=True):
 
 
 async def make_plan(league: AsyncClient, rules: Rulebook, roster: Roster, terms: Terms) -> Plan:
-    spans = playable_spans((await league.history()).spans, rules, Clock().now_ms())
-    if not spans:
+    history = (await league.history()).spans
+    listed = [market_key(each.venue, each.symbol) for each in (await league.markets()).markets]
+    # A demo may have both. Simulated prices hold no edge, so they are played only if the real ones will not do.
+    with suppress(SetupError):
+        return _plan_on([each for each in history if SIMULATED not in each.prices], listed, rules, roster, terms)
+    return _plan_on(history, listed, rules, roster, terms)
+
+
+def _plan_on(history: list[HistorySpan], listed: list[str], rules: Rulebook, roster: Roster, terms: Terms) -> Plan:
+    if not (spans := playable_spans(history, rules, Clock().now_ms())):
         raise SetupError("The league has no price history to practise on yet. Its operator can import a recording.")
     markets = list(dict.fromkeys(market_named(written, spans) for written in terms.symbols))
-    if not markets:
-        listed = [market_key(each.venue, each.symbol) for each in (await league.markets()).markets]
-        markets = usual_markets(spans, listed, terms.days * DAY_MS)
+    markets = markets or usual_markets(spans, listed, terms.days * DAY_MS)
     played = {each for entry in roster.agents for each in _markets(_original(entry, roster), markets, list(spans))}
     episodes = choose_episodes(shared_spans(spans, played), terms.episodes, terms.days, terms.seed)
     return Plan(episodes, markets, list(spans))
@@ -114,7 +121,7 @@ def players_of(roster: Roster, plan: Plan) -> list[Player]:
     for entry in roster.agents:
         original = _original(entry, roster)
         if isinstance(original, RuleEntry):
-            behaviour: list[object] = [original, _source_of(original)]
+            behaviour: list[object] = [original, source_of(original.strategy, original.parameters)]
         else:
             # A reverse needs its original's replies, so the two can only be played again together.
             reverses = sorted(each.name for each in roster.agents if _original(each, roster) is original)
@@ -142,8 +149,12 @@ def _markets(entry: RuleEntry | ModelEntry, usual: list[str], known: list[str]) 
         raise SetupError(f"{entry.name}: {error}") from None
 
 
-def _source_of(entry: RuleEntry) -> bytes:
-    """The file of its strategy, so that an edited one is played afresh."""
-    with suppress(TypeError, OSError):
-        return Path(inspect.getfile(type(load_strategy(entry.strategy, entry.parameters)))).read_bytes()
-    return b""
+def stand_ins(roster: Roster, terms: Terms, plan: Plan) -> list[str]:
+    """A sentence for each market that was asked for on one venue, and is played on another."""
+    asked = [*terms.symbols, *(each for entry in roster.agents for each in _original(entry, roster).markets)]
+    return [
+        f"The price history has no {written}, so {played} is played in its place, at that venue's costs."
+        for written in dict.fromkeys(asked)
+        if (venue := written.partition(":")[0].lower()) in VENUES
+        and split_market(played := market_named(written, plan.known))[0] != venue
+    ]

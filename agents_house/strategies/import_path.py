@@ -1,36 +1,41 @@
-"""Letting each user's strategy import the files beside it, though two strategies may each have a `helpers.py`."""
+"""Gives each loaded strategy its own copy of the modules beside it, so that no two share a helper or its state."""
 
 import sys
 from pathlib import Path
 
-_added: list[str] = []
+# Each strategy's folder, with the packages that were imported before it was first used. Those are not the user's.
+_folders: dict[Path, set[str]] = {}
+_added: set[str] = set()
 
 
 def import_from(folder: Path) -> None:
     """Puts `folder` after the installed packages, and ahead of the folders of earlier strategies.
 
-    Those stay on the path, since a strategy may import while it decides.
+    Those stay on the path, since a strategy may import while it decides. It keeps the modules that it has.
     """
-    entry = str(folder.resolve())
+    theirs = {_package_of(name) for name in users_files()}
+    for name in [name for name in sys.modules if _package_of(name) in theirs]:
+        del sys.modules[name]
+    entry = str(folder := folder.resolve())
+    _folders.setdefault(folder, set(map(_package_of, sys.modules)))
     installed = [each for each in sys.path if each not in _added]
     earlier = [each for each in sys.path if each in _added and each != entry]
-    _forget_namesakes({each.stem for each in folder.iterdir()}, earlier)
     if entry not in installed:
+        _added.add(entry)
         earlier.insert(0, entry)
-        if entry not in _added:
-            _added.append(entry)
     sys.path[:] = installed + earlier
 
 
-def _forget_namesakes(names: set[str], folders: list[str]) -> None:
-    """Python would reuse a module that it imported from another folder. Its first user keeps it."""
-    loaded = {name: top for name in list(sys.modules) if (top := name.partition(".")[0]) in names}
-    foreign = {
-        top
-        for name, top in loaded.items()
-        for folder in folders
-        if str(getattr(sys.modules[name], "__file__", "")).startswith(str(Path(folder, top)))
-    }
-    for name, top in loaded.items():
-        if top in foreign:
-            del sys.modules[name]
+def users_files() -> dict[str, Path]:
+    """The modules imported from a strategy's folder since the last `import_from`, by name."""
+    files = {}
+    for name, module in list(sys.modules.items()):
+        package = _package_of(name)
+        places = tuple(str(folder / package) for folder, before in _folders.items() if package not in before)
+        if places and (file := str(getattr(module, "__file__", ""))).startswith(places):
+            files[name] = Path(file)
+    return files
+
+
+def _package_of(module: str) -> str:
+    return module.partition(".")[0]

@@ -5,10 +5,11 @@ import importlib.util
 import inspect
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
 
-from agents_house.strategies.import_path import import_from
+from agents_house.strategies.import_path import import_from, users_files
 from agents_house.strategies.reference import strategy_named
 from agents_house.strategies.strategy import Strategy
 from app.contract.markets import MOST_CANDLES
@@ -41,6 +42,16 @@ def load_strategy(written: str, parameters: Mapping[str, object] | None = None) 
             "the most bars that a league sends."
         )
     return strategy
+
+
+def source_of(written: str, parameters: Mapping[str, object] | None = None) -> bytes:
+    """The code of a strategy: the file that is named, that of its class, and those that it imports from beside it."""
+    strategy, place, files = load_strategy(written, parameters), written.rpartition(":")[0], set()
+    if place:
+        files |= {*users_files().values(), *([Path(place)] if place.endswith(".py") else [])}
+    with suppress(TypeError, OSError):
+        files.add(Path(inspect.getfile(type(strategy))))
+    return b"".join(each.read_bytes() for each in sorted({each.resolve() for each in files}) if each.is_file())
 
 
 def _made(found: object, name: str, parameters: Mapping[str, object]) -> object:

@@ -11,11 +11,14 @@ from typer.testing import CliRunner
 
 from app.cli.house import house
 from app.engine.prices import Instrument
-from app.engine.times import HOUR_MS, MINUTE_MS, from_rfc3339
+from app.engine.times import DAY_MS, HOUR_MS, MINUTE_MS, from_rfc3339
+from app.market.history import History
 from app.market.recording import write_label, write_market
 from app.market.series import Series
+from app.store.queries.price_history import save_history
 from app.version import release_version
-from tests.support.practice import FIRST_MS, store_history
+from tests.support.events import store_of
+from tests.support.practice import BTC, FIRST_MS, simulated, store_history
 from tests.support.provider import OUTPUT_TOKENS, LoopbackProvider, answer
 
 STRATEGIES = """
@@ -108,6 +111,23 @@ def test_an_edge_is_found_on_a_recording_with_no_server_and_nothing_is_played_tw
     assert "<b>" not in report
 
 
+def test_real_prices_come_before_simulated_ones_and_another_venues_are_named(tmp_path, server):
+    bars = simulated(12).series[BTC]
+    store_history(server, History(simulated().label, [bars]))
+    with store_of(server) as database, database.writing() as session:
+        save_history(
+            session, History("recorded prices", [bars.shifted(-30 * DAY_MS).between(0, FIRST_MS - 26 * DAY_MS)])
+        )
+    options = "--url", server.url, "--episodes", 2, "--symbols", "hyperliquid:BTC", "--json"
+    result = practise(tmp_path, RULE_AGENTS, *options)
+    found = json.loads(result.stdout)
+    assert (found["prices"], [each["start"][:7] for each in found["episodes"]]) == (
+        ["recorded prices"],
+        ["2025-05"] * 2,
+    )
+    assert "has no hyperliquid:BTC, so bybit:BTCUSDT is played in its place" in result.stderr
+
+
 def test_a_model_stops_at_its_cap_and_goes_on_from_there_and_a_crash_stops_only_its_own_agent(tmp_path, server):
     store_history(server)
     broken = '[[agent]]\nname = "Broken"\nkind = "rule"\nstrategy = "mine.py:Broken"\n'
@@ -116,13 +136,13 @@ def test_a_model_stops_at_its_cap_and_goes_on_from_there_and_a_crash_stops_only_
         provider.script["m"] = ["I would rather not say."]
         capped = practise(tmp_path, MODEL_AGENTS.format(url=provider.url, cap="0.15"), *options)
         assert (capped.exit_code, len(provider.requests["m"])) == (0, 1), capped.output
-        assert "Model: about 3 calls, at an expected cost of $" in capped.stderr
         assert "of its daily cap of $0.15" in json.loads(capped.stdout)["stopped"]["Contrary"]
 
         result = practise(tmp_path, MODEL_AGENTS.format(url=provider.url, cap=50) + broken, *options)
         found, calls = json.loads(result.stdout), len(provider.requests["m"])
         model, contrary, crashed = found["agents"]
         assert (model["episodes"], contrary["episodes"], crashed["episodes"], result.exit_code) == (1, 1, 0, 1)
+        assert f"Model: about {calls} calls, at an expected cost of $" in capped.stderr
         assert "ZeroDivisionError" in found["stopped"]["Broken"]
         assert (model["model_calls"], model["unreadable_calls"], Decimal(model["cost"])) == (
             calls,

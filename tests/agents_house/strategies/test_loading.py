@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from agents_house.strategies.loading import load_strategy
+from agents_house.strategies.loading import load_strategy, source_of
 
 STRATEGY = "class Own:\n    name, interval, lookback, decide = 'own', '1h', BARS, print\n"
 
@@ -40,6 +40,27 @@ def test_a_neighbour_never_replaces_an_installed_module_and_can_be_imported_late
     first = load_strategy(f"{tmp_path}/a/own.py:Own")
     load_strategy(f"{tmp_path}/b/own.py:Own")
     assert (first.lookback, first.decide(None)) == (3, 7)
+
+
+@pytest.mark.parametrize("written", ["counting.py:one", "counting:one"])
+def test_two_agents_with_one_strategy_share_no_state(tmp_path, monkeypatch, written):
+    monkeypatch.chdir(tmp_path)
+    write(tmp_path / "memory.py", "seen = []")
+    write(tmp_path / "counting.py", f"from memory import seen\nBARS = 1\n{STRATEGY}one = Own()\none.seen = seen")
+    first, second = load_strategy(written), load_strategy(written)
+    first.seen.append(1)
+    assert (first is second, second.seen) == (False, [])
+
+
+@pytest.mark.parametrize("edited", ["named.py", "base.py", "setting.py"])
+def test_an_edit_to_any_of_its_files_changes_its_source(tmp_path, edited):
+    write(tmp_path / "setting.py", "BARS = 1\n")
+    write(tmp_path / "base.py", f"from setting import BARS\n{STRATEGY}")
+    write(tmp_path / "named.py", "from base import Own\none = Own()\n")
+    before = source_of(f"{tmp_path}/named.py:one")
+    assert source_of(f"{tmp_path}/named.py:one") == before
+    write(tmp_path / edited, (tmp_path / edited).read_text() + "CHANGED = True\n")
+    assert source_of(f"{tmp_path}/named.py:one") != before
 
 
 def test_loading_again_does_not_lengthen_the_import_path(tmp_path):
