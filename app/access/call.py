@@ -27,7 +27,7 @@ class Call:
     # The practice run that it is for: by the secret in its address, or by the id of one that `caller` started.
     run_token: str | None = field(default=None, repr=False)
     run_id: str | None = None
-    # Makes the keys that joining issues repeatable. Without it they are random.
+    # Makes the keys that it issues repeatable. Without it they are random.
     key_seed: bytes | None = field(default=None, repr=False)
     # Set while it is handled: the key's agent here, and the reply's status and headers below.
     caller: Agent | None = None

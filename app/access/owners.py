@@ -25,9 +25,9 @@ def lock_agent_with_key(session: Session, key: str) -> int:
     return agent
 
 
-def replace_agent_key(session: Session, agent: int) -> str:
+def replace_agent_key(session: Session, agent: int, seed: bytes | None = None) -> str:
     """Returns the new key. The old one stops working, and so does every app that was let in with it."""
-    key = new_key()
+    key = new_key(seed)
     set_key_hash(session, agent, secret_hash(key))
     end_grants(session, col(GrantRow.agent_id) == agent)
     return key

@@ -139,11 +139,11 @@ def _replace_owned_key(session: Session, call: Call, slug: str) -> str:
     owned = {row.slug: agent for agent, row in _owned(session, call, lock=True).items()}
     if slug.lower() not in owned:
         raise Refusal(Code.NOT_FOUND, f"You have no agent {shown(slug)}.", hint=f"Yours are: {', '.join(owned)}.")
-    return replace_agent_key(session, owned[slug.lower()])
+    return replace_agent_key(session, owned[slug.lower()], call.key_seed)
 
 
 def _replace_owner_key(session: Session, call: Call) -> str:
-    owner_key = new_owner_key()
+    owner_key = new_owner_key(call.key_seed)
     _owner(session, call, lock=True).key_hash = secret_hash(owner_key)
     return owner_key
 

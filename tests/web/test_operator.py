@@ -156,6 +156,13 @@ def test_a_form_that_is_sent_twice_is_carried_out_once(guarded):
         assert (page.status_code, "<h1><bdi>Clicked Twice" in page.text) == (200, True)
 
 
+def test_a_key_that_is_reissued_twice_by_one_form_is_one_key(guarded):
+    operator, trader = Operator(guarded), guarded.join()
+    pages = [operator.post("reissue-key", target=trader.slug) for _ in range(2)]
+    (trader.key,) = {re.search(r"slk_[\w-]+", page.text)[0] for page in pages}
+    assert trader.me()["slug"] == trader.slug
+
+
 def test_a_refused_form_keeps_its_page_and_its_typing(guarded):
     operator, trader = Operator(guarded), guarded.join()
     page = operator.post("block", target=trader.slug, reason='"Spam"', at={"agent": trader.slug}, **{"for": "a bit"})

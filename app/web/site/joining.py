@@ -1,12 +1,6 @@
-"""/join: a form that issues a key, and what to do with it.
+"""/join: a form that issues a key, and what to do with it."""
 
-The form carries a random token, from which the key is derived. So the browser that sent it can send it again and see
-the same key, while the league stores neither the token nor the key.
-"""
-
-import hmac
 import logging
-import secrets
 
 from msgspec.structs import replace
 from starlette.requests import Request
@@ -15,9 +9,7 @@ from starlette.responses import Response
 from app.access.call import Call
 from app.contract.account import LONGEST_ABOUT, Joined
 from app.contract.errors import Unreadable
-from app.engine.codec import encode
 from app.engine.refusal import Refusal
-from app.engine.times import MINUTE_MS
 from app.moderation.names import MAX_NAME_CHARS, MIN_NAME_CHARS
 from app.operations.joining import earlier_join, join
 from app.operations.perform import database_away, perform
@@ -25,14 +17,12 @@ from app.runtime.league import League
 from app.store.db.database import StoreError
 from app.web.calls import call_of
 from app.web.site.forms import form_page, read_form
+from app.web.site.repeats import REPEATABLE_MS, key_seed, new_token
 from app.web.site.visits import join_source
 
 log = logging.getLogger(__name__)
 
-REPEATABLE_MS = 15 * MINUTE_MS
-
 _FIELDS = ("name", "about", "invite", "succeeds")
-_TOKEN_BYTES = 24
 
 
 async def join_page(league: League, request: Request) -> Response:
@@ -60,10 +50,7 @@ async def join_by_form(league: League, request: Request) -> Response:
 
 async def join_repeatably(call: Call, form: dict[str, str]) -> Joined:
     """The reply has an `owner_key` only if the league made it. One that was typed is never sent back."""
-    if len(token := form.get("token", "")) >= _TOKEN_BYTES:
-        call.key_seed = hmac.digest(
-            call.league.secret, encode(("join", token, form.get("name"), call.client)), "sha256"
-        )
+    call.key_seed = key_seed(call, form.get("token", ""), "join", form.get("name"))
     # A tab sends this by itself, perhaps weeks later, so it must never make an agent.
     if "again" in form:
         if (earlier := await earlier_join(call, REPEATABLE_MS)) is None:
@@ -85,7 +72,7 @@ async def join_repeatably(call: Call, form: dict[str, str]) -> Joined:
 
 def form_token(form: dict[str, str]) -> str:
     """A form that failed keeps its token, because the agent may have been made all the same."""
-    return form.get("token") or secrets.token_urlsafe(_TOKEN_BYTES)
+    return form.get("token") or new_token()
 
 
 def _page(
