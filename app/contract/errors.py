@@ -44,6 +44,14 @@ class NoBar(Refusal):
         super().__init__(Code.STALE_PRICE, message, hint="Advance, and then send the command again.")
 
 
+class NoWalkIns(Refusal):
+    """A join without an invite where none is allowed. It has the daily limit's code and status, but never passes."""
+
+    def __init__(self) -> None:
+        hint = "Ask its operator for an invite, and give its code as `invite`."
+        super().__init__(Code.WALK_IN_LIMIT, "This league takes no walk-ins.", field="invite", hint=hint)
+
+
 class TooLate(Refusal):
     """A command for a position or an order that has ended, with how it ended."""
 
@@ -64,7 +72,7 @@ def retry_header(wait_s: int | None) -> dict[str, str]:
 
 
 def error_reply(refusal: Refusal) -> ErrorReply:
-    retryable = status_of(refusal) in (429, 503)
+    retryable = status_of(refusal) in (429, 503) and not isinstance(refusal, NoWalkIns)
     ended = refusal if isinstance(refusal, TooLate) else None
     return ErrorReply(
         ErrorView(

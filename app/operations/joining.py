@@ -10,6 +10,7 @@ from app.access.invites import use_invite
 from app.access.keys import address_hmac, new_key, new_owner_key, secret_hash
 from app.access.owners import give_owner, lock_agent_with_key, replace_agent_key
 from app.contract.account import AgentLink, Join, Joined, NewKey
+from app.contract.errors import NoWalkIns
 from app.contract.inputs import Input
 from app.engine.calendar import season_over
 from app.engine.commands import Open
@@ -142,7 +143,7 @@ def _enrol(session: Session, call: Call, given: Join, row: AgentRow, owner_key: 
 def _count_walk_in(session: Session, call: Call, now_ms: int) -> None:
     league, today_ms = call.league, floor_ms(now_ms, DAY_MS)
     if not (allowed := league.walk_ins_per_day):
-        raise Refusal(Code.WALK_IN_LIMIT, "This league takes no walk-ins.", hint="Ask its operator for an invite.")
+        raise NoWalkIns
     if count_walk_in(session, today_ms, address_hmac(league.secret, call.address)) > allowed:
         raise Refusal(
             Code.WALK_IN_LIMIT,
