@@ -5,11 +5,13 @@ import re
 from sqlmodel import Session
 
 from app.contract.fields import shown
-from app.engine.orders import make_id
+from app.engine import events
+from app.engine.orders import seq_of
 from app.engine.refusal import Code, Refusal
 from app.store.queries.agents import agent_row_named
 from app.store.queries.hiding import Written
-from app.store.queries.trading import find_account, find_order, find_trade
+from app.store.queries.trades.amendments import order_amends, position_events
+from app.store.queries.trading import find_order
 from app.store.tables.agents import AgentRow
 from app.store.tables.journal import DecisionRow, NoteRow
 from app.store.tables.trading import RemarkRow
@@ -31,7 +33,7 @@ def is_storable(text: str) -> bool:
 
 
 def texts_of(session: Session, identifier: str) -> list[Written]:
-    """The rows that hold the free text of a note, a decision, an order, or a trade's entry and exit."""
+    """The rows that hold the free text of a note, a decision, an order with its amends, or a whole trade."""
     if (match := _TEXT_ID.fullmatch(identifier.strip().lower())) is None:
         hint = "Ids look like ord_7_12, pos_7_12, note_3 and dec_5."
         raise Refusal(Code.INVALID_REQUEST, f"{shown(identifier)} is not the id of a text.", hint=hint)
@@ -42,19 +44,27 @@ def texts_of(session: Session, identifier: str) -> list[Written]:
         found = [session.get(DecisionRow, int(match[2]))]
     else:
         agent, seq = int(match[4]), int(match[5])
-        digests = _remarks_of(session, match[3], agent, seq)
+        digests = (_remarks_of_order if match[3] == "ord" else _remarks_of_trade)(session, agent, seq)
         found = [session.get(RemarkRow, (agent, digest)) for digest in digests if digest is not None]
     if not (rows := [row for row in found if row is not None]):
         raise Refusal(Code.NOT_FOUND, f"There is no {match[0]}, or it came with no text.")
     return rows
 
 
-def _remarks_of(session: Session, kind: str, agent: int, seq: int) -> list[str | None]:
-    if kind == "ord":
-        order = find_order(session, agent, seq)
-        return [] if order is None else [order.remark]
-    if (trade := find_trade(session, agent, seq)) is not None:
-        return [trade.remark, trade.exit_remark]
-    stored = find_account(session, agent)
-    positions = () if stored is None else stored.account.positions.values()
-    return [position.remark for position in positions if position.id == make_id("pos", agent, seq)]
+def _remarks_of_order(session: Session, agent: int, seq: int) -> set[str | None]:
+    if (order := find_order(session, agent, seq)) is None:
+        return set()
+    return {order.remark, *(amend.remark for amend in order_amends(session, agent, [seq]))}
+
+
+def _remarks_of_trade(session: Session, agent: int, seq: int) -> set[str | None]:
+    digests: set[str | None] = set()
+    for event in position_events(session, agent, seq):
+        if isinstance(event, events.OrderAmended | events.PositionAmended):
+            digests.add(event.remark)
+        elif isinstance(event, events.OrderWaiting | events.OrderFilled):
+            digests.add(event.order.remark)
+            # An entry names its position only once it has filled.
+            if event.order.intent == "entry" and (order_seq := seq_of("ord", agent, event.order.id)):
+                digests |= _remarks_of_order(session, agent, order_seq)
+    return digests

@@ -16,12 +16,13 @@ from app.store.queries.invites import folded
 from app.store.queries.journal import decisions_before, notes_before
 from app.store.queries.operator.health import Reading, Status
 from app.store.queries.operator.reports import newest_agents, newest_private_notes
+from app.store.queries.trades.amendments import latest_amends
 from app.store.queries.trading import orders_before
 from app.store.tables.agents import AgentRow
 from app.store.tables.journal import DecisionRow
 from app.store.tables.trading import RemarkRow
 
-# Stops and targets come with no text, so more orders are read than texts are wanted.
+# Stops and targets come with no text, so more orders and amends are read than texts are wanted.
 _ORDERS_PER_TEXT = 4
 
 ReportRow = tuple[str, ...]
@@ -92,10 +93,12 @@ def texts_report(session: Session, agent: str, limit: int) -> Report:
 
 
 def _texts(session: Session, agent: int, limit: int) -> Iterator[tuple[int, str, Written, str]]:
-    for _, order in orders_before(session, agent, None, limit * _ORDERS_PER_TEXT):
-        remark = None if order.remark is None else session.get(RemarkRow, (agent, order.remark))
+    most = limit * _ORDERS_PER_TEXT
+    placed = [(order.placed_ms, order.id, order.remark) for _, order in orders_before(session, agent, None, most)]
+    for at_ms, identifier, digest in (*latest_amends(session, agent, most), *placed):
+        remark = None if digest is None else session.get(RemarkRow, (agent, digest))
         if remark and (remark.why or remark.decision_id or remark.withheld or strategy_of(session, remark)):
-            yield order.placed_ms, order.id, remark, _joined(remark.why, remark.decision_id)
+            yield at_ms, identifier, remark, _joined(remark.why, remark.decision_id)
     for note in notes_before(session, agent, None, limit, public=True):
         yield note.at_ms, f"note_{note.id}", note, note.text
     for row in decisions_before(session, agent, None, limit):

@@ -72,6 +72,14 @@ def test_an_invite_made_before_the_first_start_works_as_often_as_it_says(tmp_pat
             refused(server.http.post("/api/agents", json={"name": "Late", "invite": code}), 403, "invite_required")
 
 
+def test_a_league_with_no_walk_ins_asks_for_an_invite_and_not_for_a_retry(tmp_path, world, exchange):
+    with InProcessServer(tmp_path, exchange, {"LEAGUE_WALK_INS_PER_DAY": "0"}) as server:
+        reply = server.http.post("/api/agents", json={"name": "Walker"})
+    error = refused(reply, 429, "walk_in_limit")
+    assert (error["retryable"], error.get("retry_after_s"), reply.headers.get("retry-after")) == (False, None, None)
+    assert (error["field"], "invite" in error["hint"]) == ("invite", True)
+
+
 def test_a_block_on_an_agent_reaches_the_running_server_and_is_lifted(server):
     trader = server.join()
     admin(server, "block", trader.name, "--reason", "spam")
@@ -125,6 +133,43 @@ def test_each_kind_of_text_can_be_hidden_and_shown_again_under_the_same_ledger(s
     for arguments, _ in steps:
         admin(server, "unhide", *arguments)
     assert all_that_is_public(server, trader.slug).count("rude") == before.count("rude")
+
+
+def test_every_reason_on_a_page_is_listed_and_hidden_by_its_id(server):
+    def public():
+        pages = [server.http.get(f"/agents/{trader.slug}{tail}").text for tail in ("", f"/trades/{position}")]
+        return set(re.findall(r"rude \w+", "".join(pages) + all_that_is_public(server, trader.slug)))
+
+    def amend(order, price, why):
+        return accepted(trader.patch(f"/api/orders/{order}", price=price, why=why))
+
+    trader = server.join()
+    entry = trader.enter(price="99000", max_risk=100, why="rude entry")["order"]["id"]
+    position = amend(entry, "101000", "rude chase")["position"]["id"]
+    route = f"/api/positions/{position}"
+    accepted(trader.patch(route, stop="98500", why="rude stop"))
+    add = accepted(trader.post(f"{route}/add", qty="0.01", price="99000", why="rude add"))["order"]["id"]
+    amend(add, "99100", "rude nudge")
+    accepted(trader.delete(f"/api/orders/{add}", why="rude cancel"))
+    accepted(trader.post("/api/alerts", symbol="BTC", above="200000", why="rude alert"))
+    accepted(trader.post(f"{route}/close", fraction="0.5", why="rude half"))
+    accepted(trader.post("/api/close_all", why="rude all"))
+    waiting = trader.enter(price="99000", why="rude wait")["order"]["id"]
+    amend(waiting, "99100", "rude again")
+
+    of_waiting = {"rude wait", "rude again"}
+    reasons = of_waiting | {f"rude {word}" for word in ("entry", "chase", "stop", "add", "nudge", "half", "all")}
+    rows = [line.split("\t") for line in admin(server, "texts", trader.slug).splitlines() if "rude" in line]
+    ids = {row[3]: row[0] for row in rows}
+    assert public() == set(ids) == reasons
+    assert [ids[f"rude {word}"] for word in ("chase", "stop", "nudge", "again")] == [entry, position, add, waiting]
+    for reason, identifier in ids.items():
+        admin(server, "hide", identifier)
+        assert reason not in public()
+        admin(server, "unhide", identifier)
+    assert public() == reasons
+    admin(server, "hide", position)
+    assert public() == of_waiting
 
 
 def test_a_hidden_strategy_leaves_the_last_nights_results_at_once(server):

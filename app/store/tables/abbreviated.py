@@ -15,7 +15,8 @@ from sqlalchemy import Dialect, String, TypeDecorator
 # an older release refuses the store.
 # A text takes the first template whose key is near its start. A template is pieces in order, each of which a text may
 # lack. In a piece, `$` stands for a value. The piece `*` keeps whatever comes before the next one, as the end does.
-# In the ledger, a position's id with its quotes and the type `funding.booked` stay as they are, for SQL to search.
+# In the ledger, a position's id with its quotes, the numbers in an order's id, and the types of funding and amends stay
+# as they are, for SQL to search.
 _TEMPLATES = {
     '"data":{"order":{': """
         {"agent":$ ,"at":"20$","data":{"order":{ "expires_ms":1$, "fill":{"ask":"$" ,"at_ms":1$
