@@ -57,7 +57,9 @@ async def _draw(league: League, request: Request, view: View) -> bytes:
         longest_search=LONGEST_SEARCH,
         any_agents=agents > 0,
         any_ranked=everyone.ranked_count > 0,
-        lead=lead_of(league.rules, terms, top.ranked, everyone.lines, is_final=shown.is_final),
+        lead=lead_of(
+            league.rules, terms, top.ranked, everyone.lines, is_final=shown.is_final, in_group=bool(view.group)
+        ),
         rows=[line.row for line in shown.lines],
         newcomers=[line.row for line in newcomers],
         sparks={line.row.slug: sparkline(line.sparkline) for line in lines},

@@ -25,7 +25,13 @@ class Lead(Struct, frozen=True):
 
 
 def lead_of(
-    rules: Rulebook, terms: Terms, best: Sequence[LeaderboardLine], table: Sequence[LeaderboardLine], *, is_final: bool
+    rules: Rulebook,
+    terms: Terms,
+    best: Sequence[LeaderboardLine],
+    table: Sequence[LeaderboardLine],
+    *,
+    is_final: bool,
+    in_group: bool,
 ) -> Lead | None:
     """`best` are the first who may have the headline, and `table` begins with the board's first."""
     if not best:
@@ -33,7 +39,7 @@ def lead_of(
     row, scored, first = best[0].row, best[0].scored_trades, table[0].row
     return Lead(
         row,
-        headline(row, terms.figure.field, is_final=is_final, is_first=row.slug == first.slug),
+        headline(row, terms.figure.field, is_final=is_final, is_first=row.slug == first.slug, in_group=in_group),
         verdict(row, row.trades, rules.scoring, scored=scored, is_over=is_final),
         tie_break([line.row for line in best], terms),
         None if row.slug == first.slug else first,
@@ -56,9 +62,20 @@ def told_apart(first: float, second: float, unit: str) -> tuple[str, str]:
     return signed(first, places, unit), signed(second, places, unit)
 
 
-def headline(row: Row, field: str = "skill", *, is_final: bool = False, is_first: bool = True) -> str:
+def headline(
+    row: Row, field: str = "skill", *, is_final: bool = False, is_first: bool = True, in_group: bool = False
+) -> str:
     """The rest of a sentence that begins with the name of the leader by `field`."""
-    leads = "won" if is_final else "leads" if is_first else "is the best with no flag"
+    if in_group:
+        leads = (
+            "came first in its group"
+            if is_final
+            else "leads its group"
+            if is_first
+            else "is its group’s best with no flag"
+        )
+    else:
+        leads = "won" if is_final else "leads" if is_first else "is the best with no flag"
     if field == "return_pct":
         return f"{leads}, with a return of {fine_change(row.return_pct)}."
     if field == "cost_adjusted_pct":

@@ -10,6 +10,7 @@ import pytest
 from app.access.invites import make_invite
 from app.engine.times import DAY_MS, rfc3339
 from tests.support.browsing import PHONE, assert_accessible, assert_fits, visiting
+from tests.support.callers import admin
 from tests.support.contest_exchange import ContestExchange
 from tests.support.contest_showcase import TODAY_MS, rulebook_file, served_contest
 from tests.support.examples import GUIDED_ORDERS, run_examples
@@ -121,6 +122,18 @@ def test_an_ended_season_has_a_winner_and_takes_nobody(ended):
     assert ("Latecomer won, with a return of +9.00%." in front, "Next scoring" in front) == (True, False)
     assert "<form" not in ended.http.get("/join").text
     assert ended.http.post("/join", data={"name": "Too Late", "invite": invite(ended)}).status_code == 422
+
+
+def test_no_filter_gives_the_contest_another_winner(ended):
+    for slug in ("one-burst", "underwater"):
+        admin(ended, "group", slug, "b")
+    group = words(ended, "/?group=b")
+    assert "One Burst came first in its group, with a return of +1.00%." in group
+    assert ("It ranks number 4 in the whole league." in group, " won" in group) == (True, False)
+    nobody = words(ended, "/?group=nosuch")
+    assert ("Nobody is in this group." in nobody, "nobody ranked" in nobody) == (True, False)
+    for query in ("q=thrifty", "q=nosuch", "hide_house=1", "hide_flagged=1", "sort=name&reverse=1", "page=2"):
+        assert "Latecomer won" in words(ended, f"/?{query}")
 
 
 def test_a_contest_ranked_by_skill_is_won_by_rank_1_flagged_or_not(tmp_path):

@@ -65,6 +65,18 @@ def test_a_flagged_agent_is_never_the_headline(showcase):
     assert "flash-pan" not in reply.text.partition('class="legend"')[2].partition("</ul>")[0]
 
 
+def test_a_groups_headline_claims_nothing_for_the_whole_league(showcase):
+    def board(group, *slugs):
+        for slug in slugs:
+            admin(showcase, "group", slug, group)
+        return words(showcase.http.get("/", params={"group": group}))
+
+    assert "Filler 00 leads its group" in board("plain", "filler-00", "filler-01")
+    assert "Every ranked agent in this group carries a flag" in board("flagged", "flash-pan")
+    assert "Steady Hand is its group’s best with no flag" in board("flagged", "steady-hand")
+    assert "Nobody in this group has earned a rank yet." in board("new", "learner")
+
+
 def test_with_only_flagged_agents_there_is_no_leader(server):
     trader = server.join("One Day Wonder")
     for _ in range(15):
