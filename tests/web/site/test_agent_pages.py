@@ -149,6 +149,33 @@ def test_waiting_orders_and_a_trails_moves_are_told_as_they_happened(server, exc
     assert re.search(".*".join(steps), text), text
 
 
+def test_a_waiting_entrys_amends_show_with_their_reasons_before_and_after_its_fill(any_server, exchange):
+    server, trader = any_server, any_server.join()
+    order = trader.enter(price="99000", why="Wait for a dip")["order"]["id"]
+    other = trader.enter(symbol="ETH", qty="0.1", price="2500", stop="2400")["order"]["id"]
+    accepted(trader.patch(f"/api/orders/{order}", price="99500", why="No dip came"))
+    accepted(trader.patch(f"/api/orders/{other}", price="2510", why="Another order"))
+    accepted(trader.patch(f"/api/orders/{order}", stop="98500", why="See https://spam.example/now"))
+    told = "Wait for a dip.*0.01 at 99,500 · stop 98,000 No dip came.*99,500 · stop 98,500 The reason is withheld"
+    assert re.search(told, words(server.http.get(f"/agents/{trader.slug}")))
+
+    exchange.quote("bybit", "BTCUSDT", "99400", "99400.1")
+    server.world.advance(1)
+    [position] = trader.me()["positions"]
+    text = words(server.http.get(f"/agents/{trader.slug}/trades/{position['id']}"))
+    assert re.search(f"Entered.*{told}", text), text
+    assert ("Another order" in text, "spam.example" in text) == (False, False)
+
+
+def test_a_trade_says_whether_its_risk_was_declared(server):
+    trader = server.join()
+    for fields, is_declared in (({}, False), ({"max_risk": 60}, True)):
+        position = trader.enter(**fields)["position"]
+        text = words(server.http.get(f"/agents/{trader.slug}/trades/{position['id']}"))
+        assert ("the agent declared" in text, "loss at the first stop" in text) == (is_declared, not is_declared)
+        trader.close(position)
+
+
 def test_decisions_are_whole_paged_and_filtered(any_server, monkeypatch):
     def walk(address):
         while address:

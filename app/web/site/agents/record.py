@@ -26,6 +26,7 @@ from app.store.queries.trades.shown_trades import fills_of, latest_rs
 from app.views.trading import order_view, remarks_for
 from app.web.site.agents.badge import draw_badge
 from app.web.site.agents.common import agent_path, drawn_once, named_agent
+from app.web.site.agents.order_changes import changes_of
 from app.web.site.charts import Point, drawdown_chart, evidence_chart, line_chart, r_chart, range_chart
 from app.web.site.equity import curves_of
 from app.web.site.pages import HEADERS, draw_page, phase_of, send_page
@@ -35,6 +36,7 @@ from app.web.site.view import whole_number
 _TRADES = 20
 _NOTES = 5
 _DECISIONS = 3
+_CHANGES = 3
 _BARS = 80
 _NIGHTS = 180
 _EQUITY_POINTS = 300
@@ -69,7 +71,8 @@ async def _draw(league: League, request: Request, agent: Agent, paged: dict[str,
     rs = await read(latest_rs, agent.id, _BARS)
     trade_count = (await read(trade_counts, [agent.id])).get(agent.id, 0)
     scored = nights[-1][1].trades if nights else 0
-    waiting = list((await stored_account(league, agent.id)).account.orders.values())
+    stored = await stored_account(league, agent.id)
+    waiting = list(stored.account.orders.values())
     remarks = await remarks_for(league, agent.id, waiting)
     return draw_page(
         league,
@@ -83,6 +86,7 @@ async def _draw(league: League, request: Request, agent: Agent, paged: dict[str,
         trade_count=trade_count,
         scored_trades=scored,
         waiting=[order_view(order, remarks, public=True) for order in waiting],
+        changes=await changes_of(league, agent.id, waiting, stored.head.seq, _CHANGES),
         verdict=verdict(record, trade_count, league.rules.scoring, scored=scored, is_over=phase_of(league) == "over"),
         charts={
             "equity": line_chart([("hold", curves.hold), ("first", curves.own)]),

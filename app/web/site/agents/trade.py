@@ -23,12 +23,14 @@ from app.venues.source import SourceError
 from app.views.trading import NO_REMARK, order_view, remarks_by_digest, trade_view
 from app.web.site.agents.common import agent_path, drawn_once, named_agent
 from app.web.site.agents.decisions import ShownDecision, decision_number
+from app.web.site.agents.order_changes import changes_of
 from app.web.site.agents.trade_chart import chart_span, trade_chart
 from app.web.site.agents.trade_steps import Step, steps_of
 from app.web.site.pages import draw_page, send_page
 
 # A decision can carry 64 KiB of text. The steps link to the others.
 _DECISIONS_SHOWN = 3
+_CHANGES_SHOWN = 100
 _CANDLES_WAIT_S = 2
 
 
@@ -59,6 +61,9 @@ async def _draw(league: League, request: Request, agent: Agent, trade_id: str, o
     said = [remarks.get(step.remark, NO_REMARK) for step in steps]
     named = sorted({number for remark in said if (number := decision_number(remark.decision_id))})
     decisions = [ShownDecision.of(each) for each in await read(decisions_by_id, agent.id, named)]
+    entry = steps[0].order
+    assert entry is not None
+    changes = await changes_of(league, agent.id, [entry], opened_seq, _CHANGES_SHOWN)
     return draw_page(
         league,
         request,
@@ -71,7 +76,9 @@ async def _draw(league: League, request: Request, agent: Agent, trade_id: str, o
         is_whole=found.is_whole,
         chart=trade_chart(steps, bars, ended_ms, _last_stop(steps, position)),
         has_trailed=any(step.position.plan.trail for step in steps),
-        first_order=order_view(steps[0].order, remarks, public=True) if steps[0].order else None,
+        first_order=order_view(entry, remarks, public=True),
+        entry_changes=changes.get(entry.id, ()),
+        is_risk_declared=entry.max_risk is not None and entry.max_risk >= trade.risk,
         candle_ms=INTERVALS_MS[interval] if bars else None,
         decisions=decisions[:_DECISIONS_SHOWN],
         decision_ids={each.line.id for each in decisions},
