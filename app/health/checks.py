@@ -115,6 +115,9 @@ async def check_backups(league: League) -> list[Reading]:
         return [Reading(subject, made, True, patience_ms=_FIRST_BACKUP_MS)]
     is_stale = league.clock.now_ms() - last.made_ms > settings.backup_period_ms * (1 + _BACKUP_GRACE_SHARE)
     text = f"The next is overdue. {made}" if is_stale else made
+    if last.is_gone:
+        detail = f"It is no longer at {last.file}. Unless you moved it, make one with `league admin backup`."
+        return [Reading(subject, text, is_stale, detail, is_note=True)]
     return [Reading(subject, text, is_stale, f"It is {last.file}, of {in_bytes(last.size)}.")]
 
 

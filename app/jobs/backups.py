@@ -57,7 +57,8 @@ async def back_up_on_schedule(league: League) -> None:
         job = BackupJob(url, league.secret, store, folder, now_ms, settings.backups_kept, settings.min_free_mb * 10**6)
         # After a restore or a change of folder, the last backup is not one of this series.
         is_in_series = Path(last.file).match(f"*-{store}.jsonl.gz") and Path(last.file).parent == job.file.parent
-        if is_in_series and last.failure is None and 0 <= now_ms - last.made_ms < settings.backup_period_ms:
+        is_recent = is_in_series and last.failure is None and 0 <= now_ms - last.made_ms < settings.backup_period_ms
+        if is_recent and await _look_for(league, last):
             await asyncio.sleep(min(_LOOK_S, (last.made_ms + settings.backup_period_ms - now_ms) / SECOND_MS))
         elif (failure := await _attempt(job)) is None:
             size, pause_s = (await asyncio.to_thread(job.file.stat)).st_size, 0.0
@@ -68,6 +69,19 @@ async def back_up_on_schedule(league: League) -> None:
             log.error("A backup failed, and is tried again in %d s. %s", pause_s, failure)
             await league.database.write(write_last_backup, replace(last, failure=failure))
             await asyncio.sleep(pause_s)
+
+
+async def _look_for(league: League, last: LastBackup) -> bool:
+    """Records whether the file is gone, and returns whether its folder is still there.
+
+    A file alone may have been moved off the host, and making it again each time would never end.
+    """
+    file = Path(last.file)
+    if (is_gone := not await asyncio.to_thread(os.path.isfile, file)) != last.is_gone:
+        await league.database.write(write_last_backup, replace(last, is_gone=is_gone))
+    if not (has_folder := await asyncio.to_thread(os.path.isdir, file.parent)):
+        log.warning("The folder of backups, %s, is gone, so a new backup is made now", file.parent)
+    return has_folder
 
 
 async def _attempt(job: BackupJob) -> str | None:

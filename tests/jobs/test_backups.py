@@ -1,6 +1,7 @@
 """Scheduled backups, and checking one."""
 
 import gzip
+import shutil
 from dataclasses import replace as replace_field
 from unittest import mock
 
@@ -73,6 +74,30 @@ def test_backups_are_made_when_due_and_the_oldest_go_and_a_failure_is_trouble(tm
         later = mock.Mock(now_ms=lambda: world.now_ms() + 31 * 3_600_000)
         (stale,) = world.run(check_backups, replace_field(server.league, clock=later))
         assert (stale.is_bad, stale.text[:20]) == (True, "The next is overdue.")
+
+
+def test_a_backup_that_was_moved_is_a_note_and_a_lost_folder_is_made_again(tmp_path, world, exchange):
+    def reading_a_minute_later():
+        world.advance(61)
+        # As an API process would see it, with no such folder.
+        elsewhere = server.league.settings.model_copy(update={"backup_dir": tmp_path / "unseen"})
+        [reading] = world.run(check_backups, replace_field(server.league, settings=elsewhere))
+        return reading.is_bad, reading.is_note, "no longer at" in reading.detail
+
+    folder = tmp_path / "backups"
+    env = {"LEAGUE_BACKUP_DIR": str(folder), "LEAGUE_MIN_FREE_MB": "1"}
+    with mock.patch.object(backups, "run_module", in_this_process), InProcessServer(tmp_path, exchange, env) as server:
+        assert reading_a_minute_later() == (False, False, False)
+        [file] = folder.iterdir()
+        file.rename(tmp_path / "moved")
+        assert (reading_a_minute_later(), list(folder.iterdir())) == ((False, True, True), [])
+
+        shutil.rmtree(folder)
+        assert (reading_a_minute_later(), len(list(folder.iterdir()))) == ((False, False, False), 1)
+
+        shutil.rmtree(folder)
+        folder.touch()
+        assert reading_a_minute_later()[0]
 
 
 def test_checking_a_backup_finds_damage_and_forgery_and_calls_no_webhook(tmp_path, store_url, world, exchange):

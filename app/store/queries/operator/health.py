@@ -53,6 +53,8 @@ class LastBackup(Struct, frozen=True):
     file: str = ""
     size: int = 0
     failure: str | None = None
+    # As the jobs worker last saw it. Other roles may not see its folder.
+    is_gone: bool = False
 
 
 def read_status(session: Session, *, lock: bool = False) -> Status:
