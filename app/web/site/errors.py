@@ -39,7 +39,9 @@ def error_page(
 
 
 def refusal_page(league: League, request: Request, refusal: Refusal) -> Response:
-    return error_page(league, request, status_of(refusal), retry_header(refusal.retry_after_s), refusal.message)
+    # The page gives the wait itself, in words for a person.
+    cause = refusal.message.removesuffix(f" Try again in {refusal.retry_after_s} s.")
+    return error_page(league, request, status_of(refusal), retry_header(refusal.retry_after_s), cause)
 
 
 def site_error_handlers(league: League) -> dict[Any, Callable[[Request, Any], Awaitable[Response]]]:

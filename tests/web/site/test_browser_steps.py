@@ -165,6 +165,7 @@ def test_downloads_have_names_a_refused_one_gets_a_page_and_the_verifier_can_be_
             assert download.value.suggested_filename == name
         follow(page, page.get_by_role("link", name="equity as CSV"))
         expect(page.locator("main")).to_contain_text(re.compile("Error 429.*Try again in", re.DOTALL))
+        assert page.inner_text("main").count("Try again") == 1
 
         page.goto("/privacy")
         expect(page.locator("main")).to_contain_text("has not published a contact")
