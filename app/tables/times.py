@@ -132,7 +132,8 @@ class Times:
         if self._told_day_first is not None:
             return self._told_day_first
         if _may_begin_with_year(short, needs_year=self._needs_year):
-            raise Row.refused(*dates[short[0]], "could begin or end with the year", _FIX + self._hint)
+            fix = _FIX + (f"{self._hint} if the year is last" if self._hint else "")
+            raise Row.refused(*dates[short[0]], "could begin or end with the year", fix)
         day_first = next((cell for (a, b, _), cell in dates.items() if b <= 12 < a <= 31), None)
         month_first = next((cell for (a, b, _), cell in dates.items() if a <= 12 < b <= 31), None)
         if day_first and month_first:
