@@ -74,7 +74,9 @@ def _naming(path: Path, rows: Iterator[TimedRow]) -> Iterator[TimedRow]:
 
 def _bars(path: Path, symbol: str, note: Note) -> Iterator[TimedRow]:
     # Binance counts a coin-margined market's volume in contracts, and its coins as the quote volume.
-    choose = partial(_choose_bar_columns, symbol, is_in_contracts="_PERP-" in path.name)
+    choose = partial(
+        _choose_bar_columns, symbol, is_in_contracts="_PERP-" in path.name, is_okx_swap="-SWAP" in path.name
+    )
     for table in find_tables(read_sheets(path, "bar", _LARGEST_BYTES), choose, partial(_headings, _UNHEADED_BARS)):
         yield from _with_volume(path, table, symbol, note)
 
@@ -162,7 +164,7 @@ def _take_time(header: Header, example: str) -> None:
     header.take_half_days()
 
 
-def _choose_bar_columns(symbol: str, header: Header, *, is_in_contracts: bool) -> None:
+def _choose_bar_columns(symbol: str, header: Header, *, is_in_contracts: bool, is_okx_swap: bool) -> None:
     example = "time,open,high,low,close,volume"
     for index, heading in enumerate(header.headings):
         # Parquet and feather spell yfinance's two levels, in either order, as ('Open', 'BTC-USD').
@@ -178,7 +180,10 @@ def _choose_bar_columns(symbol: str, header: Header, *, is_in_contracts: bool) -
     name = re.sub(r"[\W_]", "", symbol.casefold())
     coins = "|".join(["from|base|traded|coins|shares|units", *(name[:length] for length in range(1, len(name) + 1))])
     in_coins = ["quotevolume"] if is_in_contracts else ["volume", f"vol|basevolume|vol(ume)? ?({coins})", "v"]
-    if not header.take("volume", *in_coins, whole=True):
+    if is_okx_swap and header.take("volume", "vol(ccy)?quote"):
+        # Its `vol` counts contracts.
+        header.keys[header.columns["volume"]] = "volume$"
+    elif not header.take("volume", *in_coins, whole=True):
         quote = rf"vol(ume)?( \w+)?\$|vol(ume)? ?(quote\w*|to|value|{name[-3:]})|quote(asset)?vol(ume)?"
         if header.take("volume", quote, "turnover", whole=True):
             header.keys[header.columns["volume"]] = "volume$"

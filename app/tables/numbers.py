@@ -30,12 +30,9 @@ class Numbers:
     def __init__(
         self, separator: str, *, comma_is_decimal: bool = False, amounts: tuple[str, ...] = (), hint: str = ""
     ) -> None:
-        self._is_csv, self._comma_is_decimal, self._amounts, self._hint = (
-            bool(separator),
-            comma_is_decimal,
-            amounts,
-            hint,
-        )
+        self._separator, self._comma_is_decimal = separator, comma_is_decimal
+        self._amounts, self._hint = amounts, hint
+        self._with_whole_numbers: set[str] = set()
         self._groups: dict[str, tuple[Row, str, str]] = {}
         self._marks: set[str] = set()
         self._doubts: dict[str, tuple[Row, str, str]] = {}
@@ -48,6 +45,8 @@ class Numbers:
                 "." not in self._marks or (len(fraction) == 4 and "." not in self._doubts)
             ):
                 self._note_mark(".", row, column, text)
+            elif not fraction:
+                self._with_whole_numbers.add(column)
             return text
         bare = re.sub(rf"(?i)^([-+(]?) ?(?:{unit}) ?| ?(?:{unit})(?=\)?$)", r"\1", text[:_MAX_LENGTH], count=1)
         match = _SIGNED.fullmatch(re.sub(r"^\((.*)\)$", r"-\1", bare)) if len(text) <= _MAX_LENGTH else None
@@ -80,12 +79,17 @@ class Numbers:
 
     def check(self) -> None:
         for mark, (row, column, digits) in self._doubts.items():
-            # By custom a point is a decimal mark, but not where someone may have typed 1.200 for a sum of money.
-            is_customary = mark == "." and not (self._is_csv and column in self._amounts)
+            is_customary = mark == "." and not self._may_be_typed_thousands(column)
             if self._marks != {mark} and (self._marks or not is_customary):
                 raise _two_ways(mark, row, column, digits)
         for mark in self._groups.keys() & self._marks:
             raise _two_ways(mark, *self._groups[mark])
+
+    def _may_be_typed_thousands(self, column: str) -> bool:
+        """As in 1.200 for a sum of money. A program that writes three decimals does so throughout, between commas."""
+        if not self._separator or column not in self._amounts:
+            return False
+        return self._separator != "," or column in self._with_whole_numbers
 
     def _not_a_number(self, row: Row, column: str, unit: str) -> TableError:
         is_money = unit != CURRENCY and re.search(rf"(?i)(?<![a-z])({CURRENCY})(?![a-z])", row[column])

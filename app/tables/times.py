@@ -131,7 +131,9 @@ class Times:
         short = [each for each in dates if each[2] < 100]
         if self._told_day_first is not None:
             return self._told_day_first
-        if _may_begin_with_year(short, needs_year=self._needs_year):
+        # By custom, only dashes join a short year to the front of a date.
+        is_dashed = any(re.search(r"\d-\d+-\d", row[column]) for row, column in dates.values())
+        if _may_begin_with_year(short, needs_year=self._needs_year and is_dashed):
             fix = _FIX + (f"{self._hint} if the year is last" if self._hint else "")
             raise Row.refused(*dates[short[0]], "could begin or end with the year", fix)
         day_first = next((cell for (a, b, _), cell in dates.items() if b <= 12 < a <= 31), None)

@@ -57,7 +57,10 @@ def utc(at_ms):
         ("Risk,Profit ($),Loss ($)", "20,40,", "20,,-20"),
         ("Profit (R),Loss (R)", "2,-", "-,1"),
         ("Ticket,Risk,Commission,Taxes,Swap,Profit", "1,20,-3,0,1,42", "2,20,-3,,-1,-16"),
-        *((name, "2", "-1") for name in ("R (net)", "R (after fees)", "R (netto)", "R (P&L / risk)", "R-multiple (R)")),
+        *(
+            (name, "2", "-1")
+            for name in ("R (net)", "R (after fees)", "R (netto)", "R (gross)", "R (P&L / risk)", "R-multiple (R)")
+        ),
     ],
 )
 def test_the_result_is_found_among_other_amounts(read, headings, win, loss):
@@ -115,6 +118,12 @@ def test_sums_that_nothing_settles_are_refused(read, amounts):
         read(dated("P&L", *amounts, separator=";"), risk=RISK)
 
 
+def test_three_decimals_throughout_are_decimals_and_not_beside_whole_sums(read):
+    assert results(read(dated("P&L,Risk", "40.000,20", "-20.000,20"))) == [2, -1]
+    with pytest.raises(TableError, match=r"could mean 1\.200 or 1200"):
+        read(dated("P&L,Risk", "1.200,600", "-600,600"))
+
+
 def workbook(path, heading, values, number_format):
     book = openpyxl.Workbook()
     book.active.append(["Date", heading])
@@ -155,7 +164,7 @@ def test_an_open_trade_has_no_result_yet(read, heading, word):
     "row",
     [
         *(f"{kind},,,900" for kind in ("Deposit", "withdrawal", "TRANSFER_IN", "balance", "credit", "Funding fee")),
-        *(",Deposit,,900", "buy limit,EURUSD,,0.00", "Buy,EURUSD,Cancelled,0"),
+        *(",Deposit,,900", ",Daily total,,20", "buy limit,EURUSD,,0.00", "Buy,EURUSD,Cancelled,0"),
     ],
 )
 def test_what_is_no_trade_is_left_out_and_said(read, row):

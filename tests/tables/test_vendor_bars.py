@@ -275,3 +275,14 @@ def test_longer_bars_beside_minutes(tmp_path):
     assert read(tmp_path)[1] == ""
     write_bars(second, [1440, 1441, *range(1445, 1505, 5)])
     assert "01-02.csv, line 4 begins a run of bars 5 minutes apart" in read(tmp_path)[1]
+
+
+def test_okx_counts_a_swaps_volume_in_contracts(tmp_path):
+    in_money("vol_quote").assign(vol=FRAME["volume"] * 100).to_csv(tmp_path / "BTC-USDT-SWAP_1m.csv", index=False)
+    (series,) = read_recording(tmp_path, note=lambda text: None).series.values()
+    assert list(series.volume) == pytest.approx([float(row[5]) for row in EXPECTED])
+
+
+def test_one_day_with_slashes_has_its_year_last(tmp_path):
+    (tmp_path / "BTCUSDT_1m.csv").write_text("time,open,high,low,close,volume\n13/01/26 09:00,1,1,1,1,1")
+    assert read_recording(tmp_path).start_ms == datetime(2026, 1, 13, 9, tzinfo=UTC).timestamp() * 1000

@@ -27,7 +27,7 @@ _R = ("r", "rmultipler?", "(net|reali[sz]ed)r", "(net)?(pnl|pl|profit|result)(in
 _NET = " (net[a-z]*|after(fees|costs|commissions?))"
 _R_RESULT = rf"({_NET}| (actual|reali[sz]ed|result|final))?"
 _NOT_RESULT = (
-    "plan|target|goal|expect|potential|project|ideal|cum|running|total|sum|avg|average|max|mfe|mae|gross|before|"
+    "plan|target|goal|expect|potential|project|ideal|cum|running|total|sum|avg|average|max|mfe|mae|"
     "unreali|open|pip|tick|point|pts|lots|share|btc|eth$|(?<= )risk(ed)?$"
 )
 _R_REMARKED = (*(f"({name}){_R_RESULT}" for name in _R), rf"({'|'.join(_R)}) (?!.*({_NOT_RESULT}))\w+")

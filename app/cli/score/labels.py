@@ -12,6 +12,7 @@ _TRANSFER = r"(deposit|withdraw(al)?|transfer)s?"
 _ANY_TRANSFER = rf"(\w+ )*{_TRANSFER}( \w+)*"
 # A journal of R-multiples may use these words for its setups, and one of options has "credit" spreads.
 _BOOKING = r"balance|bonus|rebate|dividend|interest|adjustment|correction|commission|funding|(\w+ )?fee"
+_TOTAL = r"((grand|sub|daily|weekly|monthly) ?)?totals?"
 _CREDIT = r"credit"
 _WAITING_ORDER = r"(buy|sell) (limit|stop|stop limit)"
 
@@ -36,7 +37,7 @@ class Labels:
         if not row.header.labels:
             return ""
         said = _said(row, self._statuses, _UNTRADED) or _said(row, self._types, _ANY_TRANSFER)
-        said = said or _said(row, self._symbols, _TRANSFER)
+        said = said or _said(row, self._symbols, _TRANSFER) or _said(row, self._symbols + self._types, _TOTAL)
         if said or not self._is_in_money:
             return said
         if said := _said(row, self._types, _CREDIT):
