@@ -13,7 +13,6 @@ from agents_house.models.values import key_of
 from agents_house.strategies.actions import Prices, find_market
 
 _MOST_ACTIONS = 100
-_SHARED = ("market", "venue", "confidence", "fraction", "limit_price")
 
 
 class Unrelated(BadReply):
@@ -50,8 +49,11 @@ def read_decision(value: Any, prices: Prices, held: Mapping[str, str] | None = N
     if readers and not any(reader.has_verb for reader in readers):
         # A signal such as "bullish" may be a figure that the prose quotes.
         raise (BadReply if any(reader.has_action for reader in readers) else Unrelated)(" ".join(causes))
-    if any(step.action.kind in TAKES_RISK for step in steps) and (holds := list(filter(_is_a_hold, rest.items()))):
-        raise BadReply(f"The reply has an entry, and its {quoted_names([holds[0][0]])} is a hold. They conflict.")
+    holds = [name for name, each in rest.items() if _is_a_hold(name, each)]
+    if holds and (entries := [step for step in steps if step.action.kind in TAKES_RISK]):
+        steps = [step for step in steps if step not in entries]
+        causes.append(f"Dropped every entry and add: they conflict with the hold in {quoted_names(holds)}.")
+        rest = {name: each for name, each in rest.items() if name not in holds}
     reasons = [values.line(rest.pop(name)) for name in list(rest) if _is_reasoning(name, rest[name])]
     if unknown := [name for name, each in rest.items() if not values.is_absent(each)]:
         causes.append(f"Not understood in the reply: {quoted_names(unknown)}.")
@@ -93,35 +95,53 @@ def _actions_in(value: Any, markets: Sequence[str], rest: dict[str, Any]) -> lis
 
 
 def _with_outer_fields(actions: list[Any], outer: dict[str, Any], rest: dict[str, Any], *, is_one: bool) -> list[Any]:
-    """A field beside one object is that action's own. Beside a list, only a condition or one of `_SHARED` is."""
+    """Gives each field beside the actions to those that it is about, or else puts it in `rest`."""
+    kinds = [_kind_of(each) for each in actions] if len(actions) <= _MOST_ACTIONS else []
     for name, value in outer.items():
         meaning = known.field_of(name, value)
-        is_shared = meaning in _SHARED or (is_one and meaning not in (None, "action", "reasoning"))
-        is_condition = meaning is None and (known.is_switched_off(name, value) or known.is_condition(name))
-        lacking = []
-        if (is_shared or is_condition) and len(actions) <= _MOST_ACTIONS:
-            lacking = [n for n, each in enumerate(actions) if _lacks(each, meaning)]
-        if lacking:
+        about = [n for n, kind in enumerate(kinds) if kind and _is_about(name, value, kind, is_one=is_one)]
+        if lacking := [n for n in about if meaning is None or _lacks(actions[n], meaning)]:
             actions = [each | {name: value} if n in lacking else each for n, each in enumerate(actions)]
         else:
             rest[name] = value
     return actions
 
 
-def _lacks(fields: Any, meaning: str | None) -> bool:
+def _is_about(name: str, value: Any, kind: str, *, is_one: bool) -> bool:
+    """Any field beside one object is that action's own. Beside a list, only a few are."""
+    is_entry = kind in TAKES_RISK
+    match known.field_of(name, value):
+        case None:
+            return known.is_condition(name, value, of_an_entry=is_entry)
+        case "action" | "reasoning":
+            return False
+        case "market" | "venue" | "confidence":
+            return True
+        case "fraction":
+            return is_one or kind in CLOSES
+        case "limit_price":
+            return is_one or (is_entry and key_of(name) != "limit")
+    return is_one
+
+
+def _kind_of(fields: Any) -> str | None:
+    """Roughly, before the action is read. None if it is no object."""
     if not isinstance(fields, dict):
-        return False
-    return meaning is None or all(known.field_of(*each) != meaning for each in flat_fields(fields))
+        return None
+    written = (value for name, value in flat_fields(fields) if known.field_of(name, value) == "action")
+    kinds = [verb.kind or "open_long" for verb in map(known.verb_of, written) if verb]
+    return next((kind for kind in kinds if kind != "hold"), "hold")
 
 
-def _is_a_hold(outer_field: tuple[str, Any]) -> bool:
-    """Whether it gives the reply's whole answer as a hold."""
-    name, value = outer_field
+def _lacks(fields: dict[str, Any], meaning: str) -> bool:
+    return all(known.field_of(*each) != meaning for each in flat_fields(fields))
+
+
+def _is_a_hold(name: str, value: Any) -> bool:
+    """Whether the field gives the reply's whole answer as a hold."""
     if isinstance(value, dict):
-        meanings = {known.field_of(*each): each[1] for each in flat_fields(value)}
-        value = meanings.get("action")
-    verb = known.verb_of(value)
-    return key_of(name) in known.VERDICTS and verb is not None and verb.kind == "hold"
+        value = {known.field_of(*each): each[1] for each in flat_fields(value)}.get("action")
+    return key_of(name) in known.VERDICTS and key_of(value) in known.HOLDS
 
 
 def _is_an_action(fields: dict[str, Any]) -> bool:

@@ -33,19 +33,23 @@ _TAG = re.compile(
     re.IGNORECASE | re.MULTILINE,
 )
 _WITHDRAWN = re.compile(
-    r"\b(?:scratch that|on second thoughts?|never ?mind|decided against (?:it|this|that)|changed my mind"
+    r"\b(?:scratch that|on second thoughts?|decided against (?:it|this|that)|changed my mind"
+    r"|never ?mind(?! (?:the|a|an|my)\b(?! above))"
     r"|(?:ignore|disregard|cancel|withdraw) (?:that|the above)(?=[.,;:!]))",
     re.IGNORECASE,
 )
+# It begins a sentence, since "SOL's final verdict" is of one market alone.
 _FINAL = (
-    r"(?:\bfinal(?: (?:answer|decision|action|verdict|call|output))?[*_]*+(?::| is\b)|<(?:final_)?(?:answer|decision)>)"
+    r"(?:(?:^|(?<=[.!?}\]] ))[#*_> -]{0,9}+(?:(?:so|my|the),? ){0,2}"
+    r"final(?: (?:answer|decision|action|verdict|call|output))?[*_]*+(?::| is\b)|<(?:final_)?(?:answer|decision)>)"
 )
 _FINAL_HOLD = re.compile(
     rf"""{_FINAL}[\s*_`"\[:]*+(?:hold|wait|no[ _](?:trade|action)|do nothing)[ *_`"\]]*+(?:$|[.!<(—]|- )"""
-    rf"|(?:{_FINAL}|```(?:json)?)[\s*]*+(?:\[\s*+\]|\{{\s*+\}})",
+    # An empty list under another label, such as "Positions:", is no answer.
+    rf"|(?:{_FINAL}[\s*]*+(?:```(?:json)?)?|(?<![:\s])\s*+```(?:json)?)\s*+(?:\[\s*+\]|\{{\s*+\}})",
     re.IGNORECASE | re.MULTILINE,
 )
-_FINAL_MISSING = re.compile(rf"{_FINAL}[\s*]*+(?:```(?:json)?\s*+)?\Z", re.IGNORECASE)
+_FINAL_MISSING = re.compile(rf"{_FINAL}[\s*]*+(?:```(?:json)?\s*+)?\Z", re.IGNORECASE | re.MULTILINE)
 # The words that may introduce one action of several. Others, such as "or" and "instead", may make it a rival.
 _LABEL_WORDS = {"and", "also", "then", "next", "for", "on", "in", "to", "the", "a", "my", "position", "trade", "action"}
 _LABEL_WORDS |= {"decision", "open", "close", "long", "short", "buy", "sell", "hold"}

@@ -127,13 +127,15 @@ GROUPS: tuple[str, ...] = (
 GROUPS += ("order", "entry", "entry_plan", "trade_plan", "execution", "details", "order_details")
 # Keys under which a reply gives its whole answer in a word.
 VERDICTS = {"action", "decision", "answer", "verdict", "final_action", "final_decision", "final_answer"}
+HOLDS = {"hold", "wait", "no_trade", "no_action", "do_nothing"}
 # Set to false, these call their action off.
 _SWITCHES = {"execute", "should_execute", "should_trade", "trade", "enabled", "confirmed", "approved"}
 AT_THE_MARKET = {"market", "at_market", "market_price", "current", "current_price", "now"}
 
 # A field that is not understood stops its action if it has one of these words: it may be a condition or an amount.
-_CONDITIONS = {"trigger", "limit", "when", "if", "unless", "until", "wait", "condition", "conditions", "only", "dry"}
-_ENTRY_TERMS = _CONDITIONS | {"entry", "enter", "price", "at", "zone", "unit"}
+_IFS = {"when", "if", "unless", "until", "only", "dry"}
+_CONDITIONS = _IFS | {"trigger", "limit", "wait", "condition", "conditions"}
+_ENTRY_TERMS = _CONDITIONS | {"entry", "enter", "price", "at", "unit"}
 _CLOSE_TERMS = _CONDITIONS - {"only"} | {"pct", "percent", "percentage", "fraction", "ratio", "amount", "size", "qty"}
 _CLOSE_TERMS |= {"quantity", "partial", "portion", "share", "keep", "remaining", "by", "price", "at"}
 _WHICH = {
@@ -157,15 +159,19 @@ _TERMS = {
 # A name of these words alone is an amount if its value has a number, as in "close": "50%".
 _AMOUNT_IF_A_NUMBER = {"close", "exit", "sell", "reduce", "to", "volume", "lots"}
 _UNIT_OF_A_SIZE = {"size", "qty", "quantity", "type"}
-_LIMIT_ORDER = re.compile(r"(?:^|')limit(?![a-z])", re.IGNORECASE)
+_KIND_OF_CLOSE = {"close", "exit", "order", "type", "kind", "mode", "scope", "amount", "signal", "decision"}
+_LIMIT_ORDER = re.compile(r"(?:^|')limit(?:$|[^a-z ]| (?:[^a-z]|(?:order|entry|price|at|buy|sell|long|short|exit)\b))")
 # Unless it has one of these, which describe and do not instruct.
 _DESCRIPTIONS = {"current", "mark", "last", "invalidation", "liquidation", "pnl", "profit", "loss", "reason", "opened"}
-_DESCRIPTIONS |= {"created", "generated"}
+_DESCRIPTIONS |= {"created", "generated", "triggered", "reward", "return", "gain", "drawdown", "change", "roi"}
+_DESCRIPTIONS |= {"rr", "expected", "executed", "decision"}
 _REMARKS = {
     "market_condition",
     "market_conditions",
     "exit_condition",
     "exit_conditions",
+    "exit_trigger",
+    "volume_ratio",
     "entry_signal",
     "price_action",
 }
@@ -199,10 +205,15 @@ def is_switched_off(name: str, value: object) -> bool:
     return key_of(name) in _SWITCHES and str(value).strip().lower() in ("false", "no", "off", "0")
 
 
-def is_condition(name: str) -> bool:
-    """Whether the name is nothing but a condition, such as `only_if`."""
+def is_condition(name: str, value: object, *, of_an_entry: bool) -> bool:
+    """Whether a field beside the actions plainly calls one off, or makes it wait."""
     words = set(values.words(name))
-    return bool(words & _CONDITIONS) and words <= _CONDITIONS | {"run", "for", "execute", "enter", "entry", "trade"}
+    if not of_an_entry and not words.isdisjoint(("trade", "enter", "entry")):
+        return False
+    if is_switched_off(name, value) or (of_an_entry and key_of(name) in ("condition", "wait_for")):
+        return True
+    # A bare "when" may be the time of the reply.
+    return bool(words & _IFS) and words != {"when"} and words <= _IFS | {"run", "execute", "enter", "entry", "trade"}
 
 
 def is_share(name: str) -> bool:
@@ -212,20 +223,24 @@ def is_share(name: str) -> bool:
 def says_partial(name: str, value: object) -> bool:
     """As `"type": "partial"`, `"partial": true` and `"full_close": false` do."""
     key = key_of(name).removeprefix("is_")
-    if value is False:
-        return key in ("full", "full_close", "close_all")
-    return (key if value is True else key_of(value)) in ("partial", "partial_close", "half")
+    if isinstance(value, bool):
+        return key in (("partial", "partial_close") if value else ("full", "full_close"))
+    return key_of(value) in ("partial", "partial_close", "half") and _KIND_OF_CLOSE.issuperset(values.words(name))
 
 
 def may_instruct(name: str, value: object, kind: Kind) -> bool:
     """Whether a field that is not understood may say when, how much or which."""
-    words = set(values.words(name))
-    if words and words <= _AMOUNT_IF_A_NUMBER and any(map(str.isdigit, str(value))):
+    words, text = set(values.words(name)), str(value).strip().lower()
+    if words and words <= _AMOUNT_IF_A_NUMBER and re.fullmatch(r"[\d.,]+ ?%?", text):
         words.add("amount")
-    if _LIMIT_ORDER.search(str(value)):
-        words.add("limit")
-    if words and words <= _UNIT_OF_A_SIZE:
+    if words and words <= _UNIT_OF_A_SIZE and "fraction" not in text:
         words.add("unit")
-    # A "percent of current position" is no description.
-    describes = key_of(name) in _REMARKS or ("of" not in words and not _DESCRIPTIONS.isdisjoint(words))
+    if "zone" in words and not words.isdisjoint(("buy", "sell", "long", "short")):
+        words.add("entry")
+    if _LIMIT_ORDER.search(text):
+        words.add("limit")
+    if "of" in words:
+        # A "percent of current position" is no description.
+        words.discard("current")
+    describes = key_of(name) in _REMARKS or not _DESCRIPTIONS.isdisjoint(words)
     return not describes and not words.isdisjoint(_TERMS.get(kind, ()))

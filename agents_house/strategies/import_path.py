@@ -31,9 +31,10 @@ def users_files() -> dict[str, Path]:
     files = {}
     for name, module in list(sys.modules.items()):
         package = _package_of(name)
-        places = tuple(str(folder / package) for folder, before in _folders.items() if package not in before)
-        if places and (file := str(getattr(module, "__file__", ""))).startswith(places):
-            files[name] = Path(file)
+        if folders := [folder for folder, before in _folders.items() if package not in before]:
+            file = Path(str(getattr(module, "__file__", "")))
+            if any(file == folder / f"{package}.py" or file.is_relative_to(folder / package) for folder in folders):
+                files[name] = file
     return files
 
 

@@ -11,11 +11,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from app.engine.times import to_ms
+from app.market.coins import coin_of
 from app.market.recording_files import RecordingError
 from app.tables.files import read_sheets
 from app.tables.numbers import Numbers
 from app.tables.sheets import TableError
-from app.tables.table import CURRENCY_CODE, Header, Notes, Row, Table, find_tables, key_of, quoted
+from app.tables.table import CURRENCY_CODE, Header, Notes, Row, Table, find_tables, quoted
 from app.tables.times import Times
 
 PRICES = ("open", "high", "low", "close")
@@ -27,8 +28,9 @@ _KLINE = ["time", *PRICES, "volume", "close_time", "quote_volume", "", "", "", "
 # The columns of a file with no header, by their number: Binance's, Kraken's, Bybit's and freqtrade's.
 _UNHEADED_BARS = {5: _KLINE[:5], 6: _KLINE[:6], 7: [*_KLINE[:6], "other"], 12: _KLINE}
 _UNHEADED_RATES = {2: ["time", "rate"], 3: ["time", "hours", "rate"], 6: _KLINE[:6]}
+_SYMBOL = "symbol|ticker|pair|instrument(name)?"
 _YAHOO_COIN = re.compile(r"-[A-Z]{3,4}\b")
-_COIN_PAIR = re.compile(rf".usd[tc]?$|(-|...)({CURRENCY_CODE}|btc|eth)$", re.IGNORECASE)
+_COIN_PAIR = re.compile(rf"(.usd[tc]?|-({CURRENCY_CODE})|...(eur|gbp|jpy|btc|eth))$", re.IGNORECASE)
 # How far a price may move where a contract rolls over or a ticker is renamed.
 _LARGEST_ROLL = 0.1
 
@@ -119,7 +121,7 @@ def _rows(path: Path, table: Table, columns: tuple[str, ...], note: Note) -> Ite
     separator = table.start.separator
     times, numbers, notes = Times(table), Numbers(separator, comma_is_decimal=separator == ";"), Notes()
     rows = table.rows(notes)
-    for name in table.header.take_labels("symbol", "symbol|ticker|pair|instrument(name)?|market|coin|s")[:1]:
+    for name in table.header.take_labels("symbol", f"{_SYMBOL}|market|coin|s")[:1]:
         rows = _of_one_market(rows, name, numbers, notes)
     for row in rows:
         if (at_ms := times.read(row, "time")) < _EARLIEST_MS:
@@ -134,16 +136,30 @@ def _of_one_market(rows: Iterable[Row], column: str, numbers: Numbers, notes: No
     """A symbol may give way to another for good, at about the same price. Anything else is a second market."""
     last, seen = None, set()
     for row in rows:
-        if row[column]:
-            if last and row[column] != last[column] and key_of(row[column]) != key_of(last[column]):
-                seen.add(key_of(last[column]))
+        if row[column].casefold() not in ("", "0", "nan", "null", "none"):
+            if last and row[column] != last[column] and _coin(row[column]) != _coin(last[column]):
+                seen.add(_coin(last[column]))
                 change = f"the symbol changes from {quoted(last[column])} to {quoted(row[column])}"
-                before, after = (float(numbers.read(each, "close")) if each["close"] else 0 for each in (last, row))
-                if key_of(row[column]) in seen or abs(after - before) >= _LARGEST_ROLL * before:
+                # A column called market may instead say "open" or "bull", so there only the price tells.
+                is_surely_a_symbol = re.fullmatch(_SYMBOL, row.header.keys[row.header.columns[column]])
+                if _jumps(last, row, numbers) or (is_surely_a_symbol and _coin(row[column]) in seen):
                     raise TableError(f"{change}. Give each market a file of its own.", row.place)
-                notes.add(f"{row.place}: {change}. They are read as one market.")
+                if is_surely_a_symbol:
+                    notes.add(f"{row.place}: {change}. They are read as one market.")
             last = row
         yield row
+
+
+def _coin(symbol: str) -> str:
+    """The same however its pair is spelt."""
+    return re.sub(r"[\W_]", "", coin_of(symbol[:100]).casefold())
+
+
+def _jumps(last: Row, row: Row, numbers: Numbers) -> bool:
+    if not (last["close"] and row["close"]):
+        return False
+    before, after = (float(numbers.read(each, "close")) for each in (last, row))
+    return abs(after - before) >= _LARGEST_ROLL * before
 
 
 def _headings(by_width: dict[int, list[str]], cells: list[str]) -> list[str] | None:

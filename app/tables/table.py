@@ -22,6 +22,8 @@ _BARE_ZONE = re.compile(
     r"ae[sd]t|[bijk]st|msk|sgt|hkt|(?:america|europe|asia|australia)/\S+|local|eastern|central|nyc?|new.york|london)$",
     re.IGNORECASE,
 )
+# In "R (1R = $100)" the money is not the column's unit.
+_SIZE_OF_R = re.compile(r" ?\(1 ?R ?=[^()]*\)$", re.IGNORECASE)
 HALF_DAY = r"(entry|exit|open|close)?(time)?(am(or)?pm|meridiem)(in|out|\d)?"
 _MONEY = re.compile(rf"[$€£¥₹]|(?<![a-z])({CURRENCY}|dollars?|currency|cash)[)\]]?$")
 _PERCENT = re.compile(r"%|(pct|percent(age)?)[)\]]?$")
@@ -54,21 +56,27 @@ class Header:
     def __init__(self, unit: str, number: int, cells: list[str]) -> None:
         self.unit, self.place = unit, f"{unit} {number}"
         self.headings = [_plain(cell) for cell in cells]
-        self._names = [heading[:200] for heading in self.headings]
+        self._names = [_SIZE_OF_R.sub("", heading[:200]) for heading in self.headings]
         self.keys = [key_of(name) for name in self._names]
         self.whole_keys = [whole_key_of(name) for name in self._names]
         self.has_unnamed = not all(self.headings[1:])
         self.columns: dict[str, int] = {}
         self.time_columns: list[str] = []
         self.labels: list[str] = []
+        self.notes: list[str] = []
         for index, name in enumerate(self._names):
             # "Exit time EST" is the exit time, unless a column is called just that.
             if (bracketed := _BARE_ZONE.sub(r" (\1)", name)) != name and key_of(bracketed) not in self.keys:
                 self.rename(index, bracketed)
+            elif name.casefold() == f"{self.keys[index]}_utc" and self.keys[index] in map(str.casefold, self._names):
+                self.rename(index, name.replace("_", ""))
 
     def rename(self, index: int, name: str) -> None:
         """Reads a heading as `name`. Messages still quote the file."""
         self._names[index], self.keys[index], self.whole_keys[index] = name, key_of(name), whole_key_of(name)
+
+    def is_renamed(self, column: str) -> bool:
+        return not self.headings[index := self.columns[column]].startswith(self._names[index])
 
     def find(self, pattern: str, *, whole: bool = False) -> list[int]:
         """With `whole`, the pattern must fit a heading's remark too."""

@@ -26,7 +26,7 @@ _ZONE_HOURS = dict(Z=0, UTC=0, GMT=0, WET=0, WEST=1, CET=1, CEST=2, EET=2, EEST=
 _ZONE_HOURS.update(AEST=10, AEDT=11, EST=-5, EDT=-4, MST=-7, MDT=-6, PST=-8, PDT=-7)
 _OFFSET = re.compile(r"(?:UTC|GMT)? ?([-+])(\d{1,2}):?([0-5]\d)?(?: ?(?:[A-Z]{3,4}|\(.*\)|\[.*\]))?", re.IGNORECASE)
 _FORMAT_REMARK = re.compile(r"yy|hh|iso|rfc|unix|epoch|^(m?s|date|time|optional)?$", re.IGNORECASE)
-_ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d(:\d\d(:\d\d(\.\d+)?)?)?(Z|[-+]\d\d:\d\d)?)?")
+_ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d(:\d\d(:\d\d(\.\d+)?)?)?(Z|[-+]\d\d:\d\d)?|T\d{4}(\d\d)?Z?)?")
 # The usual counts of seconds, milliseconds and microseconds, which take a short cut.
 _UNIX = re.compile(r"[1-6]\d{9}(\d{3}){0,2}")
 _COUNT = re.compile(r"\d+([.,]\d+)?([eE]\+?\d\d?)?")

@@ -48,6 +48,7 @@ def utc(at_ms):
         ("R (Ziel),Result (R)", "3,2", "3,-1"),
         ("R [expected],R [actual]", "3,2", "3,-1"),
         ("R:R,R", "3,2", "3,-1"),
+        *((name, "2", "-1") for name in ("R (total)", "R (vs planned risk)", "R (1R = $100)", "R (1R = 1%)")),
         ("R (cumulative),P/L,Risk", "2,40,20", "1,-20,20"),
         ("Risk,P/L (gross),Fees,Net", "20,44,4,40", "20,-16,4,-20"),
         ('Risk (USD),P/L,"P/L (net, USD)"', "20,44,40", "20,-16,-20"),
@@ -156,7 +157,7 @@ def test_formats_that_show_no_other_unit(tmp_path, number_format):
 def test_an_open_trade_has_no_result_yet(read, heading, word):
     file = read(dated(f"{heading},R", "Closed,2", f"{word},4", "Expired,-1"))
     assert (results(file), "line 3 has not closed" in notes(file)) == ([2, -1], True)
-    file = read(f"Entry date,Exit date,{heading},R\n2026-01-13,2026-01-14,{word},4")
+    file = read(f"Entry date,Exit date,{heading},R\n2026-01-13,{'2026-01-14' * (word.lower() == 'open')},{word},4")
     assert (results(file), [*map(utc, file.still_open_ms)]) == ([], ["2026-01-13 00:00"])
 
 
@@ -170,6 +171,25 @@ def test_an_open_trade_has_no_result_yet(read, heading, word):
 def test_what_is_no_trade_is_left_out_and_said(read, row):
     file = read(dated("Type,Symbol,Status,Profit", row, "Credit,SPY,,40", "buy limit,Energy Transfer,,-20"), risk=RISK)
     assert (results(file), "line 2 is left out as no trade" in notes(file)) == ([2, -1], True)
+
+
+@pytest.mark.parametrize(
+    ("heading", "label"),
+    [
+        ("Outcome", "missed"),
+        ("status", "pending"),
+        ("State", "running"),
+        ("symbol", "TOTAL"),
+        ("type", "risk transfer"),
+    ],
+)
+def test_a_label_does_not_hide_a_trade_that_has_closed(read, heading, label):
+    assert results(read(f"closed_at,r,{heading}\n2026-01-13,2,other\n2026-01-14,-1,{label}")) == [2, -1]
+
+
+def test_an_opening_time_in_an_unclear_zone_is_left_out(read):
+    file = read("Opened ET,closed_at,r\n2026-01-13 09:00,2026-01-13 18:00,2")
+    assert (results(file), "'Opened ET' is not read" in notes(file)) == ([2], True)
 
 
 def test_labels_that_say_nothing_of_the_kind(read):
@@ -192,6 +212,7 @@ def test_a_year_that_is_plainly_last(read):
     [
         ("Exit Date,Exit Time EST", "2026-01-13,10:30"),
         ("Date,Time UTC+2", "2026-01-13,17:30"),
+        ("closed_at", "2026-01-13T1530"),
         ("exit_time_cet", "2026-01-13 16:30"),
         ("Closed at Asia/Tokyo", "2026-01-14 00:30"),
         ("Exit time,Exit time EST", "2026-01-13 15:30,2026-01-13 10:30"),

@@ -266,6 +266,11 @@ def test_a_contract_that_rolls_over_is_one_market(tmp_path):
     assert (len(bars), "line 4: the symbol changes" in notes) == (3, True)
 
 
+def test_spellings_of_one_symbol_are_one_market(tmp_path):
+    write_bars(tmp_path / "BTCUSDT_1m.csv", range(5), ["BTCUSDT", "BTC-USDT", "nan", "BTCUSDT.P", "BTCUSDT"])
+    assert read(tmp_path)[1] == ""
+
+
 def test_longer_bars_beside_minutes(tmp_path):
     write_bars(tmp_path / "BTCUSDT-1m-2026-01-01.csv", range(5))
     write_bars(second := tmp_path / "BTCUSDT-1m-2026-01-02.csv", [1440, 1445, 1450, 1465])
@@ -286,3 +291,23 @@ def test_okx_counts_a_swaps_volume_in_contracts(tmp_path):
 def test_one_day_with_slashes_has_its_year_last(tmp_path):
     (tmp_path / "BTCUSDT_1m.csv").write_text("time,open,high,low,close,volume\n13/01/26 09:00,1,1,1,1,1")
     assert read_recording(tmp_path).start_ms == datetime(2026, 1, 13, 9, tzinfo=UTC).timestamp() * 1000
+
+
+@pytest.mark.parametrize("heading", ["market", "s", "time_utc"])
+def test_other_columns_that_only_look_meaningful(tmp_path, heading):
+    FRAME.rename(columns={"date": "time"}).assign(**{heading: ["bull", "bear"] * 15}).to_csv(
+        tmp_path / "BTCUSDT_1m.csv", index=False
+    )
+    assert read(tmp_path) == (EXPECTED, "")
+
+
+def test_a_share_whose_name_ends_like_a_currency(tmp_path):
+    FRAME.assign(**{"Adj Close": 1}).to_csv(tmp_path / "MICRON_1m.csv", index=False)
+    assert read(tmp_path, "bybit:MICRON") == (EXPECTED, "")
+
+
+def test_a_funding_files_symbol_may_be_renamed(tmp_path):
+    FRAME.to_csv(tmp_path / "BTCUSDT_1m.csv", index=False)
+    rows = [f"{ROWS[minute][0]},{symbol},0.0001" for minute, symbol in ((0, "XBT"), (10, "BTC"))]
+    (tmp_path / "BTCUSDT_funding.csv").write_text("\n".join(["time,symbol,rate", *rows]))
+    assert len(read_recording(tmp_path, note=lambda text: None).series[BTC].settlements) == 2

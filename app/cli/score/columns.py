@@ -7,6 +7,7 @@ from decimal import Decimal
 from msgspec import Struct
 
 from app.tables.table import CURRENCY_CODE, Header, WrongHeader, whole_key_of
+from app.tables.times import read_zone
 
 # Patterns for the keys of headings, best first. See `key_of`.
 _CLOSED = (
@@ -26,11 +27,12 @@ _R = ("r", "rmultipler?", "(net|reali[sz]ed)r", "(net)?(pnl|pl|profit|result)(in
 # A remark can make an amount another one, as in "R (planned)", so amounts are found by `whole_key_of`.
 _NET = " (net[a-z]*|after(fees|costs|commissions?))"
 _R_RESULT = rf"({_NET}| (actual|reali[sz]ed|result|final))?"
+# How a remark begins that makes it another amount.
 _NOT_RESULT = (
-    "plan|target|goal|expect|potential|project|ideal|cum|running|total|sum|avg|average|max|mfe|mae|"
-    "unreali|open|pip|tick|point|pts|lots|share|btc|eth$|(?<= )risk(ed)?$"
+    "plan|target|goal|expect|potential|project|ideal|cum|running|(avg|average|max)r?$|mfe|mae|"
+    "unreali|open|(in)?(pip|tick|point|pts|lots|btc|eth$)|(per)?share|risk(ed)?$"
 )
-_R_REMARKED = (*(f"({name}){_R_RESULT}" for name in _R), rf"({'|'.join(_R)}) (?!.*({_NOT_RESULT}))\w+")
+_R_REMARKED = (*(f"({name}){_R_RESULT}" for name in _R), rf"({'|'.join(_R)}) (?!{_NOT_RESULT})\w+")
 _PNL = (
     rf"net(pnl|pl|profit)\$?|(pnl|pl|profit|profitloss|gainloss)(net|{_NET})\$?",
     r"((closed|closing|reali[sz]ed)(pnl|pl)( net)?|(pnl|pl|profit) reali[sz]ed)\$?|profitabs",
@@ -70,6 +72,8 @@ def choose_columns(options: Options, header: Header) -> None:
         _take_legs(header)
     else:
         _take_times(header)
+        if options.zone is None:
+            _leave_opening_of_no_zone(header)
     header.take("time_zone", "timezone", "tz")
     header.take_half_days()
     _take_r(options, header)
@@ -91,6 +95,11 @@ def how_r_is_found(options: Options, header: Header) -> str | None:
     else:
         risk = name("risk") if "risk" in columns else f"{options.risk:f} (--risk)"
     return f"R is {_sum(header, 'pnl')}, taken as the net profit, divided by a risk of {risk}."
+
+
+def names_a_close(header: Header) -> bool:
+    """Whether the time's heading says that it is the closing time, and not just a date."""
+    return any(word in header.keys[header.columns["closed_at"]] for word in ("clos", "exit"))
 
 
 def unused_costs(header: Header) -> list[str]:
@@ -152,6 +161,18 @@ def _take_times(header: Header) -> None:
         if is_clock and day not in header.columns:
             header.columns[day] = days[0]
             header.time_columns.append(day)
+
+
+def _leave_opening_of_no_zone(header: Header) -> None:
+    """An opening time is optional, so a heading such as "Opened ET" need not stop the file."""
+    if "opened_at" in header.columns and header.is_renamed("opened_at"):
+        try:
+            read_zone(header.remark("opened_at"))
+        except ValueError:
+            header.notes.append(f"{header.heading('opened_at')} is not read, as it names no one zone. Give --zone.")
+            for column in ("opened_at", "opened_at date"):
+                header.columns.pop(column, None)
+            header.time_columns = [each for each in header.time_columns if each in header.columns]
 
 
 def _name_plain_times(keys: list[str]) -> None:

@@ -6,7 +6,7 @@ from decimal import Decimal
 from functools import partial
 from pathlib import Path
 
-from app.cli.score.columns import COSTS, Options, choose_columns, how_r_is_found, unused_costs
+from app.cli.score.columns import COSTS, Options, choose_columns, how_r_is_found, names_a_close, unused_costs
 from app.cli.score.fills import positions
 from app.cli.score.labels import Labels
 from app.engine.money import ZERO
@@ -69,6 +69,7 @@ def _table(path: Path, options: Options) -> Table:
 
 def _layout_notes(table: Table, options: Options) -> Iterator[str]:
     header = table.header
+    yield from header.notes
     if how := how_r_is_found(options, header):
         yield how
     if costs := ", ".join(map(quoted, unused_costs(header)[:10])):
@@ -82,7 +83,7 @@ def _layout_notes(table: Table, options: Options) -> Iterator[str]:
         yield "fills are joined into trades, from flat to flat. Funding is not in this file, so R leaves it out."
     if "coin" in header.columns or "trade" in header.columns:
         yield f"times that name no zone are read as {options.zone or 'UTC'}. If the export was in another, give --zone."
-    elif not any(word in header.keys[header.columns["closed_at"]] for word in ("clos", "exit")):
+    elif not names_a_close(header):
         yield f"each row is read as one whole trade, which closed at {header.heading('closed_at')}."
 
 

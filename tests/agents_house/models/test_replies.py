@@ -129,11 +129,41 @@ def test_a_hold_in_words_leaves_what_it_does_not_contradict(reply, expected):
         ({"should_trade": "no", "trade": FIELDS}, "'should_trade' is false"),
         ({"only_if": "BTC closes above 101000", "decision": FIELDS}, "'only_if' may say when"),
         ({"dry_run": True, "actions": [FIELDS]}, "'dry_run' may say when"),
+        ({"decision": FIELDS, "final_decision": {"action": "hold"}}, "conflict with the hold in 'final_decision'"),
+        ({"decision": "hold", "trades": [FIELDS]}, "conflict with the hold in 'decision'"),
     ],
 )
 def test_a_condition_beside_the_actions_is_theirs(reply, cause):
     decision = decide(reply)
     assert (decision.steps, cause in decision.causes[0]) == ([], True)
+
+
+@pytest.mark.parametrize(
+    ("inside", "beside", "after"),
+    [
+        *(
+            (fields, {}, "")
+            for fields in (
+                {"trend_alignment": "partial", "close_all": False},
+                {"pnl_pct_of_equity": -0.4, "volume": "1.8x average", "exit": "RSI fell below 40"},
+                {"comment": "limit further loss", "risk_reward_ratio": 2, "return_pct": 1, "triggered_by": "RSI"},
+            )
+        ),
+        ({}, {"entry_conditions": "none met", "conditions": "choppy", "trigger": "RSI", "limit": "3 positions"}, ""),
+        ({}, {"wait_for": "BTC to reclaim 101k", "should_trade": False, "verdict": "hold"}, ""),
+        ({}, {}, "\nSOL final verdict: hold.\nNote: never mind the noise."),
+        ({}, {}, "\nRemaining positions:\n```json\n[]\n```"),
+    ],
+)
+def test_a_close_is_not_lost_to_words_that_only_describe(inside, beside, after):
+    assert actions(
+        decide(json.dumps({"actions": [{"action": "close", "market": "ETH"} | inside]} | beside) + after)
+    ) == [CLOSE]
+
+
+def test_nor_is_an_entry():
+    described = FIELDS | {"rsi_zone": "oversold", "support_zone": "98000-98500", "size_type": "fraction"}
+    assert actions(decide({"actions": [described], "verdict": "neutral", "conditions": "calm", "limit": "3"})) == [LONG]
 
 
 def test_an_amount_or_a_limit_beside_the_list_is_its_actions():
@@ -182,8 +212,6 @@ def test_a_stop_is_moved(written):
         (f"{WHOLE} My final answer is no trade.", "conflict"),
         (f"{WHOLE} <answer>hold</answer>", "conflict"),
         (f'{WHOLE} Final: {{"verdict": "no trade"}}', "conflict"),
-        (f'{{"decision": {ONE}, "final_decision": {{"action": "hold"}}}}', "conflict"),
-        (f'{{"decision": "hold", "trades": [{ONE}]}}', "conflict"),
         (f'{ONE} Instead close ETH: {{"action": "close", "market": "ETH"}}', "conflict"),
         (f'<think mode="deep">{WHOLE}</think >No trade.', "no JSON"),
         (f"Thinking...\n{WHOLE}\n...done thinking.\nNo trade.", "no JSON"),
