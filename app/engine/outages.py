@@ -14,9 +14,9 @@ from app.engine.prices import Bar, Quote
 from app.engine.state import EngineState
 from app.engine.times import DAY_MS, MINUTE_MS, NEVER_MS, floor_ms
 from app.engine.transaction import AccountTransaction
-from app.engine.triggers.exits import may_hide_stop
+from app.engine.triggers.exits import followed, may_hide_stop
 from app.engine.triggers.index import is_within_reach
-from app.engine.triggers.late_bars import react_late
+from app.engine.triggers.late_bars import keep_moved_stop, react_late
 from app.engine.triggers.reactions import react
 from app.engine.triggers.updates import BarUpdate, PriceUpdate, PrintUpdate, QuoteUpdate
 
@@ -75,11 +75,14 @@ class Outages:
             if gap.is_outage and not is_covered(gap):
                 unwatched.append(gap)
                 self._step(sorted(debt.agents), partial(_mark_unwatched, debt=debt))
-            missed = _within(bars, gap.from_ms, gap.to_ms)
+            missed, before = _within(bars, gap.from_ms, gap.to_ms), dict(debt.released)
             self._play_bars(
                 market, debt, [*missed[:-1], *(_without_live_part(bar, market, debt) for bar in missed[-1:])]
             )
             self._play_backlog(market, debt)
+            for agent, began in sorted(before.items()):
+                if began and (ended := debt.released[agent]) and ended.stop != began.stop:
+                    self._step([agent], partial(keep_moved_stop, market=market, gap=gap, began=began, ended=ended))
             self._replace_debts(market, market.debts[1:])
         last = next(iter(_within(bars[-1:], *span)), None)
         if last is not None and market.quote is not None and last.last_ms > market.quote.at_ms:
@@ -133,7 +136,12 @@ class Outages:
             agent = txn.account.id
             stood = debt.released.get(agent, txn.account.positions.get(market.key))
             if agent in debt.released:
-                debt.released[agent] = react_late(txn, market, BarUpdate(bar, recovered=True), stood) or stood
+                update = BarUpdate(bar, recovered=True)
+                debt.released[agent] = react_late(txn, market, update, stood) or stood
+                # The stop that stood in a later gap is the one that this bar has moved.
+                for later in market.debts[1:]:
+                    if (copy := later.released.get(agent)) is not None:
+                        later.released[agent] = followed(copy, update, market.instrument)
             else:
                 # An overnight closure is not a feed failure, so its first bars fill waiting orders as usual.
                 react(txn, market, BarUpdate(bar, recovered=debt.gap.is_outage))

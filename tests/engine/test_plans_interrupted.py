@@ -118,6 +118,44 @@ def test_a_late_partial_target_takes_its_own_share_and_nothing_else(rig, verifie
     verified(rig)
 
 
+@pytest.mark.parametrize(
+    ("amend", "stop"),
+    [
+        (None, "102.82"),
+        ({"plan": plan(clear_trail=True)}, "102.82"),
+        ({"plan": plan(trail_pct="2.9")}, "102.82"),
+        ({"stop": 96, "plan": plan(clear_trail=True)}, "96"),
+    ],
+)
+def test_a_stop_that_late_bars_move_stays_moved_and_is_marked(rig, verified, amend, stop):
+    rig.enter(max_risk=60, plan=plan(trail_pct=3))
+    span = lose_feed(rig, "104")
+    stop_waiting(rig)
+    if amend:
+        rig.do(rig.amending(**amend))
+    settle(rig, span, minutes((100, 106, 100, 104)))
+    assert (rig.position.stop, rig.position.unwatched) == (D(stop), True)
+    rig.quote("102")
+    assert rig.exits == [("stop", 10, 102)] * (stop != "96")
+    verified(rig)
+
+
+@pytest.mark.parametrize(("terms", "stop"), [({"trail_pct": 2}, "102.9"), ({"breakeven_at": 103}, "100.02")])
+def test_a_second_late_gap_meets_the_stop_that_the_first_moved(rig, verified, terms, stop):
+    rig.enter(stop=95, plan=plan(**terms))
+    lose_feed(rig, "102.95")
+    stop_waiting(rig)
+    second_ms = rig.now_ms - rig.now_ms % MINUTE_MS + MINUTE_MS
+    rig.wait(3 * MINUTE_MS)
+    rig.quote("102.95")
+    rig.engine.resume(rig.engine.gaps.pop(), rig.now_ms)
+    stop_waiting(rig)
+    bars = [*minutes((100, 105, 100, 104)), bar(second_ms, 104, 104, 99, 104)]
+    settle(rig, rig.engine.owed_span(COIN), bars)
+    assert rig.exits == [("stop", 10, D(stop))]
+    verified(rig)
+
+
 @pytest.mark.parametrize("added", [0, 5])
 def test_a_late_bar_does_not_fill_a_target_twice(rig, verified, added):
     rig.enter(max_risk=90, plan=plan([102, 120]))

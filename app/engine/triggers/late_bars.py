@@ -4,6 +4,7 @@ from decimal import Decimal
 
 from msgspec.structs import replace
 
+from app.engine.debts import Gap
 from app.engine.markets import Market
 from app.engine.money import ZERO, cash
 from app.engine.orders import Position
@@ -28,6 +29,17 @@ def react_late(txn: AccountTransaction, market: Market, update: BarUpdate, stood
             _exit_late(txn, position, stood, leaving)
         stood = replace(stood.with_targets(stood.targets[1:]), qty=stood.qty - leaving.qty)
     return None
+
+
+def keep_moved_stop(txn: AccountTransaction, market: Market, gap: Gap, began: Position, ended: Position) -> None:
+    """After late bars in which the plan moved the stop. The prices since the gap were tested against a looser one."""
+    if (position := txn.account.positions.get(market.key)) is None or position.id != ended.id:
+        return
+    # Amending the plan since does not undo the move. Widening the stop does, as it would have then.
+    if (position.stop - began.stop) * position.sign >= 0 and (ended.stop - position.stop) * position.sign > 0:
+        txn.amend(replace(position, stop=ended.stop), market.time_ms)
+    if gap.is_outage:
+        txn.mark_unwatched(txn.account.positions[market.key], gap)
 
 
 def _exit_late(txn: AccountTransaction, position: Position, stood: Position, leaving: Exit) -> None:
