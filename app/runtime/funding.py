@@ -11,6 +11,7 @@ from sqlmodel import Session
 from app.clock import Clock
 from app.engine.engine import Engine
 from app.engine.prices import Instrument, Settlement
+from app.engine.rulebook import Rulebook
 from app.engine.state import Changes
 from app.engine.times import DAY_MS, HOUR_MS, SECOND_MS, rfc3339
 from app.runtime.tasks import NamedTasks, in_slices, repeat
@@ -74,7 +75,7 @@ class FundingBooker:
         settlements = await source.settlements(symbol, progress.funded_ms, until_ms, progress.booked)
         for settlement in settlements:
             # A settlement that waits for a set-aside account must not hold up later rates for everyone else.
-            if await self._book(engine, settlement):
+            if not _is_charged(engine.rules, settlement.at_ms) or await self._book(engine, settlement):
                 progress.booked.add(settlement.at_ms)
         if not settlements and self._writer.engine is engine:
             await self._close_old_span(source, market.instrument, progress, until_ms)
@@ -161,6 +162,11 @@ class FundingBooker:
             await self._database.write(_close_as_owner, self._writer.epoch, key, progress.funded_ms)
             self._saved_ms[key] = progress.funded_ms
             progress.booked = {at_ms for at_ms in progress.booked if at_ms > progress.funded_ms}
+
+
+def _is_charged(rules: Rulebook, at_ms: int) -> bool:
+    """By the edition that was in force then."""
+    return next((old for old in rules.earlier_editions if at_ms < (old.replaced_ms or 0)), rules).fills.funding
 
 
 def _close_as_owner(session: Session, epoch: int, market: str, funded_ms: int) -> None:

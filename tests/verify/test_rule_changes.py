@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from app.engine.codec import encode
 from app.engine.engine import Engine
 from app.engine.rulebook import Edition, PastEdition, Venue
-from app.engine.times import DAY_MS, to_datetime
+from app.engine.times import DAY_MS, HOUR_MS, floor_ms, to_datetime
 from app.rulebooks import RulebookError, load_rulebook
 from app.views.rule_changes import rule_change_notice
 from tests.support.callers import admin
@@ -194,3 +194,29 @@ def test_a_halt_at_a_new_limit_verifies_from_the_archive_of_a_restored_backup(tm
     archived = json.loads((tmp_path / "archive" / "rulebook.json").read_text())
     assert [old["version"] for old in archived["earlier_editions"]] == [1]
     assert archived["earlier_editions"] == rules["earlier_editions"]
+
+
+def test_switching_funding_on_charges_no_settlement_from_before(tmp_path, world, exchange):
+    def edition(version, funding):
+        (path := tmp_path / f"cup-{version}.toml").write_text(
+            f'extends = "open"\nname = "cup"\nversion = {version}\n[fills]\nfunding = {funding}\n'
+        )
+        return path
+
+    hour_ms = floor_ms(world.now_ms(), HOUR_MS) + HOUR_MS
+    for at_ms in (hour_ms, hour_ms + HOUR_MS):
+        exchange.settle_funding("hyperliquid", "BTC", at_ms, "0.001")
+    world.jump_to(hour_ms - 20_000)
+    with InProcessServer(tmp_path, exchange, rulebook=edition(1, "false")) as server:
+        trader = server.join()
+        trader.enter(venue="hyperliquid")
+        world.advance(40)
+        server.stop()
+        world.jump_to(hour_ms + HOUR_MS - 20_000)
+        server.rulebook = edition(2, "true")
+        server.start()
+        world.advance(60)
+        entries = entries_in(server.http.get(f"/api/agents/{trader.slug}/ledger").text)
+        assert [each["data"]["settled_ms"] for each in entries if each["type"] == "funding.booked"] == [
+            hour_ms + HOUR_MS
+        ]
