@@ -15,6 +15,7 @@ from app.engine.times import DAY_MS, HOUR_MS, MINUTE_MS, floor_ms
 from app.market.market_records import record_of
 from app.runtime.league import League
 from app.store.ledger import published_lines
+from app.store.queries.gaps import all_debts
 from app.store.queries.operator.venue_check import VenueCheck, read_venue_check, trades_finished, write_venue_check
 from app.store.queries.price_history import load_history
 from app.store.queries.trading import accounts_after
@@ -26,6 +27,8 @@ log = logging.getLogger(__name__)
 
 # By then the history has the day's last bars, even from a venue with a tight rate limit.
 _AFTER_MIDNIGHT_MS = HOUR_MS
+# After downtime the history needs this long to catch up.
+_AFTER_START_S = 15 * 60
 _MOST_DAYS_MADE_UP = 7
 _LOOK_AGAIN_S = 60
 _AT_A_TIME = 200
@@ -38,13 +41,20 @@ _decode_entry = msgspec.json.Decoder(LedgerEntry).decode
 
 async def check_against_venues(league: League) -> None:
     done_ms = (await league.database.read(read_venue_check)).midnight_ms
+    await asyncio.sleep(_AFTER_START_S)
     while True:
         midnight_ms = floor_ms(league.clock.now_ms() - _AFTER_MIDNIGHT_MS, DAY_MS)
-        if league.settings.history_days and midnight_ms > done_ms:
+        is_due = league.settings.history_days and midnight_ms > done_ms
+        if is_due and not await league.database.read(_are_bars_owed, midnight_ms):
             from_ms = max(done_ms, midnight_ms - _MOST_DAYS_MADE_UP * DAY_MS) if done_ms else midnight_ms - DAY_MS
             await league.database.write(write_venue_check, await check_span(league, from_ms, midnight_ms))
             done_ms = midnight_ms
         await asyncio.sleep(_LOOK_AGAIN_S)
+
+
+def _are_bars_owed(session: Session, before_ms: int) -> bool:
+    """They may yet finish a trade of that day."""
+    return any(debt.gap.from_ms < before_ms for debts in all_debts(session).values() for debt in debts)
 
 
 async def check_span(league: League, from_ms: int, to_ms: int) -> VenueCheck:

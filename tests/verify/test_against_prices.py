@@ -3,6 +3,7 @@
 from decimal import Decimal as D
 
 import pytest
+from msgspec.structs import astuple
 
 from agents_house.backtest.playback import Playback
 from agents_house.strategies.actions import Action
@@ -13,6 +14,7 @@ from app.engine.times import DAY_MS, HOUR_MS, MINUTE_MS, floor_ms
 from app.market.recording import read_recording, write_market
 from app.rulebooks import load_rulebook
 from app.store.ledger import GENESIS, published_line, seal
+from app.store.queries.operator.venue_check import read_venue_check
 from tests.support.exchange import Exchange
 from tests.support.inprocess import InProcessServer, World
 from tests.support.ledgers import verify
@@ -160,3 +162,26 @@ def test_the_venue_contradicts_a_live_league_and_its_operator_is_told(tmp_path, 
         reply = server.http.get("/statusz")
         assert (reply.status_code, "2 trades up to 2026-03-05 00:00 UTC: 2 disagreements" in reply.text) == (503, True)
         assert f"the stop of {position['id']} in bybit:BTCUSDT" in server.log
+
+
+def test_after_downtime_the_check_waits_for_the_missed_bars(tmp_path):
+    with (
+        World(timer_ms=1000) as world,
+        Exchange(heartbeat_s=3, markets=1, world=world) as exchange,
+        InProcessServer(tmp_path, exchange, {"LEAGUE_HISTORY_DAYS": "2", "LEAGUE_VENUES": "bybit"}) as server,
+    ):
+        trader = server.join()
+        trader.enter(stop="98000")
+        server.kill()
+        midnight_ms = floor_ms(world.now_ms(), DAY_MS) + DAY_MS
+        for at_ms, price in ((midnight_ms - HOUR_MS, "97000"), (midnight_ms - HOUR_MS + MINUTE_MS, "100000")):
+            world.jump_to(at_ms)
+            exchange.quote("bybit", "BTCUSDT", price, f"{price}.1")
+        world.jump_to(midnight_ms + 2 * HOUR_MS)
+        exchange.fail_rest("bybit", 500, only="kline", times=3)
+        server.start()
+        world.advance(17 * 60)
+        check = world.run(server.league.database.read, read_venue_check)
+        assert trader.finished_trade()["exit_reason"] == "stop"
+        assert astuple(check)[2:] == (1, 0, [], [])
+        assert check.midnight_ms == midnight_ms
