@@ -194,6 +194,15 @@ def test_freqtrades_zip_and_its_strategies(tmp_path):
     assert_the_twenty(run(tmp_path / "result.zip", "--sheet", "sample"))
 
 
+def test_a_freqtrade_trade_with_a_partial_exit_risked_its_whole_size(tmp_path):
+    result = json.loads((CASES / "freqtrade.json").read_text())
+    for trade in result["strategy"]["Sample"]["trades"]:
+        sizes = ((7.5, True), (2.5, True), (9, False), (1, False))
+        trade |= {"amount": 1, "orders": [{"amount": size, "ft_is_entry": is_entry} for size, is_entry in sizes]}
+    (tmp_path / "result.json").write_text(json.dumps(result))
+    assert_the_twenty(run(tmp_path / "result.json"))
+
+
 def test_a_workbook_with_typed_cells(tmp_path):
     book = openpyxl.Workbook()
     book.active.append(["Net profit", 100])

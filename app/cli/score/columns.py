@@ -229,6 +229,8 @@ def _take_parts(header: Header) -> None:
 def _take_stop(options: Options, header: Header, *, has_pnl: bool) -> None:
     _take_named(header, "stop", options.stop, "initialstoplossabs")
     legs = "trade" in header.columns
+    if "initialstoplossabs" in header.keys:
+        header.take("orders", "orders")
     if not header.take("entry", *([f"price{_TRADINGVIEW_CURRENCY}"] if legs else _ENTRY)):
         raise header.lacks("entry price", "A stop gives the risk only with the entry price. Add it, or give --risk")
     has_exit = not legs and header.take("exit", *_EXIT)

@@ -1,5 +1,6 @@
 """The trades in a file that is given to league score."""
 
+import re
 from array import array
 from collections.abc import Iterable, Iterator
 from decimal import Decimal
@@ -20,6 +21,8 @@ from app.tables.times import Times
 
 MAX_FILE_MB = 200
 _MAX_R = Decimal("1e15")
+_ENTRY_ORDER = re.compile(r"""ft_is_entry['"]: ?true""", re.IGNORECASE)
+_ORDER_AMOUNT = re.compile(r"""['"]amount['"]: ?[\w(]*?['"]?(\d{1,20}(?:\.\d{1,30})?(?:[eE][-+]?\d\d?)?)""")
 _IS_LONG = {"long": True, "buy": True, "false": True, "short": False, "sell": False, "true": False}
 
 
@@ -199,7 +202,7 @@ def _from_stop(row: Row, numbers: Numbers, options: Options) -> tuple[Decimal, D
         raise row.refused("stop", f"is no price for an entry at {entry}", fix)
     if "pnl" not in columns:
         return (number("exit") - entry) * (1 if stop < entry else -1), abs(entry - stop)
-    pnl, qty = _profit(row, numbers), abs(number("qty"))
+    pnl, qty = _profit(row, numbers), max(abs(number("qty")), _entered(row["orders"]))
     if options.stop and row["exit"]:
         # A quantity in lots, contracts or dollars would put R out by a factor. Fees explain only a small difference.
         gross = (number("exit") - entry) * qty * (1 if stop < entry else -1)
@@ -209,3 +212,9 @@ def _from_stop(row: Row, numbers: Numbers, options: Options) -> tuple[Decimal, D
                 "pnl", cause, "The quantity must be in coins or shares, and the stop the first. Or give --risk"
             )
     return pnl, qty * abs(entry - stop)
+
+
+def _entered(orders: str) -> Decimal:
+    """The size of a freqtrade trade's entries. After a partial exit, its `amount` is only what was left."""
+    amounts = (_ORDER_AMOUNT.search(order) for order in orders.split("}") if _ENTRY_ORDER.search(order))
+    return sum((Decimal(found[1]) for found in amounts if found), ZERO)
