@@ -22,6 +22,7 @@ from app.web.site.forms import form_page, read_form
 from app.web.site.repeats import REPEATABLE_MS, key_seed, new_token
 
 _MARK_CHARS = 16
+_FIELDS = ("owner_key", "token", "replaces", "slug", "grant_id", "renew")
 
 
 class _Visit:
@@ -30,7 +31,7 @@ class _Visit:
     def __init__(self, call: Call) -> None:
         self._call = call
         self.owner: object = None
-        # By slug, the start of each key's hash. A form names the key that it replaces, so it never ends a later one.
+        # By slug, the start of each key's hash. A form names the key that it replaces, and revives no ended one.
         self.marks: dict[str, str] = {}
         self.new_key: str | None = None
         self.slug: str | None = None
@@ -58,12 +59,16 @@ class _Visit:
         self.marks, self.owner = await self._call.league.database.read(_marks, self._call.key or ""), owner
 
     async def _replace_agent_key(self, slug: str, replaces: str | None, *, is_fresh: bool) -> None:
-        key = new_key(self._call.key_seed)
-        if self.marks.get(slug) != _mark(key):
-            if not is_fresh or self.marks.get(slug) != replaces:
+        call, mark = self._call, self.marks.get(slug)
+        if mark != _mark(new_key(call.key_seed)):
+            if not is_fresh:
                 raise _out_of_date()
-            await perform(replace_owned_key, self._call, [("slug", slug)])
-        self.new_key, self.slug, self.marks[slug] = key, slug, _mark(key)
+            if mark != replaces:
+                # This form's usual key may have come and gone. To refuse would let a thief who rotates keys keep them.
+                call.key_seed = key_seed(call, new_token())
+            await perform(replace_owned_key, call, [("slug", slug)])
+        self.new_key = new_key(call.key_seed)
+        self.slug, self.marks[slug] = slug, _mark(self.new_key)
 
     async def _replace_owner_key(self, *, is_fresh: bool) -> None:
         call, key = self._call, new_owner_key(self._call.key_seed)
@@ -102,8 +107,9 @@ async def owner_page(league: League, request: Request) -> Response:
     # After a failure the key may have been replaced all the same, and only this token can show it.
     kept = form.get("token") if refusal and refusal.code == Code.UNAVAILABLE else None
     token = kept or f"{league.clock.now_ms()}.{new_token()}"
+    unsent = {name: form[name] for name in _FIELDS if name in form} if kept else {}
     shown = {name: getattr(visit, name) for name in ("owner", "marks", "new_key", "slug", "signed_out")}
-    return form_page(league, request, "owner", refusal, owner_key=call.key, token=token, **shown)
+    return form_page(league, request, "owner", refusal, owner_key=call.key, token=token, unsent=unsent, **shown)
 
 
 def _drawn_ms(token: str) -> int:

@@ -110,7 +110,28 @@ def test_a_repeat_signs_no_app_out_and_never_brings_an_ended_key_back(server):
     tokens = App(server).sign_in(trader)
     assert (send(server, form), is_let_in(server, tokens)) == (first, True)
     second = accepted(trader.post("/api/me/key"))["key"]
-    assert (send(server, form), works(server, first), works(server, second)) == (None, False, True)
+    third = send(server, form)
+    assert [works(server, each) for each in (first, second, third)] == [False, False, True]
+
+
+def test_a_thief_who_keeps_replacing_the_key_does_not_keep_the_agent(server):
+    trader = server.join()
+    form = open_form(server, trader, "slug")
+    stolen = accepted(trader.post("/api/me/key"))["key"]
+    assert (works(server, send(server, form)), works(server, stolen)) == (True, False)
+
+
+def test_while_the_database_is_away_the_page_keeps_the_form_that_can_show_the_key(server, monkeypatch):
+    async def away(*args):
+        raise StoreError("it is away")
+
+    form = open_form(server, server.join(), "renew")
+    key = send(server, form)
+    with monkeypatch.context() as patch:
+        patch.setattr(server.database, "read", away)
+        page = server.http.post("/owner", data=form)
+    again = dict(re.findall(r'type="hidden" name="(\w+)" value="([^"]*)"', page.text))
+    assert (page.status_code, send(server, again)) == (503, key)
 
 
 @each_button
