@@ -92,7 +92,7 @@ async def _attempt(job: BackupJob) -> str | None:
 
 def make_backup(job: BackupJob) -> None:
     """Old backups are deleted only once the new one is whole, so failures never eat into them."""
-    folder, pattern = job.file.parent, f"league-*-{job.store}.jsonl.gz"
+    folder, pattern = job.file.parent, f"league-[0-9]*Z-{job.store}.jsonl.gz"
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         # Left by a backup that was killed.

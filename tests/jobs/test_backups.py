@@ -56,6 +56,9 @@ def test_backups_are_made_when_due_and_the_oldest_go_and_a_failure_is_trouble(tm
     with mock.patch.object(backups, "run_module", in_this_process), InProcessServer(tmp_path, exchange, env) as server:
         server.restart(down_s=DAY_S - 60)
         assert (days(), reading().is_bad) == (["20260304"], False)
+        (first,) = set(folder.iterdir()) - set(foreign)
+        foreign.append(first.with_name(f"league-before-upgrade-{first.name.rpartition('-')[2]}"))
+        foreign[-1].touch()
         for _ in range(2):
             server.restart(down_s=DAY_S)
         assert (days(), all(file.exists() for file in foreign)) == (["20260306", "20260307"], True)
