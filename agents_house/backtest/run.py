@@ -1,7 +1,7 @@
 """One strategy on past bars, through the league's own engine and score."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from decimal import Decimal
 
 import numpy as np
@@ -12,14 +12,17 @@ from agents_house.backtest.playback import Playback
 from agents_house.strategies.actions import Action, find_market
 from agents_house.strategies.strategy import Strategy
 from app.contract.markets import CandleList
+from app.contract.unused_terms import unused_terms
 from app.engine.accounts import Status
 from app.engine.commands import Open, TradingCommand
 from app.engine.engine import Engine
+from app.engine.events import OrderCancelled
 from app.engine.money import ZERO, cash
 from app.engine.orders import Trade
 from app.engine.prices import Instrument
 from app.engine.refusal import Refusal
 from app.engine.rulebook import Dates, Rulebook
+from app.engine.state import Changes
 from app.engine.times import INTERVALS_MS, floor_ms, from_rfc3339
 from app.market.history import History
 from app.market.series import CLOSE, OPEN, Series
@@ -31,6 +34,7 @@ from app.scoring.skill import Score
 from skill_league.types.review import Review
 
 _AGENT = 1
+_AS_PLANNED = ("requested", "expired", "oco", "position_closed")
 _BUY_AND_HOLD = ("BTC", "ETH")
 
 
@@ -61,9 +65,11 @@ def backtest(
     from_ms = history.start_ms if from_ms is None else from_ms
     # A contest's dates say nothing about the past.
     engine = Engine(replace(rules, dates=Dates()), "recorded")
+    sent: list[TradingCommand] = []
 
     def submit(agent: int, command: TradingCommand, action: Action, arrival_ms: int) -> None:
-        engine.submit(0, agent, command, arrival_ms)
+        sent.append(command)
+        engine.submit(len(sent), agent, command, arrival_ms)
 
     playback, state = Playback(engine, history, {_AGENT: strategy}, submit), engine.state
     # The bars before give each market a price, without which the strategy could not decide at `from_ms` itself.
@@ -82,7 +88,7 @@ def backtest(
     changes, account = engine.drain(), state.accounts[_AGENT]
     for _, fault in changes.faults:
         raise fault
-    refusals = Counter(answer.code.value for _, answer in changes.answers if isinstance(answer, Refusal))
+    refusals = Counter(_not_done(sent, changes, rules))
     refusals.update(rejection.cause for rejection in playback.rejected)
     equity = cash(account.equity(state.mids))
     if history.end_ms % rules.scoring.mark_interval_ms:
@@ -99,6 +105,18 @@ def backtest(
         review=appraisal.review,
         facts=appraisal.trades,
     )
+
+
+def _not_done(sent: list[TradingCommand], changes: Changes, rules: Rulebook) -> Iterator[str]:
+    """The cause of each refusal, unused term, and waiting order that a rule stopped. Tickets count `sent` from 1."""
+    for ticket, answer in changes.answers:
+        if isinstance(answer, Refusal):
+            yield answer.code.value
+        elif ticket:
+            yield from unused_terms(rules, sent[ticket - 1], answer)
+    for entry in changes.entries:
+        if isinstance(entry.event, OrderCancelled) and (reason := entry.event.order.cancel_reason) not in _AS_PLANNED:
+            yield f"A waiting order was cancelled: {reason}."
 
 
 def history_of(label: str, markets: Iterable[tuple[Instrument, CandleList]]) -> History:

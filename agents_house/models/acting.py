@@ -68,9 +68,10 @@ class Actor:
         attempts = await carry_out(
             self._client, orders, portfolio, decision_id=decision_id, cycle_id=seen, snapshot_id=seen
         )
-        if failures := " ".join(f"{_named(each.action)}: {each.error}" for each in attempts if each.error):
+        if failures := " ".join(f"{_named(each.action)}: {each.remark}" for each in attempts if each.remark):
+            outcome = "refused" if any(each.error for each in attempts) else "notice"
             await self._recorder.add(
-                Record(at=record.at, snapshot_id=record.snapshot_id, stage="orders", action="refused", cause=failures)
+                Record(at=record.at, snapshot_id=record.snapshot_id, stage="orders", action=outcome, cause=failures)
             )
         return f"{record.cause or ''} {failures}".strip()
 

@@ -66,6 +66,8 @@ class RuleAgent:
         for attempt in attempts:
             if attempt.error is not None:
                 log.warning("%s could not trade %s: %s", self.strategy.name, attempt.action.market, attempt.error)
+            elif attempt.remark:
+                log.info("%s was told in %s: %s", self.strategy.name, attempt.action.market, attempt.remark)
         return attempts
 
     async def _busiest(self) -> list[str]:

@@ -200,6 +200,8 @@ def _reversed(action: Action, pivots: Prices) -> Action:
             changes["type"] = "limit" if action.type == "breakout" else "breakout"
         if action.opens or action.kind == "amend":
             pivot = action.price
+    if action.kind == "amend" and action.type in ("limit", "breakout"):
+        changes["type"] = "limit" if action.type == "breakout" else "breakout"
     if pivot is not None:
         levels = [name for name in action.terms if name in LEVELS and name != "price"]
         changes |= {name: 2 * pivot - getattr(action, name) for name in levels}

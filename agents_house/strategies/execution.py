@@ -25,6 +25,11 @@ class Attempt(Struct, frozen=True):
     reply: CommandReply | AlertReply | NoteReply | None = None
     error: LeagueError | None = None
 
+    @property
+    def remark(self) -> str | None:
+        """Why it failed, or the league's notice, such as that one of its terms did nothing."""
+        return str(self.error) if self.reply is None else self.reply.notice
+
 
 async def carry_out(
     client: AsyncClient,

@@ -115,9 +115,13 @@ def _ask(strategy: Strategy, situation: Situation) -> list[Action]:
     ]
 
 
+def _decimals(value: object) -> tuple[Decimal, ...]:
+    return tuple(Decimal(str(each)) for each in (value if isinstance(value, Iterable) else [value]))
+
+
 def _exact(action: Action) -> Action:
     figures = {
-        name: tuple(Decimal(str(each)) for each in value) if name in _LISTS else Decimal(str(value))
+        name: _decimals(value) if name in _LISTS else Decimal(str(value))
         for name in _FIGURES
         if (value := getattr(action, name)) is not None
     }

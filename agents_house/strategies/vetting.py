@@ -13,6 +13,7 @@ from app.engine.money import ZERO, plain
 
 # The league rounds the equity and the room that it shows, so a size that takes all the room can seem a hair too large.
 _ROUNDING = Decimal("0.00001")
+_REMOVED_BY = {"trail_pct": "clear_trail", "breakeven_at": "clear_breakeven", "max_hold": "clear_max_hold"}
 _FIRST = ("close", "close_all", "cancel")
 
 
@@ -129,7 +130,12 @@ class _Plan:
 
     def _amend(self, action: Action, *, is_long: bool) -> Action:
         """A level on the wrong side is left out, so that a bad target does not keep a stop from moving."""
-        faults, terms = {}, action.terms
+        terms = action.terms
+        faults = {
+            part: f"A {part} of 0 removes nothing. Use {switch}."
+            for part, switch in _REMOVED_BY.items()
+            if terms.get(part) == 0
+        }
         for name in [each for each in ("stop", "target", "targets") if each in terms and action.market in self._prices]:
             levels = action.targets if name == "targets" else [terms[name]]
             try:

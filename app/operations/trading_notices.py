@@ -1,28 +1,19 @@
 """The notices in a trading command's reply: where it was accepted, but did not do all that it seemed to ask."""
 
 from collections.abc import Iterator, Sequence
-from decimal import Decimal
 
 from app.contract.trading import TradingInput
-from app.engine.commands import Amend, AmendOrder, Enter, Outcome, TradingCommand
-from app.engine.fills import waiting_loss_and_value
-from app.engine.money import plain
-from app.engine.orders import Position
+from app.contract.unused_terms import unused_terms
+from app.engine.commands import Amend, Outcome, TradingCommand
+from app.engine.plans import Plan
 from app.engine.refusal import Code
 from app.runtime.league import League
 
 
 def surprises(league: League, given: TradingInput, command: TradingCommand, outcome: Outcome) -> Iterator[str]:
-    """The first release accepted some fields that do nothing, so they get a notice where newer ones are refused."""
-    if isinstance(command, Enter) and command.type == "market" and command.expires_in_ms is not None:
-        yield "expires_in did nothing: a market entry does not wait. To limit how long a trade lasts, use max_hold."
-    declared = command.max_risk if isinstance(command, (Enter, AmendOrder)) else None
-    if declared is not None and declared < (risk := _risk(league, outcome)):
-        yield f"max_risk did nothing: it only declares a larger risk, and this trade's is ${plain(risk)}."
-    if outcome.cleared_nothing:
-        yield "clear_target did nothing: the position had no target."
+    yield from unused_terms(league.rules, command, outcome)
     if isinstance(command, Amend) and (position := outcome.position) is not None:
-        yield from _of_a_plan(given, command, position)
+        yield from _parts_not_removed(given, position.plan)
         if position.is_due(league.clock.now_ms()):
             yield "max_hold counts from the first fill and has passed, so the position closes on the next quote."
 
@@ -35,20 +26,9 @@ def notices_of_left(codes: Sequence[Code]) -> Iterator[str]:
         yield f"{others} could not be ended. Call again, with a new client_order_id if any."
 
 
-def _risk(league: League, outcome: Outcome) -> Decimal:
-    if outcome.position is not None:
-        return outcome.position.risk
-    assert outcome.order is not None
-    return waiting_loss_and_value(outcome.order, league.rules.costs(outcome.order.market))[0]
-
-
-def _of_a_plan(given: TradingInput, command: Amend, position: Position) -> Iterator[str]:
-    plan, trail = position.plan, position.plan.trail
-    is_trailed = trail and trail.best and position.stop == trail.stop_at(trail.best, position.sign)
-    if is_trailed and command.stop not in (None, position.stop):
-        yield f"The trail holds the stop at {plain(position.stop)}, which is tighter than the one that you gave."
+def _parts_not_removed(given: TradingInput, plan: Plan) -> Iterator[str]:
     for field, part, switch in (
-        ("trail_pct", trail, "clear_trail"),
+        ("trail_pct", plan.trail, "clear_trail"),
         ("breakeven_at", plan.breakeven_at, "clear_breakeven"),
         ("max_hold", plan.max_hold_ms, "clear_max_hold"),
     ):

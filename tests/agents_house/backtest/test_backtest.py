@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from agents_house.backtest.run import backtest
 from agents_house.strategies.actions import Action
 from agents_house.strategies.reference import STRATEGIES, parameters_of, strategy_named, tuned
+from agents_house.strategies.strategy import Reversed
 from app.engine.prices import Instrument
 from app.engine.times import DAY_MS, HOUR_MS, MINUTE_MS
 from app.market.history import History
@@ -65,6 +66,31 @@ def test_a_trade_fills_at_the_next_opens_and_pays_slippage_fees_and_funding():
     assert trade.funding == D("1.05")
     assert trade.pnl == D("99.58") - D("0.55011") - D("0.604879") - D("1.05")
     assert result.equity == 2000 + trade.pnl
+
+
+@pytest.mark.parametrize(
+    ("entry", "later", "cause"),
+    [
+        ({"max_risk": 1, "targets": 120}, None, "max_risk did nothing"),
+        ({"expires_in": 60}, None, "expires_in did nothing"),
+        ({"max_hold": 600}, Action("amend", max_hold=0), "Use clear_max_hold"),
+        ({}, Action("amend", stop=96, trail_pct=1), "The trail holds the stop at 99"),
+        ({}, Action("add", qty=4, price=101, type="breakout", stop=99), "cancelled: risk_budget_exceeded"),
+    ],
+)
+def test_what_was_asked_and_not_done_has_its_cause(entry, later, cause):
+    script = Script({1: Action("open_long", qty=5, stop=95, **entry), 2: later})
+    (reported,) = backtest(script, History("test", [flat_bars([100] * 4 + [108] * 2)]), RULES).refusals
+    assert cause in reported
+
+
+def test_a_reverse_waits_with_its_original_when_the_orders_type_is_amended():
+    amend = Action("amend", price=103, type="breakout", stop=98)
+    script = Script({1: Action("open_long", qty=5, price=99, stop=95), 2: amend, 6: Action("close")})
+    history = History("test", [flat_bars([100] * 4 + [104] * 4)])
+    for strategy in (script, Reversed(script)):
+        (trade,) = backtest(strategy, history, RULES).trades
+        assert trade.opened_ms // MINUTE_MS == 4
 
 
 def test_a_loss_that_is_only_open_and_lasts_one_minute_halts_the_day():

@@ -278,6 +278,13 @@ def test_a_close_takes_no_more_than_its_words_say(house):
     assert "more than the position" in house.records("Too Much")[-1]["cause"]
 
 
+def test_a_term_that_the_league_says_did_nothing_is_recorded(house):
+    house.model("Told", LONG | {"max_risk": 1}, markets=["bybit:BTCUSDT"])
+    house.cycle()
+    decided, told = house.records("Told")
+    assert ("cause" in decided, told["action"], "max_risk did nothing" in told["cause"]) == (False, "notice", True)
+
+
 def test_a_model_leaves_a_plan_and_a_pair_and_sleeps_until_its_alert(house, monkeypatch):
     plan = {"targets": [102000, 104000], "breakeven_at": 102000, "trail_pct": 3, "max_hold": "4h"}
     entry = LONG | {"target": 0, "plan": plan, "reasoning": "A dip.", "leverage": 5}

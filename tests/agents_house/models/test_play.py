@@ -24,9 +24,7 @@ def league(tmp_path_factory):
     with (
         World() as world,
         Exchange(world=world) as exchange,
-        InProcessServer(
-            tmp_path_factory.mktemp("league"), exchange, {"LEAGUE_VENUES": "bybit"}, snapshots=True
-        ) as server,
+        InProcessServer(tmp_path_factory.mktemp("league"), exchange, snapshots=True) as server,
         LoopbackProvider() as server.provider,
     ):
         wait_for(lambda: server.http.get("/api/snapshot").is_success, "the first snapshot")
