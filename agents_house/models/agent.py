@@ -1,7 +1,7 @@
 """A language model that scans, decides and periodically reflects."""
 
 import asyncio
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from decimal import Decimal
 from functools import partial
 from pathlib import Path
@@ -179,7 +179,7 @@ class ModelAgent:
     async def _briefing(self, cycle: Cycle, account: AccountView) -> Briefing:
         entry, snapshot, mids = self.entry, cycle.snapshot, await cycle.prices()
         cards = {market_key(card.venue, card.symbol): card.signals for card in snapshot.scorecards}
-        wanted = [_as_the_api_finds(market, mids, cycle) for market in entry.markets] if entry.markets else mids
+        wanted = [find_market(market, mids) for market in entry.markets] if entry.markets else mids
         markets = [market for market in dict.fromkeys([*wanted, *_held(account)]) if market and market in cards]
         if (entry.interval, entry.indicators) == (snapshot.interval, snapshot.periods):
             signals = {market: cards[market] for market in markets}
@@ -261,12 +261,6 @@ class ModelAgent:
             record.reasoning = f"Proposed {parameters}. {verdict.why} {proposal.reasoning or ''}".strip()
             record.strategy, record.cause = strategy.name, None
         await self.recorder.add(record)
-
-
-def _as_the_api_finds(written: str, markets: Collection[str], cycle: Cycle) -> str | None:
-    """A bare symbol is on the first of the rulebook's venues that has it."""
-    spellings = [written] if ":" in written else [f"{venue}:{written}" for venue in cycle.rules.venues]
-    return next(filter(None, (find_market(each, markets) for each in spellings)), None)
 
 
 def _held(account: AccountView) -> list[str]:

@@ -89,7 +89,7 @@ def with_listed_markets(entry: RosterEntry, listed: Sequence[str]) -> RosterEntr
     """Respells the agent's markets as the league does. An unlisted one is kept, since it may be listed later."""
     if isinstance(entry, ReverseEntry):
         return entry
-    found = {written: find_market(written, listed) for written in entry.markets}
+    found = {written: _on_the_first_venue(written, listed) for written in entry.markets}
     if listed and (unknown := [written for written, market in found.items() if market is None]):
         log.warning(
             "%s cannot trade %s, which the league does not list now. /api/markets has those that it does, such as %s",
@@ -98,6 +98,13 @@ def with_listed_markets(entry: RosterEntry, listed: Sequence[str]) -> RosterEntr
             listed[0],
         )
     return replace(entry, markets=tuple(market or written for written, market in found.items()))
+
+
+def _on_the_first_venue(written: str, listed: Sequence[str]) -> str | None:
+    """As in the API and in practice, a bare BTC is the first venue's, however it spells that coin."""
+    venues = dict.fromkeys(market.partition(":")[0] for market in listed)
+    spellings = [written] if ":" in written else [f"{venue}:{written}" for venue in venues]
+    return next(filter(None, (find_market(each, listed) for each in spellings)), None)
 
 
 def league_folder(state_dir: Path, url: str) -> Path:
