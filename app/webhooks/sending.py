@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from app.webhooks.dns import DnsLookups, NoAnswer
 from app.webhooks.targets import Address, BadTarget, host_of, read_target
+from skill_league.connecting import reset_as_connect_error
 
 LONGEST_REQUEST_S = 10
 _LONGEST_CONNECT_S = 4
@@ -85,7 +86,11 @@ class Sender:
                 extensions={"sni_hostname": host_of(url).removesuffix("."), "timeout": {"connect": connect_s}},
             )
             # A bare transport knows no proxy, redirect or cookie. Closing it leaves the rest of a body unread.
-            async with httpx.AsyncHTTPTransport(verify=self._tls) as transport, asyncio.timeout_at(deadline_s):
+            async with (
+                httpx.AsyncHTTPTransport(verify=self._tls) as transport,
+                asyncio.timeout_at(deadline_s),
+                reset_as_connect_error(),
+            ):
                 answer = await transport.handle_async_request(request)
                 return await _cut(answer, most_bytes) if most_bytes else answer
 

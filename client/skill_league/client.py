@@ -15,6 +15,7 @@ from tenacity import AsyncRetrying, Retrying
 
 from skill_league import operations
 from skill_league.addresses import http_options
+from skill_league.connecting import reset_as_connect_error
 from skill_league.errors import LeagueError, refusal_in
 from skill_league.request import Reply, Request, check_download, outage_pause_s
 from skill_league.types.account import Joined, NewKey
@@ -355,7 +356,8 @@ class AsyncClient:
         request = Request(method, path, reply, fields, idempotency_key, repeatable)
 
         async def attempt(built: httpx.Request) -> Reply:
-            return request.read(await self._http.send(built))
+            async with reset_as_connect_error():
+                return request.read(await self._http.send(built))
 
         return await self._send(request, attempt)
 
@@ -363,7 +365,7 @@ class AsyncClient:
         """Writes any GET route's reply to a file without holding it in memory. A failure leaves `to` as it was."""
 
         async def attempt(built: httpx.Request) -> None:
-            async with aclosing(await self._http.send(built, stream=True)) as response:
+            async with reset_as_connect_error(), aclosing(await self._http.send(built, stream=True)) as response:
                 if not response.is_success:
                     await response.aread()
                     raise refusal_in(response)

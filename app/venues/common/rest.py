@@ -14,6 +14,7 @@ from app.venues.common.addresses import WITHHELD, http_client, why_withheld
 from app.venues.common.priorities import OWED_BARS, Priority
 from app.venues.common.rate_limit import RateLimit
 from app.venues.source import SourceError, Tap
+from skill_league.connecting import reset_as_connect_error
 from skill_league.errors import retry_after_s
 
 _TIMEOUT_S = 10.0
@@ -136,6 +137,7 @@ class RestClient:
         try:
             async with (
                 asyncio.timeout(_TIMEOUT_S),
+                reset_as_connect_error(),
                 self._http.stream(method, self._base_url + target, json=json) as response,
             ):
                 async for chunk in response.aiter_bytes():

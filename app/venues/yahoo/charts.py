@@ -15,6 +15,7 @@ from app.engine.times import HOUR_MS, SECOND_MS
 from app.venues.common.trading_hours import hour_on_day_ms
 from app.venues.source import SourceError
 from app.venues.yahoo import SPEC
+from skill_league.connecting import reset_as_connect_error
 
 VENUE = SPEC.name
 _QUERY = {"interval": "1h", "range": "3mo", "includePrePost": "false"}
@@ -121,7 +122,11 @@ def exact(price: float) -> Decimal:
 async def _get(client: httpx.AsyncClient, url: str) -> tuple[int, bytes]:
     body = bytearray()
     try:
-        async with asyncio.timeout(_TIMEOUT_S), client.stream("GET", url, params=_QUERY, headers=HEADERS) as reply:
+        async with (
+            asyncio.timeout(_TIMEOUT_S),
+            reset_as_connect_error(),
+            client.stream("GET", url, params=_QUERY, headers=HEADERS) as reply,
+        ):
             async for chunk in reply.aiter_bytes():
                 body += chunk
                 if len(body) > _LARGEST_BYTES:
